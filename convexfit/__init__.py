@@ -1,0 +1,8 @@
+"""Convex regression from a declarative spec: certified, cross-checked and fast.
+
+The public names are listed in `__init__.pyi`. Each loads on first use.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
