@@ -62,4 +62,6 @@ def suggestion(word: object, choices: Iterable[object]) -> str:
     """A sentence that offers the choice nearest to a misspelt word, or else lists the choices."""
     by_folded = {str(choice).casefold(): choice for choice in choices}
     close = difflib.get_close_matches(str(word).casefold(), by_folded, n=1)
-    return f"Did you mean {by_folded[close[0]]!r}?" if close else f"Choose from {listing(map(repr, by_folded.values()))}."
+    return (
+        f"Did you mean {by_folded[close[0]]!r}?" if close else f"Choose from {listing(map(repr, by_folded.values()))}."
+    )

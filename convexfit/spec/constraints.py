@@ -1,0 +1,170 @@
+"""Named constraints on the coefficients. They are always in the user's units."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import scipy.sparse as sp
+
+from ..errors import SpecError, listing
+from .arguments import Array, Keyed, brief, flat, freeze, keys, number, values
+from .columns import Columns, spread, spread_over
+from .operators import operator_and_columns
+from .term import Sum, Term, View, call, penalty, subject, view
+
+
+class Range(NamedTuple):
+    """lower ≤ view ≤ upper, entry by entry: what Bounds, SumTo and Linear come to on given columns."""
+
+    view: View
+    lower: Array
+    upper: Array
+
+    def describe(self, entry: int, side: str, columns: Columns) -> str:
+        """One side of one entry, in the user's column names."""
+        if self.view.operator is None:
+            text = columns.names[self.view.columns[entry]]
+        else:
+            row = self.view.operator[[entry]]
+            names = [columns.names[j] for j in self.view.columns[row.indices]]
+            parts = [
+                f"{'−' if a < 0 else '+'} {f'{abs(a):g} ' * int(abs(a) != 1)}{name}"
+                for a, name in zip(row.data, names, strict=True)
+            ]
+            text = " ".join(parts if len(parts) <= 6 else [*parts[:3], "+ …", parts[-1]]).removeprefix("+ ") or "0"
+        low, high = float(self.lower[entry]), float(self.upper[entry])
+        return f"{text} {'=' if low == high else '≥' if side == 'lower' else '≤'} {brief(low if side == 'lower' else high)}"
+
+
+class _Between:
+    """What Bounds and Linear share."""
+
+    lower: Any
+    upper: Any
+
+    def _freeze_limits(self) -> None:
+        name = type(self).__name__
+        if self.lower is None and self.upper is None:
+            raise SpecError(f"{name} needs `lower`, `upper` or both; got neither.")
+        for side, impossible in (("lower", np.inf), ("upper", -np.inf)):
+            if (given := getattr(self, side)) is not None:
+                freeze(self, **{side: values(given, f"{name}'s {side}")})
+                if impossible in flat(getattr(self, side)):
+                    raise SpecError(f"{name}'s {side} holds {impossible}, which nothing meets. Use None for no limit.")
+        if isinstance(self.lower, float) and isinstance(self.upper, float) and self.lower > self.upper:
+            raise SpecError(f"{name}'s lower ({self.lower:g}) is above its upper ({self.upper:g}). Swap them.")
+
+    def written(self) -> str:
+        middle = subject(self)
+        if self.lower == self.upper:
+            return f"{middle} = {brief(self.lower)}"
+        if self.upper is None:
+            return f"{middle} ≥ {brief(self.lower)}"
+        return f"{brief(self.lower)} ≤ " * (self.lower is not None) + f"{middle} ≤ {brief(self.upper)}"
+
+    __repr__ = call
+
+
+@dataclass(frozen=True, repr=False)
+class Bounds(_Between):
+    """lower ≤ x[on] ≤ upper, met exactly. A limit is a number, a list, or a dict by column."""
+
+    lower: Any = None
+    upper: Any = None
+    on: Any = None
+    operator = None
+
+    def __post_init__(self) -> None:
+        freeze(self, on=None if self.on is None else keys(self.on, "Bounds' `on`"))
+        self._freeze_limits()
+
+    def place(self, columns: Columns) -> Range:
+        seen = view(self, columns)
+        lower = spread(self.lower, -np.inf, columns, seen.columns, "Bounds' lower")
+        return Range(seen, lower, spread(self.upper, np.inf, columns, seen.columns, "Bounds' upper"))
+
+
+@dataclass(frozen=True, repr=False)
+class Linear(_Between):
+    """lower ≤ operator @ x[on] ≤ upper. The operator is a matrix, one row, a dict by column, or a Difference."""
+
+    operator: Any
+    lower: Any = None
+    upper: Any = None
+    on: Any = None
+
+    def __post_init__(self) -> None:
+        if self.operator is None or isinstance(self.lower, Keyed | dict) or isinstance(self.upper, Keyed | dict):
+            raise SpecError(f"Linear takes an operator, and limits that are numbers or lists; got {call(self)}.")
+        operator, on = operator_and_columns(self.operator, self.on, "Linear")
+        freeze(self, operator=operator, on=on)
+        self._freeze_limits()
+
+    def place(self, columns: Columns) -> Range:
+        seen = view(self, columns)
+        lower = spread_over(seen.size, self.lower, -np.inf, "Linear's lower")
+        return Range(seen, lower, spread_over(seen.size, self.upper, np.inf, "Linear's upper"))
+
+
+@dataclass(frozen=True, repr=False)
+class SumTo:
+    """Σ x[on] = total."""
+
+    total: float
+    on: Any = None
+    operator = None
+
+    def __post_init__(self) -> None:
+        freeze(self, total=number(self.total, "SumTo's total"))
+        freeze(self, on=None if self.on is None else keys(self.on, "SumTo's `on`"))
+
+    def place(self, columns: Columns) -> Range:
+        among, total = columns.find(self.on, "SumTo"), np.array([self.total])
+        return Range(View(among, sp.csr_array(np.ones((1, len(among))))), total, total)
+
+    def written(self) -> str:
+        return f"Σ {subject(self)} = {brief(self.total)}"
+
+    __repr__ = call
+
+
+@dataclass(frozen=True, repr=False)
+class AtMost:
+    """term(x) ≤ limit, for any penalty."""
+
+    term: Term | Sum
+    limit: float
+
+    def __post_init__(self) -> None:
+        penalty(self.term, "AtMost's term")
+        freeze(self, limit=number(self.limit, "AtMost's limit", 0))
+
+    def written(self) -> str:
+        return f"{self.term.written()} ≤ {brief(self.limit)}"
+
+    def __repr__(self) -> str:
+        return f"AtMost({self.term!r}, {brief(self.limit)})"
+
+
+Named: TypeAlias = Bounds | Linear | SumTo | AtMost
+Constraint: TypeAlias = Named | Callable[[Any], Any]
+
+
+def checked(given: Any) -> tuple[Constraint, ...]:
+    """One constraint or several, as a tuple."""
+    found = () if given is None else tuple(given) if isinstance(given, Iterable) else (given,)
+    if wrong := [each for each in found if isinstance(each, type) or not (isinstance(each, Named) or callable(each))]:
+        raise SpecError(
+            "A constraint must be Bounds(…), SumTo(…), Linear(…), AtMost(…) or a function such as "
+            f"lambda x: [x[0] >= x[1]]; got {listing(map(brief, wrong), 3)}."
+        )
+    return found
+
+
+def written(constraint: Constraint) -> str:
+    if isinstance(constraint, Named):
+        return constraint.written()
+    return f"{getattr(constraint, '__name__', 'function').strip('<>')}(x)"
