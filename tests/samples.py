@@ -1,0 +1,22 @@
+"""Simulated data that the tests and benchmarks share."""
+
+import numpy as np
+
+TINY = np.array([[1.0, 0], [2, 1], [1, 3]]), np.array([4.0, 5, 7])
+TINY_RIDGE = np.array([8210, 5360]) / 3661  # exact, for lam = 0.1
+
+
+def noisy(m=50, n=5, seed=0):
+    """Gaussian columns and heavy-tailed noise. `seed` may be a generator."""
+    rng = np.random.default_rng(seed)
+    A = rng.normal(size=(m, n))
+    return A, A @ rng.normal(size=n) + rng.standard_t(3, size=m)
+
+
+def correlated(m, n, seed=0, rho=0.5):
+    """Like `noisy`, with each column correlated with the one before."""
+    rng = np.random.default_rng(seed)
+    A = rng.normal(size=(m, n))
+    for j in range(1, n):
+        A[:, j] = rho * A[:, j - 1] + np.sqrt(1 - rho**2) * A[:, j]
+    return A, A @ rng.normal(size=n) + rng.standard_t(3, size=m)
