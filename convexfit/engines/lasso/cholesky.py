@@ -1,0 +1,67 @@
+"""A Cholesky factor that follows a changing set of columns."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf, dpstrf, dtpqrt, dtrtrs
+
+# Both are squared distances of a unit column from the span of the others.
+DEPENDENT = 1e-9
+SMALLEST_PIVOT = 1e-14
+
+
+class Cholesky:
+    """The upper triangular R with RᵀR = G, in the corner of a buffer that has room to grow."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._buffer = np.zeros((32, 32), order="F")
+
+    def solve(self, vector: np.ndarray) -> np.ndarray:
+        """G⁻¹ vector."""
+        factor = self._buffer[:, : self.size]
+        return dtrtrs(factor, dtrtrs(factor, vector, 0, 1)[0])[0]
+
+    def replace(self, gram: np.ndarray) -> None:
+        """Factor another matrix of the same size, with just enough added to its diagonal."""
+        k = self.size
+        factor, failed = dpotrf(gram.T)
+        shift = SMALLEST_PIVOT
+        while failed and shift < 1:
+            factor, failed = dpotrf(gram + np.diag(shift * gram.diagonal()))
+            shift *= 100
+        self._buffer[:k, :k] = factor
+
+    def append(self, cross: np.ndarray, corner: np.ndarray) -> np.ndarray:
+        """Border G with those of the columns [cross; corner] that are independent, and return which they are.
+
+        At least one is taken. If it depends on the old ones it gets a tiny pivot, so that the next Newton step
+        is a long one along the null direction, and ends when it has pushed an old column out.
+        """
+        k = self.size
+        if k:
+            cross = dtrtrs(self._buffer[:, :k], cross, 0, 1)[0]
+            corner = corner - cross.T.dot(cross)
+        factor, order, rank, _ = dpstrf(corner, DEPENDENT)
+        if rank == 0 or factor[0, 0] ** 2 < SMALLEST_PIVOT:
+            factor[0, 0], order[0], rank = SMALLEST_PIVOT**0.5, 1, 1
+        taken = order[:rank] - 1
+        self.size = end = k + rank
+        if end > len(self._buffer):
+            old, self._buffer = self._buffer, np.zeros((end * 3 // 2 | 1,) * 2, order="F")
+            self._buffer[:k, :k] = old[:k, :k]
+        self._buffer[:k, k:end] = cross.take(taken, axis=1)
+        self._buffer[k:end, k:end] = factor[:rank, :rank] if rank == 1 else np.triu(factor[:rank, :rank])
+        return taken
+
+    def remove(self, keep: np.ndarray) -> None:
+        """Keep the columns marked True. The rows of the others are folded back in by reflections."""
+        buffer, first = self._buffer, int(keep.argmin())
+        after = keep[first:]
+        tail = buffer[: self.size, first : self.size].T[after]
+        self.size = end = first + len(tail)
+        if len(tail):
+            buffer[:first, first:end] = tail[:, :first].T
+            tail = tail[:, first:]
+            triangle, rows = tail.compress(after, axis=1).T, tail.compress(~after, axis=1).T
+            buffer[first:end, first:end] = dtpqrt(0, min(len(tail), 8), triangle, rows, 1, 1)[0]

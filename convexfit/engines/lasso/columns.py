@@ -1,0 +1,68 @@
+"""A few columns of A, projected off the free column and scaled to unit length."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+
+def _reciprocal_lengths(squares: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """1 / length, or 0 for a column of which the projection left only rounding error."""
+    return 1 / np.sqrt(np.where(squares > noise, squares, np.inf))
+
+
+class DenseColumns:
+    """The columns `index` of A. `free` has length 1 or is None; `scale` is what each column was multiplied by."""
+
+    def __init__(self, A: np.ndarray, index: np.ndarray, free: np.ndarray | None) -> None:
+        rows = A.T[index] if A.flags.f_contiguous else np.ascontiguousarray(A.take(index, axis=1).T)
+        self.shift = np.zeros(len(index))
+        if free is not None:
+            for _ in range(2):  # the second pass removes the first one's rounding, which a large mean makes large
+                along = rows @ free
+                rows -= along[:, None] * free
+                self.shift += along
+        self.scale = _reciprocal_lengths(np.einsum("ij,ij->i", rows, rows), (1e-15 * self.shift) ** 2)
+        rows *= self.scale[:, None]
+        self.rows = rows
+
+    def times(self, x: np.ndarray) -> np.ndarray:
+        return x.dot(self.rows)
+
+    def correlations(self, residual: np.ndarray) -> np.ndarray:
+        return self.rows.dot(residual)
+
+    def gram(self, index: np.ndarray) -> np.ndarray:
+        """The inner products of the columns `index`, one row each, with all the columns."""
+        return self.rows.take(index, axis=0).dot(self.rows.T)
+
+
+class SparseColumns:
+    """The same for a CSC matrix. The projection is applied on the fly, so nothing fills in."""
+
+    def __init__(self, A: Any, index: np.ndarray, free: np.ndarray | None) -> None:
+        rows = scipy.sparse.csr_array(A[:, index].T)
+        self.free = free
+        self.shift = np.zeros(len(index)) if free is None else rows @ free
+        squares = rows.multiply(rows).sum(axis=1)
+        self.scale = _reciprocal_lengths(squares - self.shift**2, 1e-13 * squares)
+        rows.data *= np.repeat(self.scale, np.diff(rows.indptr))
+        self.rows, self.columns = rows, rows.T.tocsr()
+        self.along = self.shift * self.scale
+
+    def times(self, x: np.ndarray) -> np.ndarray:
+        product = self.columns @ x
+        return product if self.free is None else product - self.along.dot(x) * self.free
+
+    def correlations(self, residual: np.ndarray) -> np.ndarray:
+        product = self.rows @ residual
+        return product if self.free is None else product - self.free.dot(residual) * self.along
+
+    def gram(self, index: np.ndarray) -> np.ndarray:
+        product = (self.rows[index] @ self.columns).toarray()
+        return product if self.free is None else product - self.along[index, None] * self.along
+
+
+Columns = DenseColumns | SparseColumns

@@ -1,0 +1,120 @@
+"""Follow λ downwards on a working set of columns, and check the other columns for several λ at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from convexfit.engines.lasso.active_set import ActiveSet
+from convexfit.engines.lasso.columns import DenseColumns, SparseColumns
+
+STRIDE = 0.6  # one working set serves until λ has fallen by this factor
+LONGEST_BATCH = 64
+SPARE_COLUMNS = 150
+SPARE_SHARE = 1.0
+
+
+def lasso_coefs(
+    A: Any,
+    b: np.ndarray,
+    lams: np.ndarray,
+    l1: np.ndarray,
+    l2: np.ndarray,
+    *,
+    free: np.ndarray | None = None,
+    check_time: Callable[[], None] = lambda: None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each of the descending, positive `lams`, minimise ‖b − Ax − free·c‖² + lam·Σ(l1 |x| + l2 x²).
+
+    Returns x, one row per λ, and c. A is dense or sparse, and is left as it is. The answer is exact to rounding
+    unless the columns in use are dependent to within about 1e-7 without being exactly so: certify it.
+    """
+    lams = np.asarray(lams, dtype=float)
+    coefs, free_coefs = np.zeros((len(lams), A.shape[1])), np.zeros(len(lams))
+    length = 0.0 if free is None else float(np.linalg.norm(free))
+    unit = free / length if free is not None and length else None
+    along = 0.0
+    if unit is not None:
+        for _ in range(2):
+            part = unit @ b
+            b, along = b - part * unit, along + part
+    tracker = _Tracker(A, b, l1 / 2, l2, unit, check_time)
+    done = 0
+    while done < len(lams):
+        reach = STRIDE * tracker.lam
+        if lams[done] < reach and reach > 1e-9 * tracker.start:
+            tracker.solve(np.array([reach]))  # a stepping stone, which need not be exact
+            continue
+        todo = np.arange(done, done + max(1, np.count_nonzero(lams[done : done + LONGEST_BATCH] >= reach)))
+        done += len(todo)
+        missed = False
+        while len(todo):
+            x, shifts, exact = tracker.solve(lams[todo], grow=missed)
+            coefs[todo[:, None], tracker.index] = x
+            free_coefs[todo] = (along - shifts) / (length or 1.0)
+            todo, missed = todo[~exact], True
+    return coefs, free_coefs
+
+
+class _Tracker:
+    """Holds the working set `index`, and the `promise` of every column: its correlation over its threshold."""
+
+    def __init__(
+        self,
+        A: Any,
+        b: np.ndarray,
+        l1: np.ndarray,
+        l2: np.ndarray,
+        free: np.ndarray | None,
+        check_time: Callable[[], None],
+    ) -> None:
+        self.sparse = scipy.sparse.issparse(A)
+        self.A = A.tocsc() if self.sparse else A
+        self.l1, self.l2, self.free = l1, l2, free
+        self.always = np.flatnonzero(l1 == 0)
+        self.per_threshold = 1 / np.where(l1 > 0, l1, np.inf)
+        self.solver = ActiveSet(b, check_time)
+        self.index = np.zeros(0, dtype=np.intp)
+        self.promise = np.abs(b @ self.A) * self.per_threshold
+        self.lam = self.start = float(self.promise.max(initial=0.0))
+
+    def solve(self, lams: np.ndarray, grow: bool = False) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The coefficients of a new working set, their share of the free column, and for which λ they are optimal."""
+        if len(self.index) < len(self.l1):
+            self._choose(grow)
+        x, residuals = np.empty((len(lams), len(self.index))), np.empty((len(lams), len(self.solver.b)))
+        for i, lam in enumerate(lams.tolist()):
+            self.solver.solve(lam)
+            x[i], residuals[i] = self.solver.x, self.solver.residual
+        x *= self.columns.scale
+        self.lam = lams[-1]
+        return x, x @ self.columns.shift, self._check(residuals / lams[:, None])
+
+    def _check(self, duals: np.ndarray) -> np.ndarray:
+        if len(self.index) == len(self.l1):
+            return np.ones(len(duals), dtype=bool)
+        ratios = duals @ self.A
+        np.abs(ratios, out=ratios)
+        ratios *= self.per_threshold
+        self.promise = ratios.max(axis=0)
+        outside = self.promise > 1
+        outside[self.index] = False
+        return ~(ratios[:, outside.nonzero()[0]] > 1).any(axis=1)
+
+    def _choose(self, grow: bool) -> None:
+        """Take the support and the most promising of the rest. After a miss, keep all that was there."""
+        support = self.index[self.solver.support]
+        kept = self.index if grow else np.union1d(support, self.always)
+        size = len(kept) + SPARE_COLUMNS + int(SPARE_SHARE * len(support)) * (not grow)
+        if 2 * size >= len(self.l1):
+            self.index = np.arange(len(self.l1))
+        else:
+            self.promise[kept] = np.inf
+            self.index = np.sort(np.argpartition(self.promise, -size)[-size:])
+        self.columns = (SparseColumns if self.sparse else DenseColumns)(self.A, self.index, self.free)
+        scale = self.columns.scale
+        l1, l2 = self.l1[self.index] * scale, self.l2[self.index] * scale**2
+        self.solver.use(self.columns, l1, l2, np.searchsorted(self.index, support))
