@@ -1,0 +1,66 @@
+"""What one cell says: nothing, a number or a label."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+MISSING = ("NA", "N/A", "n/a", "NaN", "nan", "#N/A", "NULL", "null", "<NA>")
+# Among numbers these mean "missing" too. Among labels they are labels: "None" is a kind of insurance.
+MISSING_NUMBER = frozenset({"None", "none", "na", "NAN", "?", "."})
+
+
+def _number_pattern(point: str, thousands: str) -> re.Pattern[str]:
+    whole = rf"\d+|[1-9]\d{{0,2}}(?:[{thousands} '’]\d{{3}})+"
+    return re.compile(rf"[-+]?(?:(?:{whole})(?:[{point}]\d*)?|[{point}]\d+)(?:[eE][-+]?\d+)?|[-+]?(?i:inf(?:inity)?)")
+
+
+_NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+_AS_FLOAT = {".": str.maketrans("", "", ", '’"), ",": str.maketrans(",", ".", ". '’")}
+_SIGNS = str.maketrans("−–．，", "--.,")
+_INVISIBLE = re.compile("[\0\u200b\ufeff]")
+_BRACKETED = re.compile(r"^\((.+)\)$")
+_CURRENCY = re.compile(r" ?[$€£¥₹] ?")
+_TWO_READINGS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+
+
+def tidy(cell: object) -> str:
+    """A cell as text, with single spaces, composed accents, and one spelling of truth values and whole numbers."""
+    if cell is None or cell != cell:
+        return ""
+    text = repr(float(cell) + 0.0).removesuffix(".0") if isinstance(cell, float) else str(cell)
+    text = unicodedata.normalize("NFC", " ".join(_INVISIBLE.sub("", text).split()))
+    return text.lower() if text.lower() in ("true", "false") else text
+
+
+def _bare(text: str) -> str:
+    """A number without its currency sign, and with the typographer's or accountant's minus made plain."""
+    return _CURRENCY.sub("", _BRACKETED.sub(r"-\1", text).translate(_SIGNS), count=1)
+
+
+def number(text: str, decimal: str) -> float | None:
+    """The number that tidy text spells with this decimal mark, or None."""
+    bare = _bare(text)
+    return float(bare.translate(_AS_FLOAT[decimal])) if _NUMBER[decimal].fullmatch(bare) else None
+
+
+def is_number(text: str) -> bool:
+    """Whether the text is a number under either decimal mark."""
+    return any(number(text, mark) is not None for mark in ".,")
+
+
+def has_two_readings(text: str) -> bool:
+    """Whether the text is like 1,234 or 1.234, which is a thousand times more under one mark than under the other."""
+    return bool(_TWO_READINGS.fullmatch(_bare(text)))
+
+
+def currencies(texts: Iterable[str]) -> set[str]:
+    """The currency signs that the texts use."""
+    return {sign.strip() for text in texts for sign in _CURRENCY.findall(text)}
+
+
+def decimal_mark(texts: Iterable[str]) -> str | None:
+    """The decimal mark of most of the texts that can be read in one way only, or None if there are none."""
+    lead = [(number(text, ".") is not None) - (number(text, ",") is not None) for text in texts]
+    return None if not any(lead) else "." if sum(lead) >= 0 else ","

@@ -1,0 +1,192 @@
+"""CSV, TSV and whitespace-separated text. CleverCSV finds the delimiter and pandas parses the rows."""
+
+from __future__ import annotations
+
+import csv
+import io
+import itertools
+import re
+import warnings
+from dataclasses import replace
+from typing import IO
+
+import chardet
+import clevercsv
+import numpy as np
+import pandas as pd
+
+from ..errors import DataError
+from .cells import decimal_mark, has_two_readings, tidy
+from .layout import TOP_ROWS, Layout, find_layout, place
+from .sheet import Reading, Sheet, check_bytes, check_cells, positional_names
+
+MAX_LINE = 2**26
+_TOP_CHARACTERS = 500_000
+_BLOCK = 2**18
+_SPACES = " "
+_SPELT = {"tab": "\t", "\\t": "\t", "space": _SPACES}
+# Among all code pages a few accents are not enough to choose by, and a wrong multi-byte one swallows delimiters.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+
+
+def read_delimited(stream: IO[bytes], reading: Reading) -> Sheet:
+    found = chardet.detect(stream.read(_BLOCK), include_encodings=_ENCODINGS, no_match_encoding="utf-8")
+    encoding = reading.encoding or found["encoding"] or "utf-8"
+    try:
+        sheet = _read(stream, encoding, reading)
+    except UnicodeError:
+        raise DataError(f"It is not {encoding} text. Save it as UTF-8, or name its encoding with --encoding.") from None
+    if not reading.encoding and not encoding.lower().startswith("utf"):
+        sheet.notes.append(f"The file is not UTF-8 and was read as {encoding}; --encoding names another.")
+    return sheet
+
+
+def _read(stream: IO[bytes], encoding: str, reading: Reading) -> Sheet:
+    line_count = _count_lines(stream)
+    text = io.TextIOWrapper(stream, encoding=encoding)
+    lines = [*("\n" for _ in range(min(reading.skip, line_count)) if text.readline()), *_top_lines(text)]
+    delimiter = _delimiter(lines, reading)
+    if delimiter == _SPACES:
+        lines = [line.replace("\t", " ").strip() for line in lines]
+    parser = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    numbered = [(row, parser.line_num) for row in parser]
+    top = [row for row, _ in numbered]
+    layout = find_layout(top, reading)
+    body = top[layout.start :]
+    layout = replace(layout, header=layout.header and _header(layout.header, body, delimiter, reading))
+    names = layout.header or positional_names(_extent(body))
+    width = max([len(names), *map(len, body)])
+    check_cells(line_count, width)
+    mark = reading.decimal or _decimal(body, delimiter)
+
+    text.seek(0)
+    for _ in range(numbered[layout.start - 1][1] if layout.start else 0):
+        text.readline()
+    try:
+        as_text = Sheet(names, np.empty(0)).find(reading.as_text)
+    except DataError:  # The caller has yet to name the columns, or will report the unknown one.
+        as_text = list(range(width))
+    frame = _parse(text, delimiter, mark, width, as_text, reading, layout)
+    sheet = place(Sheet.of(frame, [*names, *[""] * (width - len(names))]), layout)
+    sheet.decimal = mark
+    _check_row_lengths(sheet, len(names), delimiter)
+    return sheet
+
+
+def _count_lines(stream: IO[bytes]) -> int:
+    """Measure the expanded file in constant memory, before anything is built from it."""
+    stream.seek(0)
+    feeds = returns = 0
+    while block := stream.read(_BLOCK):
+        check_bytes(stream.tell())
+        codes = np.frombuffer(block, np.uint8)
+        feeds += int(np.count_nonzero(codes == ord("\n")))
+        returns += int(np.count_nonzero(codes == ord("\r"))) if b"\r" in block else 0
+    stream.seek(0)
+    return max(feeds, returns)
+
+
+def _top_lines(text: IO[str]) -> list[str]:
+    lines, size, long_lines = [], 0, 0
+    while len(lines) < TOP_ROWS and (size < _TOP_CHARACTERS or long_lines < 5) and (line := text.readline(MAX_LINE)):
+        if len(line) == MAX_LINE:
+            raise DataError(f"Line {len(lines) + 1} is past the limit of {MAX_LINE:,} characters.")
+        if "\0" in line and not lines:
+            raise DataError("It is not text. A workbook, Parquet, NumPy or MATLAB file needs its usual suffix.")
+        lines.append(line)
+        size += len(line)
+        long_lines += len(line) > 1000
+    return lines
+
+
+def _delimiter(lines: list[str], reading: Reading) -> str:
+    if reading.delimiter is not None:
+        delimiter = _SPELT.get(reading.delimiter, reading.delimiter)
+        if len(delimiter) != 1 or delimiter in '"\r\n':
+            raise DataError(f"--delimiter must be one character, 'tab' or 'space', not {reading.delimiter!r}.")
+        return delimiter
+    filled = [line.strip(" \n")[:1000] for line in lines if line.strip()][-20:]
+    # A delimiter stands in nearly every line, which rules out the punctuation of titles and labels.
+    common = [mark for mark in ",;\t|" if 2 * sum(mark in line for line in filled) > len(filled)]
+    if not common:
+        return _SPACES if 2 * sum(len(line.split()) > 1 for line in filled) > len(filled) else "\t"
+    if common == [","] and all(re.search(r"\d +[-+]?\d", line) for line in filled[-2:]):
+        common.append(_SPACES)  # The commas may be decimal marks.
+    dialect = clevercsv.Sniffer().sniff("\n".join(filled), delimiters=common) if len(common) > 1 else None
+    return dialect.delimiter if dialect and dialect.delimiter else common[-1]
+
+
+def _extent(rows: list[list[str]]) -> int:
+    """The length of the first filled row: later rows that differ from it are the faulty ones."""
+    return next(len(row) for row in rows if any(row))
+
+
+def _header(header: list[str], body: list[list[str]], delimiter: str, reading: Reading) -> list[str]:
+    if header[0].startswith("#") and header[0] not in reading.wanted:  # How NumPy's savetxt writes a header.
+        header = header[1:] if header[0] == "#" and delimiter == _SPACES else [header[0][1:].strip(), *header[1:]]
+    rows = [row for row in body if any(row)]
+    if delimiter in " \t" and rows and all(len(row) == len(header) + 1 and row[-1] for row in rows):
+        firsts = [row[0] for row in rows]
+        if len(set(firsts)) == len(rows) and all(re.fullmatch(r"\d+|[^\W\d].*", cell) for cell in firsts):
+            return ["", *header]  # How R's write.table writes row names.
+    return header
+
+
+def _decimal(body: list[list[str]], delimiter: str) -> str | None:
+    cells = [tidy(cell) for cell in itertools.islice(filter(re.compile("[.,]").search, itertools.chain(*body)), 2000)]
+    mark = decimal_mark(cells)
+    if mark or delimiter != ";":
+        return mark
+    doubtful = [cell for cell in cells if has_two_readings(cell)]
+    if point := next((cell for cell in doubtful if "." in cell), None):
+        raise DataError(
+            f"Between semicolons, the point in {point!r} may mark decimals or thousands. "
+            "Pass --decimal . or --decimal , to say which is the decimal mark."
+        )
+    return "," if doubtful else None
+
+
+def _parse(
+    text: IO[str], delimiter: str, mark: str | None, width: int, as_text: list[int], reading: Reading, layout: Layout
+) -> pd.DataFrame:
+    spaced = delimiter == _SPACES
+    try:
+        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+            return pd.read_csv(
+                text,
+                sep=r"\s+" if spaced else delimiter,
+                decimal=mark or ".",
+                header=None,
+                names=range(width),
+                dtype=dict.fromkeys(as_text, object) or None,
+                skipinitialspace=True,
+                skip_blank_lines=False,  # So that a row keeps its number.
+                keep_default_na=False,
+                # Between spaces an empty cell means a short row, which must be told from a marked one.
+                na_values=["", *([] if spaced else reading.missing)],
+                low_memory=width < 500,
+            )
+    except pd.errors.ParserError as error:
+        if ragged := re.search(r"line (\d+), saw (\d+)", str(error)):
+            raise _too_long(layout.start + int(ragged[1]), width) from None
+        if unclosed := re.search(r"EOF inside string starting at row (\d+)", str(error)):
+            raise DataError(f"A quote opens in row {layout.start + int(unclosed[1]) + 1} and never closes.") from None
+        raise
+
+
+def _check_row_lengths(sheet: Sheet, width: int, delimiter: str) -> None:
+    for j in range(width, len(sheet.names)):
+        if (beyond := np.flatnonzero(pd.notna(sheet.cells(j)))).size:
+            raise _too_long(sheet.first_row + int(beyond[0]), width)
+    if delimiter == _SPACES and (short := pd.notna(sheet.cells(0)) & pd.isna(sheet.cells(width - 1))).any():
+        raise DataError(
+            f"Row {sheet.first_row + short.argmax()} has fewer than {width} cells, and spaces do not show which is "
+            "absent. Write NA for a missing value, and put quotes round a name that holds a space."
+        )
+
+
+def _too_long(row: int, width: int) -> DataError:
+    return DataError(
+        f"Row {row} has more than the {width} cells of the table's first row. "
+        "Put quotes round any cell that holds the delimiter, or name the right one with --delimiter."
+    )

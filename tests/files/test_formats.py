@@ -1,0 +1,151 @@
+"""Workbooks, Parquet, NumPy and MATLAB files."""
+
+import datetime
+import sys
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+import scipy.io
+import scipy.sparse
+
+from convexfit.errors import DataError, MissingExtraError
+from convexfit.files import read_table
+from tests.samples import TINY
+
+A, b = TINY
+ROWS = [["y", "u", "v"], *np.column_stack([b, A]).tolist()]
+
+
+def workbook(path, **pages):
+    book = openpyxl.Workbook()
+    for title, rows in pages.items():
+        page = book.create_sheet(title)
+        for row in rows:
+            page.append(row)
+    book.save(path / "data.xlsx")
+    return path / "data.xlsx"
+
+
+def is_tiny(table):
+    return np.array_equal(table.A.values, A) and np.array_equal(table.b, b)
+
+
+def test_a_workbook_with_a_title_a_margin_and_numbers_as_text(tmp_path):
+    rows = [["Trial"], [], *([None, *row] for row in ROWS[:3]), [], [None, "7", " 1,0", 3]]
+    table = read_table(workbook(tmp_path, data=rows), "y")
+    assert is_tiny(table) and table.rows.tolist() == [4, 5, 7]
+
+
+def test_choosing_a_sheet(tmp_path):
+    assert is_tiny(read_table(workbook(tmp_path, notes=[["Read me"]], data=ROWS), "y"))
+    path = workbook(tmp_path, old=ROWS[:2], new=ROWS)
+    assert is_tiny(read_table(path, "y", sheet="new"))
+    with pytest.raises(DataError, match=r"'old', 'new'. Pass --sheet"):
+        read_table(path, "y")
+
+
+@pytest.mark.parametrize("cell", ["#DIV/0!", datetime.datetime(2024, 3, 1), True])
+def test_a_cell_that_excel_has_turned_into_something_else(cell, tmp_path):
+    with pytest.raises(DataError, match="Row 5, column 'v'"):
+        read_table(workbook(tmp_path, data=[*ROWS, [1, 2, cell]]), "y")
+
+
+def test_a_stray_cell_in_the_far_corner(tmp_path):
+    book = openpyxl.Workbook()
+    book.active["A1"] = book.active["XFD1000000"] = 1
+    book.save(tmp_path / "data.xlsx")
+    with pytest.raises(DataError, match="limit"):
+        read_table(tmp_path / "data.xlsx", 0)
+
+
+def test_parquet_types(tmp_path):
+    frame = pd.DataFrame(
+        {
+            "y": pd.array([1, 2, None, 4], "Int64"),
+            "kind": pd.Categorical(["a", "b", "a", "b"]),
+            "flag": [True, False, True, True],
+            "nested": [[1], [2, 3], [], [4]],
+        }
+    )
+    frame.to_parquet(tmp_path / "data.parquet")
+    table = read_table(tmp_path / "data.parquet", "y", exclude="nested", drop_missing=True)
+    assert (table.names, table.A.values.tolist()) == (("kind=b", "flag=true"), [[0, 1], [1, 0], [1, 1]])
+    with pytest.raises(DataError, match="'nested'"):
+        read_table(tmp_path / "data.parquet", "y")
+
+
+def test_a_missing_extra_is_named(tmp_path, monkeypatch):
+    path = workbook(tmp_path, data=ROWS)
+    monkeypatch.setitem(sys.modules, "openpyxl", None)
+    with pytest.raises(MissingExtraError, match=r"convexfit\[excel\]"):
+        read_table(path, "y")
+
+
+def test_npy(tmp_path):
+    np.save(tmp_path / "plain.npy", np.column_stack([A, b]).astype(int))
+    np.save(tmp_path / "named.npy", np.rec.fromarrays([b, *A.T], names="y,u,v"))
+    assert is_tiny(read_table(tmp_path / "plain.npy", -1)) and is_tiny(read_table(tmp_path / "named.npy", "y"))
+
+
+@pytest.fixture(params=["data.npz", "data.mat"])
+def variables(request, tmp_path):
+    def save(**named):
+        path = tmp_path / request.param
+        np.savez(path, **named) if path.suffix == ".npz" else scipy.io.savemat(path, named)
+        return path
+
+    return save
+
+
+def test_variables(variables):
+    table = read_table(variables(A=A, b=b, noise=b[::-1], truth=[1, 2], lam=0.1, about="text"), "b")
+    assert is_tiny(table) and table.names == ("A[0]", "A[1]") and "noise" in repr(table) and "truth" in repr(table)
+    assert is_tiny(read_table(variables(u=A[:, 0], v=A[:, 1], b=b[:, None]), "b"))
+    assert is_tiny(read_table(variables(data=np.column_stack([b, A])), 0))
+    assert is_tiny(read_table(variables(A=A, other=2 * A, b=b), "b", features="A"))
+
+
+@pytest.mark.parametrize(
+    ("named", "message"),
+    [
+        ({"A": A, "other": A, "b": b}, "matrices A, other"),
+        ({"A": A.T, "b": b}, "A is 2 × 3"),
+        ({"A": A * 1j, "b": b}, "complex"),
+        ({"A": A, "b1": b}, "Did you mean 'b1'"),
+        ({"A": A, "b": A}, "must be one column"),
+    ],
+)
+def test_variables_that_make_no_table(named, message, variables):
+    with pytest.raises(DataError, match=message):
+        read_table(variables(**named), "b")
+
+
+def test_matlab_sparse_matrices_and_cell_arrays(tmp_path):
+    labels = np.array(["yes", "no", "yes"], dtype=object)
+    scipy.io.savemat(tmp_path / "data.mat", {"A": scipy.sparse.csc_array(A), "b": labels})
+    table = read_table(tmp_path / "data.mat", "b")
+    assert np.array_equal(table.A.values, A) and table.b.tolist() == [1, -1, 1]
+
+
+def test_pickles_are_never_loaded(tmp_path):
+    np.save(tmp_path / "data.npy", np.array([{}], dtype=object))
+    np.savez(tmp_path / "data.npz", b=np.array([{}], dtype=object))
+    for name in ("data.npy", "data.npz"):
+        with pytest.raises(DataError, match="pickled"):
+            read_table(tmp_path / name, 0)
+
+
+def test_an_array_is_refused_by_its_declared_size(tmp_path):
+    with (tmp_path / "data.npy").open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, {"descr": "<f8", "fortran_order": False, "shape": (10**6, 10**6)})
+    with pytest.raises(DataError, match="limit"):
+        read_table(tmp_path / "data.npy", 0)
+
+
+@pytest.mark.parametrize("suffix", [".xlsx", ".parquet", ".npy", ".npz", ".mat", ".gz", ".xls"])
+def test_a_damaged_file(suffix, tmp_path):
+    (tmp_path / f"data{suffix}").write_text("y,x\n1,2\n")
+    with pytest.raises(DataError, match=suffix):
+        read_table(tmp_path / f"data{suffix}", "y")
