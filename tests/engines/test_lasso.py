@@ -104,6 +104,29 @@ def test_agrees_with_scikit_learn(ratio):
     assert_allclose(intercepts[0], peer.intercept_, atol=1e-8)
 
 
+@pytest.mark.parametrize("kind", ["gaussian", "duplicates", "binary", "correlated"])
+@pytest.mark.parametrize("unridged", [0, 6])
+def test_elastic_net_with_more_non_zeros_than_rows(kind, unridged):
+    A, b = simulated(kind, 30, 3000, np.random.default_rng(7))
+    l1, l2, free = np.full(3000, 0.002), np.full(3000, 2.0), np.ones(30)
+    l1[: unridged // 2] = l2[:unridged] = 0
+    lams = grid(A, b) / 0.002
+    coefs, free_coefs = lasso_coefs(A, b, lams, l1, l2, free=free)
+    assert np.count_nonzero(coefs, axis=1).max() > 300
+    assert stationarity(A, b, lams, l1, l2, free, coefs, free_coefs) < 1e-10
+
+
+@pytest.mark.parametrize(("m", "ridge"), [(1500, 0.0), (1500, 0.3), (380, 0.0)], ids=["lasso", "net", "saturated"])
+def test_sparse_path_with_a_large_support(m, ridge):
+    rng = np.random.default_rng(8)
+    A = scipy.sparse.random_array((m, 2100), density=0.01, format="csr", rng=rng)
+    b, free = rng.standard_normal(m) + 1, np.ones(m)
+    lams, l1, l2 = grid(A, b - 1, 1e-3 if m < 400 else 0.05, 25), np.ones(2100), np.full(2100, ridge)
+    coefs, free_coefs = lasso_coefs(A, b, lams, l1, l2, free=free)
+    assert np.count_nonzero(coefs[-1]) > 350
+    assert stationarity(A.toarray(), b, lams, l1, l2, free, coefs, free_coefs) < 1e-10
+
+
 def test_orthogonal_columns_are_soft_thresholded():
     coefs, _ = lasso_coefs(np.eye(4), np.array([3.0, -3, 1, 0]), [6.0, 2.0, 1.0], np.ones(4), np.zeros(4))
     assert_array_equal(coefs, [[0, 0, 0, 0], [2, -2, 0, 0], [2.5, -2.5, 0.5, 0]])
@@ -155,9 +178,9 @@ def test_cholesky_follows_its_columns():
     gram, factor, held = B.T @ B, Cholesky(), np.zeros(0, dtype=int)
     for new in np.arange(200).reshape(20, 10):
         held = np.r_[held, new[factor.append(gram[np.ix_(held, new)], gram[np.ix_(new, new)])]]
-        keep = np.ones(len(held), dtype=bool)
-        keep[rng.choice(len(held), 7, replace=False)] = False
-        factor.remove(keep)
-        held = held[keep]
+        for _ in range(7):
+            j = rng.integers(len(held))
+            factor.remove(j)
+            held = np.delete(held, j)
         vector = rng.standard_normal(len(held))
         assert_allclose(gram[np.ix_(held, held)] @ factor.solve(vector), vector, atol=1e-11)

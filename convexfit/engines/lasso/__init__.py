@@ -1,5 +1,5 @@
 """The lasso and the elastic net on plain arrays, exact to rounding, for one λ or many."""
 
-from convexfit.engines.lasso.screening import lasso_coefs
+from .screening import lasso_coefs
 
 __all__ = ["lasso_coefs"]

@@ -7,71 +7,65 @@ exceeds their threshold. The objective falls at each step, so ties and dependent
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+from scipy.linalg.blas import dasum
 
-from convexfit.engines.lasso.cholesky import Cholesky
-from convexfit.engines.lasso.columns import Columns
+from .cholesky import Cholesky
+from .method import Method
 
 ROUNDING = 4e-15
 REFINEMENTS = 4
 
 
-class ActiveSet:
-    """Minimises ½‖b − Bx‖² + lam·Σ(l1 |x| + ½ l2 x²) over unit columns B, starting from its last answer."""
-
+class ActiveSet(Method):
     def __init__(self, b: np.ndarray, check_time: Callable[[], None]) -> None:
-        self.b, self.check_time = b, check_time
-        self.length = float(np.sqrt(b @ b))
+        super().__init__(b, check_time)
         self.factor = Cholesky()
-        self.support = np.zeros(0, dtype=np.intp)
-        self.values = np.zeros(0)
         self.signs = np.zeros(0)  # 0 where there is no kink to stop at
 
-    def use(self, columns: Columns, l1: np.ndarray, l2: np.ndarray, support: np.ndarray) -> None:
-        """Go on with other columns, among which the present support stands at `support`."""
-        self.columns, self.l1, self.support = columns, l1, support
-        self.l2 = l2 if l2.any() else None
-        self.kinked = (l1 > 0).astype(float)
-        self._measure()
+    def use(self, columns: Any, l1: np.ndarray, l2: np.ndarray, support: np.ndarray) -> None:
+        super().use(columns, l1, l2, support)
+        self.kinked, self.curved = (l1 > 0).astype(float), l2.any()
 
     def solve(self, lam: float) -> None:
-        """Move to the minimum for `lam`: see `x` and `residual`."""
         thresholds = lam * self.l1
-        ridge = None if self.l2 is None else lam * self.l2
+        ridge = lam * self.l2 if self.curved else None
         if ridge is not None and len(self.support):
             gram = self.columns.gram(self.support).take(self.support, axis=1)
             gram.flat[:: len(gram) + 1] += ridge[self.support]
             self.factor.replace(gram)
-        noise = ROUNDING * (self.length + np.abs(self.values).sum())
-        limits = thresholds + noise
+        noise = ROUNDING * (self.length + dasum(self.x))
+        expected = self._trend(lam, self.correlations)
+        if expected is not None:  # admitting these now saves a round
+            self._admit(expected, thresholds + noise, ridge, insist=False)
         pull = self._pull(thresholds, ridge)
         refinements = 0
         for _ in range(100 + 10 * len(thresholds)):
             self.check_time()
             self._descend(pull)
-            excess = np.abs(self.correlations) - limits
-            excess[self.support] = 0
-            wanted = (excess > 0).nonzero()[0]
-            if len(wanted):
-                self._admit(wanted, excess, ridge)
             pull = self._pull(thresholds, ridge)
-            if not len(wanted):
+            error = math.sqrt(pull.dot(pull))
+            if not error <= self.length:  # rounding has taken over; start afresh at the next λ
+                self.factor, self.signs = Cholesky(), np.zeros(0)
+                self._move_to(np.zeros(len(thresholds)))
+                return
+            if self._admit(self.correlations, thresholds + (noise + error), ridge):
+                pull = self._pull(thresholds, ridge)
+            elif error <= noise * math.sqrt(len(pull)) or refinements == REFINEMENTS:
+                if ridge is None:  # a tie can leave a column in the support with nothing but rounding error
+                    self.x[np.abs(self.x) < 0.1 * noise] = 0
+                return
+            else:
                 refinements += 1
-                if pull.dot(pull) <= noise * noise * len(pull) or refinements > REFINEMENTS:
-                    return
 
     def _pull(self, thresholds: np.ndarray, ridge: np.ndarray | None) -> np.ndarray:
         """Minus the gradient on the support. It comes from the true residual, so each step refines the last."""
         pull = self.correlations[self.support] - thresholds[self.support] * self.signs
         return pull if ridge is None else pull - ridge[self.support] * self.values
-
-    def _measure(self) -> None:
-        self.x = np.zeros(len(self.l1))
-        self.x[self.support] = self.values
-        self.residual = self.b - self.columns.times(self.x)
-        self.correlations = self.columns.correlations(self.residual)
 
     def _descend(self, pull: np.ndarray) -> None:
         """Reach the minimum over the support, dropping each coefficient that would change sign on the way."""
@@ -86,14 +80,22 @@ class ActiveSet:
             shares = self.values[crossing] / -step[crossing]
             share = max(shares.min(), 0.0)
             keep = np.ones(len(pull), dtype=bool)
-            keep[crossing[shares <= share]] = False
-            self.factor.remove(keep)
+            for j in crossing[shares <= share][::-1].tolist():
+                self.factor.remove(j)
+                keep[j] = False
             self.values = (self.values + share * step)[keep]
             self.support, self.signs, pull = self.support[keep], self.signs[keep], (1 - share) * pull[keep]
         self._measure()
 
-    def _admit(self, wanted: np.ndarray, excess: np.ndarray, ridge: np.ndarray | None) -> None:
-        """Add the strongest of the wanted columns to the support, at zero."""
+    def _admit(
+        self, correlations: np.ndarray, limits: np.ndarray, ridge: np.ndarray | None, insist: bool = True
+    ) -> bool:
+        """Add to the support, at zero, the columns that most exceed their limits. Were there any?"""
+        excess = np.abs(correlations) - limits
+        excess[self.support] = 0
+        wanted = (excess > 0).nonzero()[0]
+        if not len(wanted):
+            return False
         size = len(self.support)
         most = 8 + size // 4
         if ridge is None:
@@ -104,7 +106,8 @@ class ActiveSet:
         corner = gram.take(wanted, axis=1)
         if ridge is not None:
             corner.flat[:: len(corner) + 1] += ridge[wanted]
-        new = wanted[self.factor.append(gram.take(self.support, axis=1).T, corner)]
+        new = wanted[self.factor.append(gram.take(self.support, axis=1).T, corner, insist)]
         self.support = np.concatenate((self.support, new))
         self.values = np.concatenate((self.values, np.zeros(len(new))))
-        self.signs = np.concatenate((self.signs, np.copysign(self.kinked[new], self.correlations[new])))
+        self.signs = np.concatenate((self.signs, np.copysign(self.kinked[new], correlations[new])))
+        return True

@@ -11,7 +11,7 @@ SMALLEST_PIVOT = 1e-14
 
 
 class Cholesky:
-    """The upper triangular R with RᵀR = G, in the corner of a buffer that has room to grow."""
+    """The upper triangular R with RᵀR = G, in the corner of a buffer that has room to grow. Below it lies junk."""
 
     def __init__(self) -> None:
         self.size = 0
@@ -32,10 +32,10 @@ class Cholesky:
             shift *= 100
         self._buffer[:k, :k] = factor
 
-    def append(self, cross: np.ndarray, corner: np.ndarray) -> np.ndarray:
+    def append(self, cross: np.ndarray, corner: np.ndarray, insist: bool = True) -> np.ndarray:
         """Border G with those of the columns [cross; corner] that are independent, and return which they are.
 
-        At least one is taken. If it depends on the old ones it gets a tiny pivot, so that the next Newton step
+        To `insist` takes at least one. If it depends on the old ones it gets a tiny pivot, so that the next Newton step
         is a long one along the null direction, and ends when it has pushed an old column out.
         """
         k = self.size
@@ -43,25 +43,24 @@ class Cholesky:
             cross = dtrtrs(self._buffer[:, :k], cross, 0, 1)[0]
             corner = corner - cross.T.dot(cross)
         factor, order, rank, _ = dpstrf(corner, DEPENDENT)
-        if rank == 0 or factor[0, 0] ** 2 < SMALLEST_PIVOT:
-            factor[0, 0], order[0], rank = SMALLEST_PIVOT**0.5, 1, 1
+        if rank == 0 or factor[0, 0] ** 2 < DEPENDENT:
+            factor[0, 0], order[0], rank = max(corner[0, 0], SMALLEST_PIVOT) ** 0.5, 1, int(insist)
         taken = order[:rank] - 1
         self.size = end = k + rank
         if end > len(self._buffer):
             old, self._buffer = self._buffer, np.zeros((end * 3 // 2 | 1,) * 2, order="F")
             self._buffer[:k, :k] = old[:k, :k]
         self._buffer[:k, k:end] = cross.take(taken, axis=1)
-        self._buffer[k:end, k:end] = factor[:rank, :rank] if rank == 1 else np.triu(factor[:rank, :rank])
+        self._buffer[k:end, k:end] = factor[:rank, :rank]
         return taken
 
-    def remove(self, keep: np.ndarray) -> None:
-        """Keep the columns marked True. The rows of the others are folded back in by reflections."""
-        buffer, first = self._buffer, int(keep.argmin())
-        after = keep[first:]
-        tail = buffer[: self.size, first : self.size].T[after]
-        self.size = end = first + len(tail)
-        if len(tail):
-            buffer[:first, first:end] = tail[:, :first].T
-            tail = tail[:, first:]
-            triangle, rows = tail.compress(after, axis=1).T, tail.compress(~after, axis=1).T
-            buffer[first:end, first:end] = dtpqrt(0, min(len(tail), 8), triangle, rows, 1, 1)[0]
+    def remove(self, j: int) -> None:
+        """Take out column j. Reflections fold its row into the rows below."""
+        buffer, k = self._buffer, self.size
+        self.size = k - 1
+        if j < k - 1:
+            buffer[:j, j : k - 1] = buffer[:j, j + 1 : k]
+            block = min(k - 1 - j, 4)
+            buffer[j : k - 1, j : k - 1] = dtpqrt(0, block, buffer[j + 1 : k, j + 1 : k], buffer[j : j + 1, j + 1 : k])[
+                0
+            ]

@@ -45,12 +45,19 @@ class SparseColumns:
     def __init__(self, A: Any, index: np.ndarray, free: np.ndarray | None) -> None:
         rows = scipy.sparse.csr_array(A[:, index].T)
         self.free = free
-        self.shift = np.zeros(len(index)) if free is None else rows @ free
+        self.shift, along = np.zeros(len(index)), np.zeros(len(index))
+        if free is not None:
+            # A column that is mostly filled may be mostly its mean, which cancels badly. Filling it costs little.
+            self.shift = np.where(2 * np.diff(rows.indptr) > len(free), rows @ free, 0.0)
+            rows = rows - scipy.sparse.csr_array(self.shift[:, None]) @ scipy.sparse.csr_array(free[None])
+            along = rows @ free
+            self.shift += along
         squares = rows.multiply(rows).sum(axis=1)
-        self.scale = _reciprocal_lengths(squares - self.shift**2, 1e-13 * squares)
-        rows.data *= np.repeat(self.scale, np.diff(rows.indptr))
+        self.scale = _reciprocal_lengths(squares - along**2, 1e-13 * squares + (1e-15 * self.shift) ** 2)
+        self.counts = np.diff(rows.indptr)
+        rows.data *= np.repeat(self.scale, self.counts)
         self.rows, self.columns = rows, rows.T.tocsr()
-        self.along = self.shift * self.scale
+        self.along = along * self.scale
 
     def times(self, x: np.ndarray) -> np.ndarray:
         product = self.columns @ x
@@ -63,6 +70,3 @@ class SparseColumns:
     def gram(self, index: np.ndarray) -> np.ndarray:
         product = (self.rows[index] @ self.columns).toarray()
         return product if self.free is None else product - self.along[index, None] * self.along
-
-
-Columns = DenseColumns | SparseColumns

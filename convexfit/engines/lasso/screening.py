@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
-from convexfit.engines.lasso.active_set import ActiveSet
-from convexfit.engines.lasso.columns import DenseColumns, SparseColumns
+from .active_set import ActiveSet
+from .columns import DenseColumns, SparseColumns
+from .descent import Descent
+from .dual_newton import DualNewton
+from .method import Method
 
 STRIDE = 0.6  # one working set serves until λ has fallen by this factor
 LONGEST_BATCH = 64
 SPARE_COLUMNS = 150
-SPARE_SHARE = 1.0
+CHEAP_SUPPORT = 2000  # columns whose factor costs less than loading the compiled sweep
+LARGEST_FACTOR = 10_000
 
 
 def lasso_coefs(
@@ -26,11 +31,14 @@ def lasso_coefs(
     *,
     free: np.ndarray | None = None,
     check_time: Callable[[], None] = lambda: None,
+    thorough: bool = True,
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each of the descending, positive `lams`, minimise ‖b − Ax − free·c‖² + lam·Σ(l1 |x| + l2 x²).
 
     Returns x, one row per λ, and c. A is dense or sparse, and is left as it is. The answer is exact to rounding
-    unless the columns in use are dependent to within about 1e-7 without being exactly so: certify it.
+    (to 1e-10 for sparse A and a large support) unless the columns in use are dependent to within about 1e-7 without being exactly so: certify it.
+    A caller who certifies every λ need not have it `thorough`: then the columns outside the working set are checked
+    only at every tenth λ or so, and once in a long while a column that comes and goes in between is missed.
     """
     lams = np.asarray(lams, dtype=float)
     coefs, free_coefs = np.zeros((len(lams), A.shape[1])), np.zeros(len(lams))
@@ -41,21 +49,29 @@ def lasso_coefs(
         for _ in range(2):
             part = unit @ b
             b, along = b - part * unit, along + part
-    tracker = _Tracker(A, b, l1 / 2, l2, unit, check_time)
+    A = A.tocsc() if scipy.sparse.issparse(A) else A
+    # Along a path, the updates to a much smaller factor add up.
+    descend_above = 300 if len(lams) > 20 and A.shape[1] > CHEAP_SUPPORT else CHEAP_SUPPORT
+    tracker = _Tracker(A, b, l1 / 2, l2, unit, check_time, descend_above)
     done = 0
     while done < len(lams):
         reach = STRIDE * tracker.lam
         if lams[done] < reach and reach > 1e-9 * tracker.start:
             tracker.solve(np.array([reach]))  # a stepping stone, which need not be exact
-            continue
-        todo = np.arange(done, done + max(1, np.count_nonzero(lams[done : done + LONGEST_BATCH] >= reach)))
-        done += len(todo)
-        missed = False
-        while len(todo):
-            x, shifts, exact = tracker.solve(lams[todo], grow=missed)
-            coefs[todo[:, None], tracker.index] = x
-            free_coefs[todo] = (along - shifts) / (length or 1.0)
-            todo, missed = todo[~exact], True
+        else:
+            todo = np.arange(done, done + max(1, np.count_nonzero(lams[done : done + LONGEST_BATCH] >= reach)))
+            count, missed = len(todo), False
+            while len(todo) and not tracker.stalled:
+                x, shifts, exact = tracker.solve(lams[todo], grow=missed, thorough=thorough)
+                coefs[todo[:, None], tracker.index] = x
+                free_coefs[todo] = (along - shifts) / (length or 1.0)
+                todo, missed = todo[~exact], True
+            if tracker.stalled:
+                coefs[done : done + count] = 0
+            else:
+                done += count
+        if tracker.stalled:
+            tracker = _Tracker(A, b, l1 / 2, l2, unit, check_time, LARGEST_FACTOR)
     return coefs, free_coefs
 
 
@@ -70,32 +86,57 @@ class _Tracker:
         l2: np.ndarray,
         free: np.ndarray | None,
         check_time: Callable[[], None],
+        descend_above: int,
     ) -> None:
         self.sparse = scipy.sparse.issparse(A)
-        self.A = A.tocsc() if self.sparse else A
+        self.A, self.descend_above, self.stalled = A, descend_above, False
         self.l1, self.l2, self.free = l1, l2, free
         self.always = np.flatnonzero(l1 == 0)
         self.per_threshold = 1 / np.where(l1 > 0, l1, np.inf)
-        self.solver = ActiveSet(b, check_time)
+        self.solver: Method = ActiveSet(b, check_time)
         self.index = np.zeros(0, dtype=np.intp)
         self.promise = np.abs(b @ self.A) * self.per_threshold
         self.lam = self.start = float(self.promise.max(initial=0.0))
 
-    def solve(self, lams: np.ndarray, grow: bool = False) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def solve(
+        self, lams: np.ndarray, grow: bool = False, thorough: bool = True
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The coefficients of a new working set, their share of the free column, and for which λ they are optimal."""
-        if len(self.index) < len(self.l1):
+        if self._change_method() or len(self.index) < len(self.l1):
             self._choose(grow)
         x, residuals = np.empty((len(lams), len(self.index))), np.empty((len(lams), len(self.solver.b)))
         for i, lam in enumerate(lams.tolist()):
             self.solver.solve(lam)
             x[i], residuals[i] = self.solver.x, self.solver.residual
+            if isinstance(self.solver, Descent) and self.solver.stalled and self.descend_above < LARGEST_FACTOR:
+                self.stalled = True
+                x[i:], residuals[i:] = x[i], residuals[i]
+                break
         x *= self.columns.scale
         self.lam = lams[-1]
-        return x, x @ self.columns.shift, self._check(residuals / lams[:, None])
+        duals = residuals / lams[:, None]
+        exact = np.ones(len(lams), dtype=bool)
+        if len(self.index) < len(self.l1) and (thorough or not self._check(duals[-1:])[0]):
+            exact = self._check(duals)
+        return x, x @ self.columns.shift, exact
+
+    def _change_method(self) -> bool:
+        """Leave the active-set method when the support has grown too large for it."""
+        old, m = self.solver, self.A.shape[0]
+        if not isinstance(old, ActiveSet):
+            return False
+        curved = self.l2[np.union1d(self.index[old.support], self.always)] > 0
+        if self.sparse and len(curved) > self.descend_above:
+            self.solver = Descent(old.b, old.check_time)
+        elif not self.sparse and curved.sum() > max(1.5 * m, 200):
+            self.solver = DualNewton(old.b, old.check_time)
+        else:
+            return False
+        self.solver.support, self.solver.values, self.solver.lam = old.support, old.values, self.lam or math.inf
+        return True
 
     def _check(self, duals: np.ndarray) -> np.ndarray:
-        if len(self.index) == len(self.l1):
-            return np.ones(len(duals), dtype=bool)
+        """For which duals no column outside the working set exceeds its threshold."""
         ratios = duals @ self.A
         np.abs(ratios, out=ratios)
         ratios *= self.per_threshold
@@ -108,7 +149,7 @@ class _Tracker:
         """Take the support and the most promising of the rest. After a miss, keep all that was there."""
         support = self.index[self.solver.support]
         kept = self.index if grow else np.union1d(support, self.always)
-        size = len(kept) + SPARE_COLUMNS + int(SPARE_SHARE * len(support)) * (not grow)
+        size = len(kept) + SPARE_COLUMNS + len(support) // (2 if grow else 1)
         if 2 * size >= len(self.l1):
             self.index = np.arange(len(self.l1))
         else:

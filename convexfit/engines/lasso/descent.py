@@ -1,0 +1,73 @@
+"""Coordinate descent with Anderson's acceleration, for sparse columns and a large support."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.linalg.lapack import dposv
+
+from .columns import SparseColumns
+from .method import Method
+
+MEMORY = 6  # steps that one extrapolation combines
+ACCURACY = 1e-10  # of the optimality conditions, over a typical threshold
+
+
+class Descent(Method):
+    """Needs no more memory than the columns do. `stalled` says that it gave up on dependent columns."""
+
+    columns: SparseColumns
+    stalled = False
+
+    def solve(self, lam: float) -> None:
+        thresholds, ridge = lam * self.l1, lam * self.l2
+        guess = self._trend(lam, self.x)
+        if guess is not None:
+            self._move_to(np.where(guess * self.x > 0, guess, 0.0))
+        goal = ACCURACY * np.partition(thresholds, len(thresholds) // 2)[len(thresholds) // 2]
+        goal += 2e-15 * (self.length + np.abs(self.values).sum())
+        # Give up at about the cost of factorising the support a few times over.
+        self._sweeps_left = min(500 + len(self.support) ** 3 // (200 * self.columns.rows.nnz + 1), 50_000)
+        while True:
+            slopes = self.correlations - ridge * self.x
+            breach = np.where(self.x, np.abs(slopes - np.copysign(thresholds, self.x)), np.abs(slopes) - thresholds)
+            self.stalled = self._sweeps_left <= 0
+            if self.stalled or breach.max() <= goal:
+                return
+            chosen = np.flatnonzero((self.x != 0) | (np.abs(slopes) > 0.95 * thresholds))
+            # Sorted by length, the compiled loops end where the processor expects them to.
+            chosen = chosen[np.argsort(self.columns.counts[chosen], kind="stable")]
+            x = np.zeros(len(self.x))
+            x[chosen] = self._converge(chosen, thresholds[chosen], ridge[chosen], goal / 2)
+            self._move_to(x)
+
+    def _converge(self, chosen: np.ndarray, thresholds: np.ndarray, ridge: np.ndarray, goal: float) -> np.ndarray:
+        """The values of the chosen columns, once a sweep moves none by more than `goal`."""
+        from .sweeps import sweep
+
+        def objective(value: np.ndarray, residual: np.ndarray) -> float:
+            loss = residual[:-1] @ residual[:-1] - residual[-1] ** 2
+            return loss + 2 * (thresholds @ np.abs(value)) + ridge @ value**2
+
+        part, along, damping = self.columns.rows[chosen], self.columns.along[chosen], 1 / (1 + ridge)
+        arrays = part.indptr.astype(np.uint64), part.indices.astype(np.uint32), part.data, along
+        value = self.x[chosen]
+        multiple, free = along @ value, self.columns.free
+        residual = np.append(self.residual if free is None else self.residual - multiple * free, multiple)
+        values, residuals = np.empty((MEMORY + 1, len(value))), np.empty((MEMORY + 1, len(residual)))
+        while self._sweeps_left > 0:
+            self._sweeps_left -= MEMORY + 1
+            self.check_time()
+            for i in range(MEMORY + 1):
+                sweep(*arrays, thresholds, damping, value, residual)
+                values[i], residuals[i] = value, residual
+            steps = values[1:] - values[:-1]
+            if np.abs(steps[-1] / damping).max() <= goal:
+                break
+            # The mixture of the iterates whose steps most nearly cancel.
+            _, shares, failed = dposv(steps @ steps.T, np.ones(MEMORY))
+            if not failed and 0 < shares.sum() < np.inf:
+                shares /= shares.sum()
+                mixed = value + shares @ (values[1:] - value), residual + shares @ (residuals[1:] - residual)
+                if objective(*mixed) <= objective(value, residual) * (1 + 1e-14):
+                    value, residual = mixed
+        return values[-1]

@@ -1,0 +1,64 @@
+"""Newton's method on the dual, for a dense elastic net that has more non-zeros than rows.
+
+For a guess u at the residual, the best coefficients are x(u) = soft(Bᵀu, threshold) / ridge. The concave function
+bᵀu − ½‖u‖² − ½ Σ ridge·x(u)² has the gradient b − u − B x(u), which vanishes at the optimum, and an m × m Hessian.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.linalg.lapack import dposv
+
+from .columns import DenseColumns
+from .method import Method
+
+ANCHOR = 1e-4  # over a typical ridge: what ties a column that has none to its last value
+MOST_STEPS = 200
+
+
+class DualNewton(Method):
+    columns: DenseColumns
+
+    def solve(self, lam: float) -> None:
+        thresholds, ridge = lam * self.l1, lam * self.l2
+        anchor = np.where(ridge > 0, 0.0, ANCHOR * np.median(ridge[ridge > 0]) if ridge.any() else ANCHOR)
+        u, self.lam = self.residual * (lam / self.lam), lam
+        x = self.x
+        for _ in range(MOST_STEPS):
+            u, new = self._maximise(u, anchor * x, thresholds, ridge + anchor)
+            x, moved = new, np.abs(anchor * (new - x)).max()
+            if moved <= 1e-15 * np.linalg.norm(u):
+                break
+        self._move_to(x)
+
+    def _maximise(
+        self, u: np.ndarray, bias: np.ndarray, thresholds: np.ndarray, ridge: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        def evaluate(u: np.ndarray, pull: np.ndarray) -> tuple[np.ndarray, float]:
+            x = (pull - np.clip(pull, -thresholds, thresholds)) / ridge
+            return x, u @ (self.b - u / 2) - ridge @ x**2 / 2
+
+        pull = self.columns.correlations(u) + bias
+        x, height = evaluate(u, pull)
+        for _ in range(MOST_STEPS):
+            self.check_time()
+            support = np.flatnonzero(x)
+            part = self.columns.rows[support]
+            gradient = self.b - u - x[support] @ part
+            part /= np.sqrt(ridge[support, None])
+            hessian = part.T @ part
+            hessian.flat[:: len(u) + 1] += 1
+            _, step, failed = dposv(hessian.T, gradient, overwrite_a=True)
+            if failed:
+                break
+            change, rise, share = self.columns.correlations(step), gradient @ step, 1.0
+            new, higher = evaluate(u + step, pull + change)
+            if np.array_equal(np.sign(new), np.sign(x)):
+                # The step stayed on one quadratic piece. Adding to x avoids the cancellation within soft().
+                x[support] += change[support] / ridge[support]
+                return u + step, x
+            while higher < height + 1e-4 * share * rise - 1e-14 * abs(height) and share > 1e-12:
+                share /= 2
+                new, higher = evaluate(u + share * step, pull + share * change)
+            u, pull, x, height = u + share * step, pull + share * change, new, higher
+        return u, x

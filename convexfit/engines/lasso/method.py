@@ -1,0 +1,49 @@
+"""What the methods for a working set have in common."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+
+class Method:
+    """Minimises ½‖b − Bx‖² + lam·Σ(l1 |x| + ½ l2 x²) over unit columns B, starting from its last answer.
+
+    That answer is `x`, for `lam`. Its non-zero `values` stand at `support`.
+    """
+
+    def __init__(self, b: np.ndarray, check_time: Callable[[], None]) -> None:
+        self.b, self.check_time = b, check_time
+        self.length = math.sqrt(b @ b)
+        self.support, self.values, self.lam = np.zeros(0, dtype=np.intp), np.zeros(0), math.nan
+
+    def use(self, columns: Any, l1: np.ndarray, l2: np.ndarray, support: np.ndarray) -> None:
+        """Go on with other columns, among which the present support stands at `support`."""
+        self.columns, self.l1, self.l2, self.support = columns, l1, l2, support
+        self._earlier: tuple[float, np.ndarray] | None = None
+        self._measure()
+
+    def solve(self, lam: float) -> None:
+        """Move to the minimum for `lam`."""
+        raise NotImplementedError
+
+    def _measure(self) -> None:
+        self.x = np.zeros(len(self.l1))
+        self.x[self.support] = self.values
+        self.residual = self.b - self.columns.times(self.x)
+        self.correlations = self.columns.correlations(self.residual)
+
+    def _move_to(self, x: np.ndarray) -> None:
+        self.support = np.flatnonzero(x)
+        self.values = x[self.support]
+        self._measure()
+
+    def _trend(self, lam: float, latest: np.ndarray) -> np.ndarray | None:
+        """Go on to `lam`. Extend the line through the last two values of some vector, if that is not too far."""
+        earlier, self._earlier, previous, self.lam = self._earlier, (self.lam, latest), self.lam, lam
+        if earlier is None or not 0 < previous - lam < 1.5 * (earlier[0] - previous):
+            return None
+        return latest + (previous - lam) / (earlier[0] - previous) * (latest - earlier[1])
