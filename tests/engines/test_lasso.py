@@ -110,7 +110,7 @@ def test_elastic_net_with_more_non_zeros_than_rows(kind, unridged):
     A, b = simulated(kind, 30, 3000, np.random.default_rng(7))
     l1, l2, free = np.full(3000, 0.002), np.full(3000, 2.0), np.ones(30)
     l1[: unridged // 2] = l2[:unridged] = 0
-    lams = grid(A, b) / 0.002
+    lams = grid(A, b, 1e-5) / 0.002
     coefs, free_coefs = lasso_coefs(A, b, lams, l1, l2, free=free)
     assert np.count_nonzero(coefs, axis=1).max() > 300
     assert stationarity(A, b, lams, l1, l2, free, coefs, free_coefs) < 1e-10
