@@ -29,6 +29,10 @@ class Box:
         """The conjugate of factor · f."""
         return Box(self.lower * factor, self.upper * factor, self.curvature / factor)
 
+    @property
+    def is_parabola(self) -> bool:
+        return bool(np.all(self.curvature) and np.isinf(self.lower).all() and np.isinf(self.upper).all())
+
     def mirrored(self) -> Box:
         """The conjugate of v ↦ f(−v)."""
         return Box(-self.upper, -self.lower, self.curvature)

@@ -36,7 +36,9 @@ class Range(NamedTuple):
             ]
             text = " ".join(parts if len(parts) <= 6 else [*parts[:3], "+ …", parts[-1]]).removeprefix("+ ") or "0"
         low, high = float(self.lower[entry]), float(self.upper[entry])
-        return f"{text} {'=' if low == high else '≥' if side == 'lower' else '≤'} {brief(low if side == 'lower' else high)}"
+        if side == "upper":
+            return f"{text} ≤ {brief(high)}"
+        return f"{text} {'=' if low == high else '≥'} {brief(low)}"
 
 
 class _Between:

@@ -1,0 +1,60 @@
+"""A lower bound on the optimum from any dual vector, by weak duality."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..linalg.matrices import EPS, Array
+from ..problem.problem import Snapshot
+from ..problem.program import Program
+
+
+def lower_bound(snapshot: Snapshot, y: Array) -> float:
+    """The best bound that the admissible dual y can be made to prove. Terms are never negative, so 0 always holds."""
+    bound = _proved(snapshot, y.copy())
+    factor, program = snapshot.part.factor, snapshot.program
+    if factor is not None and not bound >= snapshot.objective * (1 - 1e-13) and program.curvature[program.loss].all():
+        # Under a squared loss the factor gives the loss's dual that balances whatever the other rows hold.
+        y, rows = y.copy(), slice(program.loss.start, program.loss.stop - 1)
+        y[rows], y[-1] = 0, program.d[-1] / program.curvature[-1]
+        for _ in range(2):
+            y[rows] -= program.imbalance(y)[: len(factor.inverse)] @ factor.inverse
+        bound = max(bound, _proved(snapshot, y))
+    return bound
+
+
+def rounding_level(program: Program, y: Array, dual_length: float) -> Array:
+    """An imbalance below this vanishes if each column of the data moves by a few ε of its length."""
+    width = len(program.z)
+    size, priced = abs(program.cost), np.zeros(width)
+    size[: len(program.lengths)] += program.lengths * dual_length
+    for tile in program.tiles:
+        if not tile.data:
+            (priced if program.hard[tile.rows.start] else size)[:] += tile.back(y, width, absolute=True)
+    # Multipliers of redundant constraints can be huge and cancel. They must not excuse a real imbalance.
+    size[: program.n] += np.minimum(priced[: program.n], 1e7 * size.max())
+    size[program.n :] += priced[program.n :]
+    return 16 * EPS * size
+
+
+def _proved(snapshot: Snapshot, y: Array) -> float:
+    program = snapshot.program
+    g = program.imbalance(y)
+    level = rounding_level(program, y, snapshot.dual_length(y))
+    g[abs(g) <= level] = 0
+    boxed, flat = ~program.conic, program.curvature == 0
+    # Rows at their kink take up an imbalance for free; then come parabolas, and last the other rows.
+    for among in (boxed & flat & (program.d == 0), ~flat, boxed & flat):
+        if g.any():
+            program.absorb(y, g, among)
+            g[abs(g) <= level] = 0
+    shrink = 1.0
+    if g.any():
+        # Let a norm's dual outgrow its box. That is a valid dual if the norm is 1/shrink times as large, and then
+        # the whole objective is at most 1/shrink times as large.
+        elastic = np.isfinite(program.upper - program.lower) & (program.lower < 0) & (program.upper > 0)
+        program.absorb(y, g, elastic, clip=False)
+        ratios = y[elastic] / np.where(y[elastic] > 0, program.upper[elastic], program.lower[elastic])
+        shrink = 1 / ratios.max(initial=1)
+    bound = shrink * program.bound(y)
+    return bound if not g.any() and 0 < bound < np.inf else 0.0

@@ -1,0 +1,87 @@
+"""What storing an answer in float64 can cost: in the objective, and in meeting the constraints."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..linalg.matrices import EPS, Array, or_one
+from ..problem import excerpt
+from ..problem.placed import Limit
+from ..problem.problem import Problem, Snapshot
+from ..problem.program import Program
+
+ROUNDINGS = 4 * EPS
+
+
+def allowance(snapshot: Snapshot, y: Array) -> float:
+    """How much the objective can rise when an optimum near this point is rounded."""
+    problem, program = snapshot.problem, snapshot.program
+    z, k = _modest(problem, program.z), len(program.origin)
+    point, loss = z[: problem.p], problem.spec.loss
+    if problem.loss_shape is None:  # it may not be 0 at 0, so take its slope from the dual
+        return float(abs(y) @ program.times(ROUNDINGS * z, absolute=True))
+    one = np.ones(1)
+    costlier = ROUNDINGS if loss.value(one, one) >= loss.value(-one, one) else -ROUNDINGS
+    cost = excerpt.total(problem.data, loss, lambda block: costlier * block.size(point))
+    shift = ROUNDINGS * (program.times(z, absolute=True, rows=k) + abs(program.origin))
+    steepest = np.maximum(program.upper[:k], -program.lower[:k])
+    curved = program.curvature[:k] > 0
+    slopes = np.where(curved, np.minimum(shift / or_one(2 * program.curvature[:k]), steepest), steepest)
+    hard = program.hard[:k]
+    # Constraints are charged at their multipliers, but never far beyond what the same rounding does to the loss.
+    priced = min(abs(y[:k][hard]) @ shift[hard], 100 * ROUNDINGS * problem.size(z) * snapshot.dual_length(y))
+    return cost + float(slopes[~hard] @ shift[~hard] + priced)
+
+
+def _modest(problem: Problem, z: Array) -> Array:
+    """z, without huge coefficients that cancel to no purpose and would buy a huge allowance."""
+    fair = 1e3 * np.sqrt(problem.survey.squares[-1])
+    if problem.size(z) <= fair:
+        return z
+    if not problem.is_factorable:
+        return z * fair / problem.size(z)
+    factor = problem.factor
+    if factor.rank == problem.p:
+        return z
+    shortest = np.append(factor.inverse @ (factor.R @ z[: problem.p]), z[problem.p :])
+    return z * min(1, max(fair, problem.size(shortest)) / problem.size(z))
+
+
+def overshoot(snapshot: Snapshot, y: Array) -> float:
+    """What the point gains, at the dual's prices, by breaking linear constraints."""
+    program, k = snapshot.program, snapshot.problem.constraint_rows.count
+    return float(np.maximum(y[:k] * program.d[:k], 0) @ ~program.conic[:k])
+
+
+def row_violations(program: Program, count: int) -> Array:
+    """How far each of the first `count` rows is from holding, relative to the terms that make it up."""
+    # A row whose terms are all near 0 is measured against the rounding of the other coefficients.
+    sizes = abs(program.z) + 1e10 * program.resolution(abs(program.z))
+    scale = program.times(sizes, absolute=True, rows=count) + abs(program.origin[:count])
+    for cones in program.cones:
+        if cones.rows[0] < count:
+            scale[cones.rows] = cones.each(cones.lengths(scale[cones.rows]))
+    return program.breach(program.d[:count]) / or_one(scale)
+
+
+def violations(problem: Problem, program: Program) -> list[float]:
+    """For each constraint, its worst relative violation at the program's point."""
+    if not problem.limits:
+        return []
+    rows = row_violations(program, problem.constraint_rows.count)
+    return [
+        _excess(limit, program.z[: problem.n]) if _is_capped(limit) else float(rows[limit.rows].max(initial=0))
+        for limit in problem.limits
+    ]
+
+
+def _is_capped(limit: Limit) -> bool:
+    return bool(limit.terms and getattr(limit.constraint, "limit", 0))
+
+
+def _excess(limit: Limit, x: Array) -> float:
+    cap = getattr(limit.constraint, "limit", 0.0)
+    used = sum(each.value(x) for each in limit.terms)
+    if used <= cap:
+        return 0.0
+    return max(used - cap - sum(each.blur(x, ROUNDINGS) for each in limit.terms), 0.0) / cap

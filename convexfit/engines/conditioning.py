@@ -1,0 +1,216 @@
+"""Change variables and rescale rows so that an engine sees numbers near 1."""
+
+from __future__ import annotations
+
+from enum import IntEnum
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import LinAlgError
+
+from ..linalg.matrices import EPS, Array, Matrix, dense, gram, is_dense, norm, or_one, scaled, squares
+from ..linalg.newton import Newton
+from ..linalg.roots import cholesky, singular
+from ..linalg.stack import Stack
+from ..problem.program import Program
+from ..spec.conjugates import Box
+from .engine import Point
+
+
+class Effort(IntEnum):
+    """Each attempt after the first starts from the best point so far, and conditions the program differently."""
+
+    SCALED = 0  # the data's columns have unit length; an orthogonal basis only if they are nearly dependent
+    ORTHOGONAL = 1  # an orthogonal basis, in which each row counts as much as it matters to the objective
+    COEFFICIENT_UNITS = 2  # one scale for all coefficients, as penalties and constraints see them
+    EQUAL_ROWS = 3  # the loss's rows have unit length too, in an orthogonal basis
+
+
+class Scaling(NamedTuple):
+    """M = diag(rows) @ the program's matrix @ basis. A one-dimensional basis is a diagonal."""
+
+    M: Stack
+    rows: Array
+    basis: Array
+
+
+class Standard(NamedTuple):
+    """A conditioned program whose row values are in units of `value`, and whose duals in units of `price`."""
+
+    d: Array
+    box: Box
+    cost: Array
+    value: float
+    price: float
+
+
+class Frame:
+    """A program and, on demand, its conditioned form."""
+
+    def __init__(self, program: Program, effort: Effort = Effort.SCALED, rough: bool = False) -> None:
+        self.program, self.effort = program, effort
+        self.rough = rough  # whether a few digits will do
+
+    @cached_property
+    def scaling(self) -> Scaling:
+        program, (top, loss) = self.program, self.program.matrices()
+        own = self._loss_rows(loss)
+        loss = scaled(loss, own)
+        columns = np.sqrt(squares(loss))
+        if self.effort == Effort.COEFFICIENT_UNITS and columns[: program.n].any():
+            columns[: program.n] = columns[: program.n].max()
+        rows, basis = _carry_over(program, top, columns)
+        M = Stack.of(scaled(top, rows, basis), scaled(loss, None, basis))
+        return self._orthogonal(Scaling(M, np.append(rows, np.ones(loss.shape[0]) if own is None else own), basis))
+
+    @cached_property
+    def newton(self) -> Newton:
+        return Newton(self.scaling.M)
+
+    def _loss_rows(self, loss: Matrix) -> Array | None:
+        """Scales for the loss's rows: by their weights after a first attempt, by their lengths at the last."""
+        program, rows = self.program, self.program.loss
+        if self.effort == Effort.SCALED or program.conic[rows].any():
+            return None
+        if self.effort == Effort.EQUAL_ROWS:
+            scales = 1 / or_one(np.sqrt(squares(scaled(loss, None, 1 / or_one(np.sqrt(squares(loss)))).T)))
+        else:
+            width, curvature = program.upper[rows] - program.lower[rows], program.curvature[rows]
+            scales = np.where(curvature > 0, 1 / np.sqrt(or_one(curvature)), np.where(np.isfinite(width), width, 1))
+        return scales / np.median(scales)
+
+    def _orthogonal(self, plain: Scaling) -> Scaling:
+        M, k = plain.M, len(self.program.origin)
+        rows, columns = M.shape
+        if self.effort == Effort.SCALED:
+            if M.sparse is not None or (rows >= columns and _is_well_conditioned(M.dense)):
+                return plain
+        elif self.effort == Effort.COEFFICIENT_UNITS or rows * columns > max(4 * M.dense.size, 500_000):
+            return plain
+        whole = dense(M.joined())
+        _, s, Vt, lengths = singular(whole if self.effort == Effort.SCALED else scaled(whole, self._strengths(plain)))
+        if not len(s):
+            return plain
+        turn = scaled(Vt.T, 1 / lengths, 1 / s)
+        whole, again = whole @ turn, np.ones(rows)
+        again[:k] = _per_cone(self.program, 1 / or_one(np.sqrt(squares(whole[:k].T))))
+        return Scaling(Stack(None, scaled(whole, again)), plain.rows * again, scaled(turn, plain.basis))
+
+    def _strengths(self, plain: Scaling) -> Array:
+        """How firmly each row holds the variables, beside the loss's: a faint penalty or a slack limit barely does."""
+        program = self.program
+        form = self._standard(plain, program, None, 0.0)
+        width, curvature = form.box.upper - form.box.lower, np.asarray(form.box.curvature)
+        strength = np.where(curvature > 0, 1 / np.sqrt(or_one(curvature)), width)
+        slack = program.hard & ~program.conic & (program.breach(program.d) == 0) & (abs(form.d) > 1e-6)
+        strength = np.where(slack, 1 / abs(form.d), strength)
+        strength[program.loss] = 1
+        return np.clip(strength, 1e-13, 1)
+
+    def standard(self, at: Program | None = None, y: Array | None = None, coarse: float = 0.0) -> Standard:
+        """The conditioned program, centred as `at` is. Its unit of value is at least `coarse` rounding errors."""
+        return self._standard(self.scaling, at or self.program, y, coarse)
+
+    def _standard(self, scaling: Scaling, at: Program, y: Array | None, coarse: float) -> Standard:
+        rows, basis, loss, k = scaling.rows, scaling.basis, at.loss, len(at.origin)
+        d, cost = at.d * rows, at.cost * basis if basis.ndim == 1 else at.cost @ basis
+        lower, upper, curvature = at.lower / rows, at.upper / rows, at.curvature * rows**2
+        sizes, count = abs(d[loss]), len(d) - k
+        value = _typical(sizes, robust=self.effort != Effort.EQUAL_ROWS and np.isfinite(upper[-1] - lower[-1]))
+        if k:
+            value = max(value, (at.breach(at.d[:k]) * rows[:k]).max() / np.sqrt(count))
+        reach = abs(at.z[: len(at.lengths)]) @ at.lengths / np.sqrt(count)
+        value = max(value, coarse * EPS * reach) or 1.0
+        if at.hard[-1]:  # the loss is the cost of a helper variable
+            price = at.cost[np.flatnonzero(at.cost)[-1]] / _ceiling_length(at, rows) / np.sqrt(count)
+        else:
+            slopes = np.minimum(value / curvature[loss], (upper[loss] - lower[loss]) / 2)
+            price = _typical(slopes, robust=True)
+        if k:
+            soft = Box(lower[:k], upper[:k], curvature[:k])
+            duals = abs(
+                np.where(at.hard[:k], 0, np.clip(d[:k] / curvature[:k], soft.lower, soft.upper))
+                if y is None
+                else (y / rows)[:k]
+            )
+            energy = np.nan_to_num(duals * abs(d[:k]), nan=0.0)
+            if energy.sum() > 100 * value * price * count:  # the penalty dwarfs the loss, so it sets the units
+                share = energy / energy.sum()
+                value, price = max(float(share @ abs(d[:k])), value), float(share @ np.nan_to_num(duals))
+        box = Box(lower / price, upper / price, curvature * (price / value))
+        return Standard(d / value, box, cost / price, value, price)
+
+    def step(self, form: Standard, s: Array) -> Array:
+        basis = self.scaling.basis
+        return form.value * (basis * s if basis.ndim == 1 else basis @ s)
+
+    def dual(self, form: Standard, y: Array) -> Array:
+        return form.price * self.scaling.rows * y
+
+    def for_engine(self) -> tuple[Program, Standard]:
+        """The centre and form for a cold start: the intercept takes b's level, and extreme numbers are cut back.
+
+        A row a million units from its kink, or a penalty a million times steeper than the loss, gives the same
+        solution as a more extreme one. Polish uses the true numbers.
+        """
+        at, p = self.program, len(self.program.lengths)
+        if p > at.n and not at.z.any():
+            ones = at.times(np.eye(1, len(at.z), at.n)[0])
+            at = at.centred(np.eye(1, len(at.z), at.n)[0] * -(ones @ at.d) / (ones @ ones))
+        form = self.standard(at)
+        lower, upper, curvature = (np.asarray(each) for each in (form.box.lower, form.box.upper, form.box.curvature))
+        sloping = np.isfinite(np.where(form.d > 0, upper, lower))
+        d = np.where(sloping, np.clip(form.d, -1e6, 1e6), form.d)
+        lower, upper = (np.where(np.isinf(end), end, np.clip(end, -1e6, 1e6)) for end in (lower, upper))
+        return at, form._replace(d=d, box=Box(lower, upper, curvature))
+
+    def point(self, at: Program, form: Standard, s: Array, y: Array) -> Point:
+        return Point(at.z + self.step(form, s), self.dual(form, y))
+
+
+def _typical(sizes: Array, robust: bool) -> float:
+    """The root mean square or, where outliers must not count, the median of what is not 0."""
+    if robust and len(positive := sizes[sizes > 0]):
+        return float(np.partition(positive, len(positive) // 2)[len(positive) // 2])
+    return norm(sizes) / float(np.sqrt(len(sizes)))
+
+
+def _ceiling_length(program: Program, rows: Array) -> float:
+    column = np.eye(1, len(program.z), np.flatnonzero(program.cost)[-1])[0]
+    return norm(program.times(column) * rows) or 1.0
+
+
+def _is_well_conditioned(M: Array) -> bool:
+    try:
+        return cholesky(gram(M)).condition() < 300
+    except LinAlgError:
+        return False
+
+
+def _per_cone(program: Program, scales: Array) -> Array:
+    """Row scales with each cone's rows given their smallest, as a cone must be scaled as a whole."""
+    for cones in program.cones:
+        if cones.rows[0] < len(scales):
+            scales[cones.rows] = cones.each(np.minimum.reduceat(scales[cones.rows], cones.starts))
+    return scales
+
+
+def _carry_over(program: Program, top: Matrix, lengths: Array) -> tuple[Array, Array]:
+    """Scales for the rows of penalties and constraints, and for all columns, given the lengths of some.
+
+    Rows get unit length in the columns scaled so far, then the other columns get unit length in those rows, and so on.
+    """
+    rows, columns = np.zeros(top.shape[0]), np.where(lengths > 0, 1 / lengths, 0)
+    entries = top * top if is_dense(top) else top.multiply(top)
+    for _ in range(20 if len(rows) else 0):
+        found = _per_cone(program, 1 / np.sqrt(entries @ columns**2))
+        rows = np.where((rows == 0) & np.isfinite(found), found, rows)
+        found = 1 / np.sqrt(rows**2 @ entries)
+        fresh = (columns == 0) & np.isfinite(found)
+        columns[fresh] = found[fresh]
+        if not fresh.any():
+            if columns.all():
+                break
+            columns[columns == 0] = np.median(columns[columns > 0]) if columns.any() else 1
+    return or_one(rows), or_one(columns)

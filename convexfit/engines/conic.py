@@ -1,0 +1,82 @@
+"""Each cvxpy back end as an engine: write the conditioned program in cvxpy, and read its duals back."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from ..linalg.matrices import Array
+from ..quiet import quietly
+from .backends import Backend
+from .conditioning import Effort, Frame, Standard
+from .engine import Clock, Failure, Point, Unsuited
+
+
+@dataclass(frozen=True)
+class Conic:
+    backend: Backend
+
+    @property
+    def name(self) -> str:
+        return self.backend.name
+
+    def solve(self, frame: Frame, clock: Clock) -> Point:
+        at, form = frame.for_engine()
+        with quietly():
+            problem, step, readers = _model(frame, form)
+        clock.check()
+        first = 1e-5 if self.backend.is_first_order else 1e-8
+        run = self.backend.run(problem, first if frame.effort == Effort.SCALED else 1e-10, clock.left)
+        if run.status == "not_applicable":
+            raise Unsuited("it takes no cones" if frame.program.cones else "it takes no quadratic objective")
+        values = {} if run.solution is None else run.solution.primal_vars
+        if values.get(step.id) is None or not np.isfinite(values[step.id]).all():
+            clock.check()
+            raise Failure(run.error or f"it reported {run.status}")
+        y = np.zeros(len(form.d))
+        for rows, constraint, sign in readers:
+            y[rows] = sign * np.ravel(run.solution.dual_vars.get(constraint.id, 0.0))
+        return frame.point(at, form, np.ravel(values[step.id]), y)
+
+
+def _model(frame: Frame, form: Standard) -> tuple[Any, Any, list[tuple[Array, Any, int]]]:
+    """The cvxpy problem, its step variable, and for each group of rows the constraint that holds their duals."""
+    import cvxpy as cp
+
+    M, program = sp.csr_array(frame.scaling.M.joined()), frame.program
+    lower, upper, curvature = (np.asarray(each) for each in (form.box.lower, form.box.upper, form.box.curvature))
+    step = cp.Variable(M.shape[1])
+    terms, readers, others = [form.cost @ step], [], []
+
+    def values(rows: Array) -> Any:
+        return M[rows] @ step + form.d[rows]
+
+    kinds = 4 * (curvature > 0) + 2 * np.isfinite(lower) + np.isfinite(upper)
+    for kind in np.unique(kinds[~program.conic]):
+        rows = np.flatnonzero((kinds == kind) & ~program.conic)
+        if kind in (1, 2) and not np.where(kind == 1, upper[rows], lower[rows]).any():
+            sign = 1 if kind == 2 else -1
+            readers.append((rows, sign * values(rows) <= 0, sign))
+            continue
+        # Split each value into a part on the parabola and parts on the two slopes.
+        parts: list[Any] = []
+        if kind & 4:
+            inner = cp.Variable(len(rows))
+            parts.append(cp.multiply(np.sqrt(curvature[rows]), inner))
+            terms.append(cp.sum_squares(inner) / 2)
+        for sign, slopes in ((1, upper), (-1, lower)):
+            if np.isfinite(slopes[rows[0]]):
+                beyond = cp.Variable(len(rows))
+                others.append(beyond >= 0)
+                parts.append(sign * beyond)
+                terms.append((sign * slopes[rows]) @ beyond)
+        readers.append((rows, values(rows) - sum(parts) == 0, 1))
+    for cones in program.cones:
+        inside = cp.Variable(len(cones.rows))
+        others += cones.constrain(inside)
+        readers.append((cones.rows, values(cones.rows) - inside == 0, 1))
+    constraints = [constraint for _, constraint, _ in readers] + others
+    return cp.Problem(cp.Minimize(sum(terms)), constraints), step, readers

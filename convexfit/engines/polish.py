@@ -1,0 +1,186 @@
+"""From near the optimum to the optimum itself: the true vertex, exact zeros, and a dual balanced to rounding.
+
+This is the method of multipliers with Newton steps. About a dual ȳ, each row's kink is rounded off over a width ε,
+
+    y(v) = the admissible dual nearest to ȳ + (v − curvature·ȳ) / (curvature + ε),
+
+and Newton's method with an exact line search balances cost + Mᵀy = 0. Then ȳ moves to y. Near the optimum the rows
+whose y is inside its limits are the active set, and each Newton step solves that set's linear system. Unlike one
+solve on a guessed active set, this corrects a wrong guess, and it does not mind ties or dependent rows.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.linalg import LinAlgError
+
+from ..linalg.matrices import EPS, Array, norm, peak
+from ..linalg.newton import Coupling, Solve
+from ..problem.program import Program
+from .conditioning import Frame
+from .engine import Clock, Point
+
+# The unit of value is at least this many rounding errors, so that rounding cannot push a row across its ε.
+COARSE = 1e10
+
+
+def polish(frame: Frame, point: Point, clock: Clock, width: float = 1e-4, budget: int = 150) -> Point:
+    """The optimum, starting from `point`, in at most `budget` Newton steps. A far start wants a larger `width`."""
+    at = frame.program if point.z is frame.program.z else frame.program.centred(point.z)
+    y = at.admissible(np.where(np.isfinite(point.y), point.y, 0))
+    search = _Search(frame, at, y, width)
+    try:
+        settled = search.run(clock, budget)
+    except LinAlgError:
+        settled = False
+    step = frame.step(search.form, search.step)
+    if not (np.isfinite(step).all() and np.isfinite(search.y).all()):
+        return point
+    return Point(at.moved(step, search.tight() if settled else None), frame.dual(search.form, search.y), settled)
+
+
+class Multipliers:
+    """The polish as an engine of its own, started cold. It takes cones, which the interior-point method does not."""
+
+    name = "multipliers"
+
+    def solve(self, frame: Frame, clock: Clock) -> Point:
+        at = frame.for_engine()[0]
+        return polish(frame, Point(at.z, np.zeros(len(at.d))), clock, width=1.0)
+
+
+class _Search:
+    def __init__(self, frame: Frame, at: Program, y: Array, width: float) -> None:
+        self.form = form = frame.standard(at, y, COARSE)
+        self.newton, self.M, self.cones = frame.newton, frame.scaling.M, frame.program.cones
+        self.lower, self.upper, self.curvature = (np.asarray(each) for each in vars(form.box).values())
+        self.y = self.centre = y / (form.price * frame.scaling.rows)
+        self.step = np.zeros(self.M.shape[1])
+        # v − curvature·ȳ. Adding up its changes, rather than recomputing it, keeps small values accurate.
+        self.excess = form.d - self.curvature * self.centre
+        self.lengths = np.sqrt(self.M.row_squares)
+        self.reach = np.where(self.lengths > 0, np.maximum(self.M.row_squares, 1e-12), 1)
+        for cones in self.cones:
+            self.reach[cones.rows] = cones.each(np.maximum.reduceat(self.M.row_squares[cones.rows], cones.starts))
+        self.reach[self.reach == 0] = 1
+        self.conic = frame.program.conic
+        self._factored: tuple[Array, Solve] | None = None
+        self._set_width(width)
+
+    def _set_width(self, width: float) -> None:
+        self.width = width
+        # A cone's surface is curved, so too fine a width would make Newton's steps crawl along it.
+        self.rounding = np.where(self.conic, max(width, 1e-7), width) * self.reach
+        self.rounding[self.curvature > 1e-2 * self.rounding] = 0
+        self.gain = 1 / (self.curvature + self.rounding)
+
+    def _respond(self, excess: Array) -> Array:
+        y = np.minimum(np.maximum(self.centre + self.gain * excess, self.lower), self.upper)
+        for cones in self.cones:
+            y[cones.rows] -= cones.project(y[cones.rows])
+        return y
+
+    def _slopes(self) -> tuple[Array, Coupling | None]:
+        """The derivative of `_respond`."""
+        wanted = self.centre + self.gain * self.excess
+        D, parts, weights = self.gain * ((self.lower < wanted) & (wanted < self.upper)), [], []
+        for cones in self.cones:
+            diagonal, E, shares = cones.derivative(wanted[cones.rows])
+            D[cones.rows] *= 1 - diagonal
+            E = E[shares != 0]
+            parts.append(sp.csr_array((E.data, cones.rows[E.indices], E.indptr), (E.shape[0], len(D))))
+            weights.append(-shares[shares != 0] * self.gain[parts[-1].indices[E.indptr[:-1]]])
+        return D, (sp.vstack(parts, format="csr"), np.concatenate(weights)) if sum(map(len, weights)) else None
+
+    def tight(self) -> Array:
+        """The rows held at their kink, or at their cone's tip."""
+        wanted = self.centre + self.gain * self.excess
+        tight = (self.lower < wanted) & (wanted < self.upper)
+        for cones in self.cones:
+            tight[cones.rows] = cones.each(cones.lengths(cones.project(wanted[cones.rows])) == 0)
+        return tight
+
+    def _solver(self) -> Solve:
+        D, coupling = self._slopes()
+        if coupling is not None or self._factored is None or not np.array_equal(self._factored[0], D):
+            self._factored = D, self.newton.factor(D, 1e-14 if coupling is None else 1e-13, 1e-12, coupling)
+        return self._factored[1]
+
+    def _imbalance(self, y: Array) -> tuple[Array, float]:
+        """cost + Mᵀy, and how many rounding errors that is."""
+        g = self.form.cost + self.M.back(y)
+        level = EPS * (norm(y * self.lengths) + peak(self.form.cost))
+        if self.cones:  # projecting on a cone cancels large numbers
+            level += EPS * norm((self.gain * self.excess * self.lengths * (y != 0))[self.conic])
+        return g, peak(g) / level if level else 0.0
+
+    def run(self, clock: Clock, budget: int) -> bool:
+        """Whether it converged."""
+        zero, before, last = np.zeros(len(self.y)), np.inf, np.inf
+        for _ in range(budget):
+            clock.check()
+            self.y = self._respond(self.excess)
+            g, errors = self._imbalance(self.y)
+            if errors > 8 and not (errors < 1e4 and errors > last / 2):
+                last = errors
+                dz = self._solver()(g, zero)[0]
+                dv = self.M.times(dz)
+                length = self._line_search(float(g @ dz), dv)
+                if length > 0:
+                    self.step += length * dz
+                    self.excess += length * dv
+                    continue
+            change = self.y - self.centre
+            off = peak(self.rounding * change)  # how far rows still are from their kinks
+            self.excess -= self.curvature * change
+            self.centre, last = self.y, np.inf
+            if off <= 1e-17 or (off <= 100 / COARSE and off > before / 2) or (self.cones and off <= 1e-14):
+                self._balance()
+                return True
+            if off > 1e-3 * before or self.width > 1e-4:
+                self._set_width(max(self.width / (10 if self.width > 1e-4 else 100), 1e-12))
+            before = off
+        self.y = self._respond(self.excess)
+        return False
+
+    def _balance(self) -> None:
+        """Remove the last of the imbalance, by steps too small to change the active set."""
+        g = self._imbalance(self.y)[0]
+        for _ in range(3):
+            dz, dy = self._solver()(g, np.zeros(len(self.y)))
+            better = self._imbalance(self.y + dy)[0]
+            if not peak(better) < peak(g) / 2 or peak(self.M.times(dz)) > 1e-8:
+                return
+            self.y, self.step, g = self.y + dy, self.step + dz, better
+
+    def _line_search(self, slope: float, dv: Array) -> float:
+        """The step length at which the objective stops falling, by the Illinois method. 0 if there is none."""
+
+        def slope_at(length: float) -> float:
+            return slope + float((self._respond(self.excess + length * dv) - self.y) @ dv)
+
+        if not slope < 0:
+            return 0.0
+        low, falling, high, rising = 0.0, slope, 1.0, slope_at(1.0)
+        if abs(rising) <= -1e-4 * slope:
+            return 1.0
+        while rising < 0:
+            if high > 1e12:
+                return 0.0
+            low, falling, high = high, rising, 8 * high
+            rising = slope_at(high)
+        side = 0
+        for turn in range(100):
+            # The slope is close to a staircase, on which bisection is the surer method.
+            middle = (low * rising - high * falling) / (rising - falling)
+            if turn % 2 and high - low > 1e-9 * high:
+                middle = np.sqrt(low * high) if low else high / 64
+            now = slope_at(middle)
+            if abs(now) <= -1e-4 * slope or high - low <= 1e-14 * high:
+                return middle
+            if now < 0:
+                low, falling, rising, side = middle, now, rising / (2 if side < 0 else 1), -1
+            else:
+                high, rising, falling, side = middle, now, falling / (2 if side > 0 else 1), 1
+        return high

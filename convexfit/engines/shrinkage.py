@@ -1,0 +1,65 @@
+"""The lasso and the elastic net, through their own active-set solver."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..linalg.matrices import Array, dense, scaled
+from ..linalg.roots import singular
+from ..problem.program import Program
+from .conditioning import Frame
+from .engine import Clock, Point, Unsuited
+
+
+class Weights(NamedTuple):
+    """The penalty Σ l1·|x| + l2·x²."""
+
+    l1: Array
+    l2: Array
+
+
+def separable_penalty(program: Program) -> Weights | None:
+    """The penalty's weights, if the rows before the loss are only absolute values and squares of coefficients."""
+    l1, l2 = np.zeros((2, program.n))
+    for rows, columns, entries, lone, data in program.tiles:
+        if data:
+            continue
+        upper, curvature = program.upper[rows], program.curvature[rows]
+        if not lone or program.hard[rows].any() or (program.lower[rows] != -upper).any():
+            return None
+        if not curvature.any():
+            l1 += np.bincount(columns, upper * abs(entries), program.n)
+        elif np.isinf(upper).all():
+            l2 += np.bincount(columns, entries**2 / (2 * curvature), program.n)
+        else:
+            return None
+    return Weights(l1, l2)
+
+
+class Shrinkage:
+    name = "active set"
+
+    def solve(self, frame: Frame, clock: Clock) -> Point:
+        from .lasso import lasso_coefs
+
+        program, loss = frame.program, frame.program.loss
+        penalty = separable_penalty(program)
+        if penalty is None or not (program.curvature[loss].all() and np.isinf(program.upper[loss]).all()):
+            raise Unsuited("it takes only a squared loss with absolute values and squares of the coefficients")
+        A, *ones = (tile.matrix for tile in program.tiles if tile.data)
+        weights = 0.5 / program.curvature[loss]
+        stretch = np.sqrt(weights / weights[0])
+        target = stretch * (program.times(program.z) - program.d)[loss]
+        A, free = scaled(A, None if (stretch == 1).all() else stretch), stretch * ones[0][:, 0] if ones else None
+        coefs, intercepts = lasso_coefs(A, target, 1 / weights[:1], *penalty, free=free, check_time=clock.check)
+        z = np.append(coefs[0], intercepts[0]) if ones else coefs[0]
+        v, k = program.centred(z).d, loss.start
+        # The loss's dual must be orthogonal to the unpenalised columns, beyond what the residuals' rounding gives.
+        u, bare = stretch * v[loss], np.flatnonzero(penalty.l1 + penalty.l2 == 0)
+        if ones or len(bare):
+            span = singular(np.column_stack([dense(A[:, bare]), *[free] * len(ones)]))[0]
+            u -= span @ (u @ span)
+        slopes = np.nan_to_num(np.clip(v[:k] / program.curvature[:k], program.lower[:k], program.upper[:k]))
+        return Point(z, np.append(slopes, u / stretch / program.curvature[loss]), True)

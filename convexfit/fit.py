@@ -1,0 +1,141 @@
+"""What `solve` returns."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .certify.certificate import Certificate
+from .display import Grid, Shown
+from .engines.engine import Point
+from .errors import DataError, listing
+from .linalg.matrices import Array
+from .problem.arrays import check_finite, is_dask
+from .problem.data import design
+from .spec.columns import Columns
+from .spec.model import Spec
+
+MOST_SHOWN = 20
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model(Shown):
+    """A spec with its coefficients: all that prediction needs. `names` is None if the columns had none."""
+
+    spec: Spec
+    coef: Array
+    intercept: float
+    names: tuple[str, ...] | None
+
+    @property
+    def named(self) -> dict[str, float]:
+        """The coefficients by column name. Columns without names are x0, x1 and so on."""
+        return dict(zip(Columns(len(self.coef), self.names).names, self.coef.tolist(), strict=True))
+
+    def predict(self, A: Any) -> Any:
+        """A @ coef + intercept. A frame's columns are matched by name; a flat list is one row, or the only column."""
+        return features(A, len(self.coef), self.names) @ self.coef + self.intercept
+
+    def coefficient_table(self) -> list[str | Grid]:
+        """The coefficients, or the largest of them when they are many."""
+        named, count = list(self.named.items()), len(self.coef)
+        rows: list[Sequence[object]] = [("(intercept)", self.intercept)] if self.spec.intercept else []
+        if count <= MOST_SHOWN:
+            return [Grid([*rows, *named], ("column", "coefficient"))]
+        nonzero = np.count_nonzero(self.coef)
+        largest = np.argsort(-abs(self.coef), kind="stable")[: min(MOST_SHOWN, nonzero)]
+        note = f"{nonzero:,} of {count:,} coefficients are not zero" + f"; the {MOST_SHOWN} largest are shown" * int(
+            nonzero > MOST_SHOWN
+        )
+        return [Grid([*rows, *(named[j] for j in largest)], ("column", "coefficient")), note + "."]
+
+    def report(self) -> Sequence[str | Grid]:
+        return [str(self.spec), *self.coefficient_table()]
+
+
+def features(A: Any, count: int, names: Sequence[str] | None) -> Any:
+    """New data as a matrix with the columns that a fit was made on."""
+    if count > 1 and isinstance(getattr(A, "index", None), object) and np.ndim(A) == 1 and not is_dask(A):
+        A = A.to_frame().T if hasattr(getattr(A, "index", None), "equals") else np.reshape(A, (1, -1))
+    matrix, found = design(A, names)
+    if matrix.shape[1] != count:
+        raise DataError(
+            f"A has {matrix.shape[1]} columns, but the fit has {count} coefficients. Give the same columns."
+        )
+    if not is_dask(matrix) and not isinstance(matrix, np.memmap):
+        check_finite(matrix, "A", found)
+    return matrix
+
+
+class Multipliers(NamedTuple):
+    """The dual solution.
+
+    `loss` is the loss's subgradient at each residual (None for streamed data). `penalties` holds, for each term, the
+    subgradient of lam · term at the vector that it looks at. `constraints` holds, for Bounds, SumTo and Linear, a number
+    for each entry: how fast the optimum falls as that entry's limit rises. For other constraints it holds None.
+    """
+
+    loss: Array | None
+    penalties: tuple[Array, ...]
+    constraints: tuple[Array | None, ...]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(Model):
+    """An answer with its evidence.
+
+    `cross_check` is the relative distance between a back end's own point and the closed form's, where both exist.
+    `rank` counts the intercept's column too, and is None where it was not needed. `steps` says what was done.
+    """
+
+    objective: float
+    certificate: Certificate
+    solver: str
+    steps: tuple[str, ...]
+    seconds: float
+    cross_check: float | None = None
+    rank: int | None = None
+    point: Point | None = None  # in the program's terms, for a warm start
+    lazy: dict[str, Any] = field(default_factory=dict)  # values, or functions that compute them on first use
+
+    def _lazy(self, name: str) -> Any:
+        value = self.lazy[name]
+        return value() if callable(value) else value
+
+    @cached_property
+    def residuals(self) -> Any:
+        """b − Ax − c for every row. For a Dask array, a Dask array."""
+        return self._lazy("residuals")
+
+    @cached_property
+    def multipliers(self) -> Multipliers:
+        return self._lazy("multipliers")
+
+    @cached_property
+    def active(self) -> tuple[str, ...]:
+        """The constraints that the answer meets with equality, in the columns' names."""
+        return self._lazy("active") if "active" in self.lazy else ()
+
+    def report(self) -> Sequence[str | Grid]:
+        evidence, columns = self.certificate, len(self.coef) + self.spec.intercept
+        facts: list[tuple[str, object]] = [
+            ("objective", f"{self.objective:.10g}"),
+            (
+                "verdict",
+                f"{evidence.verdict} (relative gap {evidence.gap:.1e}, lower bound {evidence.lower_bound:.10g})",
+            ),
+        ]
+        if self.active:
+            facts.append(("active constraints", listing(self.active)))
+        if evidence.verdict == "infeasible":
+            facts.append(("violation", f"{evidence.violation:.1e} (relative)"))
+        if self.rank is not None and self.rank < columns:
+            facts.append(("rank", f"{self.rank} of {columns} columns, so other coefficients give the same predictions"))
+        if self.cross_check is not None:
+            facts.append(("cross-check", f"{self.solver}'s own point is {self.cross_check:.1e} from the closed form"))
+        facts.append(("solver", f"{self.solver}, {1e3 * self.seconds:,.1f} ms"))
+        return [str(self.spec), Grid(facts), *self.coefficient_table()]

@@ -1,0 +1,92 @@
+"""The few operations that must read the same for dense and sparse matrices."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Matrix: TypeAlias = Any  # an Array, or a SciPy CSR or CSC array
+
+EPS = float(np.finfo(float).eps)
+
+
+def is_dense(A: Matrix) -> bool:
+    return isinstance(A, np.ndarray)
+
+
+def dense(A: Matrix) -> Array:
+    return A if is_dense(A) else A.toarray()
+
+
+def norm(v: Array) -> float:
+    return float(np.sqrt(v @ v))
+
+
+def peak(v: Array) -> float:
+    return float(abs(v).max(initial=0))
+
+
+def or_one(v: Array) -> Array:
+    """Lengths made safe to divide by."""
+    return np.where(v > 0, v, 1.0)
+
+
+def chunks(A: Matrix, entries: int = 1 << 16, at_least: int = 1) -> Iterator[slice]:
+    """Runs of rows whose temporaries fit in the cache."""
+    step = max(entries // max(A.shape[1], 1), at_least)
+    return (slice(start, start + step) for start in range(0, A.shape[0], step))
+
+
+def scaled(A: Matrix, rows: Array | None = None, columns: Array | None = None) -> Matrix:
+    """diag(rows) @ A @ diag(columns); A itself if both are None."""
+    if rows is None and columns is None:
+        return A
+    if is_dense(A):
+        result = A * (columns if rows is None else rows[:, None])
+        return result if rows is None or columns is None else np.multiply(result, columns, out=result)
+    A = A.tocsr()
+    values = A.data if rows is None else A.data * np.repeat(rows, np.diff(A.indptr))
+    return sp.csr_array((values if columns is None else values * columns[A.indices], A.indices, A.indptr), A.shape)
+
+
+def squares(A: Matrix, w: Array | None = None) -> Array:
+    """Σᵢ wᵢ Aᵢⱼ² for each column j."""
+    if is_dense(A):
+        return np.einsum("ij,ij->j", A, A) if w is None else np.einsum("ij,ij,i->j", A, A, w)
+    return type(A)((A.data**2, A.indices, A.indptr), A.shape).T @ (np.ones(A.shape[0]) if w is None else w)
+
+
+def gram(A: Matrix, w: Array | None = None) -> Array:
+    """Aᵀ diag(w) A as a dense matrix, for w ≥ 0, without a copy of a dense A."""
+    if not is_dense(A):
+        return (A.T @ scaled(A, w)).toarray()
+    if w is None:
+        return A.T @ A
+    root, total = np.sqrt(w), np.zeros((A.shape[1],) * 2)
+    for rows in chunks(A, at_least=2048):
+        part = A[rows] * root[rows, None]
+        total += part.T @ part
+    return total
+
+
+def used(A: Matrix, x: Array) -> tuple[Matrix, Array]:
+    """A and x without the columns where x is 0, if that is nearly all of them."""
+    if is_dense(A) and 16 * np.count_nonzero(x) < len(x):
+        return A[:, x != 0], x[x != 0]
+    return A, x
+
+
+def magnitude(A: Matrix, x: Array) -> Array:
+    """|A| @ |x|, which scales the rounding error of A @ x."""
+    if not is_dense(A):
+        return abs(A) @ abs(x)
+    return np.concatenate([np.empty(0), *(abs(A[rows]) @ abs(x) for rows in chunks(A))])
+
+
+def stacked(parts: list[Matrix]) -> Matrix:
+    return np.vstack(parts) if all(map(is_dense, parts)) else sp.vstack(list(map(sp.csr_array, parts)), format="csr")

@@ -1,0 +1,217 @@
+"""The one linear system behind the closed forms, the interior-point method and the polish.
+
+Given weights D ≥ 0, a gradient g and residuals e, find the steps with
+
+    dy = D (e + M dz)      and      Mᵀ dy = −g − ρ dz,
+
+that is (MᵀDM + ρ) dz = −g − MᵀDe. The small damping ρ only keeps the matrix definite: callers iterate, which
+removes its effect. M's shape and sparsity decide how it is factorised.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.linalg import LinAlgError, lapack
+
+from .matrices import Array, Matrix, dense, gram, scaled, squares, stacked
+from .roots import How, cholesky, root
+from .stack import Stack
+
+Solve: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]
+Inverse: TypeAlias = Callable[[Array], Array]
+# D may be diagonal plus Eᵀ diag(weights) E, with weights of either sign.
+Coupling: TypeAlias = tuple[sp.csr_array, Array]
+
+WIDEST_BAND = 24
+
+
+class Newton:
+    """Factorises the system for one matrix and many weights."""
+
+    def __init__(self, M: Stack) -> None:
+        self.M = M
+        self._last_gram: tuple[Array, Array] | None = None
+
+    def factor(self, D: Array, damping: float, floor: Array | float = 0.0, coupling: Coupling | None = None) -> Solve:
+        """The solver for these weights. ρ is `floor` plus `damping` times the matrix's diagonal."""
+        if self.suits_dense:
+            return self.from_inverse(self.dense_inverse(D, damping, floor, coupling), D, coupling)
+        if coupling is None and len(self._fat):
+            return self.bordered(D, damping, floor)
+        if coupling is None:
+            return self.from_inverse(self._thin.inverse(D, damping, floor), D)
+        rows = sp.csr_array(self.M.joined())
+        whole = _Sparse(stacked([rows, coupling[0] @ rows]))
+        return self.from_inverse(whole.augmented(np.concatenate([D, coupling[1]]), damping, floor), D, coupling)
+
+    def from_inverse(self, inverse: Inverse, D: Array, coupling: Coupling | None = None) -> Solve:
+        """The solver, given a way to apply (MᵀDM + ρ)⁻¹."""
+
+        def weigh(v: Array) -> Array:
+            return D * v if coupling is None else D * v + (coupling[1] * (coupling[0] @ v)) @ coupling[0]
+
+        def solve(g: Array, e: Array) -> tuple[Array, Array]:
+            dz = -inverse(g + self.M.back(weigh(e)))
+            return dz, weigh(e + self.M.times(dz))
+
+        return solve
+
+    @cached_property
+    def suits_dense(self) -> bool:
+        """Whether the n × n matrix is worth forming."""
+        S, (fat, n) = self.M.sparse, self.M.dense.shape
+        if S is None or n <= 150 or 2 * fat >= n:
+            return True
+        counts = np.diff(S.indptr).astype(float)
+        counts = counts[counts > 1]
+        return n <= 8000 and 2 * (fat + len(counts)) >= n and 8 * (counts @ counts - counts.max(initial=0) ** 2) > n * n
+
+    def dense_inverse(
+        self, D: Array, damping: float, floor: Array | float, coupling: Coupling | None = None
+    ) -> Inverse:
+        """By a Cholesky factorisation of the n × n matrix: the primal formula."""
+        M, weights = self.M, D[self.M.split :]
+        if self._last_gram is None or not np.array_equal(self._last_gram[0], weights):
+            few = 2 * np.count_nonzero(weights) < len(weights)
+            self._last_gram = (
+                weights,
+                gram(M.dense[weights > 0], weights[weights > 0]) if few else gram(M.dense, weights),
+            )
+        H = self._last_gram[1].copy() if M.sparse is None else self._last_gram[1] + gram(M.sparse, D[: M.split])
+        if coupling is not None:
+            E, signed = coupling
+            rows = E[:, M.split :] @ M.dense + (0 if M.sparse is None else dense(E[:, : M.split] @ M.sparse))
+            H += (rows.T * signed) @ rows
+        diagonal = H.reshape(-1)[:: len(H) + 1]
+        diagonal += damping * abs(diagonal) + floor
+        return cholesky(H).solve
+
+    @cached_property
+    def _fat(self) -> Array:
+        """The dense rows, and the long ones among the sparse if they are few."""
+        rows, n = self.M.shape
+        long = (
+            np.zeros(0, int) if self.M.sparse is None else np.flatnonzero(np.diff(self.M.sparse.indptr) > n // 20 + 24)
+        )
+        return np.concatenate([long if len(long) <= 200 else long[:0], np.arange(self.M.split, rows)])
+
+    @cached_property
+    def _thin(self) -> _Sparse:
+        S = sp.csr_array((0, self.M.shape[1])) if self.M.sparse is None else self.M.sparse
+        return _Sparse(S if len(self._fat) == len(self.M.dense) else S[self._thin_rows])
+
+    @cached_property
+    def _thin_rows(self) -> Array:
+        return np.setdiff1d(np.arange(self.M.split), self._fat, assume_unique=True)
+
+    def bordered(self, D: Array, damping: float, floor: Array | float, how: How = "cholesky") -> Solve:
+        """Solve through a matrix with one row for each dense row of M: for wide data, the dual formula.
+
+        With B the sparse rows' share of the matrix and F the weighted dense rows, that is I + F B⁻¹ Fᵀ. Columns that
+        B barely holds, such as an intercept, would swamp it, so they are solved for last.
+        """
+        M, thin, fat, slim = self.M, self._thin, self._fat, self._thin_rows
+        rows = M.dense if len(fat) == len(M.dense) else np.vstack([dense(M.sparse[fat[fat < M.split]]), M.dense])
+        stretch = np.sqrt(D[fat])
+        own, pull = squares(thin.S, D[slim]), squares(rows, D[fat])
+        loose = np.flatnonzero(thin.alone & (own <= 1e-7 * pull))
+        if len(loose) > 2 * len(fat):
+            loose = loose[own[loose] == 0] if np.count_nonzero(own[loose] == 0) <= len(fat) else loose[:0]
+        firm = np.ones(len(own))
+        firm[loose] = 0
+        if thin.alone.all():
+            yields = firm / np.maximum(own + floor + damping * pull * (own == 0), 1e-300)
+            kernel = root(scaled(rows, stretch, np.sqrt(yields)).T, 1.0, how)
+            inverse: Inverse = yields.__mul__
+        else:
+            sparse = thin.inverse(D[slim], max(damping, 1e-11), floor + 1 - firm + 1e-11 * pull * (own == 0))
+            inverse = lambda g: (firm * sparse(g).T).T  # noqa: E731
+            weighted = scaled(rows, stretch)
+            kernel = cholesky(weighted @ inverse(weighted.T) + np.eye(len(fat)))
+        border = scaled(rows[:, loose], stretch)
+        ridge = (own + floor)[loose]
+        if len(loose):
+            lowered = kernel.down(border)
+            last = root(lowered, ridge + max(damping, 1e-15) * squares(lowered) + 1e-300, how)
+
+        def solve(g: Array, e: Array) -> tuple[Array, Array]:
+            g = g + (D[slim] * e[slim]) @ thin.S
+            u, dz = kernel.solve(stretch * (e[fat] - rows @ inverse(g))), np.zeros(len(g))
+            if len(loose):
+                dz[loose] = -last.solve(g[loose] + u @ border)
+                u += kernel.solve(border @ dz[loose])
+            dy = np.empty(len(e))
+            dy[fat] = stretch * u
+            dz -= inverse(g + dy[fat] @ rows)
+            dy[slim] = D[slim] * (e[slim] + thin.S @ dz)
+            return dz, dy
+
+        return solve
+
+
+class _Sparse:
+    """Inverts SᵀDS + ρ for a sparse S: as a band if it is one, else through the larger, sparser saddle-point matrix."""
+
+    def __init__(self, S: sp.csr_array) -> None:
+        self.S = S
+        self._pattern: tuple[Array, Any] | None = None
+
+    @cached_property
+    def alone(self) -> Array:
+        """The columns that share no row with another."""
+        counts = np.diff(self.S.indptr)
+        return np.bincount(self.S.indices, np.repeat(counts > 1, counts), self.S.shape[1]) == 0
+
+    @cached_property
+    def _bands(self) -> list[Matrix] | None:
+        """For each diagonal of SᵀDS, the matrix that gives it from D."""
+        S, (m, n) = self.S, self.S.shape
+        S.sort_indices()
+        rows = np.repeat(np.arange(m), np.diff(S.indptr))
+        width = int((S.indices - S.indices[S.indptr[rows]]).max(initial=0))
+        if width > WIDEST_BAND:
+            return None
+        shifted = (sp.csr_array((S.data, S.indices + k, S.indptr), (m, n + width)) for k in range(width + 1))
+        base = next(shifted)
+        return [base.multiply(other).T for other in (base, *shifted)]
+
+    def inverse(self, D: Array, damping: float, floor: Array | float) -> Inverse:
+        if self._bands is None:
+            return self.augmented(D, damping, floor)
+        n = self.S.shape[1]
+        band = np.zeros((len(self._bands), n), order="F")
+        for k, products in enumerate(self._bands):
+            band[k, : n - k] = (products @ D)[k:n]
+        band[0] += damping * band[0] + floor
+        lower, failed = lapack.dpbtrf(band, lower=1, overwrite_ab=True)
+        if failed:
+            raise LinAlgError("the banded matrix is singular to working precision")
+        return lambda g: lapack.dpbtrs(lower, g, lower=1)[0]
+
+    def augmented(self, D: Array, damping: float, floor: Array | float) -> Inverse:
+        import qdldl
+
+        counts, n = np.diff(self.S.indptr), self.S.shape[1]
+        used = (D != 0) & (counts > 1)
+        diagonal = squares(self.S, D * ~used) + max(damping, 1e-14) * squares(self.S, abs(D)) + floor + 1e-300
+        S, k = self.S[used], int(used.sum())
+        # The upper triangle of [[diagonal, Sᵀ], [S, −1/D]], column by column.
+        ends = S.indptr[1:]
+        values = np.concatenate([diagonal, np.insert(S.data, ends, -1 / D[used])])
+        places = np.concatenate([np.arange(n), np.insert(S.indices, ends, n + np.arange(k))])
+        starts = np.concatenate([np.arange(n), n + S.indptr + np.arange(k + 1)])
+        K = sp.csc_matrix((values, places, starts), (n + k, n + k))
+        try:
+            if self._pattern is not None and np.array_equal(self._pattern[0], used):
+                self._pattern[1].update(K, upper=True)
+            else:
+                self._pattern = used, qdldl.Solver(K, upper=True)
+        except (RuntimeError, ValueError) as error:
+            raise LinAlgError("the sparse matrix is singular to working precision") from error
+        factors, padding = self._pattern[1], np.zeros(k)
+        return lambda g: np.apply_along_axis(lambda each: factors.solve(np.concatenate([each, padding]))[:n], 0, g)

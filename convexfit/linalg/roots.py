@@ -1,0 +1,78 @@
+"""Square roots of XᵀX + diag(ridge), by Cholesky, QR or SVD: cheapest first, most stable last."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+from scipy.linalg import LinAlgError, lapack, svd
+
+from .matrices import EPS, Array, or_one, squares
+
+How: TypeAlias = Literal["cholesky", "qr", "svd"]
+
+
+def negligible(rows: int, columns: int) -> float:
+    """A singular value below this is rounding error, for a matrix whose columns have unit length."""
+    return 6 * EPS * float(np.sqrt(columns) * max(1, np.log10(rows + 1) - 1))
+
+
+@dataclass(frozen=True)
+class Root:
+    """An R with RᵀR = H, held as an upper triangle or as its pseudo-inverse."""
+
+    matrix: Array
+    inverted: bool = False
+
+    def down(self, g: Array) -> Array:
+        """R⁻ᵀ g."""
+        return self.matrix.T @ g if self.inverted else lapack.dtrtrs(self.matrix, g, trans=1)[0]
+
+    def solve(self, g: Array) -> Array:
+        """H⁻¹ g."""
+        return self.matrix @ self.down(g) if self.inverted else lapack.dpotrs(self.matrix, g)[0]
+
+    def condition(self) -> float:
+        """An estimate of the triangle's condition number once its columns have unit length."""
+        unit = self.matrix / or_one(np.sqrt(squares(self.matrix)))
+        return float(1 / np.sqrt(max(lapack.dpocon(unit, 1.0)[0], 1e-300)))
+
+
+def cholesky(H: Array) -> Root:
+    """The root of H, which is overwritten."""
+    upper, failed = lapack.dpotrf(H.T, overwrite_a=True)
+    if failed or not np.isfinite(upper[-1, -1]):
+        raise LinAlgError("the matrix is singular to working precision")
+    return Root(upper)
+
+
+def triangle(X: Array) -> Array:
+    """The R of X = QR."""
+    rows = min(X.shape)
+    return np.triu(lapack.dgeqrt(min(rows, 32), X)[0][:rows])
+
+
+def singular(X: Array, rows: int | None = None) -> tuple[Array, Array, Array, Array]:
+    """U, s, Vᵀ and the column lengths D with X = U diag(s) Vᵀ diag(D), leaving out what is only rounding error."""
+    lengths = or_one(np.sqrt(squares(X)))
+    try:
+        U, s, Vt = np.linalg.svd(X / lengths, full_matrices=False)
+    except LinAlgError:  # the fast driver fails to converge on a few matrices
+        U, s, Vt = svd(X / lengths, full_matrices=False, lapack_driver="gesvd")
+    real = s > negligible(rows or len(X), X.shape[1])
+    return U[:, real], s[real], Vt[real], lengths
+
+
+def root(X: Array, ridge: Array | float, how: How) -> Root:
+    """The root of XᵀX + diag(ridge)."""
+    n = X.shape[1]
+    if how == "cholesky":
+        H = X.T @ X
+        H.flat[:: n + 1] += ridge
+        return cholesky(H)
+    upper = triangle(np.vstack([X, np.eye(n) * np.sqrt(ridge)]) if np.any(ridge) or len(X) < n else X)
+    if how == "qr":
+        return Root(upper)
+    _, s, Vt, lengths = singular(upper, len(X))
+    return Root(Vt.T / s / lengths[:, None], inverted=True)

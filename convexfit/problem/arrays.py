@@ -1,0 +1,161 @@
+"""Turn whatever the user passes into float64 arrays, or say where it is wrong."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from ..errors import DataError, listing, suggestion
+from ..linalg.matrices import Array, Matrix, is_dense
+from ..spec.arguments import brief
+
+
+class Named(NamedTuple):
+    """A matrix with the names of its columns, if it has any."""
+
+    values: Any
+    names: Sequence[str] | None = None
+
+
+def is_dask(value: Any) -> bool:
+    return hasattr(value, "__dask_graph__")
+
+
+def _is_frame(value: Any) -> bool:
+    return hasattr(value, "columns") and not is_dask(value)
+
+
+def labelled(value: Any, what: str, wanted: Sequence[str] | None = None) -> Named:
+    """The values of a frame, or of its `wanted` columns in that order, with their names. Anything else as it is."""
+    if not isinstance(value, Named) and not _is_frame(value):
+        name = getattr(value, "name", None) if hasattr(value, "to_frame") and not is_dask(value) else None
+        return Named(value, (name,) if name and isinstance(name, str) else None)
+    given = value.names if isinstance(value, Named) else getattr(value, "column_names", value.columns)
+    if given is None:
+        return value
+    names = tuple(map(str, given))
+    if repeats := [repr(name) for name, count in Counter(names).items() if count > 1]:
+        raise DataError(f"{what} has more than one column named {listing(repeats)}. Give each column its own name.")
+    places = None
+    if wanted is not None and names != tuple(wanted):
+        known = {name: j for j, name in enumerate(names)}
+        if missing := [name for name in wanted if name not in known]:
+            raise DataError(
+                f"{what} lacks columns that the fit uses: {listing(map(repr, missing))}. {suggestion(missing[0], names)}"
+            )
+        places, names = [known[name] for name in wanted], tuple(wanted)
+    if isinstance(value, Named):
+        return Named(value.values if places is None else value.values[:, places], names)
+    return Named(_frame_values(value, places, names, what), names)
+
+
+def _frame_values(native: Any, places: list[int] | None, names: Sequence[str], what: str) -> Array:
+    import narwhals as nw
+
+    frame = nw.from_native(native, eager_only=True, pass_through=True)
+    if not isinstance(frame, nw.DataFrame):
+        raise DataError(f"{what} must be a frame held in memory; got {type(native).__name__}. Collect it first.")
+    frame = frame if places is None else frame[:, places]
+    # Asking pandas itself is far quicker than Narwhals' schema on thousands of columns.
+    if frame.implementation.is_pandas() and all(kind.kind in "biuf" for kind in set(frame.to_native().dtypes)):
+        return frame.to_native().to_numpy(dtype=float, na_value=np.nan)
+    kinds = zip(names, frame.schema.dtypes(), strict=True)
+    odd = [f"{name!r} ({kind})" for name, kind in kinds if not (kind.is_numeric() or kind in (nw.Boolean, nw.Object))]
+    if odd:
+        raise DataError(
+            f"{what} must hold numbers, but these columns do not: {listing(odd)}. "
+            "Convert them, turn them into indicator columns, or leave them out."
+        )
+    return frame.to_numpy()
+
+
+def floats(value: Any, what: str, names: Sequence[str] | None = None) -> Matrix:
+    """A float64 array, contiguous or CSR or CSC. It may share memory with `value`, so it is never written to."""
+    if sp.issparse(value):
+        return _sparse(value, what)
+    if np.ma.is_masked(value):
+        place = np.argwhere(np.ma.getmaskarray(value))[0]
+        raise DataError(f"{what} has a masked value at {where(place, names)}. Fill it, or drop that row.")
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise DataError(f"{what} has rows of different lengths; got {brief(value)}. Make them equal.") from None
+    if array.dtype.kind in "OUS":
+        array = _from_objects(np.asarray(value, dtype=object), what, names)
+    _check_real(array, what)
+    array = array.astype(float, copy=False)
+    return array if array.flags.forc else np.ascontiguousarray(array)
+
+
+def _check_real(array: Any, what: str) -> None:
+    if array.dtype.kind not in "biuf":
+        advice = "Split them into real and imaginary parts" if array.dtype.kind == "c" else "Convert them to numbers"
+        raise DataError(f"{what} must hold real numbers; got {array.dtype} values. {advice}.")
+
+
+def _sparse(value: Any, what: str) -> Matrix:
+    _check_real(value, what)
+    kind = sp.csc_array if value.format == "csc" else sp.csr_array
+    matrix = kind(value.reshape(-1, 1) if value.ndim == 1 else value, dtype=float)
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return matrix
+
+
+def _from_objects(array: Array, what: str, names: Sequence[str] | None) -> Array:
+    def convert(cells: Array) -> Array | None:
+        if any(issubclass(kind, str | bytes | complex | np.datetime64) for kind in set(map(type, cells.flat))):
+            return None
+        try:
+            return cells.astype(float)
+        except (TypeError, ValueError, OverflowError):
+            return None
+
+    if (converted := convert(array)) is not None:
+        return converted
+    cells = array.reshape(-1)
+    first = next(i for i in range(cells.size) if convert(cells[i : i + 1]) is None)
+    place = f" at {where(np.unravel_index(first, array.shape), names)}" if array.ndim else ""
+    raise DataError(f"{what} must hold real numbers; got {brief(cells[first])}{place}. Convert or remove it.")
+
+
+def where(place: Sequence[int], names: Sequence[str] | None) -> str:
+    if len(place) < 2:
+        return f"row {place[0]}"
+    return f"row {place[0]}, column {repr(names[place[1]]) if names else place[1]}"
+
+
+def check_finite(values: Matrix, what: str, names: Sequence[str] | None = None, first: int = 0, part: str = "") -> None:
+    """Raise if there is a NaN or an infinity. Rows are counted from `first`, within `part`."""
+    if np.isfinite(values if is_dense(values) else values.data).all():
+        return
+    if is_dense(values):
+        places = np.argwhere(~np.isfinite(values))
+    else:
+        entries = values.tocoo()
+        places = np.column_stack(entries.coords)[~np.isfinite(entries.data)]
+    value = values[tuple(places[0])]
+    others = f", and {len(places) - 1} more that are not finite" * (len(places) > 1)
+    raise DataError(
+        f"{what} holds {'NaN (a missing value)' if np.isnan(value) else value} at "
+        f"{where([places[0][0] + first, *places[0][1:]], names)}{part}{others}. Drop those rows or fill them in."
+    )
+
+
+def check_aligned(**given: Any) -> None:
+    """Raise if pandas objects disagree about which row is which."""
+    indexed = [(name, each.index) for name, each in given.items() if hasattr(getattr(each, "index", None), "equals")]
+    for name, index in indexed[1:]:
+        base, expected = indexed[0]
+        if len(index) == len(expected) and not index.equals(expected):
+            row = next((i for i, pair in enumerate(zip(index, expected, strict=True)) if pair[0] != pair[1]), 0)
+            raise DataError(
+                f"The index of {name} differs from that of {base}: row {row} is {index[row]!r} in one and "
+                f"{expected[row]!r} in the other. Align them with {name}.loc[{base}.index], "
+                f"or pass {name}.to_numpy() to pair rows by position."
+            )

@@ -1,0 +1,102 @@
+"""The plain cvxpy problem that a careful person would write for a spec."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..errors import SpecError, suggestion
+from ..linalg.matrices import Array
+from ..spec.constraints import Range
+from ..spec.model import Spec
+from ..spec.terms import SumSquares
+from .data import prepare
+from .foreign import constraints_of, expression_of
+from .placed import Limit, Penalty
+from .problem import Problem
+
+if TYPE_CHECKING:
+    import cvxpy as cp
+
+FORMS = ("qp", "socp", "sdp")
+
+
+def build(spec: Spec, A: Any, b: Any, *, weights: Any = None, form: str | None = None) -> cp.Problem:
+    """The spec as an unsolved `cvxpy.Problem`. Its variables are named `coef` and, if there is one, `intercept`.
+
+    `form` rewrites a squared loss as a "qp" (as by default), an "socp" or an "sdp". All have the same solution and
+    the same optimal value.
+    """
+    return plain_problem(Problem(spec, prepare(A, b, weights)), form)
+
+
+def plain_problem(problem: Problem, form: str | None = None) -> cp.Problem:
+    import cvxpy as cp
+
+    spec, block = problem.spec, problem.data.block
+    if form is not None and (form := str(form).lower()) not in FORMS:
+        raise SpecError(f"There is no form {form!r}. {suggestion(form, FORMS)}")
+    if form is not None and not isinstance(spec.loss, SumSquares):
+        raise SpecError(f"form={form!r} rewrites a squared loss, but the loss is {spec.loss!r}. Leave `form` out.")
+    x, c = cp.Variable(problem.n, name="coef"), cp.Variable(name="intercept")
+    constraints = [each for limit in problem.limits for each in _constraints(limit, x)]
+    if form in ("socp", "sdp"):
+        loss = _conic_square(problem, cp.hstack([x, c]) if spec.intercept else x, form, constraints)
+    else:
+        predicted = block.A @ x + c if spec.intercept else block.A @ x
+        loss = expression_of(spec.loss, block.b - predicted, block.weights)
+    penalties = [spec.lam * _expression(each, x) for each in problem.penalties if spec.lam]
+    built = cp.Problem(cp.Minimize(sum(penalties, _times(spec.loss.scale, loss))), constraints)
+    if form == "qp" and not built.is_qp():
+        raise SpecError(f"The penalty or constraints need cones, so this is no QP: {spec}. Use form='socp'.")
+    return built
+
+
+def _times(factor: float, expression: cp.Expression) -> cp.Expression:
+    return expression if factor == 1 else factor * expression
+
+
+def _expression(penalty: Penalty, x: cp.Variable) -> cp.Expression:
+    import cvxpy as cp
+
+    seen = penalty.view.of(x if penalty.stretch is None else cp.multiply(penalty.stretch, x))
+    return _times(penalty.term.scale, expression_of(penalty.term, seen, penalty.weights))
+
+
+def _constraints(limit: Limit, x: cp.Variable) -> list[Any]:
+    constraint: Any = limit.constraint
+    if limit.range is not None:
+        return _between(limit.range, [np.asarray(link.entries) for link in limit.links], x)
+    if limit.terms:
+        return [sum(_expression(each, x) for each in limit.terms) <= constraint.limit]
+    return constraints_of(constraint, x)
+
+
+def _between(limits: Range, entries: list[Array], x: cp.Variable) -> list[Any]:
+    v, (equal, above, below) = limits.view.of(x), entries
+    return (
+        ([v[equal] == limits.lower[equal]] if len(equal) else [])
+        + ([v[above] >= limits.lower[above]] if len(above) else [])
+        + ([v[below] <= limits.upper[below]] if len(below) else [])
+    )
+
+
+def _conic_square(problem: Problem, z: cp.Expression, form: str, constraints: list[Any]) -> cp.Expression:
+    """‖r‖² as a linear expression, given the cone that this adds to `constraints`.
+
+    The rows are the triangular factor's, so that the cone has about n entries rather than m. They are divided by
+    ‖b‖, since solvers fail on a cone whose entries differ in size as much as r and ‖r‖² can.
+    """
+    import cvxpy as cp
+
+    factor, t = problem.factor, cp.Variable(name="squared_residual")
+    unit = float(np.sqrt(problem.survey.squares[-1])) or 1.0
+    R, target = (factor.R, factor.target) if factor.rank else (np.zeros((1, problem.p)), np.zeros(1))
+    r = target - R @ z
+    if form == "socp":
+        constraints.append(cp.SOC(t + unit, cp.hstack([2 * r, t - unit])))
+    else:
+        column = r.reshape((len(R), 1), "C")
+        constraints.append(cp.bmat([[unit * np.eye(len(R)), column], [column.T, t.reshape((1, 1), "C")]]) >> 0)
+    return unit * t + factor.rest**2

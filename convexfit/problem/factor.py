@@ -1,0 +1,164 @@
+"""The triangular factor: a few rows that stand for all of them under a squared loss."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial, reduce
+
+import numpy as np
+from scipy.linalg import LinAlgError, lapack, qr, solve_triangular
+
+from ..linalg import precise
+from ..linalg.matrices import EPS, Array, chunks, dense, is_dense, norm, or_one, scaled, squares
+from ..linalg.roots import cholesky, negligible, root, singular, triangle
+from .block import Block
+from .data import Data
+from .survey import survey
+
+# A Gram matrix squares the condition number. Up to this one, six digits are left, and refinement regains the rest.
+SAFE_CONDITION = 1e5
+
+
+@dataclass(frozen=True)
+class Factor:
+    """‖b − [A 1] z‖² = ‖target − R z‖² + rest² for every z, with the weights.
+
+    R has a row for each dimension of A's range, and R @ inverse = I. It is a triangle when A has full rank.
+    """
+
+    R: Array
+    inverse: Array
+    target: Array
+    rest: float
+    lengths: Array  # of the columns, with 1 for 0
+
+    @property
+    def rank(self) -> int:
+        return len(self.R)
+
+    @property
+    def condition(self) -> float:
+        """About the condition number of A once its columns have unit length."""
+        return float(np.sqrt((squares(self.inverse.T) * self.lengths**2).max(initial=1)))
+
+    def seen_from(self, data: Data, z: Array, exact: bool) -> tuple[Array, float]:
+        """`target` for the residual at z, and the residual's squared length, measured on all the rows."""
+        intercept = len(z) > data.columns.count
+        gradient, total = data.fold(partial(_gradient, z, intercept, exact), _merge_gradients)
+        return (gradient[0] + gradient[1]) @ self.inverse, total
+
+    def least_norm(self, z: Array, n: int) -> Array:
+        """The point with z's predictions and the shortest coefficients z[:n], in the user's units."""
+        if self.rank in (0, len(z)):
+            return z * bool(self.rank)
+        # Write each dependent column in terms of basic ones: the intercept first, then long columns before short.
+        size = np.log(self.lengths / self.lengths.max())
+        priority = np.exp(size * min(1, 12 / max(-size.min(), 1)))
+        priority[n:] = 2
+        upper, order = qr(self.R * (priority / self.lengths), mode="r", pivoting=True)
+        upper, (basic, others) = upper / priority[order], np.split(order, [self.rank])
+        C = solve_triangular(upper[:, : self.rank], upper[:, self.rank :])
+        # Rounding must not tie together columns that have nothing to do with each other.
+        C[abs(C) < min(64 * EPS * self.condition, 1e-11)] = 0
+        C = scaled(C, 1 / self.lengths[basic], self.lengths[others])
+        total, counted = z[basic] + C @ z[others], basic < n
+        result = np.zeros(len(z))
+        if counted.any():
+            result[others] = root(C[counted].T, 1.0, "qr").solve(total[counted]) @ C[counted]
+        result[basic] = total - C @ result[others]
+        return result
+
+
+def _gradient(z: Array, intercept: bool, exact: bool, block: Block) -> tuple[precise.Pair, float]:
+    if exact:
+        r = block.exact_residual(z)
+        u = r if block.w is None else precise.times(block.w, r)
+        return block.exact_back(u, intercept), float(u[0] @ r[0])
+    residual = block.residual(z)
+    weighted = residual if block.w is None else block.w * residual
+    return (block.back(weighted, intercept), 0.0), float(weighted @ residual)
+
+
+def _merge_gradients(
+    first: tuple[precise.Pair, float], second: tuple[precise.Pair, float]
+) -> tuple[precise.Pair, float]:
+    return precise.add(first[0], second[0]), first[1] + second[1]
+
+
+def factor(data: Data, intercept: bool) -> Factor:
+    """By the cheapest route that is safe: Cholesky, eigenvectors if columns depend exactly on others, or QR."""
+    if ("factor", intercept) not in data.learnt:
+        rows, n = data.A.shape
+        found = None if rows < n + intercept else _from_gram(data, intercept)
+        data.learnt["factor", intercept] = found or _from_rows(data, intercept)
+    return data.learnt["factor", intercept]
+
+
+def _from_triangle(R: Array, target: Array, rest: float, lengths: Array, limit: float) -> Factor | None:
+    inverse, failed = lapack.dtrtri(R)
+    found = Factor(R, inverse, target, rest, lengths)
+    return found if not failed and found.condition < limit else None
+
+
+def _from_gram(data: Data, intercept: bool) -> Factor | None:
+    seen = survey(data, intercept, with_gram=True)
+    G, moments, total, lengths = seen.gram[:-1, :-1], seen.gram[-1, :-1], seen.gram[-1, -1], or_one(seen.lengths)
+
+    def rest(target: Array) -> float:
+        return float(np.sqrt(max(total - target @ target, 0)))
+
+    try:
+        upper = cholesky(G.copy())
+        target = upper.down(moments)
+        if found := _from_triangle(upper.matrix, target, rest(target), lengths, SAFE_CONDITION):
+            return found
+    except LinAlgError:
+        pass
+    if seen.rows < max(2000, 10 * len(G)):
+        return None
+    values, vectors = np.linalg.eigh(scaled(G, 1 / lengths, 1 / lengths))
+    strong = values > 1e-8
+    inverse = vectors[:, strong] / np.sqrt(values[strong]) / lengths[:, None]
+    # The Gram matrix cannot tell a weak direction from a null one, so measure those on the rows.
+    cross, own = data.fold(partial(_images, vectors[:, ~strong] / lengths[:, None], intercept))
+    if (own - squares(inverse.T @ cross) > negligible(seen.rows, len(G)) ** 2).any():
+        return None
+    R = (vectors[:, strong] * np.sqrt(values[strong])).T * lengths
+    return Factor(R, inverse, moments @ inverse, rest(moments @ inverse), lengths)
+
+
+def _images(directions: Array, intercept: bool, block: Block) -> tuple[Array, Array]:
+    cross, own = np.zeros(directions.shape), np.zeros(directions.shape[1])
+    for j, direction in enumerate(directions.T):
+        image = block.A @ direction[: block.A.shape[1]] + (direction[-1] if intercept else 0)
+        cross[:, j], own[j] = block.back(block.weights * image, intercept), (block.weights * image) @ image
+    return cross, own
+
+
+def _triangle(intercept: bool, block: Block) -> Array:
+    A = block.A if is_dense(block.A) else block.A.tocsr()
+
+    def part(rows: slice) -> Array:
+        columns = [dense(A[rows]).T, *[np.ones_like(block.b[rows])] * intercept, block.b[rows]]
+        return triangle((np.vstack(columns) * np.sqrt(block.weights[rows])).T)
+
+    parts = [part(rows) for rows in chunks(A, at_least=8 * A.shape[1])]
+    while len(parts) > 1:  # a tree keeps rounding errors from piling up
+        parts = [reduce(_merge_triangles, parts[i : i + 2]) for i in range(0, len(parts), 2)]
+    return parts[0]
+
+
+def _merge_triangles(first: Array, second: Array) -> Array:
+    return triangle(np.vstack([first, second]))
+
+
+def _from_rows(data: Data, intercept: bool) -> Factor:
+    seen = survey(data, intercept)
+    whole, lengths = data.fold(partial(_triangle, intercept), _merge_triangles), or_one(seen.lengths)
+    R, target, p = whole[:, :-1], whole[:, -1], len(lengths)
+    limit = 0.01 / negligible(seen.rows, p)
+    if len(R) >= p and (found := _from_triangle(R[:p], target[:p], norm(target[p:]), lengths, limit)):
+        return found
+    U, s, Vt, _ = singular(R, seen.rows)
+    inside = target @ U
+    return Factor(scaled(Vt, s, lengths), scaled(Vt.T, 1 / lengths, 1 / s), inside, norm(target - U @ inside), lengths)

@@ -1,0 +1,195 @@
+"""The one form that every spec comes to, and all that engines, reductions and the certificate know.
+
+    minimise over the step s:   constant + costᵀs + Σ over rows σ(d + M s)
+
+Each row's σ is given by its conjugate: σ(v) = max of y·v − ½ curvature·y² over lower ≤ y ≤ upper. A square, an
+absolute value, Huber's function, an inequality (one infinite end) and an equality (two) are all such rows. Some runs
+of rows must instead lie in a cone. Any y within these limits with cost + Mᵀy = 0 proves the lower bound
+
+    constant + yᵀd − ½ Σ curvature·y².
+
+The program is centred on a point z, so d holds the rows' values there, and s is the step from z. The columns are the
+coefficients, the intercept, then helper variables. The rows are the constraints, the penalties, then the loss.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from ..linalg.matrices import EPS, Array, Matrix, dense, is_dense, magnitude, peak, used
+from ..spec.conjugates import Box
+from .cones import Cones
+
+
+class Tile(NamedTuple):
+    """A part of M. A one-dimensional `matrix` is a diagonal: row i has its one entry in `columns[i]`."""
+
+    rows: slice
+    columns: Array
+    matrix: Matrix
+    lone: bool = False  # a diagonal whose rows hold nothing else
+    data: bool = False  # the user's A, or its intercept
+
+    def times(self, z: Array, absolute: bool = False) -> Array:
+        part = z[self.columns]
+        if self.matrix.ndim == 1:
+            return abs(self.matrix * part) if absolute else self.matrix * part
+        matrix, part = used(self.matrix, part)
+        return magnitude(matrix, part) if absolute else matrix @ part
+
+    def back(self, y: Array, width: int, absolute: bool = False) -> Array:
+        part = y[self.rows]
+        if self.matrix.ndim == 1:
+            return np.bincount(self.columns, abs(self.matrix * part) if absolute else self.matrix * part, width)
+        return np.bincount(self.columns, magnitude(self.matrix.T, part) if absolute else part @ self.matrix, width)
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    tiles: tuple[Tile, ...]
+    z: Array
+    d: Array
+    lower: Array
+    upper: Array
+    curvature: Array
+    cones: tuple[Cones, ...]
+    cost: Array
+    constant: float
+    origin: Array  # at z = 0, the values of the rows before the loss
+    n: int  # the number of coefficients
+    lengths: Array  # of the data's columns, the intercept's included
+
+    @property
+    def loss(self) -> slice:
+        return slice(len(self.origin), len(self.d))
+
+    @property
+    def box(self) -> Box:
+        return Box(self.lower, self.upper, self.curvature)
+
+    @cached_property
+    def conic(self) -> Array:
+        mask = np.zeros(len(self.d), bool)
+        for cones in self.cones:
+            mask[cones.rows] = True
+        return mask
+
+    @cached_property
+    def hard(self) -> Array:
+        """The rows that are limits rather than costs: equalities, inequalities and cones."""
+        return np.isinf(self.upper - self.lower) & (self.curvature == 0)
+
+    def times(self, step: Array, absolute: bool = False, rows: int | None = None) -> Array:
+        """M @ step, or |M| @ |step|; only the first `rows` rows if given."""
+        total = np.zeros(len(self.d) if rows is None else rows)
+        for tile in self.tiles:
+            if tile.rows.start < len(total):
+                total[tile.rows] += tile.times(step, absolute)
+        return total
+
+    def imbalance(self, y: Array) -> Array:
+        """cost + Mᵀy, which is 0 for a dual that proves a bound."""
+        return sum((tile.back(y, len(self.z)) for tile in self.tiles), self.cost)
+
+    def admissible(self, y: Array) -> Array:
+        """The nearest dual within the rows' limits."""
+        y = np.clip(y, self.lower, self.upper)
+        for cones in self.cones:
+            y[cones.rows] -= cones.project(y[cones.rows])
+        return y
+
+    def bound(self, y: Array) -> float:
+        return float(self.constant + y @ (self.d - 0.5 * self.curvature * y))
+
+    def breach(self, v: Array) -> Array:
+        """How far the first len(v) rows, at the values v, are from what their hard limits allow."""
+        k = len(v)
+        hard = np.isinf(np.where(v > 0, self.upper[:k], self.lower[:k])) & (self.curvature[:k] == 0)
+        distance = abs(v) * hard
+        for cones in self.cones:
+            part = np.append(v, self.d[k:])[cones.rows]
+            inside = cones.rows < k
+            distance[cones.rows[inside]] = cones.each(cones.lengths(part - cones.project(part)))[inside]
+        return distance
+
+    def absorb(self, y: Array, g: Array, among: Array, clip: bool = True) -> None:
+        """Cancel what it can of the imbalance g by changing y on single-entry rows `among`. Changes y and g."""
+        for tile in self.tiles:
+            if tile.lone and (places := np.flatnonzero(among[tile.rows] & (g[tile.columns] != 0))).size:
+                rows, columns, entries = tile.rows.start + places, tile.columns[places], tile.matrix[places]
+                wanted = y[rows] - g[columns] / (entries * np.bincount(columns)[columns])
+                taken = np.clip(wanted, self.lower[rows], self.upper[rows]) if clip else wanted
+                g[columns] = 0
+                g += np.bincount(columns, entries * (taken - wanted), len(g))
+                y[rows] = taken
+
+    def resolution(self, sizes: Array) -> Array:
+        """For each variable, a change too small to tell from rounding, in the user's units and in the predictions."""
+        n, p = self.n, len(self.lengths)
+        result = np.full(len(sizes), peak(sizes[p:]))
+        result[:p] = np.minimum(peak(sizes[:p] * self.lengths) / self.lengths, peak(sizes[:n]))
+        return 4 * EPS * np.where(np.isnan(result), peak(sizes[:n]), result)
+
+    def moved(self, step: Array, tight: Array | None = None) -> Array:
+        """z + step, with exact zeros and bounds: where a single-entry row is `tight`, nearly so, or breached."""
+        z = self.z + step
+        lone = [tile for tile in self.tiles if tile.lone and not self.curvature[tile.rows].all()]
+        if not lone and len(z) <= len(self.lengths) + 1:
+            return z
+        small = self.resolution(abs(z) + abs(step))
+        z[: self.n] *= abs(z[: self.n]) > small[: self.n] * (len(z) > len(self.lengths) + 1)
+        for tile in reversed(lone):  # constraints have the last word
+            if tile.rows.start < len(self.origin):
+                rows, now, kink = tile.rows, z[tile.columns], -self.origin[tile.rows] / tile.matrix
+                wall = np.where(tile.matrix * (now - kink) > 0, self.upper[rows], self.lower[rows])
+                pin = ((abs(now - kink) <= small[tile.columns]) | np.isinf(wall)) & ~self.conic[rows]
+                pin = (pin if tight is None else pin | tight[rows]) & (self.curvature[rows] == 0)
+                z[tile.columns[pin]] = kink[pin]
+        return z + 0.0  # turns −0.0 into 0.0
+
+    def centred(self, z: Array) -> Program:
+        """The same program, seen from another point."""
+        step, k = z - self.z, len(self.origin)
+        d = self.d + self.times(step)
+        d[:k] = self.origin + self.times(z, rows=k)
+        return replace(self, z=z, d=d, constant=self.constant + self.cost @ step)
+
+    def matrices(self) -> tuple[Matrix, Matrix]:
+        """M as two matrices: the rows before the loss, and the loss's. Sparse data stays sparse unless it is tiny."""
+        k, m, width = len(self.origin), len(self.d), len(self.z)
+        first = [tile for tile in self.tiles if tile.rows.start < k]
+        last = [tile for tile in self.tiles if tile.rows.start >= k]
+        stored = sum(tile.matrix.size for tile in last)
+        dense_loss = (m - k) * width <= max(20_000, 3 * stored)
+        dense_rest = not k or (dense_loss and k * width <= 40_000)
+        return _assemble(first, 0, (k, width), dense_rest), _assemble(last, k, (m - k, width), dense_loss)
+
+
+def _assemble(tiles: list[Tile], top: int, shape: tuple[int, int], as_dense: bool) -> Matrix:
+    if len(tiles) == 1 and tiles[0].matrix.shape == shape and (np.diff(tiles[0].columns) == 1).all():
+        return dense(tiles[0].matrix) if as_dense else sp.csr_array(tiles[0].matrix)
+    if as_dense:
+        whole = np.zeros(shape)
+        for rows, columns, matrix, *_ in tiles:
+            part = whole[rows.start - top : rows.stop - top]
+            if matrix.ndim == 1:
+                part[np.arange(len(columns)), columns] = matrix
+            else:
+                part[:, slice(columns[0], columns[-1] + 1) if (np.diff(columns) == 1).all() else columns] = dense(
+                    matrix
+                )
+        return whole
+    triples = [(np.zeros(0), np.zeros(0, int), np.zeros(0, int))]
+    for rows, columns, matrix, *_ in tiles:
+        if matrix.ndim == 1:
+            triples.append((matrix, np.arange(rows.start, rows.stop) - top, columns))
+        else:
+            entries = sp.coo_array(matrix) if is_dense(matrix) else matrix.tocoo()
+            triples.append((entries.data, entries.row + (rows.start - top), columns[entries.col]))
+    values, i, j = map(np.concatenate, zip(*triples, strict=True))
+    return sp.csr_array((values, (i, j)), shape)

@@ -1,0 +1,23 @@
+"""Ways to solve a large problem as a few small programs. Each wraps any engine.
+
+A tall squared loss needs no loop: `Problem.around` already writes it with the triangular factor's rows.
+"""
+
+from __future__ import annotations
+
+from ..linalg.matrices import Array
+from ..problem import Problem
+from ..spec.conjugates import Box, Diamond
+from . import band, worst_rows
+from .task import Result, Task
+
+
+def reduce(problem: Problem, start: Array | None, task: Task, whole: bool = False) -> Result:
+    """Solve the problem with the fewest rows that will do, or with all of them if `whole` and they are in memory."""
+    shape, rows = problem.loss_shape, problem.survey.rows
+    if not problem.is_squared and (problem.data.streamed or (problem.is_tall and not whole)):
+        if isinstance(shape, Diamond) and (problem.data.streamed or rows > 6 * worst_rows.batch(problem)):
+            return worst_rows.solve(problem, start, task)
+        if isinstance(shape, Box) and (problem.data.streamed or rows > 2 * band.size(problem)):
+            return band.solve(problem, start, task)
+    return task.on_all_rows(problem, start)
