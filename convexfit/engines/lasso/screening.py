@@ -36,7 +36,9 @@ def lasso_coefs(
     """For each of the descending, positive `lams`, minimise ‖b − Ax − free·c‖² + lam·Σ(l1 |x| + l2 x²).
 
     Returns x, one row per λ, and c. A is dense or sparse, and is left as it is. The answer is exact to rounding
-    (to 1e-10 for sparse A and a large support) unless the columns in use are dependent to within about 1e-7 without being exactly so: certify it.
+    (to 1e-10 for sparse A and a large support), unless the columns in use are within about 1e-7 of being dependent
+    without being exactly so. Certify it.
+
     A caller who certifies every λ need not have it `thorough`: then the columns outside the working set are checked
     only at every tenth λ or so, and once in a long while a column that comes and goes in between is missed.
     """

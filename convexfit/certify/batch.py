@@ -1,0 +1,214 @@
+"""Duality gaps for many λ at once, for a squared loss with a lasso, elastic-net, ridge or Tikhonov penalty.
+
+For any u, the objective at x exceeds the optimum by at most
+
+    ‖r − u‖² + Σⱼ hⱼ(xⱼ) + hⱼ*(gⱼ) − gⱼxⱼ,     r = b − Ax − c,   g = 2Aᵀu,   hⱼ = λ(l1ⱼ|·| + l2ⱼ(·)²).
+
+Take for u the residual, projected off the unpenalised columns and shrunk until each hⱼ* is finite. With an operator
+the objective is a quadratic with Hessian 2H, and the excess is ¼ ∇ᵀH⁻¹∇. Rounding counts against a point, never
+for it, so where rounding matters the gap comes out too large and the point is left to the general certificate.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.linalg import LinAlgError
+
+from ..linalg.matrices import EPS, Array, Matrix, dense, is_dense, or_one, scaled
+from ..linalg.roots import Root, cholesky
+from ..problem.block import Block
+from ..problem.data import Data
+from ..problem.problem import Problem
+from ..problem.survey import survey
+from ..spec.terms import Norm1, SumSquares
+
+MOST_FREE_COLUMNS = 1000
+SCREENING_MARGIN = 1e-5  # how far, over its length, the projection may move a residual that was screened
+SCREENING_STEP = 8
+
+
+@dataclass(frozen=True)
+class Penalised:
+    """A spec's objective over its loss's factor: ‖r‖² + λ (Σ l1 |x| + Σ l2 x² + ‖operator x‖²).
+
+    If there is an operator, it holds the whole penalty.
+    """
+
+    intercept: bool
+    l1: Array
+    l2: Array
+    operator: sp.csr_array | None = None
+
+    @staticmethod
+    def of(problem: Problem) -> Penalised | None:
+        """None if the spec has another form."""
+        spec, n = problem.spec, problem.n
+        if type(spec.loss) is not SumSquares or spec.constraints or spec.penalty is None:
+            return None
+        l1, l2, parts, units = np.zeros(n), np.zeros(n), [], np.ones(n)
+        for each in problem.penalties:
+            kind, (columns, operator) = type(each.term), each.view
+            w = each.weights * (each.term.scale / spec.loss.scale)
+            units = units if each.stretch is None else each.stretch
+            if kind is SumSquares and operator is not None:
+                parts.append(scaled(operator, np.sqrt(w)) @ sp.eye_array(n, format="csr")[columns])
+            elif kind in (Norm1, SumSquares) and operator is None:
+                (l1 if kind is Norm1 else l2)[columns] += w
+            else:
+                return None
+        if not parts:
+            return Penalised(spec.intercept, l1 * units, l2 * units**2)
+        parts.append(sp.diags_array(np.sqrt(l2), format="csr")[np.flatnonzero(l2)])
+        operator = scaled(sp.vstack(parts, format="csr"), None, units)
+        return None if l1.any() else Penalised(spec.intercept, l1, np.zeros(n), operator)
+
+    @property
+    def unpenalised(self) -> Array:
+        """The columns that l1 and l2 leave free, if there is no operator."""
+        return np.flatnonzero((self.l1 == 0) & (self.l2 == 0) & (self.operator is None))
+
+
+class Batch(NamedTuple):
+    """One number per λ. The objective is losses + λ·penalties, and a gap is relative to it."""
+
+    losses: Array
+    penalties: Array
+    gaps: Array
+
+
+def certify_batch(form: Penalised, data: Data, lams: Array, coefs: Array, intercepts: Array) -> Batch:
+    """Judge one point for each positive λ, in one pass over the rows. A gap is infinite if nothing could be proved."""
+    seen = survey(data, form.intercept)
+    n, free = data.columns.count, form.unpenalised
+    if len(free) > MOST_FREE_COLUMNS:
+        return Batch(*np.full((3, len(lams)), np.inf))
+    free = free[seen.lengths[free] > 0]
+    with np.errstate(all="ignore"):
+        used = np.flatnonzero(coefs.any(axis=0))
+        watched = _suspects(form, data, lams, coefs, intercepts, used) if form.l1.any() else np.arange(n)
+        x = coefs if len(watched) == n else coefs[:, watched]
+        sums = _Sums(*data.fold(partial(_sums, watched, x, intercepts, free, form.intercept)))
+        if form.operator is None:
+            penalties, gaps = _separable_gaps(form, watched, lams, x, sums)
+        else:
+            penalties, gaps = _quadratic_gaps(form, data, lams, x, sums)
+        sizes = abs(x) @ seen.lengths[watched] + abs(intercepts) * np.sqrt(seen.total_weight)
+        error = 4 * EPS * (sizes + np.sqrt(seen.squares[-1]))
+        objectives = sums.losses + lams * penalties
+        gaps = (np.maximum(gaps, 0) + error * (2 * np.sqrt(sums.losses) + error)) / or_one(objectives)
+        return Batch(sums.losses, penalties, np.where(np.isfinite(objectives + gaps), gaps, np.inf))
+
+
+class _Sums(NamedTuple):
+    """Weighted inner products of the residuals r, the watched columns A, and the free columns F with the ones last."""
+
+    losses: Array
+    rA: Array
+    rF: Array
+    FA: Array
+    FF: Array
+
+
+def _sums(watched: Array, x: Array, intercepts: Array, free: Array, intercept: bool, block: Block) -> tuple[Array, ...]:
+    def part(rows: slice) -> list[Array]:
+        piece, b, w = A if rows.stop >= len(block.b) and not rows.start else A[rows], block.b[rows], block.weights[rows]
+        r = piece @ x.T
+        np.subtract(b[:, None], r, out=r)
+        if intercept:
+            r -= intercepts
+        F = np.column_stack([dense(piece[:, np.searchsorted(watched, free)]), np.ones((len(b), int(intercept)))])
+        wr, wF = (r, F) if block.w is None else (r * w[:, None], F * w[:, None])
+        return [np.einsum("ij,ij->j", wr, r), wr.T @ piece, wr.T @ F, wF.T @ piece, wF.T @ F]
+
+    A = block.A if len(watched) == block.A.shape[1] else block.A[:, watched]
+    step = max(1024, len(watched) * (1 if is_dense(A) else 8))
+    A = A if is_dense(A) or len(block.b) <= step else A.tocsr()
+    totals = part(slice(0, step))
+    for start in range(step, len(block.b), step):
+        totals = [total + more for total, more in zip(totals, part(slice(start, start + step)), strict=True)]
+    return tuple(totals)
+
+
+def _suspects(form: Penalised, data: Data, lams: Array, coefs: Array, intercepts: Array, used: Array) -> Array:
+    """The columns of a wide matrix that are in use, or are not proved to stay below their thresholds at every λ.
+
+    Correlations are computed at every eighth λ. Any other scaled residual is a point on the chord between two of
+    those plus a remainder e, so its correlation with a column a is at most the larger of the two plus ‖a‖‖e‖.
+    """
+    m, n = data.A.shape
+    if data.streamed or data.sparse or n < 4 * m or 3 * len(used) > n:
+        return np.arange(n)
+    block = data.block
+    root = np.sqrt(block.weights)
+    duals = (block.b - intercepts[:, None] - coefs[:, used] @ block.A[:, used].T) * root * (2 / lams[:, None])
+    runs = [duals[start : start + SCREENING_STEP + 1] for start in range(0, max(len(lams) - 1, 1), SCREENING_STEP)]
+    remainders = np.array([_off_chord(run) + SCREENING_MARGIN * np.linalg.norm(run, axis=1).max() for run in runs])
+    ends = abs((np.array([duals[0], *(run[-1] for run in runs)]) * root) @ block.A)
+    bounds = np.maximum(ends[:-1], ends[1:])
+    bounds += np.outer(remainders, survey(data, form.intercept).lengths[:n])
+    suspect = ~(bounds.max(axis=0) < form.l1)
+    suspect[used] = True
+    return np.flatnonzero(suspect) if 3 * suspect.sum() < n else np.arange(n)
+
+
+def _off_chord(points: Array) -> float:
+    """How far the points stray from the segment between the first and the last."""
+    offsets, chord = points - points[0], points[-1] - points[0]
+    shares = np.clip(offsets @ chord / (chord @ chord or 1.0), 0, 1)
+    return float(np.linalg.norm(offsets - np.outer(shares, chord), axis=1).max())
+
+
+def _trusted_root(H: Matrix) -> Root | None:
+    try:
+        root = cholesky(np.array(H))
+    except LinAlgError:
+        return None
+    return root if root.condition() < 1e6 else None
+
+
+def _separable_gaps(form: Penalised, watched: Array, lams: Array, x: Array, sums: _Sums) -> tuple[Array, Array]:
+    l1, l2, sizes = form.l1[watched], form.l2[watched], abs(x)
+    penalties = sizes @ l1 + (sizes * sizes) @ l2 if l2.any() else sizes @ l1
+    slopes, moved = sums.rA, np.zeros(len(lams))
+    if len(sums.FF):
+        if (root := _trusted_root(sums.FF)) is None:
+            return penalties, np.full(len(lams), np.inf)
+        slopes = slopes - root.solve(sums.rF.T).T @ sums.FA
+        moved = (root.down(sums.rF.T) ** 2).sum(axis=0)
+    slopes *= 2 / lams[:, None]  # now g / λ
+    product = np.einsum("ij,ij,j->i", slopes, x, (l1 > 0) | (l2 > 0))
+    np.abs(slopes, out=slopes)
+    hard = np.flatnonzero((l1 > 0) & (l2 == 0))
+    shrink = 1 / ((slopes if len(hard) == len(l1) else slopes[:, hard]) / l1[hard]).max(axis=1, initial=1)
+    gaps = penalties - shrink * product
+    if l2.any():
+        slopes *= shrink[:, None]
+        slopes -= l1
+        gaps += np.maximum(slopes, 0, out=slopes) ** 2 @ (0.25 / np.where(l2 > 0, l2, np.inf))
+    gaps = lams * gaps + moved + (1 - shrink) ** 2 * sums.losses
+    if len(watched) < len(form.l1):
+        gaps[moved > SCREENING_MARGIN**2 * sums.losses] = np.inf
+    return penalties, gaps
+
+
+def _quadratic_gaps(form: Penalised, data: Data, lams: Array, x: Array, sums: _Sums) -> tuple[Array, Array]:
+    """H(λ) ⪰ H(μ) for μ ≤ λ, so one factorisation bounds the gaps of the three decades above it."""
+    L, n = form.operator, x.shape[1]
+    assert L is not None
+    images = L @ x.T
+    penalties = np.einsum("ij,ij->j", images, images)
+    halves = np.column_stack([sums.rA - lams[:, None] * (L.T @ images).T, sums.rF])
+    gram, curvature = survey(data, form.intercept, with_gram=True).gram[:-1, :-1], dense(L.T @ L)
+    gaps, bands = np.full(len(lams), np.inf), np.log10(lams / lams.min()) // 3
+    for band in np.unique(bands):
+        inside, H = bands == band, gram.copy()
+        H[:n, :n] += lams[inside].min() * curvature
+        if root := _trusted_root(H):
+            gaps[inside] = 2 * (root.down(halves[inside].T) ** 2).sum(axis=0)
+    error = 4 * EPS * np.linalg.norm(abs(L) @ abs(x.T), axis=0)
+    return penalties, gaps + lams * error * (2 * np.sqrt(penalties) + error)

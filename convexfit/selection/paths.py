@@ -1,0 +1,170 @@
+"""A spec's fits along a grid of λ."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..display import Grid, Shown
+from ..errors import DataError, SpecError
+from ..fit import Fit, features
+from ..linalg.matrices import Array
+from ..problem import Problem
+from ..problem.arrays import Named, check_aligned, is_dask
+from ..problem.data import Data, prepare
+from ..spec.arguments import number
+from ..spec.model import Spec, checked
+from .corner import corner
+from .grids import checked_lams, default_lams
+from .progress import Progress
+from .scores import measure, predictions
+from .sweeper import Settings, Sweeper
+
+SHOWN_ROWS = 12
+
+
+def path(
+    spec: Spec,
+    A: Any,
+    b: Any,
+    *,
+    lams: Any = None,
+    weights: Any = None,
+    solver: str = "auto",
+    tol: float = 1e-8,
+    time_limit: float | None = None,
+) -> Path:
+    """Fit the spec at each of `lams` in place of its own λ, and certify every fit.
+
+    By default the grid descends from λ_max, the least λ at which the penalty is as small as it can be; if there is
+    none, it spans the range in which λ matters. The other options are those of `solve`.
+    """
+    settings = Settings.checked(solver, tol, time_limit)
+    problem = Problem(penalised(spec), prepare(A, b, weights))
+    with Progress("Path") as progress:
+        sweeper = Sweeper(problem, settings, progress)
+        grid = default_lams(sweeper) if lams is None else checked_lams(lams, problem.n)
+        return Path(spec, grid, *sweeper.points(grid), problem, replace(settings, time_limit=None))
+
+
+def penalised(spec: Any) -> Spec:
+    if checked(spec).penalty is None:
+        raise SpecError(f"There is no λ to vary, as the spec has no penalty: {spec}. Add one, as cf.lasso() does.")
+    return spec
+
+
+def without_lam(spec: Spec) -> str:
+    """The spec's formula with the symbol λ in place of its value."""
+    return str(replace(spec, lam=1.234567e-123)).replace("1.234567e-123", "λ")
+
+
+def spaced(lams: Array, also: Any = ()) -> Array:
+    """The positions of the few rows that a printed table shows, by descending λ."""
+    order = np.argsort(-lams, kind="stable")
+    picked = order[np.linspace(0, len(lams) - 1, min(len(lams), SHOWN_ROWS)).round().astype(int)]
+    return order[np.isin(order, [*picked, *also])]
+
+
+def frame(columns: dict[str, Any]) -> Any:
+    import pandas
+
+    return pandas.DataFrame(columns)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Path(Shown):
+    """One certified fit for each of `lams`: a row of `coefs` and an entry of the other arrays.
+
+    The objective is loss + λ · penalty, and a gap is the proven bound on its relative error.
+    """
+
+    spec: Spec
+    lams: Array
+    coefs: Array
+    intercepts: Array
+    losses: Array
+    penalties: Array
+    gaps: Array
+    _problem: Problem
+    _settings: Settings
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self._problem.data.columns.names
+
+    @property
+    def objectives(self) -> Array:
+        return self.losses + self.lams * self.penalties
+
+    def nonzeros(self, threshold: float = 0.0) -> Array:
+        """How many coefficients exceed the threshold in size."""
+        limit = number(threshold, "threshold", 0)
+        return np.array([np.count_nonzero(abs(coef) > limit) for coef in self.coefs])
+
+    def predict(self, A: Any) -> Array:
+        """One row of predictions for each λ. A frame's columns are matched by name."""
+        return predictions(self._matched(A), self.coefs, self.intercepts).T
+
+    def squared_residuals(self, A: Any = None, b: Any = None, *, weights: Any = None) -> Array:
+        """Σ w (b − Ax − c)² for each λ, on the given rows or else on the training rows."""
+        mean, total_weight = measure(["mse"], self.spec.loss, self._rows(A, b, weights), self.coefs, self.intercepts)
+        return mean * total_weight
+
+    def error_rates(self, A: Any = None, b: Any = None, *, weights: Any = None) -> Array:
+        """The share of rows whose label, −1 or +1, is not the prediction's sign. A prediction of 0 counts as +1."""
+        return measure(["error_rate"], self.spec.loss, self._rows(A, b, weights), self.coefs, self.intercepts)[0]
+
+    def fit(self, lam: float) -> Fit:
+        """The full `Fit` at one of the path's λ or at any other, solved anew."""
+        return Sweeper(self._problem, self._settings).fit(number(lam, "lam", 0))
+
+    def corner(self) -> float:
+        """The λ at the corner of the L-curve, log penalty against log loss; the least λ if it has no corner."""
+        return corner(self.lams, self.losses, self.penalties)
+
+    def to_frame(self, coefs: bool = False) -> Any:
+        """A pandas frame with a row for each λ. With `coefs`, a column for each coefficient follows."""
+        table = frame(self._columns() | {"intercept": self.intercepts})
+        return table.join(type(table)(self.coefs, columns=list(self.names)), rsuffix="_coef") if coefs else table
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the coefficients against λ, and return the Axes."""
+        from ..plots import coefficient_paths
+
+        return coefficient_paths(self, ax=ax)
+
+    def report(self) -> list[str | Grid]:
+        columns, shown = self._columns(), spaced(self.lams)
+        rows = list(zip(*(column[shown].tolist() for column in columns.values()), strict=True))
+        count = f"{len(self.lams)} values of λ" if len(self.lams) > 1 else "1 value of λ"
+        return [
+            without_lam(self.spec),
+            f"{count}{f' ({len(shown)} shown)' * (len(shown) < len(self.lams))}, "
+            f"certified optimal with a relative gap of at most {self.gaps.max():.1e}.",
+            Grid([row[:-1] for row in rows], list(columns)[:-1]),
+        ]
+
+    def _columns(self) -> dict[str, Array]:
+        return {
+            "lam": self.lams,
+            "nonzeros": self.nonzeros(),
+            "loss": self.losses,
+            "penalty": self.penalties,
+            "objective": self.objectives,
+            "gap": self.gaps,
+        }
+
+    def _matched(self, A: Any) -> Any:
+        columns = self._problem.data.columns
+        return features(A, columns.count, columns.given)
+
+    def _rows(self, A: Any, b: Any, weights: Any) -> Data:
+        if A is None and b is None and weights is None:
+            return self._problem.data
+        if A is None or b is None:
+            raise DataError("Give both A and b to score other rows, or neither to score the training rows.")
+        if not is_dask(A):
+            check_aligned(A=A, b=b, weights=weights)
+        return prepare(Named(self._matched(A), self._problem.data.columns.given), b, weights)

@@ -1,0 +1,93 @@
+"""Scores of predictions. Each is a mean over rows, weighted by the row weights; lower is better."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..errors import DataError, SpecError, suggestion
+from ..linalg.matrices import Array, is_dense
+from ..problem.arrays import check_finite
+from ..problem.block import Block
+from ..problem.data import Data
+from ..spec.arguments import brief
+from ..spec.term import Term
+from ..spec.terms import Norm2, NormInf
+
+SCORES = ("mse", "mae", "error_rate", "loss")
+
+
+def checked_score(score: Any) -> str:
+    if not isinstance(score, str) or score not in SCORES:
+        raise SpecError(f"There is no score {brief(score)}. {suggestion(score, SCORES)}")
+    return score
+
+
+def predictions(A: Any, coefs: Array, intercepts: Array) -> Array:
+    """One column per point."""
+    used = np.flatnonzero(coefs.any(axis=0)) if is_dense(A) else None
+    narrow = used is not None and 4 * len(used) < A.shape[1]
+    return (A[:, used] @ coefs[:, used].T if narrow else A @ coefs.T) + intercepts
+
+
+def row_scores(score: str, loss: Term, b: Array, residuals: Array) -> Array:
+    """Each row's part in `mse`, `mae` or `error_rate`, with a column per λ. For `loss`, it must be the squared one."""
+    if score == "error_rate":
+        check_labels(b)
+        # A prediction of exactly 0 is a vote for +1.
+        return (residuals <= b[:, None]) != (b > 0)[:, None]
+    if score == "mae":
+        return abs(residuals)
+    return residuals**2 * loss.scale if score == "loss" else residuals**2
+
+
+def check_labels(b: Array) -> None:
+    if len(odd := b[abs(b) != 1]):
+        raise DataError(
+            f"An error rate needs b to hold only −1 and +1; got {odd[0]:g}. "
+            "Recode the classes, as with numpy.where(b > 0, 1, -1), or use another score."
+        )
+
+
+def _totals(scores: Sequence[str], loss: Term, coefs: Array, intercepts: Array, block: Block) -> Array:
+    """A row for each score and one for the weight. The loss is the one that is not a plain sum."""
+    totals = np.zeros((len(scores) + 1, len(coefs)))
+    A = block.A if is_dense(block.A) else block.A.tocsr()
+    step = max(256, (1 << 20) // len(coefs))
+    for start in range(0, len(block.b), step):
+        rows = slice(start, start + step)
+        check_finite(A[rows], "A", None, block.first + start)
+        b, w, predicted = block.b[rows], block.weights[rows], predictions(A[rows], coefs, intercepts)
+        residuals = b[:, None] - predicted
+        part = np.empty_like(totals)
+        for i, score in enumerate(scores):
+            if score == "loss":
+                part[i] = [loss.value(r, w) for r in np.ascontiguousarray(residuals.T)]
+            else:  # the signs, because b − (b − p) loses a tiny p
+                seen = b[:, None] - np.sign(predicted) if score == "error_rate" else residuals
+                part[i] = w @ row_scores(score, loss, b, seen)
+        part[-1] = w.sum()
+        totals = _merge(scores, loss, totals, part) if start else part
+    return totals
+
+
+def _merge(scores: Sequence[str], loss: Term, first: Array, second: Array) -> Array:
+    merged = first + second
+    if "loss" in scores and isinstance(loss, Norm2 | NormInf):
+        i = scores.index("loss")
+        merged[i] = (np.hypot if isinstance(loss, Norm2) else np.maximum)(first[i], second[i])
+    return merged
+
+
+def measure(scores: Sequence[str], loss: Term, data: Data, coefs: Array, intercepts: Array) -> Array:
+    """A row for each score, and a last one that holds the total weight; a column for each point."""
+    table = data.fold(partial(_totals, scores, loss, coefs, intercepts), partial(_merge, scores, loss))
+    for i, score in enumerate(scores):
+        power = (
+            1.0 if score != "loss" else 0.0 if isinstance(loss, NormInf) else 0.5 if isinstance(loss, Norm2) else 1.0
+        )
+        table[i] *= (loss.scale if score == "loss" else 1.0) / table[-1] ** power
+    return table

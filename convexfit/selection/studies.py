@@ -1,0 +1,158 @@
+"""Compare specs fairly: train on most subsets of the rows, choose λ on one, and score on another."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..display import Grid, Shown
+from ..errors import SpecError, suggestion
+from ..linalg.matrices import Array
+from ..problem import Problem
+from ..problem.data import Data, prepare
+from ..spec.arguments import brief, whole
+from ..spec.model import Spec, checked
+from .folds import Rows, checked_jobs, each
+from .grids import best, checked_lams, default_lams, extended
+from .paths import frame
+from .progress import Progress
+from .scores import check_labels, checked_score, measure
+from .sweeper import Settings, Sweeper
+
+
+def train_tune_test(
+    specs: Mapping[str, Spec],
+    A: Any,
+    b: Any,
+    *,
+    subsets: int = 10,
+    seed: int = 0,
+    lams: Any = None,
+    score: str = "mse",
+    weights: Any = None,
+    n_jobs: int | None = None,
+    tol: float = 1e-8,
+    time_limit: float | None = None,
+) -> Study:
+    """Deal the rows into subsets. For every ordered pair, choose λ on one, test on the other, and train on the rest.
+
+    `specs` maps names to specs; one with no penalty serves as a baseline. `lams` is one grid, or grids by name; by
+    default each training set makes its own. `score` chooses λ, as in `cross_validate`.
+    """
+    if not isinstance(specs, Mapping) or not specs:
+        raise SpecError(f'specs must map names to specs, as in {{"lasso": cf.lasso()}}; got {brief(specs)}.')
+    settings, score, n_jobs = Settings.checked("auto", tol, time_limit), checked_score(score), checked_jobs(n_jobs)
+    data = prepare(A, b, weights)
+    for spec in specs.values():
+        Problem(checked(spec), data)  # reports bad data with the user's own row numbers
+    grids = dict(lams) if isinstance(lams, Mapping) else {} if lams is None else dict.fromkeys(specs, lams)
+    for name in grids:
+        if name not in specs:
+            raise SpecError(f"lams has a grid for {name!r}, which is not in specs. {suggestion(name, specs)}")
+        grids[name] = checked_lams(grids[name], data.columns.count)
+    rows = Rows(data)
+    parts = rows.shuffled(whole(subsets, "subsets", 3), seed, "subsets")
+    targets = np.asarray(data.b)[rows.counted]
+    if score == "error_rate":
+        check_labels(targets)
+    plan = _Plan(dict(specs), grids, score, bool((abs(targets) == 1).all()), settings)
+    # A pair of subsets leaves the same training rows in either order.
+    pairs = list(itertools.combinations(range(len(parts)), 2))
+    with Progress("Study") as progress:
+        results = each(partial(_both_orders, plan, rows), [(parts[i], parts[j]) for i, j in pairs], n_jobs, progress)
+    choices = np.array([order for pair in pairs for order in (pair, pair[::-1])])
+    order = np.lexsort(choices.T[::-1])
+    tables = np.concatenate(results)[order].T  # by figure, spec and choice
+    found = [dict(zip(specs, table, strict=True)) for table in tables]
+    found[1] = {name: counts.astype(int) for name, counts in found[1].items()}
+    return Study(parts, choices[order], *found[:3], *(found[3:] if plan.labelled else (None, None)))
+
+
+class _Plan(NamedTuple):
+    specs: dict[str, Spec]
+    grids: dict[str, Array]
+    score: str
+    labelled: bool
+    settings: Settings
+
+
+def _both_orders(plan: _Plan, rows: Rows, pair: tuple[Array, Array]) -> Array:
+    """The figures of `Study`, by order of the pair, spec and figure."""
+    train, held = rows.take(rows.without(np.concatenate(pair))), [rows.take(part) for part in pair]
+    return np.stack([_tune_and_test(plan, name, train, held) for name in plan.specs], axis=1)
+
+
+def _tune_and_test(plan: _Plan, name: str, train: Data, held: list[Data]) -> Array:
+    spec = plan.specs[name]
+    sweeper = Sweeper(Problem(spec, train), plan.settings)
+    scores = [plan.score, "mse", "error_rate" if plan.labelled else "mse"]
+    known: dict[bytes, list[Array]] = {}
+
+    def evaluate(side: int, lams: Array) -> Array:
+        """For each λ: the score on one side, the non-zeros, and `measure`'s figures on the other side."""
+        if lams.tobytes() not in known:
+            points = sweeper.points(lams)
+            first, second = (measure(scores, spec.loss, part, points.coefs, points.intercepts) for part in held)
+            counts = np.count_nonzero(points.coefs, axis=1)
+            known[lams.tobytes()] = [
+                np.vstack([tune[0], counts, test[1:]]) for tune, test in ((first, second), (second, first))
+            ]
+        return known[lams.tobytes()][side]
+
+    given = np.zeros(1) if spec.penalty is None else plan.grids.get(name)
+    start = default_lams(sweeper) if given is None else given
+    figures = []
+    for side in (0, 1):
+        if given is None:
+            lams, table = extended(start, partial(evaluate, side), lambda table: table[0])
+        else:
+            lams, table = start, evaluate(side, start)
+        chosen = best(lams, table[0])
+        _, count, mse, rate, size = table[:, chosen]
+        figures.append([lams[chosen], count, mse, round(rate * size, 9), rate])
+    return np.array(figures)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Study(Shown):
+    """`subsets` holds each subset's rows, and `choices` the (tune, test) pairs of subsets.
+
+    The other fields map a spec's name to one number for each choice: the λ chosen, its non-zero coefficients, and its
+    results on the test subset. The last two are None unless b holds only −1 and +1; a prediction of 0 counts as +1.
+    """
+
+    subsets: list[Array]
+    choices: Array
+    lams: dict[str, Array]
+    nonzeros: dict[str, Array]
+    mse: dict[str, Array]
+    misclassified: dict[str, Array] | None
+    error_rates: dict[str, Array] | None
+
+    def _figures(self) -> dict[str, dict[str, Array]]:
+        figures = {"mse": self.mse, "misclassified": self.misclassified, "error_rate": self.error_rates}
+        return {key: each for key, each in figures.items() if each} | {"nonzeros": self.nonzeros, "lam": self.lams}
+
+    def to_frame(self) -> Any:
+        """A pandas frame with a row for each spec and choice."""
+        tune, test = np.tile(self.choices, (len(self.mse), 1)).T
+        columns = {"spec": [name for name in self.mse for _ in self.choices], "tune": tune, "test": test}
+        return frame(columns | {key: np.concatenate(list(each.values())) for key, each in self._figures().items()})
+
+    def report(self) -> list[str | Grid]:
+        rows = [
+            [key, *(f"{values.mean():.4g} ± {values.std(ddof=1):.2g}" for values in each.values())]
+            for key, each in self._figures().items()
+            if key != "lam"
+        ]
+        rows.append(["median lam", *(f"{np.median(values):.4g}" for values in self.lams.values())])
+        return [
+            f"Trained on {len(self.subsets) - 2} subsets, tuned on 1 and tested on 1, in all {len(self.choices)} ways. "
+            "Mean ± standard deviation over them:",
+            Grid(rows, ["", *map(str, self.mse)]),
+        ]

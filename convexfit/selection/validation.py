@@ -1,0 +1,187 @@
+"""Cross-validation: score each λ on rows that its fit has not seen."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..display import Grid, Shown
+from ..errors import DataError, SpecError
+from ..fit import Fit
+from ..linalg.matrices import Array
+from ..problem import Problem
+from ..problem.block import Block
+from ..problem.data import prepare
+from ..spec.model import Spec
+from ..spec.term import Term
+from .folds import Rows, checked_jobs, each
+from .grids import best, checked_lams, default_lams, extended, largest_within
+from .paths import frame, penalised, spaced, without_lam
+from .progress import Progress
+from .scores import check_labels, checked_score, measure, row_scores
+from .spectrum import LARGEST_DECOMPOSITION, Spectrum
+from .sweeper import Settings, Sweeper
+
+
+def cross_validate(
+    spec: Spec,
+    A: Any,
+    b: Any,
+    *,
+    lams: Any = None,
+    folds: Any = 10,
+    score: str = "mse",
+    seed: int = 0,
+    weights: Any = None,
+    n_jobs: int | None = None,
+    solver: str = "auto",
+    tol: float = 1e-8,
+    time_limit: float | None = None,
+) -> CrossValidation:
+    """Choose the spec's λ by its score on held-out rows, and refit on all rows.
+
+    `folds` is a number of shuffled folds, "loo" (leave one out), "gcv" (generalised cross-validation), a scikit-learn
+    splitter, or (train, test) pairs of row positions. `score` is "mse", "mae", "error_rate" or the spec's own "loss".
+    Each fold is centred and scaled on its own training rows, and `n_jobs` of them run at once.
+    """
+    settings, score, n_jobs = Settings.checked(solver, tol, time_limit), checked_score(score), checked_jobs(n_jobs)
+    problem = Problem(penalised(spec), prepare(A, b, weights))
+    if problem.survey.rows < 2:
+        raise DataError("Cross-validation needs at least 2 rows; got 1 sample. Give more rows.")
+    if score == "error_rate" and not problem.data.streamed:
+        check_labels(problem.data.block.b)
+    sweeper = Sweeper(problem, settings)
+    with Progress("Cross-validation") as progress:
+        evaluate, method = _evaluator(sweeper, folds, score, seed, n_jobs, progress)
+        if lams is None:
+            grid, table = extended(default_lams(sweeper), evaluate, lambda table: table[0])
+        else:
+            table = evaluate(grid := checked_lams(lams, problem.n))
+        scores, errors = table
+        if not np.isfinite(scores).any():
+            raise DataError(f"{method} has no score at these λ: the fit passes through every row. Give larger `lams`.")
+        lowest = best(grid, scores)
+        lam, lam_1se = grid[lowest], grid[largest_within(grid, scores, scores[lowest] + errors[lowest])]
+        return CrossValidation(grid, scores, errors, score, method, float(lam), float(lam_1se), sweeper.fit(lam))
+
+
+def _evaluator(
+    sweeper: Sweeper, folds: Any, score: str, seed: int, n_jobs: int | None, progress: Progress
+) -> tuple[Callable[[Array], Array], str]:
+    """A function from λ to the scores and their standard errors, and the method's name."""
+    spec, kind = sweeper.problem.spec, folds if isinstance(folds, str) else None
+    if kind == "gcv":
+        if not sweeper.spectrum:
+            raise SpecError(
+                f'folds="gcv" is for ridge and Tikhonov fits with no constraints and up to {LARGEST_DECOMPOSITION:,} '
+                f"columns; got {without_lam(spec)}, on {sweeper.problem.n:,} columns. Give a number of folds."
+            )
+        return partial(_by_formula, sweeper.spectrum, spec.loss, score, False, None), "Generalised cross-validation"
+
+    def refitting(splits: Callable[[Rows], list[tuple[Array | None, Array]]]) -> Callable[[Array], Array]:
+        def evaluate(lams: Array) -> Array:
+            rows = Rows(sweeper.problem.data)
+            task = partial(_held_out, spec, sweeper.settings, rows, score, lams)
+            means, sizes = np.stack(each(task, splits(rows), n_jobs, progress), axis=1)
+            mean = np.average(means, axis=0, weights=sizes)
+            return _summary(mean, np.average((means - mean) ** 2, axis=0, weights=sizes), len(means))
+
+        return evaluate
+
+    if kind == "loo":
+        evaluate = refitting(lambda rows: rows.splits("loo", seed))
+        # Standardising anew without each row changes the penalty, which the formula does not allow for.
+        if sweeper.settings.solver == "auto" and not spec.standardize and sweeper.spectrum:
+            evaluate = partial(_by_formula, sweeper.spectrum, spec.loss, score, True, evaluate)
+        return evaluate, "Leave-one-out cross-validation"
+    splits = Rows(sweeper.problem.data).splits(folds, seed)
+    return refitting(lambda _: splits), f"{len(splits)}-fold cross-validation" if len(
+        splits
+    ) > 1 else "One hold-out set"
+
+
+def _held_out(
+    spec: Spec, settings: Settings, rows: Rows, score: str, lams: Array, split: tuple[Array | None, Array]
+) -> Array:
+    train, test = split
+    problem = Problem(spec, rows.take(rows.without(test) if train is None else train))
+    points = Sweeper(problem, settings).points(lams)
+    return measure([score], spec.loss, rows.take(test), points.coefs, points.intercepts)
+
+
+def _summary(mean: Array, variance: Array, count: int) -> Array:
+    return np.array([mean, np.sqrt(np.maximum(variance, 0) / max(count - 1, 1))])
+
+
+def _by_formula(
+    spectrum: Spectrum, loss: Term, score: str, leave_out: bool, refit: Callable[[Array], Array] | None, lams: Array
+) -> Array:
+    """A held-out residual is the fitted one over 1 − the row's leverage; GCV puts the mean leverage in its place."""
+    with np.errstate(all="ignore"):
+        first, second, weight = spectrum.data.fold(partial(_moments, spectrum, loss, score, leave_out, lams))
+        table = _summary(first / weight, second / weight - (first / weight) ** 2, spectrum.rows)
+    if (undefined := ~np.isfinite(table).all(axis=0)).any():
+        table[:, undefined] = refit(lams[undefined]) if refit else np.inf
+    return table
+
+
+def _moments(
+    spectrum: Spectrum, loss: Term, score: str, leave_out: bool, lams: Array, block: Block
+) -> tuple[Array, Array, float]:
+    first, second = np.zeros((2, len(lams)))
+    inflation = spectrum.rows / spectrum.freedom_left(lams)
+    for part, residuals in spectrum.residuals(lams, leave_out, block):
+        if not leave_out:
+            residuals *= inflation
+        values = row_scores(score, loss, part.b, residuals)
+        first += part.weights @ values
+        second += part.weights @ (values * values)
+        if score == "error_rate":
+            first += 0 * residuals.sum(axis=0)  # keeps a NaN from passing as a vote
+    return first, second, block.weights.sum()
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class CrossValidation(Shown):
+    """`scores` are means over the held-out rows, one for each of `lams`, with their `standard_errors` across folds.
+
+    `lam` has the lowest score, and `fit` is its fit on all rows. `lam_1se` is the largest λ whose score is within one
+    standard error of the lowest. Ties go to the larger λ.
+    """
+
+    lams: Array
+    scores: Array
+    standard_errors: Array
+    score: str
+    folds: str
+    lam: float
+    lam_1se: float
+    fit: Fit
+
+    def to_frame(self) -> Any:
+        """A pandas frame with a row for each λ."""
+        return frame({"lam": self.lams, "score": self.scores, "standard_error": self.standard_errors})
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the score against λ with its error band, and return the Axes."""
+        from ..plots import cv_curve
+
+        return cv_curve(self, ax=ax)
+
+    def report(self) -> list[str | Grid]:
+        lowest, cautious = (int((self.lams == lam).argmax()) for lam in (self.lam, self.lam_1se))
+        marks = {cautious: "lam_1se", lowest: "lam, lam_1se" if lowest == cautious else "lam"}
+        rows = [
+            (float(self.lams[i]), float(self.scores[i]), float(self.standard_errors[i]), marks.get(i, ""))
+            for i in spaced(self.lams, marks)
+        ]
+        used = f"{np.count_nonzero(self.fit.coef)} of {len(self.fit.coef)}"
+        return [
+            without_lam(self.fit.spec),
+            f"{self.folds} chose lam = {self.lam:.6g} among {len(self.lams)}. The refit uses {used} columns.",
+            Grid(rows, ["lam", self.score, "standard error", ""]),
+        ]
