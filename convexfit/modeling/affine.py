@@ -1,0 +1,264 @@
+"""Read an affine cvxpy expression as matrices, by walking its tree.
+
+A matrix that the user wrote stays the same array, never copied, through signs, scalar factors and sums.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, NamedTuple
+
+import cvxpy as cp
+import numpy as np
+import scipy.sparse as sp
+from cvxpy.atoms import affine as atoms
+from cvxpy.atoms.affine.add_expr import AddExpression
+from cvxpy.atoms.affine.affine_atom import AffAtom
+from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
+from cvxpy.atoms.affine.unary_operators import NegExpression
+
+from ..spec.arguments import Array
+from .trees import Node, dense, equal
+
+ROUNDING = 8 * np.finfo(float).eps
+# Atoms that only move, repeat or drop entries.
+_MOVERS = (
+    atoms.index.index, atoms.index.special_index, atoms.transpose.transpose, atoms.reshape.reshape,
+    atoms.promote.Promote, atoms.hstack.Hstack, atoms.vstack.Vstack, atoms.concatenate.Concatenate, cp.broadcast_to,
+)  # fmt: skip
+# Any other linear atom is probed with unit vectors, up to this many entries in its matrix.
+_MOST_PROBED = 10**7
+
+
+class Unreadable(Exception):
+    """The expression is not of the form that is being looked for."""
+
+
+class Block(NamedTuple):
+    """factor · matrix, where None stands for the identity."""
+
+    factor: float
+    matrix: Any = None
+
+    def whole(self, size: int) -> Any:
+        if self.matrix is None:
+            return sp.eye_array(size, format="csr") * self.factor
+        return self.matrix if self.factor == 1 else self.matrix * self.factor
+
+
+@dataclass(frozen=True, eq=False)
+class Affine:
+    """Σ block @ variable + offset, with the blocks by variable id. Matrices are flattened column by column."""
+
+    blocks: Mapping[int, Block]
+    offset: Array
+
+    @property
+    def size(self) -> int:
+        return len(self.offset)
+
+    def __mul__(self, factor: float) -> Affine:
+        blocks = {key: Block(block.factor * factor, block.matrix) for key, block in self.blocks.items() if factor}
+        return Affine(blocks, self.offset * factor)
+
+    def __truediv__(self, divisor: float) -> Affine:
+        blocks = {key: Block(block.factor / divisor, block.matrix) for key, block in self.blocks.items()}
+        return Affine(blocks, self.offset / divisor)
+
+    def __add__(self, other: Affine) -> Affine:
+        blocks = {**self.blocks, **other.blocks}
+        for key in self.blocks.keys() & other.blocks.keys():
+            one, two = self.blocks[key], other.blocks[key]
+            if one.matrix is not two.matrix:
+                blocks[key] = Block(1.0, one.whole(self.size) + two.whole(self.size))
+            elif one.factor + two.factor:
+                blocks[key] = Block(one.factor + two.factor, one.matrix)
+            else:
+                del blocks[key]
+        return Affine(blocks, self.offset + other.offset)
+
+    def mapped(self, left: Any) -> Affine:
+        """left @ self."""
+        blocks = {key: Block(factor, left if own is None else left @ own) for key, (factor, own) in self.blocks.items()}
+        return Affine(blocks, left @ self.offset if self.offset.any() else np.zeros(left.shape[0]))
+
+    def scaled(self, factors: Array) -> Affine:
+        """Each entry times its own factor."""
+        if (factors == factors[0]).all():
+            return self * float(factors[0])
+        return self.mapped(sp.diags_array(factors, format="csr"))
+
+    def without(self, key: int) -> Affine:
+        return Affine({each: block for each, block in self.blocks.items() if each != key}, self.offset)
+
+    def at(self, values: Mapping[int, Array]) -> Array:
+        parts = (f * (values[key] if own is None else own @ values[key]) for key, (f, own) in self.blocks.items())
+        return sum(parts, self.offset)
+
+    def ratio(self, other: Affine) -> float | None:
+        """The number k with self = k · other, to within the rounding of k, if it is plain that there is one."""
+        if not self.blocks or self.blocks.keys() != other.blocks.keys() or self.size != other.size:
+            return None
+        pairs = [(block, other.blocks[key]) for key, block in self.blocks.items()]
+        k = pairs[0][0].factor / pairs[0][1].factor
+        alike = all(close(one.factor, k * two.factor) and equal(one.matrix, two.matrix) for one, two in pairs)
+        return k if alike and close(self.offset, k * other.offset) else None
+
+    def matrix(self, widths: Mapping[int, int]) -> Any:
+        """The blocks of these variables side by side."""
+        parts = [
+            self.blocks[key].whole(self.size) if key in self.blocks else sp.csr_array((self.size, width))
+            for key, width in widths.items()
+        ]
+        return joined(parts, axis=1)
+
+
+def stacked(parts: Sequence[Affine], widths: Mapping[int, int]) -> Affine:
+    """One after another."""
+    if len(parts) == 1:
+        return parts[0]
+    keys = dict.fromkeys(key for part in parts for key in part.blocks)
+    blocks = {key: Block(1.0, joined([part.matrix({key: widths[key]}) for part in parts], axis=0)) for key in keys}
+    return Affine(blocks, np.concatenate([part.offset for part in parts]))
+
+
+def close(one: Any, other: Any) -> bool:
+    """Equal but for rounding."""
+    return bool(np.all(abs(one - other) <= ROUNDING * abs(one)))
+
+
+def joined(parts: Sequence[Any], axis: int) -> Any:
+    """Matrices stacked along an axis: dense if at least half of the result is, else sparse."""
+    if len(parts) == 1:
+        return parts[0]
+    # A sparse array's size counts its stored entries.
+    if 2 * sum(part.size for part in parts) >= sum(part.shape[0] * part.shape[1] for part in parts):
+        return np.concatenate([dense(part) for part in parts], axis=axis)
+    return (sp.hstack if axis else sp.vstack)([sp.csr_array(part) for part in parts], format="csr")
+
+
+def constant(node: Node) -> Any:
+    """The value of a constant expression: a float array, or a sparse matrix."""
+    value = node.value
+    if value is None or np.iscomplexobj(value):
+        raise Unreadable
+    if sp.issparse(value) and value.ndim == 2:
+        return sp.csr_array(value, dtype=float)
+    return dense(value).astype(float, copy=False)
+
+
+def entries(node: Node, shape: tuple[int, ...] | None = None) -> Array:
+    """A constant expression as a flat vector, spread over `shape` if that is given."""
+    values = dense(constant(node)).reshape(node.shape)
+    return (values if shape is None else np.broadcast_to(values, shape)).ravel(order="F")
+
+
+def linear_parts(node: Node) -> list[tuple[Any, Node]]:
+    """A linear atom as a sum of (operator, argument). An operator is a matrix, or a vector of entrywise factors."""
+    args = node.args
+    if isinstance(node, AddExpression | NegExpression) and all(arg.size == node.size for arg in args):
+        return [(np.broadcast_to(-1.0 if isinstance(node, NegExpression) else 1.0, node.size), arg) for arg in args]
+    if isinstance(node, MulExpression | DivExpression):
+        return [_product(node)]
+    if isinstance(node, _MOVERS):
+        return _moves(node)
+    if isinstance(node, atoms.sum.Sum):
+        size = args[0].size
+        return [(sp.csc_array((np.ones(size), destinations(node), np.arange(size + 1)), (node.size, size)), args[0])]
+    return [_probed(node)]
+
+
+def destinations(node: Node) -> Array:
+    """For an atom that works along an axis: the entry of the result that each entry of its argument goes to."""
+    arg = node.args[0]
+    axes = range(arg.ndim) if node.axis is None else np.atleast_1d(node.axis) % max(arg.ndim, 1)
+    kept = [1 if axis in axes else length for axis, length in enumerate(arg.shape)]
+    return np.broadcast_to(np.arange(node.size).reshape(kept, order="F"), arg.shape).ravel(order="F")
+
+
+def pulled_back(operator: Any, weights: Array) -> Array:
+    """The weights on an argument that `weights` on operator(argument) come to."""
+    return operator * weights if operator.ndim == 1 else operator.T @ weights
+
+
+def _product(node: Node) -> tuple[Any, Node]:
+    left, right = node.args
+    if not (right.is_constant() or (left.is_constant() and not isinstance(node, DivExpression))):
+        raise Unreadable
+    known, other = (right, left) if right.is_constant() else (left, right)
+    if isinstance(node, cp.multiply | DivExpression):
+        factors = entries(known, node.shape)
+        if other.size != node.size or (isinstance(node, DivExpression) and not factors.all()):
+            raise Unreadable
+        return 1 / factors if isinstance(node, DivExpression) else factors, other
+    if not (0 < left.ndim <= 2 and 0 < right.ndim <= 2):
+        raise Unreadable
+    matrix = constant(known).reshape(known.shape)
+    matrix = matrix.reshape(1, -1) if known.ndim == 1 else matrix if known is left else matrix.T
+    if (copies := other.size // matrix.shape[1]) > 1:
+        pair = (sp.eye_array(copies), sp.csr_array(matrix))
+        matrix = sp.kron(*(pair if known is left else pair[::-1]), format="csr")
+    return matrix, other
+
+
+def _moves(node: Node) -> list[tuple[Any, Node]]:
+    """Run the atom on the entries' own positions, to see where each one goes."""
+    starts = np.cumsum([0] + [arg.size for arg in node.args])
+    labels = [np.arange(starts[i], starts[i + 1]).reshape(arg.shape, order="F") for i, arg in enumerate(node.args)]
+    sources = np.ravel(node.numeric(labels), order="F").astype(int)
+    if len(sources) != node.size:
+        raise Unreadable
+    if len(node.args) == 1 and np.array_equal(sources, np.arange(starts[-1])):
+        return [(np.broadcast_to(1.0, node.size), node.args[0])]
+    picks = sp.csr_array((np.ones(node.size), sources, np.arange(node.size + 1)), (node.size, starts[-1]))
+    if len(node.args) == 1:
+        return [(picks, node.args[0])]
+    by_column = picks.tocsc()
+    return [(by_column[:, starts[i] : starts[i + 1]], arg) for i, arg in enumerate(node.args)]
+
+
+def _probed(node: Node) -> tuple[Any, Node]:
+    free = [arg for arg in node.args if not arg.is_constant()]
+    if not isinstance(node, AffAtom) or len(free) != 1 or node.size * free[0].size > _MOST_PROBED:
+        raise Unreadable
+    [arg] = free
+
+    def image(position: int) -> Array:
+        unit = (np.arange(arg.size) == position).astype(float).reshape(arg.shape, order="F")
+        return dense(node.numeric([unit if each is arg else constant(each) for each in node.args])).ravel(order="F")
+
+    if len(origin := image(-1)) != node.size or origin.any():
+        raise Unreadable
+    return sp.csr_array(np.column_stack([image(position) for position in range(arg.size)])), arg
+
+
+class Reader:
+    """Reads expressions, each once. What holds no parameter is kept for the next parameter values."""
+
+    def __init__(self) -> None:
+        self._known: dict[int, tuple[Node, Affine]] = {}
+
+    def forget_parameters(self) -> None:
+        self._known = {key: pair for key, pair in self._known.items() if not pair[0].parameters()}
+
+    def __call__(self, node: Node) -> Affine:
+        if id(node) not in self._known:
+            self._known[id(node)] = node, self._read(node)
+        return self._known[id(node)][1]
+
+    def _read(self, node: Node) -> Affine:
+        if not node.size:
+            raise Unreadable
+        if node.is_constant():
+            return Affine({}, entries(node))
+        if isinstance(node, cp.Variable):
+            if node.is_complex():
+                raise Unreadable
+            return Affine({node.id: Block(1.0)}, np.zeros(node.size))
+        parts = []
+        for operator, arg in linear_parts(node):
+            inner = self(arg)
+            parts.append(inner.scaled(operator) if operator.ndim == 1 else inner.mapped(operator))
+        return reduce(Affine.__add__, parts)

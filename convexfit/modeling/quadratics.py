@@ -1,0 +1,213 @@
+"""Rewrite convex quadratics that cvxpy rejects, such as r.T @ r, or hides from QP solvers, such as norm(r)**2."""
+
+from __future__ import annotations
+
+from functools import reduce
+from operator import mul
+
+import cvxpy as cp
+import numpy as np
+import scipy.sparse as sp
+from cvxpy.atoms.affine.affine_atom import AffAtom
+from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
+from cvxpy.atoms.affine.promote import Promote
+from cvxpy.atoms.affine.transpose import transpose
+from cvxpy.atoms.affine.unary_operators import NegExpression
+from cvxpy.atoms.elementwise.power import Power
+from cvxpy.atoms.pnorm import Pnorm
+from cvxpy.atoms.quad_form import QuadForm
+
+from ..spec.arguments import Array
+from .affine import ROUNDING, Affine, Reader, Unreadable, constant, entries, linear_parts, pulled_back
+from .trees import Node, dense, rebuilt_problem, same
+
+# Past this many variables a quadratic is not multiplied out, which takes a dense eigendecomposition.
+MOST_EXPANDED = 3000
+
+
+def is_square(node: Node) -> bool:
+    return _is_power(node, 2)
+
+
+def _is_power(node: Node, p: float) -> bool:
+    return isinstance(node, Power) and isinstance(node.p, cp.Constant) and node.p.value == p
+
+
+def _is_product(node: Node) -> bool:
+    return isinstance(node, MulExpression) and not any(arg.is_constant() for arg in node.args)
+
+
+def with_squares(problem: cp.Problem, everything: list[Node]) -> cp.Problem:
+    """The problem with its products of like factors, and its squared norms, as cvxpy's quadratic atoms."""
+    suspect = any(_is_product(node) or isinstance(node, Power) for node in everything)
+    return rebuilt_problem(problem, _squared) if suspect else problem
+
+
+def _squared(node: Node) -> Node:
+    found = None
+    if is_square(node):
+        factors, core = _peeled(node.args[0])
+        if isinstance(core, Pnorm) and core.p == 2 and core.axis is None and node.size == 1:
+            found = reduce(mul, [factor**2 for factor in factors], cp.sum_squares(core.args[0]))
+    elif _is_power(node, 0.5) and isinstance(core := node.args[0], cp.quad_over_lin):
+        if core.axis is None and core.args[1].is_constant():
+            found = cp.norm(cp.vec(core.args[0], order="F")) / cp.sqrt(core.args[1])
+    elif _is_product(node) and node.is_real() and all(arg.is_real() for arg in node.args):
+        if isinstance(node, cp.multiply):
+            found = _entrywise(node)
+        elif node.size == 1 and all(arg.ndim <= 2 for arg in node.args):
+            found = _inner(*node.args)
+    if found is None:
+        return node
+    return found if found.shape == node.shape else cp.reshape(found, node.shape, order="F")
+
+
+def _peeled(node: Node) -> tuple[list[Node], Node]:
+    """An expression as constant scalar factors and a core, with the transposes of vectors dropped."""
+    if isinstance(node, transpose) and node.is_vector():
+        return _peeled(node.args[0])
+    factor = None
+    if isinstance(node, NegExpression):
+        factor, rest = cp.Constant(-1.0), node.args[0]
+    elif isinstance(node, cp.multiply | DivExpression):
+        for known, other in [node.args[::-1]] if isinstance(node, DivExpression) else [node.args, node.args[::-1]]:
+            known = known.args[0] if isinstance(known, Promote) else known
+            if known.shape == () and known.is_constant() and other.shape == node.shape:
+                factor, rest = 1 / known if isinstance(node, DivExpression) else known, other
+    if factor is None:
+        return [], node
+    factors, core = _peeled(rest)
+    return [factor, *factors], core
+
+
+def _entrywise(node: Node) -> Node | None:
+    (first, one), (second, other) = map(_peeled, node.args)
+    if one.shape != node.shape or not same(one, other):
+        return None
+    return reduce(mul, first + second, _squared(cp.square(one)))
+
+
+def _inner(left: Node, right: Node) -> Node | None:
+    """The inner product of r with r, with w ∘ r, or with W r."""
+    (first, one), (second, other) = _peeled(left), _peeled(right)
+    found = cp.sum_squares(one) if same(one, other) else _weighted(one, other)
+    found = _weighted(other, one) if found is None else found
+    return None if found is None else reduce(mul, first + second, found)
+
+
+def _weighted(product: Node, vector: Node) -> Node | None:
+    if not isinstance(product, MulExpression):
+        return None
+    for weights, rest in (product.args, product.args[::-1]):
+        factors, core = _peeled(rest)
+        if weights.is_constant() and same(core, vector):
+            flat = cp.vec(vector, order="F") if vector.ndim != 1 else vector
+            if isinstance(product, cp.multiply) and weights.size == vector.size:
+                return reduce(mul, factors, cp.vec(weights, order="F") @ cp.square(flat))
+            if not isinstance(product, cp.multiply) and weights.shape == (vector.size, vector.size):
+                metric = weights if weights.is_symmetric() else cp.symmetric_wrap((weights + weights.T) / 2)
+                if isinstance(weights, cp.Constant) and metric is not weights:
+                    metric = cp.Constant(metric.value)
+                return reduce(mul, factors, cp.quad_form(flat, metric))
+    return None
+
+
+def multiplied_out(problem: cp.Problem) -> cp.Problem:
+    """The problem with each quadratic that is convex only as a whole, such as x² + xy + y², as a sum of squares.
+
+    The problem must hold no parameters. A part that is no such quadratic stays as it is.
+    """
+    objective = problem.objective
+    if not objective.is_dcp():
+        sign = 1 if isinstance(objective, cp.Minimize) else -1
+        found = _convex(sign * objective.expr)
+        objective = objective if found is None else type(objective)(sign * found)
+    constraints = problem.constraints
+    for place, constraint in enumerate(constraints):
+        scalar = isinstance(constraint, cp.constraints.Inequality) and constraint.size == 1
+        if scalar and not constraint.is_dcp() and (found := _convex(constraint.expr)) is not None:
+            constraints[place] = constraint.copy([cp.reshape(found, constraint.shape, order="F"), cp.Constant(0)])
+    return cp.Problem(objective, constraints)
+
+
+def _convex(expression: Node) -> Node | None:
+    variables = {variable.id: variable for variable in expression.variables()}
+    read, products, rest = Reader(), [], []
+
+    def collect(node: Node, w: Array) -> None:
+        """Add wᵀ node to the products, as Σ wᵢ leftᵢ rightᵢ, or to the rest."""
+        if not any(map(_is_quadratic, _spine(node))):
+            rest.append(w @ cp.vec(node, order="F"))
+        elif not _is_quadratic(node):
+            for operator, arg in linear_parts(node):
+                collect(arg, pulled_back(operator, w))
+        else:
+            products.append(_factors(node, w, read))
+
+    try:
+        collect(expression, np.ones(1))
+        used = {key for left, _, right in products for key in (*left.blocks, *right.blocks)}
+        widths = {key: variable.size for key, variable in variables.items() if key in used}
+        if not 0 < sum(widths.values()) <= MOST_EXPANDED:
+            return None
+        forms = [dense(_bordered(left, widths).T @ (W @ _bordered(right, widths))) for left, W, right in products]
+    except Unreadable:
+        return None
+    form = sum(each + each.T for each in forms) / 2
+    if (root := _root(form[:-1, :-1], sum(abs(each.diagonal()[:-1]) for each in forms))) is None:
+        return None
+    x = cp.hstack([cp.vec(variables[key], order="F") for key in widths])
+    return sum(rest, (cp.sum_squares(root @ x) if len(root) else 0) + 2 * form[-1, :-1] @ x + form[-1, -1])
+
+
+def _is_quadratic(node: Node) -> bool:
+    if isinstance(node, QuadForm | cp.quad_over_lin):
+        return node.size == 1 and node.args[0].is_affine() and node.args[1].is_constant()
+    return (is_square(node) or _is_product(node)) and all(arg.is_affine() for arg in node.args)
+
+
+def _spine(node: Node) -> list[Node]:
+    """The node, and those below it that are reached through linear atoms alone."""
+    linear = isinstance(node, AffAtom) and not _is_product(node)
+    return [node, *(each for arg in node.args for each in _spine(arg))] if linear else [node]
+
+
+def _factors(node: Node, w: Array, read: Reader) -> tuple[Affine, Array, Affine]:
+    """wᵀ node as leftᵀ W right."""
+    left = read(node.args[0])
+    if isinstance(node, QuadForm):
+        return left, w[0] * constant(node.args[1]), left
+    if isinstance(node, cp.quad_over_lin):
+        if not (divisor := entries(node.args[1])[0]) > 0:
+            raise Unreadable
+        return left, sp.eye_array(left.size) * (w[0] / divisor), left
+    right = read(node.args[-1])
+    if is_square(node) or isinstance(node, cp.multiply):
+        return left, sp.diags_array(w), right
+    if not all(0 < arg.ndim <= 2 for arg in node.args):
+        raise Unreadable
+    # Σ wᵢⱼ Σₖ leftᵢₖ rightₖⱼ
+    inner = node.args[0].shape[-1]
+    table = sp.coo_array(w.reshape((left.size // inner, -1), order="F"))
+    k = np.arange(inner)[:, None]
+    places = (table.row + k * table.shape[0]).ravel(), (k + table.col * inner).ravel()
+    return left, sp.csr_array((np.tile(table.data, inner), places), (left.size, right.size)), right
+
+
+def _bordered(affine: Affine, widths: dict[int, int]) -> Array:
+    matrix = affine.matrix(widths)
+    if sp.issparse(matrix):
+        return sp.hstack([matrix, affine.offset[:, None]], format="csr")
+    return np.column_stack([matrix, affine.offset])
+
+
+def _root(form: Array, sizes: Array) -> Array | None:
+    """R with RᵀR = form, or None if the form is indefinite. `sizes` bounds its diagonal before any cancellation."""
+    if not np.isfinite(form).all() or form[sizes == 0].any():
+        return None
+    scale = np.sqrt(np.where(sizes > 0, sizes, 1))
+    values, vectors = np.linalg.eigh(form / scale / scale[:, None])
+    noise = ROUNDING * len(form)
+    if values[0] < -noise:
+        return None
+    return (vectors[:, values > noise] * np.sqrt(values[values > noise])).T * scale

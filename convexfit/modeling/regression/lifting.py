@@ -1,0 +1,206 @@
+"""Lift a cvxpy problem to a spec and its data."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import cvxpy as cp
+import numpy as np
+
+from ...errors import SpecError
+from ...spec.arguments import Array
+from ...spec.constraints import AtMost
+from ...spec.model import Spec
+from ...spec.term import Sum, Term
+from ...spec.terms import GroupNorm, Huber, Norm2, NormInf, Quantile, SumSquares
+from ..affine import Reader, Unreadable, stacked
+from ..trees import Node, dense
+from .helpers import Model, Values, attributes
+from .limits import Limits, declared, sides
+from .operators import compact, on, operator, tidy
+from .pieces import Piece, Terms, degree
+
+if TYPE_CHECKING:
+    from ...fit import Fit
+
+
+def recognise(problem: cp.Problem, read: Reader) -> Regression | None:
+    """The problem as a regression, or None if it is not one."""
+    try:
+        with np.errstate(all="ignore"):
+            return Regression(Model(problem, read), read)
+    except (Unreadable, SpecError):  # a spec refuses, say, a factor that overflowed
+        return None
+
+
+class Regression:
+    """A model as `spec`, `A`, `b` and row `weights`. Its variables lie side by side in the coefficients."""
+
+    def __init__(self, model: Model, read: Reader) -> None:
+        self._model = model
+        self._widths = {key: variable.size for key, variable in model.variables.items()}
+        self._pieces = [piece for piece in model.pieces if piece.weights.any() and piece.argument.blocks]
+        self._data = _data_pieces(self._pieces)
+        loss = _merged(self._data, self._widths)
+        if loss.argument.blocks.keys() != self._widths.keys() or (loss.runs is not None and len(loss.runs) > 1):
+            raise Unreadable
+        self._linear = [each for each in model.constraints.values() if all(arg.is_affine() for arg in each.args)]
+        curved = [each for each in model.constraints.values() if not all(arg.is_affine() for arg in each.args)]
+        self._rows = sides(self._linear, read)
+        self._rows += [row for variable in model.variables.values() for row in declared(variable)]
+        self._budget = _budget(curved, read) if curved else None
+        others = [piece for piece in self._pieces if not any(piece is each for each in self._data)]
+        arguments = [piece.argument for piece in others + ([self._budget.piece] if self._budget else [])]
+        elsewhere = {key for each in arguments + [side for side, _ in self._rows] for key in each.blocks}
+        if elsewhere - self._widths.keys():
+            raise Unreadable
+
+        self._intercept = _intercept(loss, model.variables, elsewhere)
+        if self._intercept:
+            del self._widths[self._intercept[0]]
+        # With this k the widest block is −A itself, so the user's matrix is not copied.
+        self._k = -loss.argument.blocks[max(self._widths, key=self._widths.__getitem__)].factor
+        loss = loss.over(self._k)
+        self.A, self.b = (loss.argument * -1).matrix(self._widths), loss.argument.offset
+        uniform = (loss.weights == loss.weights[0]).all()
+        self.weights = None if uniform else loss.weights
+
+        self._groups = _alike(others)
+        self._penalties = [_penalty(_merged(group, self._widths), self._widths) for group in self._groups]
+        self._limits = Limits(self._rows, self._widths)
+        constraints = list(self._limits.constraints)
+        if self._budget:
+            constraints.append(AtMost(_penalty(self._budget.piece, self._widths).term, self._budget.limit))
+        terms = tuple(penalty.term for penalty in self._penalties)
+        penalty, lam = (replace(terms[0], scale=1), terms[0].scale) if len(terms) == 1 else (Sum(terms), 1.0)
+        term = loss.term * loss.weights[0] if uniform else loss.term
+        self.spec = Spec(term, penalty if terms else None, lam, constraints, intercept=bool(self._intercept))
+
+    def solution(self, fit: Fit) -> tuple[Values, Values]:
+        """The flat values of the problem's variables and the duals of its constraints, by id."""
+        parts = np.split(fit.coef.copy(), np.cumsum(list(self._widths.values())))
+        values = dict(zip(self._widths, parts[:-1], strict=True))
+        if self._intercept:
+            key, entry = self._intercept
+            values[key] = np.array([-fit.intercept * self._k / entry])
+        multipliers = fit.multipliers
+        _share(multipliers.loss / self._k, self._data)
+        for group, penalty, multiplier in zip(self._groups, self._penalties, multipliers.penalties, strict=True):
+            slope = np.zeros(sum(piece.argument.size for piece in group))
+            slope[penalty.rows] = multiplier / penalty.factors
+            _share(slope, group)
+        found = self._limits.duals(multipliers.constraints[: len(self._limits.constraints)])
+        duals = {constraint.id: dual for constraint, dual in zip(self._linear, found, strict=False)}
+        if self._budget:
+            # Stationarity times x. By Euler's theorem the budget's own gradient times x is its degree times its value.
+            pulls = [(piece.argument, piece.slope) for piece in self._pieces]
+            pulls += [(side, dual) for (side, _), dual in zip(self._rows, found, strict=True)]
+            work = sum(pull @ replace(each, offset=np.zeros(each.size)).at(values) for each, pull in pulls)
+            duals[self._budget.id] = np.array([max(-work, 0) / degree(self._budget.piece.term) / self._budget.limit])
+        for step in self._model.steps:
+            step(values, duals)
+        return values, duals
+
+
+def _data_pieces(pieces: list[Piece]) -> list[Piece]:
+    """The pieces that make up the loss: those with a right-hand side, or else the first with a dense matrix."""
+    found = [piece for piece in pieces if piece.argument.offset.any()]
+    with_matrix = (
+        piece for piece in pieces if any(isinstance(b.matrix, np.ndarray) for b in piece.argument.blocks.values())
+    )
+    found = found or list(with_matrix)[:1]
+    if len(_alike(found)) != 1:
+        raise Unreadable
+    return found
+
+
+def _alike(pieces: list[Piece]) -> list[list[Piece]]:
+    """The pieces in groups that can each be one term."""
+    groups: dict[Any, list[Piece]] = {}
+    for piece in pieces:
+        groups.setdefault(piece if isinstance(piece.term, NormInf) else piece.term, []).append(piece)
+    return list(groups.values())
+
+
+def _merged(pieces: Sequence[Piece], widths: Mapping[int, int]) -> Piece:
+    if len(pieces) == 1:
+        return pieces[0]
+    runs = None if pieces[0].runs is None else np.concatenate([piece.runs for piece in pieces])
+    argument = stacked([piece.argument for piece in pieces], widths)
+    return Piece(pieces[0].term, argument, np.concatenate([piece.weights for piece in pieces]), runs)
+
+
+def _share(slope: Array, pieces: Sequence[Piece]) -> None:
+    ends = np.cumsum([piece.argument.size for piece in pieces])
+    for piece, own in zip(pieces, np.split(slope, ends[:-1]), strict=True):
+        piece.slope = own
+
+
+def _intercept(loss: Piece, variables: Mapping[int, Node], elsewhere: set[int]) -> tuple[int, float] | None:
+    """A scalar variable that only shifts every residual alike: its id and its coefficient in the loss."""
+    for key, variable in variables.items():
+        if variable.size == 1 and len(variables) > 1 and key not in elsewhere and not attributes(variable):
+            column = dense(loss.argument.matrix({key: 1}))[:, 0]
+            if column[0] and (column == column[0]).all():
+                return key, column[0]
+    return None
+
+
+class _Penalty(NamedTuple):
+    """A piece as a spec's term. Its argument's `rows` are `factors` times the vector that the term looks at."""
+
+    term: Term
+    rows: Any
+    factors: Any
+
+
+def _penalty(piece: Piece, widths: Mapping[int, int]) -> _Penalty:
+    matrix, term, w = tidy(piece.argument.matrix(widths)), piece.term, piece.weights
+    counts = np.diff(matrix.indptr)
+    picks = counts.max() == 1 and len(np.unique(matrix.indices)) == matrix.nnz
+    if piece.runs is not None and len(piece.runs) > 1:
+        plain = (counts == 1).all() and (matrix.data == 1).all()
+        groups = np.split(matrix.indices if plain else np.arange(len(counts)), np.cumsum(piece.runs)[:-1])
+        found = GroupNorm([group.tolist() for group in groups], operator=None if plain else matrix)
+        return _Penalty(_weighted(found, w), slice(None), 1.0)
+    if not picks or isinstance(term, Huber | Quantile):
+        named, k = operator(matrix)
+        piece = piece.over(k)
+        return _Penalty(_weighted(replace(piece.term, operator=named), piece.weights), slice(None), k)
+    rows, sizes = np.flatnonzero(counts), abs(matrix.data)
+    term = replace(term, on=on(matrix.indices, matrix.shape[1]))
+    if piece.runs is None:
+        term = _weighted(term, w[rows] * sizes ** (2 if isinstance(term, SumSquares) else 1))
+    elif (sizes == sizes[0]).all():
+        term *= w[0] * sizes[0]
+    else:
+        term = replace(term, weights=sizes ** (2 if isinstance(term, Norm2) else 1)) * w[0]
+    return _Penalty(term, rows, matrix.data)
+
+
+def _weighted(term: Term, weights: Array) -> Term:
+    found = compact(weights)
+    return term * found if isinstance(found, float) else replace(term, weights=found)
+
+
+class _Budget(NamedTuple):
+    """The constraint piece ≤ limit."""
+
+    id: int
+    piece: Piece
+    limit: float
+
+
+def _budget(curved: list[Node], read: Reader) -> _Budget:
+    """Only one homogeneous budget is taken, since its dual can then be recovered from the other multipliers."""
+    if len(curved) > 1 or not isinstance(curved[0], cp.constraints.Inequality) or curved[0].size > 1:
+        raise Unreadable
+    terms = Terms(curved[0].expr, np.ones(1), read)
+    if terms.costs or len(_alike(terms.pieces)) != 1 or not -np.inf < terms.constant < 0:
+        raise Unreadable
+    piece = _merged(terms.pieces, {variable.id: variable.size for variable in curved[0].variables()})
+    if isinstance(piece.term, Huber) or piece.argument.offset.any() or not piece.argument.blocks:
+        raise Unreadable
+    return _Budget(curved[0].id, piece, -terms.constant)

@@ -1,0 +1,114 @@
+"""Turn a model's constraints into a spec's, and the fit's multipliers back into their duals."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.constraints import Equality, Inequality, NonNeg, Zero
+
+from ...spec.arguments import Array
+from ...spec.constraints import Bounds, Linear, SumTo
+from ..affine import Affine, Block, Reader, Unreadable, entries, stacked
+from ..trees import Node
+from .helpers import attributes
+from .operators import compact, on, operator, tidy
+
+_SIGNS = {"nonneg": -1.0, "pos": -1.0, "nonpos": 1.0, "neg": 1.0}
+
+
+def sides(constraints: Sequence[Node], read: Reader) -> list[tuple[Affine, bool]]:
+    """Each linear constraint as e ≤ 0 or e = 0: its e, and whether it is an equality."""
+    if not all(isinstance(each, Equality | Inequality | NonNeg | Zero) for each in constraints):
+        raise Unreadable
+    return [(read(each.expr) * _sign(each), isinstance(each, Equality | Zero)) for each in constraints]
+
+
+def _sign(constraint: Node) -> float:
+    return -1.0 if isinstance(constraint, NonNeg) else 1.0
+
+
+def declared(variable: cp.Variable) -> list[tuple[Affine, bool]]:
+    """Likewise, the limits that a variable was made with."""
+    if (own := attributes(variable)) - {*_SIGNS, "bounds"}:
+        raise Unreadable
+    limits = [(_SIGNS[name], np.zeros(variable.size)) for name in own & _SIGNS.keys()]
+    if "bounds" in own:
+        for sign, bound in zip((-1.0, 1.0), variable.bounds, strict=True):
+            limits.append((sign, entries(cp.Expression.cast(bound), variable.shape)))
+    return [(Affine({variable.id: Block(sign)}, -sign * limit), False) for sign, limit in limits]
+
+
+class Limits:
+    """Rows M x + o ≤ 0 or = 0, gathered into at most one Bounds, a few SumTo and one Linear: `constraints`."""
+
+    def __init__(self, rows: list[tuple[Affine, bool]], widths: Mapping[int, int]) -> None:
+        self._sizes = [side.size for side, _ in rows]
+        self.constraints: list[Any] = []
+        # For each of those: (entries of its multiplier, rows they go to, divisors, least and greatest value taken).
+        self._routes: list[list[tuple[Array, Array, Any, float, float]]] = []
+        if not rows:
+            return
+        whole = stacked([side for side, _ in rows], widths)
+        self._matrix, self._limit = tidy(whole.matrix(widths)), -whole.offset
+        self._equal = np.repeat([equality for _, equality in rows], self._sizes)
+        counts = np.diff(self._matrix.indptr)
+        idle = ~self._equal & (self._limit == np.inf)
+        idle |= (counts == 0) & np.where(self._equal, self._limit == 0, self._limit >= 0)
+        if not (idle | (np.isfinite(self._limit) & (counts > 0))).all():
+            raise Unreadable
+        self._add_bounds(np.flatnonzero(~idle & (counts == 1)))
+        others = np.flatnonzero(~idle & (counts > 1))
+        if 0 < self._equal[others].sum() <= 3:
+            others = np.array([row for row in others if not (self._equal[row] and self._add_sum(row))], int)
+        self._add_linear(others)
+
+    def _add_bounds(self, rows: Array) -> None:
+        if not len(rows):
+            return
+        picked = self._matrix[rows]
+        columns, places = np.unique(picked.indices, return_inverse=True)
+        values, limits, routes = self._limit[rows] / picked.data + 0.0, [], []
+        for sign in (-1, 1):
+            # Of the rows that limit one column on this side, the tightest counts.
+            found = np.flatnonzero(self._equal[rows] | (sign * picked.data > 0))
+            found = found[np.argsort(sign * values[found], kind="stable")]
+            found = found[np.unique(places[found], return_index=True)[1]]
+            limits.append(np.full(len(columns), sign * np.inf))
+            limits[-1][places[found]] = values[found]
+            routes.append((places[found], rows[found], picked.data[found], *sorted((0, sign * np.inf))))
+        self.constraints.append(Bounds(*_pair(*limits), on=on(columns, picked.shape[1])))
+        self._routes.append(routes)
+
+    def _add_sum(self, row: int) -> bool:
+        picked = self._matrix[[row]]
+        if ((k := picked.data[0]) != picked.data).any():
+            return False
+        self.constraints.append(SumTo(self._limit[row] / k + 0.0, on=on(picked.indices, picked.shape[1])))
+        self._routes.append([(np.array([0]), np.array([row]), k, -np.inf, np.inf)])
+        return True
+
+    def _add_linear(self, rows: Array) -> None:
+        if not len(rows):
+            return
+        named, k = operator(self._matrix[rows])
+        limit = self._limit[rows] / k + 0.0
+        open_side = np.where(self._equal[rows], limit, -np.sign(k) * np.inf)
+        self.constraints.append(Linear(named, *(_pair(open_side, limit) if k > 0 else _pair(limit, open_side))))
+        self._routes.append([(np.arange(len(rows)), rows, k, -np.inf, np.inf)])
+
+    def duals(self, multipliers: Sequence[Array]) -> list[Array]:
+        """A dual vector for each of the given rows' constraints, from a multiplier for each of `constraints`."""
+        found = np.zeros(sum(self._sizes))
+        for multiplier, routes in zip(multipliers, self._routes, strict=True):
+            for places, rows, divisor, least, greatest in routes:
+                found[rows] += np.clip(multiplier[places], least, greatest) / divisor
+        return np.split(found, np.cumsum(self._sizes))[:-1]
+
+
+def _pair(lower: Array, upper: Array) -> tuple[Any, Any]:
+    if (lower > upper).any():
+        return lower, upper  # as lists, so that `solve` reports the conflict
+    return tuple(None if np.isinf(limit).all() else compact(limit) for limit in (lower, upper))

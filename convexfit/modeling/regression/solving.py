@@ -1,0 +1,62 @@
+"""Solve a recognised regression, and put the outcome in YALMIP's terms."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.constraints import SOC
+from cvxpy.reductions.solution import Solution
+
+from ...errors import InfeasibleError, SolveError, SpecError
+from ...solving import solve
+from ...spec.constraints import AtMost
+from ...spec.model import Spec
+from ...spec.terms import GroupNorm, Huber, Norm2, SumSquares
+from ..diagnostics import Code, Diagnostics
+from .lifting import Regression
+
+
+def classify(spec: Spec) -> str:
+    terms = [spec.loss, *(spec.penalty or ())]
+    budgets = [term for each in spec.constraints if isinstance(each, AtMost) for term in each.term]
+    if any(isinstance(term, Norm2 | GroupNorm) for term in terms + budgets) or SumSquares in map(type, budgets):
+        return "SOCP"
+    return "QP" if any(isinstance(term, SumSquares | Huber) for term in terms) else "LP"
+
+
+def solve_regression(
+    regression: Regression, problem: cp.Problem, solver: str, tol: float | None, deadline: float
+) -> tuple[Diagnostics, Solution | None]:
+    spec, start = regression.spec, time.perf_counter()
+    options: dict[str, Any] = {} if tol is None else {"tol": tol}
+    if deadline < np.inf:
+        options["time_limit"] = max(deadline - start, 1e-9)
+    try:
+        fit = solve(spec, regression.A, regression.b, weights=regression.weights, solver=solver, **options)
+        code, info = Code.SOLVED, "Solved. The model is a regression, and its answer is certified optimal."
+    except InfeasibleError as error:
+        fit, code, info = None, Code.INFEASIBLE, f"Infeasible. {error}"
+    except SolveError as error:
+        fit, code, info = error.fit, Code.LIMIT if time.perf_counter() >= deadline else Code.NUMERICAL, str(error)
+    except SpecError as error:  # the spec itself is sound, so it is the named solver that does not take it
+        fit, code, info = None, Code.NOT_APPLICABLE, str(error)
+    facts = {"solver": fit.solver, "certificate": fit.certificate, "steps": tuple(fit.steps)} if fit else {}
+    found = Diagnostics(
+        code, info, classify(spec), spec=spec, fit=fit, solver_seconds=time.perf_counter() - start, **facts
+    )
+    if fit is None or code != Code.SOLVED:
+        return found, None
+    values, duals = regression.solution(fit)
+    primal = {each.id: values[each.id].reshape(each.shape, order="F") for each in problem.variables()}
+    dual = {each.id: _shaped(duals[each.id], each) for each in problem.constraints}
+    return found, Solution(cp.OPTIMAL, None, primal, dual, {})
+
+
+def _shaped(dual: Any, constraint: cp.Constraint) -> Any:
+    """A flat dual in the form that cvxpy stores."""
+    if isinstance(constraint, SOC):
+        return dual
+    return dual.reshape(constraint.shape, order="F") if constraint.shape else dual.item()

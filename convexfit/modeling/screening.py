@@ -1,0 +1,67 @@
+"""Find the faults in a model that cvxpy would pass over, or report without saying where."""
+
+from __future__ import annotations
+
+import cvxpy as cp
+import numpy as np
+import scipy.sparse as sp
+from cvxpy.atoms.affine.add_expr import AddExpression
+from cvxpy.atoms.affine.binary_operators import DivExpression
+from cvxpy.atoms.elementwise.elementwise import Elementwise
+
+from ..errors import DataError, SpecError, listing
+from .trees import Node, nodes, written
+
+_ENTRYWISE = (AddExpression, cp.multiply, DivExpression, Elementwise)
+
+
+def refuse_broadcasts(everything: list[Node]) -> None:
+    """Raise where shapes (m, 1) and (m,) meet entry by entry, which makes an m × m matrix without a word."""
+    for node in everything:
+        if not isinstance(node, _ENTRYWISE) or len(node.args) < 2 or node.ndim != 2 or node.shape[0] < 2:
+            continue
+        m = node.shape[0]
+        operands = {operand.shape: operand for operand in map(_unbroadcast, node.args)}
+        if (m, 1) in operands and (m,) in operands:
+            raise SpecError(
+                f"A column of shape {(m, 1)} meets a vector of shape {(m,)}, which cvxpy would broadcast to a "
+                f"{m} × {m} matrix. The column is {written(operands[m, 1])} and the vector is {written(operands[m,])}. "
+                "Flatten the column with [:, 0]. If you do want every pair, write the vector as a row with [None, :]."
+            )
+
+
+def _unbroadcast(node: Node) -> Node:
+    return node.args[0] if isinstance(node, cp.broadcast_to) else node
+
+
+def refuse_unset(problem: cp.Problem) -> None:
+    if unset := [parameter.name() for parameter in problem.parameters() if parameter.value is None]:
+        raise SpecError(f"Every parameter needs a value; got none for {listing(unset)}. Set its .value first.")
+
+
+def refuse_nan(problem: cp.Problem) -> None:
+    for leaf in nodes([problem.objective, *problem.constraints]):
+        if isinstance(leaf, cp.Constant | cp.Parameter):
+            entries = leaf.value.data if sp.issparse(leaf.value) else leaf.value
+            if missing := np.count_nonzero(np.isnan(entries)):
+                raise DataError(
+                    f"The model's data must hold no NaN; got {missing} in an array of shape {leaf.shape}. "
+                    "Drop or fill those entries."
+                )
+
+
+def culprit(problem: cp.Problem) -> tuple[Node, str]:
+    """The smallest part of a problem that breaks the rules of convexity, and a sentence about it."""
+    part = next(part for part in (problem.objective, *problem.constraints) if not part.is_dcp())
+    place = "the objective" if part is problem.objective else f"the constraint {written(part)}"
+    for node in nodes(part.args):
+        if not node.is_dcp() and all(arg.is_dcp() for arg in node.args) and not isinstance(node, AddExpression):
+            return node, f"{written(node)} in {place} is neither convex nor concave by cvxpy's rules"
+    if isinstance(part, cp.Minimize | cp.Maximize):
+        wanted = "convex" if isinstance(part, cp.Minimize) else "concave"
+        node = part.expr
+        while isinstance(node, AddExpression):
+            node = next(arg for arg in node.args if not getattr(arg, f"is_{wanted}")())
+        return node, f"{written(node)} in the objective must be {wanted}, and by cvxpy's rules it is not"
+    need = "a convex side below a concave one" if isinstance(part, cp.constraints.Inequality) else "affine sides"
+    return part, f"{place} needs {need}"

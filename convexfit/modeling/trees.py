@@ -1,0 +1,93 @@
+"""Walk, compare, rebuild and print cvxpy's expression trees."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeAlias
+
+import cvxpy as cp
+import numpy as np
+import scipy.sparse as sp
+from cvxpy.expressions.leaf import Leaf
+
+from ..spec.arguments import Array
+
+# An expression, a constraint or an objective: anything with `args`.
+Node: TypeAlias = Any
+LONGEST_TEXT = 120
+
+
+def nodes(roots: Iterable[Node]) -> Iterator[Node]:
+    """Every node once, each before its arguments. A comparison is seen through the difference of its sides."""
+    seen, stack = set(), list(roots)[::-1]
+    while stack:
+        node = stack.pop()
+        if id(node) not in seen:
+            seen.add(id(node))
+            yield node
+            stack += [node.expr] if isinstance(node, cp.constraints.Inequality | cp.constraints.Equality) else node.args
+
+
+def rebuilt(node: Node, change: Callable[[Node], Node], done: dict[int, Node]) -> Node:
+    """The tree with `change` applied from the leaves up. Untouched branches, and constraints' ids, are kept."""
+    if id(node) not in done:
+        args = [rebuilt(arg, change, done) for arg in node.args]
+        touched = any(new is not old for new, old in zip(args, node.args, strict=True))
+        done[id(node)] = change(node.copy(args) if touched else node)
+    return done[id(node)]
+
+
+def rebuilt_problem(problem: cp.Problem, change: Callable[[Node], Node]) -> cp.Problem:
+    """The problem with `change` applied throughout; the very same problem if that changes nothing."""
+    done: dict[int, Node] = {}
+    before = [problem.objective, *problem.constraints]
+    after = [rebuilt(part, change, done) for part in before]
+    return (
+        problem if all(new is old for new, old in zip(after, before, strict=True)) else cp.Problem(after[0], after[1:])
+    )
+
+
+def dense(value: Any) -> Array:
+    return value.toarray() if sp.issparse(value) else np.asarray(value)
+
+
+def equal(one: Any, other: Any) -> bool:
+    """Whether two dense or sparse arrays hold the same numbers."""
+    if one is other:
+        return True
+    if one is None or other is None or np.shape(one) != np.shape(other):
+        return False
+    if sp.issparse(one) and sp.issparse(other):
+        return not (one != other).nnz
+    return np.array_equal(dense(one), dense(other))
+
+
+def same(one: Node, other: Node) -> bool:
+    """Whether two expressions were written alike, as the two factors of (b − Ax)ᵀ(b − Ax) are."""
+    if one is other:
+        return True
+    if type(one) is not type(other) or one.shape != other.shape or len(one.args) != len(other.args):
+        return False
+    if isinstance(one, Leaf):
+        return isinstance(one, cp.Constant) and equal(one.value, other.value)
+    return _alike(one.get_data(), other.get_data()) and all(map(same, one.args, other.args))
+
+
+def _alike(one: Any, other: Any) -> bool:
+    if isinstance(one, list | tuple) and isinstance(other, list | tuple):
+        return len(one) == len(other) and all(map(_alike, one, other))
+    if isinstance(one, cp.Expression):
+        return same(one, other)
+    return type(one) is type(other) and equal(one, other) and getattr(one, "dtype", 0) == getattr(other, "dtype", 0)
+
+
+def written(node: Node) -> str:
+    """A node on one short line. Arrays stand as their shapes, such as [50×3]."""
+
+    def abridged(leaf: Node) -> Node:
+        if not isinstance(leaf, cp.Constant) or leaf.size <= 3:
+            return leaf
+        return cp.Constant(leaf.value, name=f"[{'×'.join(map(str, leaf.shape))}]")
+
+    text = " ".join(str(rebuilt(node, abridged, {})).split())
+    return text if len(text) <= LONGEST_TEXT else text[: LONGEST_TEXT - 1] + "…"
