@@ -88,7 +88,7 @@ class Column:
 
     def check_categories(self) -> None:
         """Refuse text that is better explained as dates, quantities, identifiers or slips than as categories."""
-        levels, rows = len(self.texts), np.count_nonzero(self.codes >= 0)
+        levels, rows = len(self.texts), int(np.count_nonzero(self.codes >= 0))
         insist = f"pass --categorical {self.name} if each value is a category."
         for pattern, most, kind in (
             (_DATE.match, 12, "a date or time"),

@@ -26,12 +26,12 @@ _BLOCK = 2**18
 _SPACES = " "
 _SPELT = {"tab": "\t", "\\t": "\t", "space": _SPACES}
 # Among all code pages a few accents are not enough to choose by, and a wrong multi-byte one swallows delimiters.
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 
 
 def read_delimited(stream: IO[bytes], reading: Reading) -> Sheet:
     found = chardet.detect(stream.read(_BLOCK), include_encodings=_ENCODINGS, no_match_encoding="utf-8")
-    encoding = reading.encoding or found["encoding"] or "utf-8"
+    encoding = reading.encoding or (found["encoding"] or "ascii").replace("ascii", "utf-8")
     try:
         sheet = _read(stream, encoding, reading)
     except UnicodeError:
@@ -87,7 +87,8 @@ def _count_lines(stream: IO[bytes]) -> int:
 
 
 def _top_lines(text: IO[str]) -> list[str]:
-    lines, size, long_lines = [], 0, 0
+    lines: list[str] = []
+    size = long_lines = 0
     while len(lines) < TOP_ROWS and (size < _TOP_CHARACTERS or long_lines < 5) and (line := text.readline(MAX_LINE)):
         if len(line) == MAX_LINE:
             raise DataError(f"Line {len(lines) + 1} is past the limit of {MAX_LINE:,} characters.")

@@ -20,24 +20,20 @@ from ..errors import ConvexFitError, DataError
 MAX_DOCUMENT_BYTES = 2**28
 
 
-def read_document(path: Path, form: str, fault: type[ConvexFitError]) -> dict[str, Any]:
-    """The keys and values in a "JSON" or "TOML" file."""
+def read_document(path: Path, form: str, fault: type[ConvexFitError]) -> Any:
+    """The data in a "JSON" or "TOML" file."""
     with path.open("rb") as file:
         content = file.read(MAX_DOCUMENT_BYTES + 1)
     if len(content) > MAX_DOCUMENT_BYTES:
         raise fault(f"{path} is past the limit of {MAX_DOCUMENT_BYTES:,} bytes.")
     try:
         if form == "JSON":
-            data = json.loads(content, object_pairs_hook=_without_repeats)
-        else:
-            data = tomllib.loads(content.decode("utf-8-sig"))
+            return json.loads(content, object_pairs_hook=_without_repeats)
+        return tomllib.loads(content.decode("utf-8-sig"))
     except UnicodeError:
         raise fault(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except (ValueError, RecursionError) as error:
         raise fault(f"{path} is not valid {form}: {error}.") from None
-    if not isinstance(data, dict):
-        raise fault(f"{path} must hold keys and values between braces; it holds a {type(data).__name__}.")
-    return data
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import DataError, listing, suggestion
-from ..problem.data import Named
+from ..problem.arrays import Named
 from .cells import number
 from .coding import Coding
 from .columns import Column, check_no_total

@@ -18,7 +18,7 @@ def load_spec(path: str | os.PathLike[str], *, intercept: bool = False) -> Spec:
     path = Path(path)
     data = read_document(path, _form(path), SpecError)
     try:
-        return Spec.from_dict({**data, "intercept": data.get("intercept", intercept)})
+        return Spec.from_dict({"intercept": intercept} | data if isinstance(data, dict) else data)
     except SpecError as error:
         raise SpecError(f"{path}: {error}") from None
 

@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..display import Grid, Shown
 from ..errors import DataError, listing
-from ..problem.data import Named
-from .cells import MISSING
+from ..problem.arrays import Named
+from .cells import MISSING, tidy
 from .coding import Categories, Coding
 from .formats import about, read_sheet
 from .selection import Selection
@@ -81,9 +82,7 @@ def read_table(
             sheet.notes.insert(0, "There is no header: every row is data, and columns are named by position from 0.")
         A = cells.matrix(coding, xs)
         if chosen is None and xs[0] == 0 and len(A.values) > 4 and np.all(np.diff(sheet.numbers[cells.filled, 0]) == 1):
-            sheet.notes.append(
-                f"{sheet.names[0]!r} counts up by one; if it only numbers the rows, --exclude it."
-            )
+            sheet.notes.append(f"{sheet.names[0]!r} counts up by one; if it only numbers the rows, --exclude it.")
         return Table(A, b, cells.weights(w[0]) if w else None, cells.rows, coding, tuple(sheet.notes), path)
 
 
@@ -96,10 +95,36 @@ def read_like(
         sheet = read_sheet(path, replace(reading, as_text=tuple(coding.categories)))
         if not sheet.has_header:
             sheet.names = _names_by_position(coding, len(sheet.names))
-        return replace(code_like(coding, sheet, reading, drop_missing), path=path)
+        return replace(_code_like(coding, sheet, reading, drop_missing), path=path)
 
 
-def code_like(coding: Coding, sheet: Sheet, reading: Reading, drop_missing: bool = False) -> Table:
+def code_frame(coding: Coding, frame: Any) -> Table:
+    """Put a pandas or Polars frame into the columns of an earlier table. Messages count its rows from 0."""
+    columns = {tidy(name): np.asarray(frame[name]) for name in frame.columns}
+    sheet = Sheet.of(pd.DataFrame(columns), list(columns))
+    sheet.first_row = 0
+    table = _code_like(coding, sheet, Reading(missing=()))
+    if len(empty := np.setdiff1d(np.arange(len(frame)), table.rows)):
+        raise DataError(f"Row {empty[0]} of the frame has no values. Fill it in, or drop it.")
+    return table
+
+
+def read_vector(path: Path) -> tuple[list[str] | None, list[float]]:
+    """One row or one column of numbers, with the names above or beside them if there are any."""
+    with about(path):
+        sheet = read_sheet(path, reading := Reading())
+        used, labels = list(range(len(sheet.names))), {0} & sheet.others.keys() if len(sheet.names) == 2 else set()
+        cells = Selection(sheet, reading, used, labels, undecided=set())
+        cells.settle_rows(drop_missing=False)
+        numbers = cells.numbers[cells.kept]
+        if labels:
+            return [cells.texts[0].texts[code] for code in cells.texts[0].codes[cells.kept]], numbers[:, 1].tolist()
+        if 1 not in numbers.shape:
+            raise DataError("It must hold one row or one column of numbers; it has {} × {}.".format(*numbers.shape))
+        return sheet.names if sheet.has_header and len(used) > 1 else None, numbers.ravel().tolist()
+
+
+def _code_like(coding: Coding, sheet: Sheet, reading: Reading, drop_missing: bool = False) -> Table:
     places = dict(zip(coding.features, sheet.named(coding.features), strict=True))
     if absent := [name for name, found in places.items() if len(found) != 1]:
         raise DataError(f"The fit needs {listing(map(repr, absent))}, but the columns are {listing(sheet.names)}.")

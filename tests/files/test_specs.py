@@ -35,9 +35,14 @@ def test_round_trip(spec, name, tmp_path):
 
 
 @settings(max_examples=40, derandomize=True, deadline=None)
-@given(st.floats(0, 1e300), st.dictionaries(st.text(), st.floats(0, 1e300), min_size=1), st.sampled_from(["toml", "json"]))
+@given(
+    st.floats(0, 1e300), st.dictionaries(st.text(), st.floats(0, 1e300), min_size=1), st.sampled_from(["toml", "json"])
+)
 def test_any_name_and_number_survives(tmp_path_factory, lam, weights, suffix):
-    spec, path = cf.Spec(cf.SumSquares(), cf.Norm1(weights=weights), lam), tmp_path_factory.getbasetemp() / f"s.{suffix}"
+    spec, path = (
+        cf.Spec(cf.SumSquares(), cf.Norm1(weights=weights), lam),
+        tmp_path_factory.getbasetemp() / f"s.{suffix}",
+    )
     cf.save_spec(spec, path)
     assert cf.load_spec(path) == spec
 

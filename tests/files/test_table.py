@@ -170,6 +170,13 @@ def test_one_label_however_it_is_encoded(read):
     assert read(text).names == ("x", "town=None", "town=São Paulo")
 
 
+@pytest.mark.parametrize("rows", [0, 100_000])
+def test_utf_8_wherever_its_first_accent_is(rows, read):
+    table = read("y,town\n" + "1,Bern\n" * (rows + 2) + "2,Köln\n")
+    assert table.names == ("town=Köln",) and "--encoding" not in repr(table)
+    assert read("y,town\n" + "1,北京\n2,上海市\n" * (rows + 2)).names == ("town=北京",)
+
+
 def test_declared_categories_keep_their_spelling(read):
     assert read("y,code\n1,007\n2,7\n3,1.10\n4,1.1\n", categorical="code").names == ("code=1.1", "code=1.10", "code=7")
 

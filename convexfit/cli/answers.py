@@ -1,0 +1,71 @@
+"""The answer that `verify` judges, as typed or from a file."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import convexfit as cf
+
+from ..errors import DataError, listing, suggestion
+from ..files.documents import read_document
+from ..spec.arguments import brief, number
+from .options import as_number, split
+
+_INTERCEPT = ("intercept", "(intercept)", "const")
+
+
+def typed_answer(values: list[str]) -> Any:
+    """Numbers in order, or name=number pairs."""
+    items = split(values)
+    if any("=" in item for item in items):
+        return _by_name([item.rpartition("=")[::2] for item in items], "--coef")
+    return [as_number(word, "--coef") for item in items for word in item.strip("[]").split()]
+
+
+def filed_answer(path: Path) -> tuple[Any, float | None]:
+    """The coefficients and any intercept in a saved fit, the output of `fit --json`, or a small table."""
+    if path.suffix.lower() == ".json":
+        document = read_document(path, "JSON", DataError)
+        if not isinstance(document, dict) or not isinstance(coef := document.get("coef"), list | dict):
+            return document, None
+        if isinstance(coef, list) and len(names := document.get("names") or ()) == len(coef):
+            coef = dict(zip(names, coef, strict=True))
+        return coef, document.get("intercept")
+    from ..files.table import read_vector
+
+    names, values = read_vector(path)
+    return (values if names is None else _by_name(list(zip(names, values, strict=True)), str(path))), None
+
+
+def _by_name(pairs: Sequence[tuple[str, Any]], source: str) -> dict[str, float]:
+    named = {name.strip(): as_number(str(value), source) for name, value in pairs}
+    if len(named) < len(pairs) or "" in named:
+        raise DataError(f"{source} must name each coefficient once; got {listing(repr(name) for name, _ in pairs)}.")
+    return named
+
+
+def in_order(answer: Any, intercept: float | None, spec: cf.Spec, names: Sequence[str]) -> tuple[list[float], float]:
+    """One number for each feature, and the intercept. Nothing left out is taken for zero."""
+    if isinstance(answer, Mapping):
+        named = {}
+        for name, value in answer.items():
+            name = name if name in names else name.removeprefix("'")  # See `csv_text`.
+            if name in names:
+                named[name] = value
+            elif name.lower() in _INTERCEPT and intercept is None:
+                intercept = value
+            else:
+                raise DataError(f"The answer names {name!r}, which is not a feature. {suggestion(name, names)}")
+        if absent := [name for name in names if name not in named]:
+            raise DataError(f"The answer has no coefficient for {listing(map(repr, absent))}. Give one, even if 0.")
+        answer = [named[name] for name in names]
+    if not isinstance(answer, list) or len(answer) != len(names):
+        raise DataError(
+            f"The answer must have one number for each of the {len(names)} features ({listing(names)}); "
+            f"got {brief(answer)}. An intercept goes in --intercept."
+        )
+    if spec.intercept and intercept is None:
+        raise DataError("The model has an intercept. Give the answer's with --intercept, or pass --no-intercept.")
+    return [number(each, "A coefficient") for each in answer], number(intercept or 0.0, "The intercept")

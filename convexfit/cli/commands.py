@@ -1,0 +1,197 @@
+"""The subcommands that work on a data file. Typer reads their annotations at run time."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+import convexfit as cf
+
+from ..display import Grid, plain
+from ..errors import SpecError
+from ..files.documents import csv_text
+from .options import (
+    FileOptions,
+    Json,
+    Lams,
+    ModelOptions,
+    Output,
+    Plot,
+    Save,
+    SolverOptions,
+    TableOptions,
+    Tol,
+    as_number,
+    split,
+)
+from .output import Exit, Outputs, show, show_json
+
+if TYPE_CHECKING:
+    from ..files import Table
+
+
+def fit(
+    data: TableOptions,
+    model: ModelOptions,
+    solving: SolverOptions,
+    json: Json = False,
+    plot: Plot = None,
+    save: Save = None,
+    output: Output = None,
+) -> None:
+    """Fit a model and certify the answer."""
+    spec, outputs = model.resolve(), Outputs([data.file, model.spec], plot, output, save)
+    table = data.read(spec.intercept)
+    result = cf.solve(spec, table.A, table.b, weights=table.weights, **vars(solving))
+    outputs.write_fit(result, table)
+    outputs.write_table(
+        ["column", "coefficient"], [("(intercept)", result.intercept)] * spec.intercept + [*result.named.items()]
+    )
+    outputs.write_plot(lambda: cf.plots.residuals(result, table.A, table.b))
+    _present(json, spec, table, result.report(), _fit_data(result))
+
+
+def compare(
+    data: TableOptions,
+    model: ModelOptions,
+    solver: Annotated[list[str] | None, Option("--solver", "--solvers", help="By default all installed.")] = None,
+    refine: Annotated[bool, Option("--refine", help="Condition, polish and retry, as `fit` does.")] = False,
+    json: Json = False,
+    plot: Plot = None,
+    output: Output = None,
+) -> None:
+    """Solve on each back end, and judge what each one claims."""
+    spec, outputs = model.resolve(), Outputs([data.file, model.spec], plot, output)
+    table = data.read(spec.intercept)
+    result = cf.compare(spec, table.A, table.b, weights=table.weights, solvers=split(solver) or None, refine=refine)
+    keys = ["solver", "status", "verdict", "objective", "gap", "distance", "seconds", "iterations", "error"]
+    rows = [{key: getattr(row, key) for key in keys} for row in result]
+    outputs.write_table(keys, (list(row.values()) for row in rows))
+    outputs.write_plot(result.plot)
+    _present(json, spec, table, result.report(), {"solvers": rows})
+
+
+def path(
+    data: TableOptions,
+    model: ModelOptions,
+    solving: SolverOptions,
+    lams: Lams = None,
+    json: Json = False,
+    plot: Plot = None,
+    output: Output = None,
+) -> None:
+    """Fit a penalised model for many values of λ."""
+    spec, outputs = model.resolve_for_tuning(), Outputs([data.file, model.spec], plot, output)
+    table = data.read(spec.intercept)
+    result = cf.path(spec, table.A, table.b, weights=table.weights, lams=_lams(lams), **vars(solving))
+    summary = zip(
+        *(each.tolist() for each in (result.lams, result.objectives, result.intercepts, result.coefs)), strict=True
+    )
+    outputs.write_table(
+        ["lam", "objective", "(intercept)", *table.names], ([*first, *coef] for *first, coef in summary)
+    )
+    outputs.write_plot(result.plot)
+    arrays = {key: getattr(result, key) for key in ("names", "lams", "coefs", "intercepts", "objectives", "gaps")}
+    _present(json, spec, table, result.report(), arrays | {"verdict": cf.Verdict.OPTIMAL})
+
+
+def cv(
+    data: TableOptions,
+    model: ModelOptions,
+    solving: SolverOptions,
+    lams: Lams = None,
+    folds: Annotated[str, Option(help="A number of folds, loo or gcv.")] = "10",
+    score: Annotated[str, Option(help="mse, mae, error_rate or loss.")] = "mse",
+    seed: Annotated[int, Option(help="Seeds the shuffle of the rows.")] = 0,
+    jobs: Annotated[int, Option(help="How many folds to fit at once; -1 for one per core.")] = 1,
+    json: Json = False,
+    plot: Plot = None,
+    save: Save = None,
+    output: Output = None,
+) -> None:
+    """Choose λ by cross-validation, and refit on all rows."""
+    spec, outputs = model.resolve_for_tuning(), Outputs([data.file, model.spec], plot, output, save)
+    table = data.read(spec.intercept)
+    result = cf.cross_validate(
+        spec, table.A, table.b, weights=table.weights, lams=_lams(lams), score=score, seed=seed, n_jobs=jobs,
+        folds=int(folds) if folds.isdecimal() else folds, **vars(solving),
+    )  # fmt: skip
+    curve = {key: getattr(result, key).tolist() for key in ("lams", "scores", "standard_errors")}
+    outputs.write_fit(result.fit, table)
+    outputs.write_table(["lam", score, "standard_error"], zip(*curve.values(), strict=True))
+    outputs.write_plot(result.plot)
+    chosen = {"lam": result.lam, "lam_1se": result.lam_1se, "score": score, **curve, **_fit_data(result.fit)}
+    _present(json, result.fit.spec, table, [*result.report(), *result.fit.report()], chosen)
+
+
+def verify(
+    data: TableOptions,
+    model: ModelOptions,
+    coef: Annotated[
+        list[str] | None, Option(help="The answer: 2.24,1.46 in the features' order, or u=2.24,v=1.46.")
+    ] = None,
+    answer: Annotated[Path | None, Option(help="A file with the answer, instead of --coef.")] = None,
+    intercept: Annotated[float | None, Option(help="The answer's intercept.")] = None,
+    decimals: Annotated[int | None, Option(help="How many decimals the answer was rounded to.")] = None,
+    tol: Tol = 1e-8,
+    json: Json = False,
+    plot: Plot = None,
+) -> Exit:
+    """Judge anyone's answer. The exit code is 0 only if it is optimal."""
+    from .answers import filed_answer, in_order, typed_answer
+
+    if (coef is None) == (answer is None):
+        raise SpecError("Give the answer to judge with either --coef NUMBERS or --answer FILE.")
+    spec, outputs = model.resolve(), Outputs([data.file, model.spec, answer], plot)
+    claimed, filed_intercept = filed_answer(answer) if answer else (typed_answer(coef or []), None)
+    table = data.read(spec.intercept)
+    x, c = in_order(claimed, filed_intercept if intercept is None else intercept, spec, table.names)
+    result = cf.verify(spec, table.A, table.b, x, intercept=c, decimals=decimals, weights=table.weights, tol=tol)
+    outputs.write_plot(result.plot)
+    matches = [{"lam": each.lam, "description": each.description} for each in result.matches]
+    facts = {"verdict": result.verdict, "objective": result.objective, "gap": result.gap, "matches": matches}
+    _present(json, spec, table, result.report(), facts)
+    codes = {cf.Verdict.OPTIMAL: Exit.DONE, cf.Verdict.UNDETERMINED: Exit.UNDECIDED}
+    return codes.get(result.verdict, Exit.WRONG_ANSWER)
+
+
+def predict(
+    saved: Annotated[Path, Argument(metavar="FIT", help="A file from `fit --save` or `cv --save`.")],
+    data: FileOptions,
+    json: Json = False,
+    output: Annotated[Path | None, Option("--output", "-o", help="Write the CSV here instead of printing it.")] = None,
+) -> None:
+    """Predict new rows with a saved fit, as CSV."""
+    outputs, model = Outputs([saved, data.file], table=output), cf.load_fit(saved)
+    table = model.read(data.file, **data.keywords())
+    predictions = model.predict(table.A)
+    columns = {"row": table.rows.tolist(), "prediction": predictions.tolist()}
+    if model.coding.classes:
+        columns["label"] = model.coding.classify(predictions)
+    for note in table.notes:
+        print(plain(note), file=sys.stderr)
+    outputs.write_table(list(columns), zip(*columns.values(), strict=True))
+    if json:
+        show_json({f"{name}s": values for name, values in columns.items()} | {"notes": table.notes})
+    elif not output:
+        sys.stdout.write(csv_text(list(columns), zip(*columns.values(), strict=True)))
+
+
+def _lams(given: list[str] | None) -> list[float] | None:
+    return None if given is None else [as_number(each, "--lams") for each in split(given)]
+
+
+def _fit_data(fit: "cf.Fit") -> dict[str, Any]:
+    evidence = {key: getattr(fit.certificate, key) for key in ("verdict", "gap", "lower_bound", "violation")}
+    history = {key: getattr(fit, key) for key in ("active", "rank", "solver", "cross_check", "steps", "seconds")}
+    return {"coef": fit.named, "intercept": fit.intercept, "objective": fit.objective, **evidence, **history}
+
+
+def _present(json: bool, spec: "cf.Spec", table: "Table", report: Sequence[str | Grid], data: dict[str, Any]) -> None:
+    if json:
+        source = {"target": table.coding.target, "rows": len(table.rows), "notes": table.notes}
+        show_json({"model": str(spec), **data, "spec": spec.to_dict(), **source})
+    else:
+        show([*table.report(), "", *report])

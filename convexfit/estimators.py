@@ -1,0 +1,114 @@
+"""scikit-learn estimators around `solve` and `cross_validate`."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from .errors import SpecError, require
+from .fit import Fit
+from .problem.arrays import Named
+from .selection import cross_validate
+from .solving import solve
+from .spec.model import Spec, checked
+from .spec.presets import l2_regression, ridge
+
+if not TYPE_CHECKING:
+    require("sklearn", "sklearn", "convexfit.estimators")
+
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted, check_random_state, validate_data
+
+_MATRIX: dict[str, Any] = {"accept_sparse": ("csr", "csc"), "dtype": np.float64}
+
+
+class _Regressor(RegressorMixin, BaseEstimator):
+    def _data(self, X: Any, y: Any, sample_weight: Any, least_rows: int = 1) -> tuple[Any, np.ndarray, Any]:
+        X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=least_rows, **_MATRIX)
+        weights = None if sample_weight is None else _check_sample_weight(sample_weight, X)
+        names = getattr(self, "feature_names_in_", None)
+        return X if names is None else Named(X, tuple(names)), y, weights
+
+    def _keep(self, fit: Fit) -> Self:
+        """Keep the answer but not the fit, which would carry the training data into every pickle."""
+        self.spec_, self.coef_, self.intercept_ = fit.spec, np.array(fit.coef), fit.intercept
+        self.objective_, self.certificate_, self.solver_ = fit.objective, fit.certificate, fit.solver
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        check_is_fitted(self, "coef_")
+        return validate_data(self, X, reset=False, **_MATRIX) @ self.coef_ + self.intercept_
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+class ConvexRegressor(_Regressor):
+    """Fit a spec, by default least squares with an intercept. `lam`, if given, replaces the spec's λ.
+
+    After `fit` it has `coef_`, `intercept_`, `objective_`, `certificate_`, `solver_` and `spec_`.
+    """
+
+    def __init__(
+        self,
+        spec: Spec | None = None,
+        *,
+        lam: float | None = None,
+        solver: str = "auto",
+        tol: float = 1e-8,
+        time_limit: float | None = None,
+    ) -> None:
+        self.spec, self.lam, self.solver, self.tol, self.time_limit = spec, lam, solver, tol, time_limit
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        spec = l2_regression(intercept=True) if self.spec is None else checked(self.spec)
+        if self.lam is not None:
+            if spec.penalty is None:
+                raise SpecError(f"lam={self.lam!r} has no effect on '{spec}'. Use a spec with a penalty.")
+            spec = replace(spec, lam=self.lam)
+        A, b, weights = self._data(X, y, sample_weight)
+        return self._keep(
+            solve(spec, A, b, weights=weights, solver=self.solver, tol=self.tol, time_limit=self.time_limit)
+        )
+
+
+class ConvexRegressorCV(_Regressor):
+    """Choose a spec's λ by `cross_validate` and refit. The default spec is ridge with an intercept.
+
+    `cv` is that function's `folds`, `scoring` its `score`, and `random_state` its `seed`. Beside the attributes of
+    `ConvexRegressor`, it has `lam_`, `lam_1se_`, `lams_` and `scores_` (the held-out error for each λ).
+    """
+
+    def __init__(
+        self,
+        spec: Spec | None = None,
+        *,
+        lams: Any = None,
+        cv: Any = 10,
+        scoring: Any = "mse",
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        solver: str = "auto",
+        tol: float = 1e-8,
+    ) -> None:
+        self.spec, self.lams, self.cv, self.scoring, self.random_state = spec, lams, cv, scoring, random_state
+        self.n_jobs, self.solver, self.tol = n_jobs, solver, tol
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        spec = ridge(intercept=True) if self.spec is None else self.spec
+        A, b, weights = self._data(X, y, sample_weight, least_rows=2)
+        if groups is not None and (isinstance(self.cv, str) or not hasattr(self.cv, "split")):
+            raise SpecError(f"groups need a splitter, such as cv=GroupKFold(5); got cv={self.cv!r}.")
+        folds = self.cv if groups is None else list(self.cv.split(X, y, groups))
+        folds = 5 if folds is None else folds  # As everywhere in scikit-learn.
+        state = self.random_state
+        seed = int(state if isinstance(state, Integral) else check_random_state(state).randint(2**31 - 1))
+        tuning = {"lams": self.lams, "folds": folds, "score": self.scoring, "seed": seed, "n_jobs": self.n_jobs}
+        found = cross_validate(spec, A, b, weights=weights, solver=self.solver, tol=self.tol, **tuning)
+        self.lam_, self.lam_1se_, self.lams_, self.scores_ = found.lam, found.lam_1se, found.lams, found.scores
+        return self._keep(found.fit)

@@ -1,0 +1,125 @@
+"""Saved fits. Later releases must open these files, so a change of layout needs a new version and a new test file."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..display import Grid
+from ..errors import DataError, SpecError, listing
+from ..fit import Fit, Model
+from ..spec.arguments import brief, number
+from ..spec.model import Spec
+from .coding import Categories, Coding
+from .documents import check_output, read_document, write_whole
+
+if TYPE_CHECKING:
+    from .table import Table
+
+FORMAT, VERSION = "convexfit-fit", 1
+_RECORD = ("objective", "verdict", "gap", "solver")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SavedFit(Model):
+    """A fit read from a file. `record` is what the file says of its objective, verdict, gap and solver."""
+
+    coding: Coding
+    record: Mapping[str, Any]
+
+    def read(self, path: str | os.PathLike[str], **options: Any) -> Table:
+        """New rows in the fit's columns. Takes `drop_missing`, `missing` and the layout keywords of `read_table`."""
+        from .table import read_like
+
+        return read_like(self.coding, Path(path), **options)
+
+    def predict(self, A: Any) -> Any:
+        """Predictions for a file, for a frame with the original columns, or for a matrix."""
+        if isinstance(A, str | os.PathLike):
+            A = self.read(A).A
+        elif self.coding.categories and not set(self.coding.categories).isdisjoint(getattr(A, "columns", ())):
+            from .table import code_frame
+
+            A = code_frame(self.coding, A).A
+        return super().predict(A)
+
+    def report(self) -> Sequence[str | Grid]:
+        facts = [(f"{key} when saved", self.record[key]) for key in ("objective", "verdict") if key in self.record]
+        return [str(self.spec), Grid(facts), *self.coefficient_table()]
+
+
+def save_fit(fit: Model, path: str | os.PathLike[str], table: Table | None = None) -> None:
+    """Write a fit as JSON. With the `table` that it was fitted on, the file keeps the labels of text columns too."""
+    if not isinstance(fit, Model):
+        raise SpecError(f"save_fit takes a Fit and then a path; got {brief(fit)} first.")
+    coding = table.coding if table else fit.coding if isinstance(fit, SavedFit) else Coding(tuple(fit.named))
+    if len(coding.names) != len(fit.coef) or fit.names not in (None, coding.names):
+        raise DataError(f"The fit is on {listing(fit.named)}, but the table has {listing(coding.names)}. Pass its own.")
+    record = dict(fit.record) if isinstance(fit, SavedFit) else {}
+    if isinstance(fit, Fit):
+        gap = fit.certificate.gap if np.isfinite(fit.certificate.gap) else None
+        record = dict(zip(_RECORD, (fit.objective, fit.certificate.verdict, gap, fit.solver), strict=True))
+    document = {
+        "format": FORMAT,
+        "version": VERSION,
+        "spec": fit.spec.to_dict(),
+        "names": coding.names if table else fit.names,
+        "coef": fit.coef.tolist(),
+        "intercept": fit.intercept,
+        **record,
+        "table": asdict(coding),
+    }
+    check_fit_output(Path(path), [table.path] if table else [])
+    write_whole(Path(path), (json.dumps(document, indent=2, allow_nan=False) + "\n").encode())
+
+
+def check_fit_output(path: Path, inputs: Sequence[Path | None]) -> None:
+    """A saved fit may replace an earlier one, and nothing else."""
+    check_output(path, inputs)
+    if path.is_file() and path.stat().st_size:
+        with path.open("rb") as file:
+            if f'"{FORMAT}"'.encode() not in file.read(200):
+                raise DataError(f"{path} is not a saved fit, and will not be overwritten. Choose another name.")
+
+
+def load_fit(path: str | os.PathLike[str]) -> SavedFit:
+    """The fit in a file that `save_fit` wrote, in this release or an earlier one."""
+    document = read_document(Path(path), "JSON", DataError)
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise DataError(f"{path} is not a saved fit. Write one with save_fit, or with convexfit fit --save.")
+    if (version := document.get("version")) != VERSION:
+        raise DataError(f"{path} has format version {version!r}; this release reads {VERSION}. Upgrade convexfit.")
+    try:
+        return _version_1(document)
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        fault = f"it lacks {error}." if isinstance(error, KeyError) else str(error)
+        raise DataError(f"{path} is damaged: {fault} Save the fit again.") from None
+
+
+def _version_1(document: dict[str, Any]) -> SavedFit:
+    table = document["table"]
+    categories = {name: Categories(_texts(c["levels"]), c["baseline"]) for name, c in table["categories"].items()}
+    coding = Coding(
+        _texts(table["features"]), categories, table["target"], _texts(table["classes"]), _texts(table["columns"])
+    )
+    coef = np.array([number(each, "a coefficient") for each in document["coef"]])
+    names = None if document["names"] is None else _texts(document["names"])
+    if not 0 < len(coef) == len(set(coding.names)) or names not in (None, coding.names):
+        raise ValueError("its names, coefficients and table do not match.")
+    if len(coding.classes) not in (0, 2) or not categories.keys() <= set(coding.features):
+        raise ValueError("its table has stray labels.")
+    record = {key: document[key] for key in _RECORD if key in document}
+    intercept = number(document["intercept"], "the intercept")
+    return SavedFit(Spec.from_dict(document["spec"]), coef, intercept, names, coding, record)
+
+
+def _texts(values: Any) -> tuple[str, ...]:
+    if not isinstance(values, list) or not all(isinstance(each, str) for each in values):
+        raise ValueError(f"{brief(values)} should be a list of names.")
+    return tuple(values)

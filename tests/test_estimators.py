@@ -1,0 +1,90 @@
+"""The scikit-learn estimators, against scikit-learn's own checks and models."""
+
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+from sklearn.linear_model import Ridge, RidgeCV
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
+
+import convexfit as cf
+from convexfit.estimators import ConvexRegressor, ConvexRegressorCV
+from tests.samples import noisy
+
+A, b = noisy(60, 8)
+RIDGE, LAMS = cf.ridge(3, intercept=True), [0.01, 1, 10, 100]
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        ConvexRegressor(),
+        ConvexRegressor(cf.lasso(0.1, intercept=True)),
+        ConvexRegressorCV(),
+        ConvexRegressorCV(cf.lasso(intercept=True), lams=[0.1, 1], cv=3),
+    ],
+    ids=["default", "lasso", "cv", "lasso-cv"],
+)
+def test_conventions(estimator):
+    check_estimator(estimator)
+    check_dataframe_column_names_consistency(type(estimator).__name__, estimator)
+
+
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.coo_array])
+def test_weighted_ridge_is_scikit_learns(form):
+    weights = np.random.default_rng(0).uniform(0, 2, len(b))
+    ours, theirs = ConvexRegressor(RIDGE).fit(form(A), b, weights), Ridge(3).fit(A, b, weights)
+    assert ours.predict(form(A)) == pytest.approx(theirs.predict(A), rel=1e-7)
+    assert ours.certificate_.verdict == "optimal"
+
+
+def test_grid_search_over_lam_in_a_pipeline():
+    ours = GridSearchCV(make_pipeline(StandardScaler(), ConvexRegressor(RIDGE)), {"convexregressor__lam": LAMS})
+    theirs = GridSearchCV(make_pipeline(StandardScaler(), Ridge()), {"ridge__alpha": LAMS})
+    assert ours.fit(A, b).cv_results_["mean_test_score"] == pytest.approx(
+        theirs.fit(A, b).cv_results_["mean_test_score"]
+    )
+
+
+def test_leave_one_out_is_ridge_cv():
+    ours = ConvexRegressorCV(RIDGE, lams=LAMS, cv="loo").fit(A, b)
+    theirs = RidgeCV(LAMS, store_cv_results=True).fit(A, b)
+    assert ours.lam_ == ours.spec_.lam == theirs.alpha_ and ours.coef_ == pytest.approx(theirs.coef_)
+    assert ours.scores_ == pytest.approx(theirs.cv_results_.mean(axis=0))
+
+
+def test_groups_reach_the_splitter():
+    groups = np.arange(len(b)) // 20
+    grouped = ConvexRegressorCV(RIDGE, lams=LAMS, cv=GroupKFold(3)).fit(A, b, groups=groups)
+    assert grouped.scores_ == pytest.approx(ConvexRegressorCV(RIDGE, lams=LAMS, cv=KFold(3)).fit(A, b).scores_)
+    with pytest.raises(cf.SpecError, match="GroupKFold"):
+        ConvexRegressorCV(RIDGE).fit(A, b, groups=groups)
+
+
+def test_a_spec_can_name_a_frames_columns():
+    spec = cf.l1_regression(constraints=[cf.Bounds(7, 7, on=["c"])])
+    assert ConvexRegressor(spec).fit(pd.DataFrame(A, columns=list("abcdefgh")), b).coef_[2] == 7
+
+
+def test_a_pickle_holds_no_training_data():
+    fitted = ConvexRegressor(RIDGE).fit(*noisy(5000, 8))
+    assert len(stored := pickle.dumps(fitted)) < 3000
+    assert np.array_equal(pickle.loads(stored).predict(A), fitted.predict(A))
+
+
+def test_lam_needs_a_penalty():
+    with pytest.raises(cf.SpecError, match="no effect"):
+        ConvexRegressor(lam=1).fit(A, b)
+
+
+def test_the_extra_is_named():
+    code = "import sys; sys.modules['sklearn'] = None; import convexfit.estimators"
+    assert "convexfit[sklearn]" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
