@@ -1,0 +1,257 @@
+"""Run several solvers on one problem, and set what each claims beside what is true."""
+
+from __future__ import annotations
+
+import time
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .certify.certificate import Verdict
+from .display import Grid, Shown
+from .engines.backends import Backend, backend, installed
+from .engines.engine import Clock
+from .engines.formula import relative_distance
+from .errors import InfeasibleError, SolveError, SpecError, listing, require, suggestion
+from .fit import Fit
+from .linalg.matrices import Array
+from .problem import Problem
+from .problem.building import plain_problem
+from .problem.data import Data, prepare
+from .quiet import quietly
+from .review.judging import Judge, point_of
+from .review.translating import translate_problem
+from .solving import solve_problem
+from .spec.arguments import brief, flag, number
+from .spec.model import Spec, checked
+from .spec.presets import lasso
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+ESTIMATORS = ("sklearn", "sgd")
+
+
+@dataclass(frozen=True)
+class Row:
+    """One solver's run. `status` is its own claim; the verdict, objective, gap and distance are measured by us.
+
+    `distance` is relative, from the certified fit. A number is NaN where the solver gave no answer. Where the spec is
+    solved in one step, as with `refine`, all the time counts as solving.
+    """
+
+    solver: str
+    status: str
+    verdict: Verdict = Verdict.UNDETERMINED
+    objective: float = np.nan
+    gap: float = np.nan
+    distance: float = np.nan
+    build_seconds: float = 0.0
+    solve_seconds: float = 0.0
+    iterations: int | None = None
+    error: str | None = None
+    point: Array | None = field(default=None, repr=False, compare=False)  # the coefficients, then any intercept
+
+    @property
+    def seconds(self) -> float:
+        return self.build_seconds + self.solve_seconds
+
+    def to_dict(self) -> dict[str, Any]:
+        """The row's facts, without its point."""
+        facts = {each.name: getattr(self, each.name) for each in fields(self) if each.name != "point"}
+        return facts | {"verdict": str(self.verdict), "seconds": self.seconds}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison(Shown):
+    """A row for each solver, found by position or by name. `fit` is the certified fit that they are measured against."""
+
+    spec: Spec
+    rows: tuple[Row, ...]
+    fit: Fit | None
+    reference: str  # what `fit` is, in words
+    tol: float
+
+    def __iter__(self) -> Iterator[Row]:
+        return iter(self.rows)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, key: Any) -> Any:
+        if not isinstance(key, str):
+            return self.rows[key]
+        by_name = {row.solver.lower(): row for row in self}
+        if key.lower() not in by_name:
+            raise KeyError(f"{key!r} was not compared. {suggestion(key, [row.solver for row in self])}")
+        return by_name[key.lower()]
+
+    def to_frame(self) -> pd.DataFrame:
+        """The rows as a pandas frame."""
+        import pandas as pd
+
+        return pd.DataFrame([row.to_dict() for row in self]).astype({"iterations": "Int64"})
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Accuracy against time."""
+        from .plots import accuracy_against_time
+
+        return accuracy_against_time(self, ax)
+
+    def table(self) -> Grid:
+        """The rows, in 80 characters or little more."""
+        header = ("solver", "claims", "verdict", "objective", "gap", "distance", "build+solve ms", "iters")
+        return Grid([_cells(row) for row in self], header)
+
+    def report(self) -> Sequence[str | Grid]:
+        errors = Grid([(row.solver, row.error) for row in self if row.error])
+        return [str(self.spec), self.table(), self.reference, errors]
+
+
+def _cells(row: Row) -> tuple[object, ...]:
+    measured = ((row.objective, ".9g"), (row.gap, ".0e"), (row.distance, ".0e"))
+    numbers = ("" if np.isnan(value) else format(value, style) if value else "0" for value, style in measured)
+    spent = f"{1e3 * row.build_seconds:.1f} + " * bool(row.build_seconds) + f"{1e3 * row.solve_seconds:.1f}"
+    if row.point is None:
+        return row.solver, row.status, "no answer", *numbers, spent * bool(row.seconds), row.iterations
+    return row.solver, row.status, row.verdict, *numbers, spent, row.iterations
+
+
+def compare(
+    spec: Spec,
+    A: Any,
+    b: Any,
+    *,
+    weights: Any = None,
+    solvers: Iterable[str] | str | None = None,
+    refine: bool = False,
+    form: str | None = None,
+    tol: float = 1e-8,
+    time_limit: float | None = None,
+) -> Comparison:
+    """Give each solver the problem that `build` writes, at its default settings, and judge what comes back.
+
+    `solvers` defaults to every installed back end. It may also hold "auto" (`solve` itself), "sklearn" (scikit-learn's
+    matching estimator) and "sgd" (its SGDRegressor). With `refine`, back ends run through `solve` instead. `form` is
+    `build`'s, and `time_limit` is in seconds for each back end. A solver's failure is a row, never an exception.
+    """
+    names, refine, tol = _names(solvers), flag(refine, "refine"), number(tol, "tol", 1e-14, 0.1)
+    limit = None if time_limit is None else number(time_limit, "time_limit", 0, strict=True)
+    if refine and form is not None:
+        raise SpecError(f"form={form!r} applies to the problem as built, which refine=True rewrites. Drop one of them.")
+    problem = Problem(checked(spec), prepare(A, b, weights))
+    runs: list[Callable[[Problem], Row]] = []
+    for name in names:
+        if name in ESTIMATORS:
+            runs.append(partial(_estimated, name))
+        elif refine or name == "auto":
+            runs.append(partial(_refined, name, tol, limit))
+        else:
+            runs.append(partial(_as_built, name, form, limit))
+        _warm_up(runs[-1].func, name)  # type: ignore[attr-defined]
+    judge = Judge(problem, tol)
+    rows = tuple(_judged(run(problem), judge) for run in runs)
+    return Comparison(spec, rows, None if judge.trouble else judge.fit, _reference(judge), tol)
+
+
+def _names(solvers: Any) -> list[str]:
+    if solvers is None:
+        return installed()
+    given = list(solvers) if isinstance(solvers, Iterable) and not isinstance(solvers, str) else [solvers]
+    if not given:
+        raise SpecError(
+            f"solvers must name at least one solver; got {brief(solvers)}. Installed: {listing(installed())}."
+        )
+    names = []
+    for each in given:
+        if (name := str(each).lower()) in ESTIMATORS:
+            require("sklearn", "sklearn", f"Comparing with {name!r}")
+        try:
+            names.append(name if name in ("auto", *ESTIMATORS) else backend(each).name)
+        except SpecError as error:
+            raise SpecError(f"{error} compare also takes auto, {listing(ESTIMATORS)}.") from None
+    return list(dict.fromkeys(names))
+
+
+@cache
+def _warm_up(run: Callable[..., Row], name: str) -> None:
+    """Pay for imports and other one-off work on a toy problem, so that no solver is charged for them."""
+    options = {_estimated: (), _refined: (1e-8, None), _as_built: (None, None)}[run]
+    run(name, *options, Problem(lasso(0.1), prepare([[1, 0], [2, 1], [1, 3]], [4, 5, 7])))
+
+
+def _as_built(name: str, form: str | None, limit: float | None, problem: Problem) -> Row:
+    with quietly():
+        built = plain_problem(problem, form)  # anew for each solver, since cvxpy keeps what it has compiled
+    run, point = Backend(name).run(built, seconds=limit), None
+    if run.solution is not None and run.solution.primal_vars:
+        wanted = [built.var_dict[each].id for each in ("coef", "intercept")[: 1 + problem.spec.intercept]]
+        point = np.concatenate([np.ravel(run.solution.primal_vars[each]) for each in wanted])
+    error = f"{name} does not take this kind of problem." if run.status == "not_applicable" else run.error
+    iterations = None if run.iterations is None else int(run.iterations)
+    return Row(
+        name, run.status, build_seconds=run.build_seconds, solve_seconds=run.solve_seconds,
+        iterations=iterations, error=error, point=point,
+    )  # fmt: skip
+
+
+def _refined(name: str, tol: float, limit: float | None, problem: Problem) -> Row:
+    clock, data, fit, error = Clock(limit), problem.data, None, None
+    if not data.streamed:  # start from nothing, as a call of `solve` would
+        data = Data(data.A, data.b, data.w, data.columns)
+    try:
+        fit, status = solve_problem(Problem(problem.spec, data), solver=name, tol=tol, clock=clock), "optimal"
+    except SolveError as failure:
+        fit, status, error = failure.fit, "not_certified", str(failure)
+    except InfeasibleError as failure:
+        status, error = "infeasible", str(failure)
+    except SpecError as failure:
+        status, error = "not_applicable", str(failure)
+    return Row(name, status, solve_seconds=clock.spent, error=error, point=fit and point_of(fit))
+
+
+def _estimated(name: str, problem: Problem) -> Row:
+    from sklearn.exceptions import ConvergenceWarning
+
+    try:
+        block = problem.data.block
+        model = translate_problem(problem, name).estimator(**{"random_state": 0} if name == "sgd" else {})
+    except SpecError as error:
+        return Row(name, "not_applicable", error=str(error))
+    steps = dict(getattr(model, "steps", ()))
+    weighing = {f"{step}__sample_weight": block.w for step in steps} or {"sample_weight": block.w}
+    with quietly(), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        start = time.perf_counter()
+        try:
+            model.fit(block.A, block.b, **weighing)
+        except Exception as error:  # such as an overflow in SGD
+            return Row(name, "solver_error", solve_seconds=time.perf_counter() - start, error=str(error))
+        spent = time.perf_counter() - start
+    last, scale = (model[-1], model[0].scale_) if steps else (model, 1.0)
+    point = np.append(last.coef_ / scale, np.ravel(last.intercept_)[: problem.spec.intercept])
+    status = "user_limit" if any(issubclass(each.category, ConvergenceWarning) for each in caught) else "optimal"
+    count = getattr(last, "n_iter_", None)
+    return Row(name, status, solve_seconds=spent, iterations=None if count is None else int(np.max(count)), point=point)
+
+
+def _judged(row: Row, judge: Judge) -> Row:
+    if row.point is None:
+        return replace(row, verdict=Verdict.INFEASIBLE) if isinstance(judge.trouble, InfeasibleError) else row
+    found = judge(row.point)
+    with np.errstate(all="ignore"):
+        distance = np.nan if judge.trouble else relative_distance(row.point, judge.optimum)
+    error = row.error or next((f"Breaks {each.constraint} by {each.amount:.1e}." for each in found.breaches), None)
+    return replace(row, verdict=found.verdict, objective=found.objective, gap=found.gap, distance=distance, error=error)
+
+
+def _reference(judge: Judge) -> str:
+    if judge.fit is None or judge.trouble:
+        return f"There is no certified fit to compare with. {judge.trouble}"
+    source = "closed form" if judge.problem.has_formula else "certified fit"
+    return f"Measured against the {source}, {judge.fit.objective:.10g}. Optimal means a gap within {judge.tol:g}."

@@ -1,0 +1,1 @@
+"""Other people's answers and parameters: judge them, explain them, and translate a spec into their terms."""

@@ -1,0 +1,123 @@
+"""Which constraints somebody else's answer breaks, and by how much."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from ..errors import InfeasibleError, SolveError
+from ..linalg.matrices import Array, or_one
+from ..problem import Problem
+from ..problem.data import Data
+from ..problem.foreign import constraints_of
+from ..problem.placed import Limit, Penalty
+from ..quiet import quietly
+from ..solving import solve_problem
+from ..spec.columns import Columns
+from ..spec.constraints import AtMost, Constraint, Range, written
+from ..spec.model import Spec
+from ..spec.term import View
+from ..spec.terms import NormInf
+
+
+class Breach(NamedTuple):
+    """A constraint that does not hold.
+
+    `amount` is how far its left side is beyond the limit. For a function, it is the largest change of a coefficient
+    on the way to the nearest point that meets it.
+    """
+
+    constraint: str
+    amount: float
+
+
+class Leeway(NamedTuple):
+    """How far each coefficient may be from a feasible one. A limit of 0 has no scale of its own, so it gets more."""
+
+    usual: Array
+    at_zero: Array
+
+
+def breaches(problem: Problem, x: Array, leeway: Leeway) -> tuple[Breach, ...]:
+    """The constraints that x breaks by more than the leeway explains, the worst first."""
+    found = [breach for limit in problem.limits for breach in _of_limit(limit, x, leeway, problem.data.columns)]
+    return tuple(sorted(found, key=lambda breach: -breach.amount))
+
+
+def towards_zero(v: Array, step: Array) -> Array:
+    return v - np.clip(v, -step, step)
+
+
+def least_value(penalty: Penalty, x: Array, step: Array) -> float:
+    """A lower bound on a term over all points within ±step of x."""
+    if penalty.term.conjugate(penalty.weights) is None:  # it need not grow away from 0
+        return 0.0
+    stretch = 1.0 if penalty.stretch is None else penalty.stretch
+    seen = towards_zero(penalty.view.of(x * stretch), _reach(penalty.view, step * stretch))
+    return penalty.term.scale * penalty.term.value(seen, penalty.weights)
+
+
+def _reach(view: View, step: Array) -> Array:
+    """How far each entry of the view can move when each coefficient moves by its step."""
+    return step[view.columns] if view.operator is None else abs(view.operator) @ step[view.columns]
+
+
+def _of_limit(limit: Limit, x: Array, leeway: Leeway, columns: Columns) -> Iterator[Breach]:
+    constraint = limit.constraint
+    if limit.range is not None:
+        yield from _of_range(limit.range, x, leeway, columns)
+    elif isinstance(constraint, AtMost):
+        step = leeway.usual if constraint.limit else leeway.at_zero
+        excess = sum(each.value(x) for each in limit.terms) - constraint.limit
+        if excess > 0 and (
+            sum(least_value(each, x, step) for each in limit.terms) > constraint.limit
+            or (abs(_way_back(constraint, x, leeway.at_zero, columns)) > step).any()
+        ):
+            yield Breach(written(constraint), excess)
+    elif not _plainly_holds(constraint, x):
+        way = abs(_way_back(constraint, x, leeway.at_zero, columns))
+        if (way > leeway.at_zero).any():
+            yield Breach(written(constraint), float(way.max()))
+
+
+def _of_range(limits: Range, x: Array, leeway: Leeway, columns: Columns) -> Iterator[Breach]:
+    seen, (usual, at_zero) = limits.view.of(x), (_reach(limits.view, step) for step in leeway)
+    for side, limit, excess in (
+        ("lower", limits.lower, limits.lower - seen),
+        ("upper", limits.upper, seen - limits.upper),
+    ):
+        for j in np.flatnonzero(excess > np.where(limit == 0, at_zero, usual)).tolist():
+            is_equation = limits.lower[j] == limits.upper[j]
+            yield Breach(limits.describe(j, "lower" if is_equation else side, columns), float(excess[j]))
+
+
+def _plainly_holds(function: Constraint, x: Array) -> bool:
+    """Whether putting x into the function shows that it holds. With helper variables it cannot."""
+    import cvxpy as cp
+
+    with quietly():
+        variable = cp.Variable(len(x), value=x)
+        return all(
+            isinstance(each, cp.constraints.Inequality | cp.constraints.Equality)
+            and all(used is variable for used in each.variables())
+            and each.expr.domain == []
+            and not np.any(each.violation())
+            for each in constraints_of(function, variable)  # type: ignore[arg-type]
+        )
+
+
+def _way_back(constraint: Constraint, x: Array, step: Array, columns: Columns) -> Array:
+    """The move from x to the nearest point that meets the constraint, where distance is the most steps on any axis."""
+    step = or_one(step)
+    data = Data(sp.diags_array(1 / step, format="csr"), x / step, None, columns)
+    try:
+        return solve_problem(Problem(Spec(NormInf(), constraints=[constraint]), data), tol=1e-3).coef - x
+    except InfeasibleError:
+        return np.full(len(x), np.inf)
+    except SolveError as error:
+        if error.fit is None:
+            raise
+        return error.fit.coef - x

@@ -1,0 +1,149 @@
+"""The usual ways to scale an objective, and the libraries that use each.
+
+`verify` reads this table from a parameter α to our λ, and `translate` reads it the other way.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ..problem.block import Block
+from ..problem.data import Data
+from ..problem.survey import survey
+from ..spec.model import Spec
+from ..spec.term import Term
+from ..spec.terms import Huber, Norm1, Quantile, SumSquares
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """What conventions divide by."""
+
+    data: Data
+    intercept: bool
+
+    @property
+    def m(self) -> float:
+        """The number of rows, or their total weight."""
+        return survey(self.data, self.intercept).total_weight
+
+    @cached_property
+    def spread(self) -> float:
+        """The root mean square of b, about its mean if there is an intercept: glmnet's unit for b."""
+        mean = self.data.fold(partial(_moment, 0.0, 1))[0] / self.m if self.intercept else 0.0
+        return float(np.sqrt(self.data.fold(partial(_moment, mean, 2))[0] / self.m)) or 1.0
+
+
+def _moment(centre: float, power: int, block: Block) -> tuple[float]:
+    return (float(block.weights @ (block.b - centre) ** power),)
+
+
+class Convention(NamedTuple):
+    """loss / (2 if `half`) / (m if `mean`) + α^`power` · penalty, where a squared penalty may be divided further."""
+
+    half: bool = False
+    mean: bool = False
+    half_square: bool = False
+    by_spread: bool = False
+    power: float = 1.0
+
+    def factor(self, term: Term, sizes: Sizes) -> float:
+        """What α^power is multiplied by, for this term, once the loss stands alone."""
+        factor = (2 if self.half else 1) * (sizes.m if self.mean else 1.0)
+        if isinstance(term, SumSquares):
+            factor /= (2 if self.half_square else 1) * (sizes.spread if self.by_spread else 1.0)
+        return factor
+
+    def formula(self, spec: Spec) -> str:
+        """The objective in this convention, for the terms of this spec."""
+        loss = spec.loss.formula("r") + ["", "/2", "/m", "/(2m)"][self.half + 2 * self.mean]
+        square = "/(2 sd(b))" if self.by_spread else "/2" * self.half_square
+        terms = list(spec.penalty or ())
+        parts = [
+            f"{term.scale:g} " * (len(terms) > 1 and term.scale != 1)
+            + (term * (1 / term.scale if term.scale else 1)).written().removeprefix("0 ")
+            + square * isinstance(term, SumSquares)
+            for term in terms
+        ]
+        alpha = {1.0: "α", 2.0: "α²", 0.5: "√α "}[self.power]
+        return f"{loss} + {alpha}{parts[0] if len(parts) == 1 else '(' + ' + '.join(parts) + ')'}"
+
+
+PLAIN = Convention()
+MEAN = Convention(mean=True)
+MEAN_HALF_SQUARE = Convention(mean=True, half_square=True)
+HALF_MEAN = Convention(half=True, mean=True)
+ELASTIC_NET = Convention(half=True, mean=True, half_square=True)
+GLMNET = ELASTIC_NET._replace(by_spread=True)
+STACKED = Convention(power=2.0)
+
+CONVENTIONS = (
+    PLAIN,
+    ELASTIC_NET,
+    GLMNET,
+    Convention(half=True),
+    Convention(half_square=True),
+    Convention(half=True, half_square=True),
+    MEAN,
+    MEAN_HALF_SQUARE,
+    HALF_MEAN,
+    STACKED,
+    Convention(half=True, power=2.0),
+    Convention(power=0.5),
+)
+
+
+class Routine(NamedTuple):
+    """A library's routine for one loss and these penalties. `accuracy` is the relative gap that its defaults leave."""
+
+    library: str
+    name: str
+    loss: type[Term]
+    penalties: tuple[str, ...]
+    convention: Convention = PLAIN
+    accuracy: float = 0.0
+
+
+LIBRARIES = {"sklearn": "scikit-learn", "sgd": "scikit-learn", "statsmodels": "statsmodels", "glmnet": "glmnet"}
+_PENALISED = ("l1", "l2", "elasticnet")
+_ANY = ("none", *_PENALISED)
+
+ROUTINES = (
+    Routine("sklearn", "LinearRegression", SumSquares, ("none",)),
+    Routine("sklearn", "Ridge", SumSquares, ("l2",), PLAIN, 1e-6),
+    Routine("sklearn", "Lasso", SumSquares, ("l1",), ELASTIC_NET, 5e-3),
+    Routine("sklearn", "ElasticNet", SumSquares, ("elasticnet",), ELASTIC_NET, 5e-3),
+    Routine("sklearn", "QuantileRegressor", Quantile, ("none", "l1"), MEAN, 1e-6),
+    Routine("sklearn", "QuantileRegressor", Norm1, ("none", "l1"), HALF_MEAN, 1e-6),  # |r| is twice the pinball at ½
+    Routine("sgd", "SGDRegressor", SumSquares, _ANY, ELASTIC_NET, 5e-3),
+    Routine("sgd", "SGDRegressor", Huber, _ANY, ELASTIC_NET, 5e-3),
+    Routine("sgd", "SGDRegressor", Norm1, _ANY, MEAN_HALF_SQUARE, 5e-3),
+    Routine("statsmodels", "fit", SumSquares, ("none",)),
+    Routine("statsmodels", "fit_regularized", SumSquares, _PENALISED, ELASTIC_NET, 5e-3),
+    Routine("statsmodels", "QuantReg", Quantile, ("none",)),
+    Routine("statsmodels", "QuantReg", Norm1, ("none",)),
+    Routine("glmnet", "glmnet", SumSquares, _ANY, GLMNET, 5e-3),
+)
+
+
+def counted(spec: Spec) -> list[Term]:
+    """The penalty's terms that add anything to the objective."""
+    return [term for term in spec.penalty or () if term.scale and spec.lam]
+
+
+def family(spec: Spec) -> str | None:
+    """The penalty as "none", "l1", "l2" or "elasticnet"; None if it is none of these on all columns alike."""
+    terms = counted(spec)
+    if any(type(term) not in (Norm1, SumSquares) or term != type(term)(scale=term.scale) for term in terms):
+        return None
+    kinds = set(map(type, terms))
+    return ("none", "l1", "l2", "elasticnet")[(Norm1 in kinds) + 2 * (SumSquares in kinds)]
+
+
+def routines(spec: Spec) -> list[Routine]:
+    """The routines that have this spec's loss and penalty."""
+    return [each for each in ROUTINES if type(spec.loss) is each.loss and family(spec) in each.penalties]

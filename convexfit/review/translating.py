@@ -1,0 +1,177 @@
+"""A spec in another library's terms."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..display import Grid, Shown
+from ..errors import SpecError, require, suggestion
+from ..problem import Problem
+from ..problem.data import prepare
+from ..spec.arguments import brief
+from ..spec.constraints import written
+from ..spec.model import Spec, checked
+from ..spec.terms import Huber, Norm1, SumSquares
+from .conventions import LIBRARIES, Routine, Sizes, counted, family, routines
+
+
+@dataclass(frozen=True, repr=False)
+class Translation(Shown):
+    """The call that makes another library minimise a spec's objective.
+
+    `parameters` are the keyword arguments of the routine `name`. `code` is the whole call, for data named A, b and
+    weights. The library's own stopping rule is left at its default.
+    """
+
+    spec: Spec
+    library: str
+    name: str
+    parameters: dict[str, Any]
+    code: str
+    note: str = ""
+
+    def estimator(self, **options: Any) -> Any:
+        """The unfitted scikit-learn estimator, with any further `options`. For a standardised spec, a pipeline."""
+        if LIBRARIES[self.library] != "scikit-learn":
+            raise SpecError(f"Only scikit-learn has estimators, and this is for {self.library}. Run its `code`.")
+        model = getattr(require("sklearn.linear_model", "sklearn", "An estimator"), self.name)
+        estimator = model(**self.parameters | options)
+        if not _is_scaled(self.spec):
+            return estimator
+        from sklearn.pipeline import make_pipeline
+        from sklearn.preprocessing import StandardScaler
+
+        return make_pipeline(StandardScaler(with_mean=False), estimator)
+
+    def report(self) -> Sequence[str | Grid]:
+        return [f"{self.spec}, in {LIBRARIES[self.library]}:", self.code, *[self.note] * bool(self.note)]
+
+
+def translate(spec: Spec, A: Any, b: Any, *, to: str, weights: Any = None) -> Translation:
+    """The parameters with which "sklearn", "sgd", "statsmodels" or "glmnet" fits this spec to this data.
+
+    They depend on the data, because libraries divide by the number of rows, and glmnet by the spread of b.
+    A spec that the library cannot express is a SpecError.
+    """
+    return translate_problem(Problem(checked(spec), prepare(A, b, weights), reduce=False), to)
+
+
+def translate_problem(problem: Problem, to: Any) -> Translation:
+    library = {"scikit-learn": "sklearn"}.get(str(to).lower(), str(to).lower())
+    if library not in LIBRARIES:
+        raise SpecError(f"`to` must name a library; got {brief(to)}. {suggestion(to, LIBRARIES)}")
+    spec = problem.spec
+    routine = next((each for each in routines(spec) if each.library == library), None)
+    if routine is None:
+        raise _refusal(library, f"the objective of: {spec}")
+    sizes = Sizes(problem.data, spec.intercept)
+    # SGDRegressor averages over the rows, whatever their weights.
+    rescale = sizes.m / problem.survey.rows if library == "sgd" else 1.0
+    l1, l2 = (
+        rescale * spec.lam / spec.loss.scale
+        * sum(term.scale / routine.convention.factor(term, sizes) for term in counted(spec) if type(term) is kind)
+        for kind in (Norm1, SumSquares)
+    )  # fmt: skip
+    return _WRITERS[library](problem, routine, l1 + l2, l1 / (l1 + l2) if l1 else 0.0)
+
+
+def _refusal(library: str, what: str) -> SpecError:
+    name = "SGDRegressor" if library == "sgd" else LIBRARIES[library]
+    return SpecError(f"{name} cannot express {what}. Use cf.solve, or cf.build for a cvxpy problem.")
+
+
+def _is_scaled(spec: Spec) -> bool:
+    return spec.standardize and bool(counted(spec))
+
+
+def _bounds(problem: Problem, library: str, takes: Callable[[Any, Any], Any]) -> tuple[Any, Any]:
+    """The constraints as a lower and an upper bound on each coefficient, if the library `takes` those."""
+    lower, upper = np.full(problem.n, -np.inf), np.full(problem.n, np.inf)
+    for limit in problem.limits:
+        if limit.range is None or limit.range.view.operator is not None:
+            raise _refusal(library, f"the constraint {written(limit.constraint)}")
+        np.maximum.at(lower, limit.range.view.columns, limit.range.lower)
+        np.minimum.at(upper, limit.range.view.columns, limit.range.upper)
+    if np.isfinite([lower, upper]).any() and not np.all(takes(lower, upper)):
+        raise _refusal(library, "the bounds " + ", ".join(map(written, problem.spec.constraints)))
+    return lower, upper
+
+
+def _arguments(parameters: dict[str, Any], write: Callable[[Any], str] = repr) -> str:
+    return ", ".join(f"{name}={write(value)}" for name, value in parameters.items())
+
+
+def _scikit_learn(problem: Problem, routine: Routine, alpha: float, ratio: float) -> Translation:
+    spec, name, kind = problem.spec, routine.name, family(problem.spec)
+    can_be_positive = name not in ("SGDRegressor", "QuantileRegressor")
+    lower, _ = _bounds(problem, routine.library, lambda low, high: can_be_positive & (low == 0) & (high == np.inf))
+    parameters: dict[str, Any] = {} if name == "LinearRegression" else {"alpha": alpha}
+    if kind == "elasticnet":
+        parameters["l1_ratio"] = ratio
+    if name == "QuantileRegressor":
+        parameters["quantile"] = getattr(spec.loss, "tau", 0.5)
+    if name == "SGDRegressor":
+        parameters["penalty"] = None if kind == "none" else kind
+        if isinstance(spec.loss, Huber):
+            parameters |= {"loss": "huber", "epsilon": spec.loss.delta}
+        elif isinstance(spec.loss, Norm1):
+            parameters |= {"loss": "epsilon_insensitive", "epsilon": 0.0}
+    parameters |= {"fit_intercept": spec.intercept} | ({"positive": True} if lower[0] == 0 else {})
+    code, steps, note = f"{name}({_arguments(parameters)})", [""], ""
+    if _is_scaled(spec):
+        code, steps = (
+            f"make_pipeline(StandardScaler(with_mean=False), {code})",
+            ["standardscaler__", f"{name.lower()}__"],
+        )
+        note = "Divide the last step's coef_ by the scaler's scale_ to get coefficients in your units."
+    weighing = "".join(f", {step}sample_weight=weights" for step in steps if problem.data.w is not None)
+    return Translation(spec, routine.library, name, parameters, f"{code}.fit(A, b{weighing})", note)
+
+
+def _statsmodels(problem: Problem, routine: Routine, alpha: float, ratio: float) -> Translation:
+    spec, is_weighted = problem.spec, problem.data.w is not None
+    _bounds(problem, routine.library, lambda low, high: False)
+    exog = "sm.add_constant(A, has_constant='add')" if spec.intercept else "A"
+    model = f"sm.WLS(b, {exog}, weights)" if is_weighted else f"sm.OLS(b, {exog})"
+    note = "The first of its params is the intercept." * spec.intercept
+    parameters: dict[str, Any] = {}
+    if routine.name == "QuantReg":
+        if is_weighted:
+            raise _refusal(routine.library, "row weights in quantile regression")
+        parameters = {"q": getattr(spec.loss, "tau", 0.5)}
+        code = f"sm.QuantReg(b, {exog}).fit({_arguments(parameters)})"
+    elif routine.name == "fit":
+        code = f"{model}.fit()"
+    elif _is_scaled(spec):
+        raise _refusal(routine.library, "a penalty on standardised coefficients")
+    else:  # it would penalise the intercept, but takes an α for each column
+        each = f"np.r_[0, [{alpha!r}] * {problem.n}]" if spec.intercept else repr(alpha)
+        parameters = {"alpha": np.r_[0, [alpha] * problem.n] if spec.intercept else alpha, "L1_wt": ratio}
+        code = f"{model}.fit_regularized(alpha={each}, L1_wt={ratio!r})"
+    return Translation(spec, routine.library, routine.name, parameters, code, note)
+
+
+def _glmnet(problem: Problem, routine: Routine, alpha: float, ratio: float) -> Translation:
+    spec = problem.spec
+    if problem.n < 2:
+        raise _refusal(routine.library, "a fit to one column")
+    limits = _bounds(problem, routine.library, lambda low, high: (low <= 0) & (high >= 0))
+    parameters = {"alpha": ratio, "lambda": alpha, "intercept": spec.intercept, "standardize": spec.standardize}
+    for name, values in zip(("lower.limits", "upper.limits"), limits, strict=True):
+        if np.isfinite(values).any():
+            parameters[name] = float(values[0]) if (values == values[0]).all() else values.tolist()
+    code = f"glmnet(A, b, {'weights=weights, ' * (problem.data.w is not None)}{_arguments(parameters, _in_r)})"
+    return Translation(spec, routine.library, routine.name, parameters, code)
+
+
+def _in_r(value: Any) -> str:
+    if isinstance(value, list):
+        return f"c({', '.join(map(_in_r, value))})"
+    return str(value).upper() if isinstance(value, bool) else repr(value).replace("inf", "Inf")
+
+
+_WRITERS = {"sklearn": _scikit_learn, "sgd": _scikit_learn, "statsmodels": _statsmodels, "glmnet": _glmnet}
