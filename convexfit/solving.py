@@ -30,6 +30,7 @@ from .problem import Problem
 from .problem.data import prepare
 from .problem.problem import Snapshot
 from .problem.program import Program
+from .problem.scales import tidied
 from .reductions import reduce, working_set
 from .reductions.task import Result, Task
 from .reporting import fit_of
@@ -199,7 +200,19 @@ class _Run:
                 )
             snapshot = problem.around(point.z, snapshot.kept)
         finals = [each for each in tried if each.is_final]
-        return finals[-1] if finals else min(tried, key=lambda each: each.rank)
+        return self._tidied(finals[-1] if finals else min(tried, key=lambda each: each.rank))
+
+    def _tidied(self, attempt: _Attempt) -> _Attempt:
+        """The attempt with specks of rounding cleared from its zeros and bounds, if it is then as good."""
+        snapshot, point, problem = attempt.snapshot, attempt.point, self.problem
+        if problem.fixed_program.box.is_parabola:
+            return attempt
+        z = tidied(snapshot.program, snapshot.z, problem.size(snapshot.z))
+        if np.array_equal(z, snapshot.z):
+            return attempt
+        snapshot = problem.around(z, snapshot.kept)
+        clean = _Attempt(snapshot, point._replace(z=z), certify(snapshot, point.y, self.tol), attempt.engine)
+        return clean if clean.certificate.verdict == Verdict.OPTIMAL else attempt
 
     def _check_feasible(self) -> None:
         if not self.is_checked and not (self.best and self.best.certificate.verdict != Verdict.INFEASIBLE):

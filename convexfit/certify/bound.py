@@ -13,13 +13,16 @@ def lower_bound(snapshot: Snapshot, y: Array) -> float:
     """The best bound that the admissible dual y can be made to prove. Terms are never negative, so 0 always holds."""
     bound = _proved(snapshot, y.copy())
     factor, program = snapshot.part.factor, snapshot.program
-    if factor is not None and not bound >= snapshot.objective * (1 - 1e-13) and program.curvature[program.loss].all():
+    if factor is not None and not bound >= snapshot.objective * (1 - 1e-13):
         # Under a squared loss the factor gives the loss's dual that balances whatever the other rows hold.
-        y, rows = y.copy(), slice(program.loss.start, program.loss.stop - 1)
-        y[rows], y[-1] = 0, program.d[-1] / program.curvature[-1]
+        (link,), y = snapshot.links, y.copy()
+        rows = slice(link.rows.start, link.rows.stop - 1)
+        y[rows] = 0
+        if program.curvature[-1]:
+            y[-1] = program.d[-1] / program.curvature[-1]
         for _ in range(2):
-            y[rows] -= program.imbalance(y)[: len(factor.inverse)] @ factor.inverse
-        bound = max(bound, _proved(snapshot, y))
+            y[rows] -= program.imbalance(y)[: len(factor.inverse)] @ factor.inverse / np.max(link.factor)
+        bound = max(bound, _proved(snapshot, program.admissible(y)))
     return bound
 
 
@@ -48,13 +51,15 @@ def _proved(snapshot: Snapshot, y: Array) -> float:
         if g.any():
             program.absorb(y, g, among)
             g[abs(g) <= level] = 0
-    shrink = 1.0
+    # What remains is put right by making some terms up to `growth` times as large, and so the whole objective too.
+    # A helper variable that carries a term may take on any cost, and a norm's dual may outgrow its box.
+    carriers = len(program.lengths) + np.flatnonzero(program.cost[len(program.lengths) :])
+    bound, growth = -float(g[carriers] @ program.z[carriers]), 1 - (g[carriers] / program.cost[carriers]).min(initial=0)
+    g[carriers] = 0
     if g.any():
-        # Let a norm's dual outgrow its box. That is a valid dual if the norm is 1/shrink times as large, and then
-        # the whole objective is at most 1/shrink times as large.
         elastic = np.isfinite(program.upper - program.lower) & (program.lower < 0) & (program.upper > 0)
         program.absorb(y, g, elastic, clip=False)
         ratios = y[elastic] / np.where(y[elastic] > 0, program.upper[elastic], program.lower[elastic])
-        shrink = 1 / ratios.max(initial=1)
-    bound = shrink * program.bound(y)
+        growth = ratios.max(initial=growth)
+    bound = (bound + program.bound(y)) / growth
     return bound if not g.any() and 0 < bound < np.inf else 0.0

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..linalg.matrices import EPS, Array, or_one
+from ..linalg.matrices import EPS, Array, or_one, peak
 from ..problem import excerpt
 from ..problem.placed import Limit
 from ..problem.problem import Problem, Snapshot
@@ -56,7 +56,9 @@ def overshoot(snapshot: Snapshot, y: Array) -> float:
 def row_violations(program: Program, count: int) -> Array:
     """How far each of the first `count` rows is from holding, relative to the terms that make it up."""
     # A row whose terms are all near 0 is measured against the rounding of the other coefficients.
-    sizes = abs(program.z) + 1e10 * program.resolution(abs(program.z))
+    sizes, n, p = abs(program.z), program.n, len(program.lengths)
+    reach = peak(sizes[:p] * program.lengths) / or_one(program.lengths[:n]) * (program.lengths[:n] > 0)
+    sizes[:n] += 1e-5 * np.minimum(reach, peak(sizes[:n]))
     scale = program.times(sizes, absolute=True, rows=count) + abs(program.origin[:count])
     for cones in program.cones:
         if cones.rows[0] < count:

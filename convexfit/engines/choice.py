@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ..problem import Problem
+from ..problem.cones import SecondOrder
 from .backends import Backend, backend
 from .conditioning import Effort
 from .conic import Conic
 from .engine import Engine
 from .formula import Formula
 from .interior import InteriorPoint
-from .polish import Multipliers
 from .shrinkage import Shrinkage, separable_penalty
 
 
@@ -41,10 +41,8 @@ def _automatic(problem: Problem) -> Iterator[Route]:
         yield from (Route(formula, effort) for effort in (Effort.SCALED, Effort.ORTHOGONAL))
     elif squared and separable_penalty(fixed):
         yield Route(Shrinkage(), Effort.SCALED)
-    has_cones = fixed.cones or shape is None or (problem.is_squared and not squared)
-    direct: Engine = Multipliers() if has_cones else InteriorPoint()
-    fallback = Conic(Backend("CLARABEL"))
-    yield Route(direct, Effort.SCALED)
+    direct, fallback = InteriorPoint(), Conic(Backend("CLARABEL"))
     for effort in Effort:
-        yield from [Route(direct, effort)] * bool(effort)
-        yield from [Route(fallback, effort)] * bool(effort or has_cones)
+        yield Route(direct, effort)
+        if effort or shape is None or not all(isinstance(cones, SecondOrder) for cones in fixed.cones):
+            yield Route(fallback, effort)

@@ -11,9 +11,10 @@ from scipy.linalg import LinAlgError
 
 from ..linalg.matrices import EPS, Array, Matrix, dense, gram, is_dense, norm, or_one, scaled, squares
 from ..linalg.newton import Newton
-from ..linalg.roots import cholesky, singular
+from ..linalg.roots import cholesky, negligible, singular
 from ..linalg.stack import Stack
 from ..problem.program import Program
+from ..problem.scales import carried_over, per_cone
 from ..spec.conjugates import Box
 from .engine import Point
 
@@ -28,11 +29,15 @@ class Effort(IntEnum):
 
 
 class Scaling(NamedTuple):
-    """M = diag(rows) @ the program's matrix @ basis. A one-dimensional basis is a diagonal."""
+    """M = diag(rows) @ the program's matrix, less `means` times the intercept's column, @ basis.
+
+    A one-dimensional basis is a diagonal.
+    """
 
     M: Stack
     rows: Array
     basis: Array
+    means: Array | None
 
 
 class Standard(NamedTuple):
@@ -56,13 +61,21 @@ class Frame:
     def scaling(self) -> Scaling:
         program, (top, loss) = self.program, self.program.matrices()
         own = self._loss_rows(loss)
-        loss = scaled(loss, own)
+        loss, means, n = scaled(loss, own), None, program.n
         columns = np.sqrt(squares(loss))
-        if self.effort == Effort.COEFFICIENT_UNITS and columns[: program.n].any():
-            columns[: program.n] = columns[: program.n].max()
-        rows, basis = _carry_over(program, top, columns)
+        if len(program.lengths) > n and is_dense(loss) and columns[n]:
+            means = np.append(loss[:, n] @ loss[:, :n] / columns[n] ** 2, np.zeros(len(columns) - n))
+            loss = loss - np.outer(loss[:, n], means)
+            left = np.sqrt(squares(loss))
+            columns = left * (left > negligible(*loss.shape) * columns)
+            loss[:, columns == 0] = 0
+        if self.effort == Effort.COEFFICIENT_UNITS:
+            columns[:n] = columns[:n].max()
+        rows, basis = carried_over(program, top, columns)
         M = Stack.of(scaled(top, rows, basis), scaled(loss, None, basis))
-        return self._orthogonal(Scaling(M, np.append(rows, np.ones(loss.shape[0]) if own is None else own), basis))
+        return self._orthogonal(
+            Scaling(M, np.append(rows, np.ones(loss.shape[0]) if own is None else own), basis, means)
+        )
 
     @cached_property
     def newton(self) -> Newton:
@@ -94,8 +107,8 @@ class Frame:
             return plain
         turn = scaled(Vt.T, 1 / lengths, 1 / s)
         whole, again = whole @ turn, np.ones(rows)
-        again[:k] = _per_cone(self.program, 1 / or_one(np.sqrt(squares(whole[:k].T))))
-        return Scaling(Stack(None, scaled(whole, again)), plain.rows * again, scaled(turn, plain.basis))
+        again[:k] = per_cone(self.program, 1 / or_one(np.sqrt(squares(whole[:k].T))))
+        return Scaling(Stack(None, scaled(whole, again)), plain.rows * again, scaled(turn, plain.basis), plain.means)
 
     def _strengths(self, plain: Scaling) -> Array:
         """How firmly each row holds the variables, beside the loss's: a faint penalty or a slack limit barely does."""
@@ -114,14 +127,15 @@ class Frame:
 
     def _standard(self, scaling: Scaling, at: Program, y: Array | None, coarse: float) -> Standard:
         rows, basis, loss, k = scaling.rows, scaling.basis, at.loss, len(at.origin)
-        d, cost = at.d * rows, at.cost * basis if basis.ndim == 1 else at.cost @ basis
+        cost = at.cost if scaling.means is None else at.cost - scaling.means * at.cost[at.n]
+        d, cost = at.d * rows, cost * basis if basis.ndim == 1 else cost @ basis
         lower, upper, curvature = at.lower / rows, at.upper / rows, at.curvature * rows**2
         sizes, count = abs(d[loss]), len(d) - k
         value = _typical(sizes, robust=self.effort != Effort.EQUAL_ROWS and np.isfinite(upper[-1] - lower[-1]))
         if k:
             value = max(value, (at.breach(at.d[:k]) * rows[:k]).max() / np.sqrt(count))
         reach = abs(at.z[: len(at.lengths)]) @ at.lengths / np.sqrt(count)
-        value = max(value, coarse * EPS * reach) or 1.0
+        value = max(value, coarse * EPS * reach) or reach or 1.0
         if at.hard[-1]:  # the loss is the cost of a helper variable
             price = at.cost[np.flatnonzero(at.cost)[-1]] / _ceiling_length(at, rows) / np.sqrt(count)
         else:
@@ -142,8 +156,11 @@ class Frame:
         return Standard(d / value, box, cost / price, value, price)
 
     def step(self, form: Standard, s: Array) -> Array:
-        basis = self.scaling.basis
-        return form.value * (basis * s if basis.ndim == 1 else basis @ s)
+        _, _, basis, means = self.scaling
+        step = form.value * (basis * s if basis.ndim == 1 else basis @ s)
+        if means is not None:
+            step[self.program.n] -= means @ step
+        return step
 
     def dual(self, form: Standard, y: Array) -> Array:
         return form.price * self.scaling.rows * y
@@ -186,31 +203,3 @@ def _is_well_conditioned(M: Array) -> bool:
         return cholesky(gram(M)).condition() < 300
     except LinAlgError:
         return False
-
-
-def _per_cone(program: Program, scales: Array) -> Array:
-    """Row scales with each cone's rows given their smallest, as a cone must be scaled as a whole."""
-    for cones in program.cones:
-        if cones.rows[0] < len(scales):
-            scales[cones.rows] = cones.each(np.minimum.reduceat(scales[cones.rows], cones.starts))
-    return scales
-
-
-def _carry_over(program: Program, top: Matrix, lengths: Array) -> tuple[Array, Array]:
-    """Scales for the rows of penalties and constraints, and for all columns, given the lengths of some.
-
-    Rows get unit length in the columns scaled so far, then the other columns get unit length in those rows, and so on.
-    """
-    rows, columns = np.zeros(top.shape[0]), np.where(lengths > 0, 1 / lengths, 0)
-    entries = top * top if is_dense(top) else top.multiply(top)
-    for _ in range(20 if len(rows) else 0):
-        found = _per_cone(program, 1 / np.sqrt(entries @ columns**2))
-        rows = np.where((rows == 0) & np.isfinite(found), found, rows)
-        found = 1 / np.sqrt(rows**2 @ entries)
-        fresh = (columns == 0) & np.isfinite(found)
-        columns[fresh] = found[fresh]
-        if not fresh.any():
-            if columns.all():
-                break
-            columns[columns == 0] = np.median(columns[columns > 0]) if columns.any() else 1
-    return or_one(rows), or_one(columns)

@@ -1,4 +1,4 @@
-"""A primal-dual interior-point method for programs without cones: L1, quantile, Huber, L∞ and linear constraints.
+"""A primal-dual interior-point method for every built-in term and constraint.
 
 With slacks s = (y − lower, upper − y) and their multipliers w, the optimum satisfies
 
@@ -10,13 +10,17 @@ with 1/D = curvature + Σ w/s. On the pinball loss this is the Frisch-Newton met
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.linalg import LinAlgError
 
 from ..linalg.matrices import Array, peak
-from ..linalg.newton import Newton
+from ..linalg.newton import Solve
+from ..problem.cones import SecondOrder
 from .conditioning import Frame, Standard
 from .engine import Clock, Failure, Point, Unsuited
+from .interior_cones import ConePath
 
 SIGNS = np.array([[1.0], [-1.0]])  # how each slack moves with y
 
@@ -25,75 +29,108 @@ class InteriorPoint:
     name = "interior point"
 
     def solve(self, frame: Frame, clock: Clock) -> Point:
-        if frame.program.cones:
-            raise Unsuited("it takes no cones")
+        if not all(isinstance(cones, SecondOrder) for cones in frame.program.cones):
+            raise Unsuited("it takes no exponential or semidefinite cones")
         at, form = frame.for_engine()
-        return frame.point(at, form, *_follow(frame.newton, form, 1e-3 if frame.rough else 1e-7, clock))
+        path, goal = _Path(frame, form), 1e-3 if frame.rough else 1e-7
+        for _ in range(100):
+            clock.check()
+            if (path.mu < goal and path.unmet < goal) or not path.advance():
+                break
+            if not (path.mu < 1e14 and peak(path.y) < 1e14 and peak(path.z) < 1e14):
+                raise Failure("its iterates diverged")
+        return frame.point(at, form, path.z, path.y)
 
 
-def _start(form: Standard, ends: Array, finite: Array) -> tuple[Array, Array, Array]:
-    """A dual inside its box, with slacks and multipliers whose products are about equal."""
-    w = np.maximum(-SIGNS * form.d, 0) + 0.5
-    margin = np.where(finite.all(axis=0), np.minimum((ends[1] - ends[0]) / 2, 1), 1 / (w * finite).max(axis=0))
-    margin[~finite.any(axis=0)] = 0
-    y = np.clip(0, ends[0] + margin, ends[1] - margin)
-    s = np.where(finite, SIGNS * (y - ends), 1)
-    return y, s, np.where(s > 2, 2 / s, w / np.clip(4 * s, 1e-8, 1) ** finite.all(axis=0)) * finite
+class _Direction(NamedTuple):
+    dz: Array
+    dy: Array
+    ds: Array
+    dw: Array
+    cone_dw: Array
+    primal: float  # the step lengths
+    dual: float
 
 
-def _follow(newton: Newton, form: Standard, goal: float, clock: Clock) -> tuple[Array, Array]:
-    M, curvature = newton.M, np.asarray(form.box.curvature)
-    ends = np.array([form.box.lower, form.box.upper])
-    finite = np.isfinite(ends)
-    sides, signs, is_linear = max(finite.sum(), 1), SIGNS * finite, not curvature.any()
-    equality = ~finite.any(axis=0) & (curvature < 1e-8)
-    y, s, w = _start(form, ends, finite)
-    z, v, unmet = np.zeros(M.shape[1]), form.d.copy(), 1.0
-    for _ in range(100):
-        clock.check()
-        mu = float(np.vdot(s, w)) / sides
-        if mu < goal and unmet < goal:
-            break
-        if not (mu < 1e12 and peak(y) < 1e12 and peak(z) < 1e14):
-            raise Failure("its iterates diverged")
-        ratio = w / s
-        resistance = ratio[0] + ratio[1] + (curvature + 1e-14)
-        resistance[equality] += max(1e-3 * min(mu, 1), 1e-10)
+class _Path:
+    """The iterate. A side with an infinite end has s = 1 and w = 0 throughout."""
+
+    def __init__(self, frame: Frame, form: Standard) -> None:
+        self.newton, self.M, self.cost = frame.newton, frame.scaling.M, form.cost
+        self.curvature, ends = np.asarray(form.box.curvature), np.array([form.box.lower, form.box.upper])
+        finite = np.isfinite(ends)
+        self.finite, self.absent, self.signs = finite * 1.0, ~finite * 1.0, SIGNS * finite
+        self.equalities = np.flatnonzero(~finite.any(axis=0) & (self.curvature < 1e-8) & ~frame.program.conic)
+        self.cones = ConePath(frame.program.cones, form.d) if frame.program.cones else None
+        self.is_linear = self.cones is None and not self.curvature.any()
+        self.sides = max(finite.sum() + (self.cones.count if self.cones else 0), 1)
+        self.z, self.v, self.unmet = np.zeros(self.M.shape[1]), form.d.copy(), 1.0
+        # Start with the dual inside its box, and with products s·w that are about equal.
+        w, boxed = np.maximum(-SIGNS * form.d, 0) + 0.5, finite.all(axis=0)
+        margin = np.where(boxed, np.minimum((ends[1] - ends[0]) / 2, 1), 1 / np.maximum((w * finite).max(axis=0), 0.5))
+        self.y = np.clip(0, ends[0] + margin, ends[1] - margin)
+        self.s = s = np.where(finite, SIGNS * (self.y - ends), 1)
+        self.w = np.where(s > 2, 2 / s, np.where(boxed, w / np.clip(4 * s, 1e-8, 1), w)) * finite
+        if self.cones:
+            self.y[self.cones.rows] = -self.cones.s
+        self.mu = self._gap(None)
+
+    def _gap(self, move: _Direction | None) -> float:
+        """The mean of s·w, after the move if there is one."""
+        cones = self.cones
+        if move is None:
+            return float(np.vdot(self.s, self.w) + (cones.s @ cones.w if cones else 0)) / self.sides
+        total = np.vdot(self.s + move.dual * move.ds, self.w + move.primal * move.dw)
+        if cones:
+            total += (cones.s - move.dual * move.dy[cones.rows]) @ (cones.w + move.primal * move.cone_dw)
+        return float(total) / self.sides
+
+    def advance(self) -> bool:
+        """One step; False if none can be made."""
+        cones, ratio = self.cones, self.w / self.s
+        resistance, coupling = ratio[0] + ratio[1] + (self.curvature + 1e-14), None
+        resistance[self.equalities] += max(1e-3 * min(self.mu, 1), 1e-10)
+        D = 1 / resistance
+        if cones:
+            D[cones.rows], coupling = cones.weights(len(D))
         try:
-            solve = newton.factor(1 / resistance, 1e-14, 1e-11)
+            solve = self.newton.factor(D, 1e-14, 1e-11, coupling)
         except LinAlgError:
-            break
-        g, e = form.cost + M.back(y), v if is_linear else v - curvature * y
-        # The predictor aims at μ = 0.
-        ds = signs * solve(g, e)[1]
-        growth = ds / s
-        primal, dual = _longest(-1 - growth, finite), _longest(growth)
-        dw = -w - ratio * ds
-        if not is_linear:
-            primal = dual = min(primal, dual)
-        reached = float(np.vdot(s + dual * ds, w + primal * dw)) / sides
-        # The corrector aims at a μ that reflects how far the predictor got, and undoes its second-order error.
-        aim = (mu * (reached / mu) ** 3 * finite - ds * dw) / s if mu else 0 * s
-        dz, dy = solve(g, e + (aim[0] - aim[1]))
-        ds = signs * dy
-        dw = aim - w - ratio * ds
-        primal, dual = (
-            min(0.9995 * each, 1) for each in (_longest(dw / (w + ~finite), None, 2), _longest(ds / s, None, 2))
-        )
-        if not is_linear:
-            primal = dual = min(primal, dual)
-        if not np.isfinite(dz).all() or max(primal, dual) < 1e-8:
-            break
-        z += primal * dz
-        v += primal * M.times(dz)
-        w += primal * dw
-        y += dual * dy
-        s += dual * ds
-        unmet *= 1 - min(primal, dual)
-    return z, y
+            return False
+        g, e = self.cost + self.M.back(self.y), self.v if self.is_linear else self.v - self.curvature * self.y
+        # The predictor aims at μ = 0. The corrector aims at a μ that reflects how far that got, and undoes its error.
+        move = self._direction(solve, g, e, ratio, 0.0, 0.0, 1.0)
+        mu = self.mu * (self._gap(move) / self.mu) ** 3 if self.mu else 0.0
+        aim = (mu * self.finite - move.ds * move.dw) / self.s
+        e, cone_aim = e + (aim[0] - aim[1]), cones.aim(mu, -move.dy[cones.rows], move.cone_dw) if cones else 0.0
+        if cones:
+            e[cones.rows] -= cone_aim
+        move = self._direction(solve, g, e, ratio, aim, cone_aim, 0.99 if cones else 0.9995)
+        if not (np.isfinite(move.dz).all() and move.primal + move.dual > 1e-8):
+            return False
+        self.z += move.primal * move.dz
+        self.v += move.primal * self.M.times(move.dz)
+        self.w += move.primal * move.dw
+        self.y += move.dual * move.dy
+        self.s += move.dual * move.ds
+        if cones:
+            cones.w += move.primal * move.cone_dw
+            cones.s = -self.y[cones.rows]
+        self.unmet *= 1 - min(move.primal, move.dual)
+        self.mu = self._gap(None)
+        return True
 
-
-def _longest(change: Array, among: Array | None = None, most: float = 1) -> float:
-    """The longest step, up to `most`, that keeps positive quantities so, given their relative change."""
-    worst = -float((change if among is None else change * among).min())
-    return most if worst * most <= 1 else 1 / worst
+    def _direction(
+        self, solve: Solve, g: Array, e: Array, ratio: Array, aim: Array | float, cone_aim: Array | float, share: float
+    ) -> _Direction:
+        """The Newton direction, with steps that go this `share` of the way to the boundary."""
+        cones, (dz, dy) = self.cones, solve(g, e)
+        ds, cone_dw = self.signs * dy, dy
+        dw = aim - self.w - ratio * ds
+        primal, dual = -(dw / (self.w + self.absent)).min(), -(ds / self.s).min()
+        if cones:
+            cone_dw = cones.change(cone_aim, -dy[cones.rows])
+            primal = np.max([primal, cones.shrinkage(cones.w, cone_dw), cones.shrinkage(cones.s, -dy[cones.rows])])
+        if not self.is_linear:
+            primal = dual = np.max([primal, dual])
+        return _Direction(dz, dy, ds, dw, cone_dw, share / max(primal, share), share / max(dual, share))

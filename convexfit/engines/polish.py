@@ -25,11 +25,11 @@ from .engine import Clock, Point
 COARSE = 1e10
 
 
-def polish(frame: Frame, point: Point, clock: Clock, width: float = 1e-4, budget: int = 150) -> Point:
-    """The optimum, starting from `point`, in at most `budget` Newton steps. A far start wants a larger `width`."""
+def polish(frame: Frame, point: Point, clock: Clock, budget: int = 150) -> Point:
+    """The optimum, starting from `point`, in at most `budget` Newton steps."""
     at = frame.program if point.z is frame.program.z else frame.program.centred(point.z)
     y = at.admissible(np.where(np.isfinite(point.y), point.y, 0))
-    search = _Search(frame, at, y, width)
+    search = _Search(frame, at, y)
     try:
         settled = search.run(clock, budget)
     except LinAlgError:
@@ -37,21 +37,12 @@ def polish(frame: Frame, point: Point, clock: Clock, width: float = 1e-4, budget
     step = frame.step(search.form, search.step)
     if not (np.isfinite(step).all() and np.isfinite(search.y).all()):
         return point
-    return Point(at.moved(step, search.tight() if settled else None), frame.dual(search.form, search.y), settled)
-
-
-class Multipliers:
-    """The polish as an engine of its own, started cold. It takes cones, which the interior-point method does not."""
-
-    name = "multipliers"
-
-    def solve(self, frame: Frame, clock: Clock) -> Point:
-        at = frame.for_engine()[0]
-        return polish(frame, Point(at.z, np.zeros(len(at.d))), clock, width=1.0)
+    z = at.pinned(at.z + step, search.tight() if settled else None)
+    return Point(z, frame.dual(search.form, search.y), settled)
 
 
 class _Search:
-    def __init__(self, frame: Frame, at: Program, y: Array, width: float) -> None:
+    def __init__(self, frame: Frame, at: Program, y: Array) -> None:
         self.form = form = frame.standard(at, y, COARSE)
         self.newton, self.M, self.cones = frame.newton, frame.scaling.M, frame.program.cones
         self.lower, self.upper, self.curvature = (np.asarray(each) for each in vars(form.box).values())
@@ -66,7 +57,7 @@ class _Search:
         self.reach[self.reach == 0] = 1
         self.conic = frame.program.conic
         self._factored: tuple[Array, Solve] | None = None
-        self._set_width(width)
+        self._set_width(1e-4)
 
     def _set_width(self, width: float) -> None:
         self.width = width
@@ -138,14 +129,16 @@ class _Search:
             if off <= 1e-17 or (off <= 100 / COARSE and off > before / 2) or (self.cones and off <= 1e-14):
                 self._balance()
                 return True
-            if off > 1e-3 * before or self.width > 1e-4:
-                self._set_width(max(self.width / (10 if self.width > 1e-4 else 100), 1e-12))
+            if off > 1e-3 * before:
+                self._set_width(max(self.width / 100, 1e-12))
             before = off
         self.y = self._respond(self.excess)
         return False
 
     def _balance(self) -> None:
         """Remove the last of the imbalance, by steps too small to change the active set."""
+        for cones in self.cones:
+            self.y[cones.rows] -= cones.project(self.y[cones.rows])
         g = self._imbalance(self.y)[0]
         for _ in range(3):
             dz, dy = self._solver()(g, np.zeros(len(self.y)))

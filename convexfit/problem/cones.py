@@ -37,7 +37,7 @@ class Cones:
     def lengths(self, v: Array) -> Array:
         return np.sqrt(np.add.reduceat(v * v, self.starts))
 
-    def _rows_of(self, *vectors: Array) -> sp.csr_array:
+    def rows_of(self, *vectors: Array) -> sp.csr_array:
         """A matrix with a row for each cone and each vector, holding that cone's part of the vector."""
         ends = np.concatenate([[0], np.cumsum(np.tile(self.sizes, len(vectors)))])
         places = np.tile(np.arange(len(self.rows)), len(vectors))
@@ -82,7 +82,7 @@ class SecondOrder(Cones):
             (along - self.inward()) / np.sqrt(2),
             length > abs(head),
         )
-        return self.each(share), self._rows_of(ray, normal), np.concatenate([edge * (1 - share), edge * -share])
+        return self.each(share), self.rows_of(ray, normal), np.concatenate([edge * (1 - share), edge * -share])
 
     def inward(self) -> Array:
         return np.bincount(self.starts, minlength=len(self.rows)).astype(float)
@@ -180,7 +180,7 @@ class Exponential(Cones):
         shares[:, hard] = [-one, -outside / or_one(surface + outside)]
         diagonal = np.where(hard[:, None], 1.0, nearest != 0)
         diagonal[(nearest == v.reshape(-1, 3)).all(axis=1) & (nearest[:, 1] > 0)] = 1
-        return diagonal.ravel(), self._rows_of(*vectors.reshape(2, -1)), shares.ravel()
+        return diagonal.ravel(), self.rows_of(*vectors.reshape(2, -1)), shares.ravel()
 
     def inward(self) -> Array:
         return np.tile([-1.0, 1.0, 1.0], len(self.sizes))

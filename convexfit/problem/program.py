@@ -21,7 +21,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from ..linalg.matrices import EPS, Array, Matrix, dense, is_dense, magnitude, peak, used
+from ..linalg.matrices import Array, Matrix, dense, is_dense, magnitude, used
 from ..spec.conjugates import Box
 from .cones import Cones
 
@@ -128,29 +128,23 @@ class Program:
                 g += np.bincount(columns, entries * (taken - wanted), len(g))
                 y[rows] = taken
 
-    def resolution(self, sizes: Array) -> Array:
-        """For each variable, a change too small to tell from rounding, in the user's units and in the predictions."""
-        n, p = self.n, len(self.lengths)
-        result = np.full(len(sizes), peak(sizes[p:]))
-        result[:p] = np.minimum(peak(sizes[:p] * self.lengths) / self.lengths, peak(sizes[:n]))
-        return 4 * EPS * np.where(np.isnan(result), peak(sizes[:n]), result)
+    @cached_property
+    def pinning(self) -> list[Tile]:
+        """The tiles whose rows can hold one coefficient at a value."""
+        return [
+            each
+            for each in self.tiles
+            if each.lone and each.columns.max() < self.n and not self.curvature[each.rows.start]
+        ]
 
-    def moved(self, step: Array, tight: Array | None = None) -> Array:
-        """z + step, with exact zeros and bounds: where a single-entry row is `tight`, nearly so, or breached."""
-        z = self.z + step
-        lone = [tile for tile in self.tiles if tile.lone and not self.curvature[tile.rows].all()]
-        if not lone and len(z) <= len(self.lengths) + 1:
-            return z
-        small = self.resolution(abs(z) + abs(step))
-        z[: self.n] *= abs(z[: self.n]) > small[: self.n] * (len(z) > len(self.lengths) + 1)
-        for tile in reversed(lone):  # constraints have the last word
-            if tile.rows.start < len(self.origin):
-                rows, now, kink = tile.rows, z[tile.columns], -self.origin[tile.rows] / tile.matrix
-                wall = np.where(tile.matrix * (now - kink) > 0, self.upper[rows], self.lower[rows])
-                pin = ((abs(now - kink) <= small[tile.columns]) | np.isinf(wall)) & ~self.conic[rows]
-                pin = (pin if tight is None else pin | tight[rows]) & (self.curvature[rows] == 0)
-                z[tile.columns[pin]] = kink[pin]
-        return z + 0.0  # turns −0.0 into 0.0
+    def pinned(self, z: Array, tight: Array | None = None) -> Array:
+        """z, changed in place to have exact zeros and bounds where a single-entry row is `tight` or breached."""
+        for rows, columns, entries, *_ in reversed(self.pinning):  # constraints have the last word
+            kink = -self.origin[rows] / entries + 0.0  # adding 0 turns −0.0 into 0.0
+            wall = np.where(entries * (z[columns] - kink) > 0, self.upper[rows], self.lower[rows])
+            pin = (np.isinf(wall) & ~self.conic[rows]) | (tight is not None and tight[rows])
+            z[columns[pin]] = kink[pin]
+        return z
 
     def centred(self, z: Array) -> Program:
         """The same program, seen from another point."""
@@ -159,15 +153,19 @@ class Program:
         d[:k] = self.origin + self.times(z, rows=k)
         return replace(self, z=z, d=d, constant=self.constant + self.cost @ step)
 
+    def top_matrix(self, as_dense: bool = False) -> Matrix:
+        """The rows before the loss."""
+        k = len(self.origin)
+        return _assemble([tile for tile in self.tiles if tile.rows.start < k], 0, (k, len(self.z)), as_dense)
+
     def matrices(self) -> tuple[Matrix, Matrix]:
         """M as two matrices: the rows before the loss, and the loss's. Sparse data stays sparse unless it is tiny."""
         k, m, width = len(self.origin), len(self.d), len(self.z)
-        first = [tile for tile in self.tiles if tile.rows.start < k]
         last = [tile for tile in self.tiles if tile.rows.start >= k]
         stored = sum(tile.matrix.size for tile in last)
         dense_loss = (m - k) * width <= max(20_000, 3 * stored)
         dense_rest = not k or (dense_loss and k * width <= 40_000)
-        return _assemble(first, 0, (k, width), dense_rest), _assemble(last, k, (m - k, width), dense_loss)
+        return self.top_matrix(dense_rest), _assemble(last, k, (m - k, width), dense_loss)
 
 
 def _assemble(tiles: list[Tile], top: int, shape: tuple[int, int], as_dense: bool) -> Matrix:

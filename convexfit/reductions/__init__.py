@@ -9,12 +9,15 @@ from ..linalg.matrices import Array
 from ..problem import Problem
 from ..spec.conjugates import Box, Diamond
 from . import band, worst_rows
-from .task import Result, Task
+from .task import Result, Task, at_zero
 
 
 def reduce(problem: Problem, start: Array | None, task: Task, whole: bool = False) -> Result:
     """Solve the problem with the fewest rows that will do, or with all of them if `whole` and they are in memory."""
-    shape, rows = problem.loss_shape, problem.survey.rows
+    shape, rows, fixed = problem.loss_shape, problem.survey.rows, problem.fixed_program
+    if not problem.survey.squares[-1] and shape is not None and not fixed.breach(fixed.d).any():
+        task.note("b is 0, so the coefficients are 0")
+        return at_zero(problem)
     if not problem.is_squared and (problem.data.streamed or (problem.is_tall and not whole)):
         if isinstance(shape, Diamond) and (problem.data.streamed or rows > 6 * worst_rows.batch(problem)):
             return worst_rows.solve(problem, start, task)

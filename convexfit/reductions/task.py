@@ -10,6 +10,8 @@ import numpy as np
 
 from ..engines.engine import Point
 from ..linalg.matrices import Array
+from ..problem.block import Block
+from ..problem.excerpt import Kept
 from ..problem.problem import Problem, Snapshot
 from ..problem.program import Program
 
@@ -38,6 +40,12 @@ class Task:
             z[: problem.p] = problem.factor.least_norm(z[: problem.p], problem.n)
             point = point._replace(z=z)
         return Result(problem.around(point.z), point)
+
+
+def at_zero(problem: Problem) -> Result:
+    no_rows = Kept(Block(np.zeros((1, problem.n)), np.zeros(1)), np.zeros(1, int))
+    snapshot = problem.around(kept=no_rows if problem.data.streamed else None)
+    return Result(snapshot, Point(snapshot.z, np.zeros(len(snapshot.program.d)), True))
 
 
 def least_squares(problem: Problem) -> Array:
