@@ -5,7 +5,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -62,10 +62,10 @@ class Convention(NamedTuple):
         """The objective in this convention, for the terms of this spec."""
         loss = spec.loss.formula("r") + ["", "/2", "/m", "/(2m)"][self.half + 2 * self.mean]
         square = "/(2 sd(b))" if self.by_spread else "/2" * self.half_square
-        terms = list(spec.penalty or ())
+        terms = counted(spec)
         parts = [
             f"{term.scale:g} " * (len(terms) > 1 and term.scale != 1)
-            + (term * (1 / term.scale if term.scale else 1)).written().removeprefix("0 ")
+            + bare(term)
             + square * isinstance(term, SumSquares)
             for term in terms
         ]
@@ -133,6 +133,11 @@ ROUTINES = (
 def counted(spec: Spec) -> list[Term]:
     """The penalty's terms that add anything to the objective."""
     return [term for term in spec.penalty or () if term.scale and spec.lam]
+
+
+def bare(term: Term) -> str:
+    """A penalty term's formula without its factor."""
+    return replace(term, scale=1.0).written()
 
 
 def family(spec: Spec) -> str | None:

@@ -71,17 +71,17 @@ class Judge:
                 return Judgement(Verdict.UNDETERMINED, objective, gap)
 
     def _judge(self, z: Array, half: float, objective: float, gap: float) -> Judgement:
-        fit, broken = self.fit, self._breaches(z, half, self.tol)
+        fit, broken = self.fit, self.breaches(z, half, self.tol)
         if broken or isinstance(self.trouble, InfeasibleError):
             return Judgement(Verdict.INFEASIBLE, objective, gap, broken)
         if fit is None:
             return Judgement(Verdict.UNDETERMINED, objective, gap)
-        if gap <= self.tol and not (half and self._breaches(z, 0.0, self.tol)):
+        if gap <= self.tol and not (half and self.breaches(z, 0.0, self.tol)):
             return Judgement(Verdict.OPTIMAL, objective, gap)
         if half and self.has_optimum_near(z, half):
             return Judgement(Verdict.OPTIMAL, objective, gap, is_rounded=True)
         if objective < fit.certificate.lower_bound and not half:  # a slight breach that pays is not slight
-            return Judgement(Verdict.INFEASIBLE, objective, gap, self._breaches(z, 0.0, 0.0))
+            return Judgement(Verdict.INFEASIBLE, objective, gap, self.breaches(z, 0.0, 0.0))
         is_beaten = fit.certificate.verdict != Verdict.INFEASIBLE and (
             objective * (1 - self.tol) > fit.objective + self._allowance or (half and self.trouble is None)
         )
@@ -133,13 +133,14 @@ class Judge:
         effect = x @ lengths
         return np.minimum((effect + left or 1.0) / lengths, x.max() if effect > 1e-6 * left else np.inf)
 
-    def _breaches(self, z: Array, half: float, tol: float) -> tuple[Breach, ...]:
+    def breaches(self, z: Array, half: float, tol: float) -> tuple[Breach, ...]:
+        """The constraints broken by more than rounding by `half` and the relative `tol` explain."""
         if not self.problem.limits:
             return ()
         usual = half + (tol + ROUNDINGS) * abs((z if self.fit is None else self.optimum)[: self.problem.n])
         return breaches(self.problem, z[: self.problem.n], Leeway(usual, usual + (tol + ROUNDINGS) * self._typical))
 
-    def has_optimum_near(self, z: Array, half: float) -> bool:
+    def has_optimum_near(self, z: Array, half: Array | float) -> bool:
         """Whether some optimum, not only ours, is within ±half of z in every entry."""
         if self.fit is None or self.trouble:
             return False

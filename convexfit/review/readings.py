@@ -1,0 +1,105 @@
+"""The objectives that somebody may have minimised while meaning a spec's."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+from ..spec.model import Spec
+from ..spec.term import Term
+from ..spec.terms import Norm2, Quantile, SumSquares
+from .conventions import CONVENTIONS, LIBRARIES, STACKED, Convention, Routine, Sizes, bare, counted, routines
+
+# The relative gap that a general solver leaves at its defaults.
+USUAL_ACCURACY = 1e-6
+
+
+class Reading(NamedTuple):
+    """An objective. `key` names it whatever the data, and is empty for the spec's own."""
+
+    key: str
+    spec: Spec
+    words: str = ""
+    accuracy: float = USUAL_ACCURACY
+
+
+def readings(spec: Spec, sizes: Sizes) -> Iterator[Reading]:
+    yield Reading("", spec, accuracy=max([USUAL_ACCURACY, *(each.accuracy for each in routines(spec))]))
+    if terms := counted(spec):
+        # Where a lone term has a factor, α may have been taken with it or without.
+        for alpha in dict.fromkeys([spec.lam, spec.lam * (terms[0].scale if len(terms) == 1 else 1)]):
+            yield from _scalings(spec, alpha, sizes)
+        yield Reading("unpenalised", replace(spec, lam=0.0), "no penalty")
+    yield from _other_powers(spec)
+    if isinstance(spec.loss, Quantile) and spec.loss.tau != 0.5:
+        mirrored = replace(spec.loss, tau=1 - spec.loss.tau)
+        yield Reading("mirrored", replace(spec, loss=mirrored), f"τ = {mirrored.tau:g}, which is 1 − τ")
+    if spec.constraints:
+        yield Reading("unconstrained", replace(spec, constraints=()), "no constraints")
+
+
+def rescaled(spec: Spec, factor: Callable[[Term], float]) -> Spec:
+    """The spec with each term of its penalty multiplied by a factor. What the factors share goes into λ."""
+    terms = counted(spec)
+    if not terms:
+        return spec
+    factors = [factor(term) for term in terms]
+    if len(set(factors)) == 1:
+        return replace(spec, lam=spec.lam * factors[0])
+    mean = sum(each * term.scale for each, term in zip(factors, terms, strict=True)) / sum(t.scale for t in terms)
+    penalty = sum(term * (each / mean) for each, term in zip(factors, terms, strict=True))
+    return replace(spec, lam=spec.lam * mean, penalty=penalty)  # type: ignore[arg-type]
+
+
+def _scalings(spec: Spec, alpha: float, sizes: Sizes) -> Iterator[Reading]:
+    """Each convention at this α, written back in the spec's terms."""
+    terms = counted(spec)
+    may_be_squared = alpha < 1e100 and all(isinstance(term, SumSquares) for term in terms)
+    by_formula: dict[str, list[Convention]] = {}
+    for each in CONVENTIONS:
+        if (each.power == 1 or may_be_squared) and (not each.by_spread or isinstance(spec.loss, SumSquares)):
+            by_formula.setdefault(each.formula(spec), []).append(each)
+    common = spec.loss.scale / (terms[0].scale if len(terms) == 1 else 1)
+    for formula, alike in by_formula.items():
+        first = alike[0]
+        found = rescaled(replace(spec, lam=alpha**first.power * common), partial(first.factor, sizes=sizes))
+        if found == spec:
+            continue
+        users = [each for each in routines(spec) if each.convention in alike]
+        words = f"λ = {found.lam:.6g}"
+        if found.penalty != spec.penalty:
+            words += " on " + " + ".join(f"{term.scale:.4g} {bare(term)}" for term in counted(found))
+        words += f", which is {formula} at α = {alpha:.6g}" + _credit(users, first)
+        yield Reading(f"{formula} {alpha}", found, words, max([USUAL_ACCURACY, *(each.accuracy for each in users)]))
+
+
+def _credit(users: list[Routine], convention: Convention) -> str:
+    names: dict[str, list[str]] = {}
+    for each in users:
+        names.setdefault(LIBRARIES[each.library], []).append(each.name)
+    places = [library + f" ({', '.join(own)})" * (own != [library]) for library, own in names.items()]
+    places += ["the stacked form [A; αI]"] * (convention == STACKED)
+    return ", as in " + " and ".join(filter(None, (", ".join(places[:-1]), places[-1]))) if places else ""
+
+
+def _other_power(term: Term) -> Term:
+    """‖v‖₂ for ‖v‖², and the reverse. Any other term stays as it is."""
+    kind = {SumSquares: Norm2, Norm2: SumSquares}.get(type(term))
+    return kind(on=term.on, weights=term.weights, operator=term.operator, scale=term.scale) if kind else term
+
+
+def _other_powers(spec: Spec) -> Iterator[Reading]:
+    if not (terms := counted(spec)):  # then squaring the loss moves no optimum
+        return
+    others = [_other_power(term) for term in terms]
+    for loss in dict.fromkeys([spec.loss, _other_power(spec.loss)]):
+        for penalty in dict.fromkeys([tuple(terms), tuple(others)]):
+            changed = [(old, new) for old, new in zip((spec.loss, *terms), (loss, *penalty), strict=True) if old != new]
+            if changed:
+                found = replace(spec, loss=loss, penalty=sum(penalty))  # type: ignore[arg-type]
+                how = "not squared" if isinstance(changed[0][1], Norm2) else "squared"
+                formula = str(replace(found, constraints=(), intercept=False, standardize=False))
+                formula = formula.removeprefix("minimise ").replace("b − Ax", "r")
+                yield Reading(formula, found, f"{'a norm' if len(changed) == 1 else 'norms'} {how}: {formula}")

@@ -1,0 +1,193 @@
+"""Is this answer right, and if not, why not?"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..certify.certificate import Verdict
+from ..display import Grid, Shown
+from ..errors import DataError, listing, suggestion
+from ..fit import MOST_SHOWN, Fit
+from ..linalg.matrices import Array, dense
+from ..problem import Problem
+from ..problem.arrays import floats
+from ..problem.data import prepare
+from ..spec.arguments import brief, by_name, flag, number, whole
+from ..spec.columns import Columns
+from ..spec.model import Spec, checked
+from .breaches import Breach
+from .judging import Judge, Judgement
+from .matching import Answer, Match, matches
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MOST_BREACHES = 8
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Review(Shown):
+    """The verdict on an answer. It is true only if the answer is optimal, so a test can say `assert review, review`.
+
+    `gap` is how far `objective` is from the proven lower bound, relative to the larger. `fit` is the certified right
+    answer, or None if there is none. `breaches` are the constraints broken, and `matches` the usual conventions under
+    which the answer would be right.
+    """
+
+    spec: Spec
+    coef: Array
+    intercept: float
+    names: tuple[str, ...]
+    verdict: Verdict
+    objective: float
+    gap: float
+    summary: str
+    fit: Fit | None
+    breaches: tuple[Breach, ...]
+    matches: tuple[Match, ...]
+
+    def __bool__(self) -> bool:
+        return self.verdict == Verdict.OPTIMAL
+
+    def assert_optimal(self) -> None:
+        """Raise an AssertionError that holds the whole report, unless the answer is optimal."""
+        __tracebackhide__ = True  # pytest then points at the caller
+        if not self:
+            raise AssertionError(f"The answer is {self.verdict}.\n\n{self}")
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """The answer's coefficients beside the optimum's."""
+        from ..plots import answer_against_optimum
+
+        return answer_against_optimum(self, ax)
+
+    def report(self) -> Sequence[str | Grid]:
+        broken = Grid(self.breaches[:MOST_BREACHES], ("broken constraint", "by"))
+        more = [f"{len(self.breaches) - MOST_BREACHES:,} more are broken."] * (len(self.breaches) > MOST_BREACHES)
+        return [str(self.spec), self.summary, broken, *more, *self._side_by_side(), *map(str, self.matches)]
+
+    def _side_by_side(self) -> list[str | Grid]:
+        if self.fit is None:
+            return []
+        shown = np.arange(len(self.coef))
+        if len(shown) > MOST_SHOWN:
+            shown = np.argsort(-abs(self.coef - self.fit.coef), kind="stable")[: MOST_SHOWN // 2]
+        pairs = [("(intercept)", self.intercept, self.fit.intercept)] * bool(self.spec.intercept or self.intercept)
+        pairs += [(self.names[j], float(self.coef[j]), float(self.fit.coef[j])) for j in shown]
+        rows = [(name, given, best, float(f"{given - best:.2g}")) for name, given, best in pairs]
+        note = f"These {len(shown)} of the {len(self.coef):,} coefficients differ most."
+        return [Grid(rows, ("column", "answer", "optimum", "difference")), *[note] * (len(shown) < len(self.coef))]
+
+
+def verify(
+    spec: Spec,
+    A: Any,
+    b: Any,
+    coef: Any,
+    *,
+    intercept: Any = 0.0,
+    decimals: int | None = None,
+    weights: Any = None,
+    tol: float = 1e-8,
+    explain: bool = True,
+) -> Review:
+    """Judge anyone's answer to a spec, and look for the convention that explains a wrong one.
+
+    `coef` holds a number for each column, in order or by name. The answer is optimal if it is feasible and its
+    objective is within the relative `tol` of the least possible, or if it is any optimum rounded to `decimals` places.
+    The search for conventions solves some dozens of neighbouring problems; `explain=False` skips it.
+    """
+    tol, explain = number(tol, "tol", 1e-14, 0.1), flag(explain, "explain")
+    half = 0.0 if decimals is None else 0.5 * 10.0 ** -min(whole(decimals, "decimals", -300), 400)
+    problem = Problem(checked(spec), prepare(A, b, weights))
+    answer = Answer(_coefficients(coef, problem), _intercept(intercept), half)
+    z, judge = np.append(answer.coef, [answer.intercept] * spec.intercept), Judge(problem, tol)
+    found = judge(z, half)
+    if not spec.intercept and answer.intercept:
+        found = _with_stray_intercept(found, answer.intercept, judge)
+    explained: tuple[Match, ...] = ()
+    if explain and found.verdict != Verdict.OPTIMAL:
+        with np.errstate(all="ignore"):
+            explained = matches(judge, answer, found.verdict != Verdict.INFEASIBLE)
+    summary = _summary(found, judge, decimals)
+    if found.verdict != Verdict.OPTIMAL and not judge.trouble and (spec.intercept or not answer.intercept):
+        summary += _advice(z, judge, found, decimals, is_explained=bool(explained) or not explain)
+    return Review(
+        spec, answer.coef, answer.intercept, problem.data.columns.names, found.verdict, found.objective, found.gap,
+        summary, None if judge.trouble else judge.fit, found.breaches, explained,
+    )  # fmt: skip
+
+
+def _with_stray_intercept(found: Judgement, intercept: float, judge: Judge) -> Judgement:
+    """A spec without an intercept holds it at 0. If the answer's is not, the objective is that of its coefficients."""
+    problem = judge.problem
+    if abs(intercept) * np.sqrt(problem.survey.total_weight) <= 1e-14 * problem.size(judge.optimum):
+        return found
+    stray = Breach("intercept = 0 (the spec has none)", abs(intercept))
+    return found._replace(verdict=Verdict.INFEASIBLE, breaches=(stray, *found.breaches))
+
+
+def _coefficients(given: Any, problem: Problem) -> Array:
+    columns = problem.data.columns
+    if (named := by_name(given)) is not None:
+        given = _in_order(named, columns)
+    x = np.array(dense(floats(given, "coef")))
+    if x.size != columns.count or max(x.shape, default=1) != x.size:
+        hint = " Give the intercept apart, as intercept=." * (x.size == columns.count + 1)
+        raise DataError(
+            f"coef must hold one number for each of A's {columns.count} columns; got shape {x.shape}.{hint}"
+        )
+    x = x.ravel()
+    if not np.isfinite(x).all():
+        j = int(np.isfinite(x).argmin())
+        raise DataError(f"coef holds {x[j]} for the column {columns.names[j]!r}. Give finite numbers.")
+    return x
+
+
+def _in_order(named: Any, columns: Columns) -> list[Any]:
+    values, known = {str(name): value for name, value in named.items()}, set(columns.names)
+    if strange := [name for name in values if name not in known]:
+        raise DataError(
+            f"coef names {strange[0]!r}, which is not a column of A. {suggestion(strange[0], columns.names)} "
+            "An intercept goes in intercept=."
+        )
+    if absent := [repr(name) for name in columns.names if name not in values]:
+        raise DataError(f"coef has no number for {listing(absent)}. Give one for every column, even if it is 0.")
+    return [values[name] for name in columns.names]
+
+
+def _intercept(given: Any) -> float:
+    value = dense(floats(0.0 if given is None else given, "intercept"))
+    if value.size != 1 or not np.isfinite(value).all():
+        raise DataError(f"intercept must be one finite number; got {brief(given)}.")
+    return float(value.item())
+
+
+def _summary(found: Judgement, judge: Judge, decimals: int | None) -> str:
+    verdict, fit, value = found.verdict.capitalize(), judge.fit, f"{found.objective:.10g}"
+    if judge.trouble or fit is None:
+        return f"{verdict}: the objective is {value}, and there is no certified optimum. {judge.trouble}"
+    if found.verdict == Verdict.INFEASIBLE:
+        return f"{verdict}: the answer breaks a constraint. The best that breaks none has the objective {fit.objective:.10g}."
+    if found.is_rounded:
+        return f"{verdict}: the answer is an optimum rounded to {decimals} decimal{'s' * (decimals != 1)}."
+    text = f"{verdict}: the objective is {value} and the least possible is {fit.objective:.10g}"
+    if found.verdict == Verdict.OPTIMAL or decimals is None:
+        return f"{text}, a relative gap of {found.gap:.1e}."
+    return f"{text}, a relative gap of {found.gap:.1e}. No optimum rounds to this answer."
+
+
+def _advice(z: Array, judge: Judge, found: Judgement, decimals: int | None, is_explained: bool) -> str:
+    with np.errstate(all="ignore"):
+        places = next((k for k in range(13) if (np.round(z, k) == z).all()), None)
+    if places is not None and decimals is None and z.any() and (abs(z - judge.optimum) <= 0.5 * 10.0**-places).all():
+        return f" It is the optimum rounded: pass decimals={places} to accept that."
+    if is_explained:
+        return ""
+    if found.gap < 1e-2 and decimals is None:
+        return " No usual convention explains it; a solver that stops early leaves such a gap, which tol= can accept."
+    return " No usual convention explains it."
