@@ -7,7 +7,7 @@ import numpy as np
 from ..errors import SpecError
 from ..linalg.matrices import Array
 
-ARM = 0.05  # of the curve's length
+ARM = 0.005  # of the curve's length
 
 
 def corner(lams: Array, losses: Array, penalties: Array) -> float:

@@ -11,7 +11,6 @@ import numpy as np
 from ..errors import SolveError, SpecError
 from ..linalg.matrices import Array, or_one, scaled
 from ..linalg.roots import singular
-from ..problem.survey import survey
 from ..spec.arguments import brief, numbers
 from ..spec.terms import Huber, SumSquares
 from .sweeper import Sweeper
@@ -37,7 +36,7 @@ def default_lams(sweeper: Sweeper) -> Array:
     problem, form = sweeper.problem, sweeper.form
     depth = 1e-4 if problem.survey.rows > problem.n else 1e-2
     if sweeper.spectrum:
-        values = sweeper.spectrum.values
+        values = sweeper.spectrum.values[: sweeper.spectrum.firm]
         return np.geomspace(100 * values[0], values[-1] / 100, 100) if len(values) else np.geomspace(1, depth, 100)
     if form and form.l1.any() and not form.l2[form.l1 == 0].any():
         return _lasso_top(sweeper) * np.geomspace(1, depth, 100)
@@ -87,10 +86,10 @@ def _search(sweeper: Sweeper) -> tuple[float, float]:
         penalty = problem.penalty(fit.coef)
         return _Probe(fit.objective - lam * penalty, penalty)
 
-    seen = survey(problem.data, problem.spec.intercept)
+    seen = problem.survey
     typical = np.sqrt(seen.squares[-1] / problem.n) / or_one(seen.lengths[: problem.n])
     typical *= np.random.default_rng(0).uniform(-1, 1, problem.n)
-    guess = float(or_one(problem.with_lam(0.0).objective(np.zeros(problem.p))) / or_one(problem.penalty(typical)))
+    guess = (problem.with_lam(0.0).objective(np.zeros(problem.p)) or 1.0) / (problem.penalty(typical) or 1.0)
     high = 100 * guess
     while high < 1e16 * guess and abs(probe(100 * high).loss - probe(high).loss) > 1e-4 * probe(high).loss:
         high *= 100

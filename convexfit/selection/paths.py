@@ -67,10 +67,10 @@ def spaced(lams: Array, also: Any = ()) -> Array:
     return order[np.isin(order, [*picked, *also])]
 
 
-def frame(columns: dict[str, Any]) -> Any:
+def frame(values: Any, names: list[str] | None = None) -> Any:
     import pandas
 
-    return pandas.DataFrame(columns)
+    return pandas.DataFrame(values, columns=names)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -126,8 +126,11 @@ class Path(Shown):
 
     def to_frame(self, coefs: bool = False) -> Any:
         """A pandas frame with a row for each λ. With `coefs`, a column for each coefficient follows."""
-        table = frame(self._columns() | {"intercept": self.intercepts})
-        return table.join(type(table)(self.coefs, columns=list(self.names)), rsuffix="_coef") if coefs else table
+        columns = self._columns() | {"intercept": self.intercepts}
+        names = [*columns, *(self.names if coefs else ())]
+        table = frame(np.column_stack([*columns.values(), *[self.coefs] * bool(coefs)]), names)
+        table.isetitem(1, columns["nonzeros"])
+        return table
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the coefficients against λ, and return the Axes."""

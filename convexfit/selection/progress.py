@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import threading
 import time
 from typing import Any, Self
 
@@ -11,35 +12,44 @@ PERIOD = 0.1  # seconds between two drawings
 
 
 class Progress:
-    """Counts finished steps. It draws in a terminal or a notebook, never in a pipe, and leaves nothing behind."""
+    """Counts finished steps. Within `with`, it draws in a terminal or a notebook and leaves nothing behind."""
 
-    def __init__(self, label: str) -> None:
+    def __init__(self, label: str = "") -> None:
         self.label, self.done, self.total = label, 0, 0
         self._due = time.monotonic() + DELAY
+        self._kind: type[_Terminal | _Notebook] | None = None
         self._screen: _Terminal | _Notebook | None = None
+        # The timer shows the bar even while the first step is still running.
+        self._timer, self._lock = threading.Timer(DELAY, self._draw), threading.Lock()
 
     def __enter__(self) -> Self:
+        is_terminal = sys.stderr is not None and sys.stderr.isatty()
+        self._kind = _Notebook if _in_notebook() else _Terminal if is_terminal else None
+        if self._kind:
+            self._timer.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._screen:
-            self._screen.close()
+        self._timer.cancel()
+        with self._lock:
+            self._kind = None
+            if self._screen:
+                self._screen.close()
 
     def expect(self, steps: int) -> None:
         self.total += steps
 
     def advance(self, steps: int = 1) -> None:
-        """Count steps; with 0, only show that the work goes on."""
         self.done += steps
-        if time.monotonic() < self._due:
-            return
-        if not self._screen and _in_notebook():
-            self._screen = _Notebook(self.label)
-        elif not self._screen and sys.stderr is not None and sys.stderr.isatty():
-            self._screen = _Terminal(self.label)
-        if self._screen:
-            self._screen.draw(self.done, max(self.total, self.done, 1))
-        self._due = time.monotonic() + PERIOD
+        if time.monotonic() >= self._due:
+            self._draw()
+
+    def _draw(self) -> None:
+        with self._lock:
+            if self._kind:
+                self._screen = self._screen or self._kind(self.label)
+                self._screen.draw(self.done, max(self.total, self.done, 1))
+            self._due = time.monotonic() + PERIOD
 
 
 def _in_notebook() -> bool:

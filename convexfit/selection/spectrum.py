@@ -34,6 +34,8 @@ def decomposable(form: Penalised, data: Data) -> bool:
 class Spectrum:
     """`values` are the s², descending and positive. A point z is the coefficients and then any intercept."""
 
+    basis: Array | None
+    firm: int | None = None  # how many values are well above the rounding error of their columns
     least_lam = 0.0  # below it, `residuals` has too few digits
 
     def __init__(self, form: Penalised, data: Data) -> None:
@@ -87,6 +89,7 @@ class Spectrum:
             if not is_dense(P):
                 return self._decompose(dense(X), sizes)
         U, s, V = _graded_svd(P, sizes, negligible(self.rows, len(sizes)), rank)
+        self.firm = int(np.flatnonzero(s > 1e-5 * np.sqrt(squares(V * sizes[:, None]))).max(initial=0)) + 1
         return U, s**2, np.diag(s), V.T
 
     def points(self, lams: Array) -> tuple[Array, Array]:

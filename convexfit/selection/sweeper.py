@@ -57,7 +57,7 @@ class Sweeper:
     """Keeps what the fits of one problem share. `progress` gets a step for each λ."""
 
     def __init__(self, problem: Problem, settings: Settings, progress: Progress | None = None) -> None:
-        self.problem, self.settings, self.progress = problem, settings, progress
+        self.problem, self.settings, self.progress = problem, settings, progress or Progress()
         self.form = Penalised.of(problem)
 
     @cached_property
@@ -79,18 +79,18 @@ class Sweeper:
         """The fits at `lams`, which may come in any order, repeat, and hold 0."""
         distinct, places = np.unique(-lams, return_inverse=True)
         distinct = -distinct
-        if self.progress:
-            self.progress.expect(len(distinct))
+        self.progress.expect(len(distinct))
+        self.settings.seconds_left()
         points = self._together(distinct)
         left = np.flatnonzero(~(points.gaps <= self.settings.tol))
-        self._advance(len(distinct) - len(left))
+        self.progress.advance(self.progress.total - self.progress.done - len(left))
         fit = None
         for i in left:
             fit = self.fit(distinct[i], start=fit)
             penalty = self.problem.penalty(fit.coef)
             points.coefs[i], points.intercepts[i], points.gaps[i] = fit.coef, fit.intercept, fit.certificate.gap
             points.losses[i], points.penalties[i] = self._loss(fit, distinct[i] * penalty), penalty
-            self._advance(1)
+            self.progress.advance()
         return points if np.array_equal(distinct, lams) else Points(*(each[places] for each in points))
 
     def _loss(self, fit: Fit, charge: float) -> float:
@@ -100,20 +100,17 @@ class Sweeper:
         point = np.append(fit.coef, fit.intercept)[: self.problem.p]
         return self.problem.with_lam(0.0).objective(point)
 
-    def _advance(self, steps: int = 0) -> None:
-        self.settings.seconds_left()
-        if self.progress:
-            self.progress.advance(steps)
-
     def _together(self, lams: Array) -> Points:
         """Points for descending λ from shared work. A point that it cannot give has an infinite gap."""
         positive = lams[lams > 0]
         found = self._candidates(positive) if len(positive) and self.settings.solver == "auto" else None
         if found is None:
-            zeros = np.zeros((3, len(lams)))
-            return Points(np.zeros((len(lams), self.problem.n)), *zeros, np.full(len(lams), np.inf))
+            intercepts, losses, penalties = np.zeros((3, len(lams)))
+            return Points(
+                np.zeros((len(lams), self.problem.n)), intercepts, losses, penalties, np.full(len(lams), np.inf)
+            )
         assert self.form is not None
-        losses, penalties, gaps = certify_batch(self.form, self.problem.data, positive, *found)
+        losses, penalties, gaps = certify_batch(self.form, self.problem.data, positive, *found, self.settings.tol)
         scale = self.problem.spec.loss.scale
         points = Points(*found, scale * losses, scale * penalties, gaps)
         if len(positive) < len(lams):
@@ -138,4 +135,14 @@ class Sweeper:
             A, b = scaled(block.A, None if block.w is None else ones), ones * block.b
         free = ones if form.intercept else None
         # The certificate checks every column at every λ, so the engine need not.
-        return lasso_coefs(A, b, lams, form.l1, form.l2, free=free, check_time=self._advance, thorough=False)
+        return lasso_coefs(
+            A,
+            b,
+            lams,
+            form.l1,
+            form.l2,
+            free=free,
+            check_time=self.settings.seconds_left,
+            thorough=False,
+            advance=self.progress.advance,
+        )

@@ -1,5 +1,7 @@
 """The batch certificate must accept optima, and must never claim a smaller gap than a point really has."""
 
+from unittest.mock import Mock
+
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -81,6 +83,21 @@ def test_screening_hides_no_missing_column(wide):
         coefs = lasso_coefs(blind, b, lams, np.ones(3000), np.zeros(3000))[0]
         gaps = judge(cf.lasso(), A, b, lams, coefs, np.zeros(80)).gaps
         assert np.array_equal(gaps > 1e-10, optimal[:, j] != 0)
+
+
+@pytest.mark.parametrize(("offset", "passes"), [(0, 0), (1e5, 1)])
+def test_tall_data_is_read_again_only_if_its_gram_matrix_is_too_rough(offset, passes):
+    rng = np.random.default_rng(2)
+    A = rng.standard_normal((3000, 5))
+    b, lams = A[:, 0] + rng.standard_normal(3000) + offset, 30 * LAMS
+    coefs, intercepts = lasso_coefs(A, b, lams, np.ones(5), np.zeros(5), free=np.ones(3000))
+    problem = Problem(cf.lasso(intercept=True), prepare(A, b))
+    problem.data.fold = Mock(wraps=problem.data.fold)
+    found = certify_batch(Penalised.of(problem), problem.data, lams, coefs, intercepts)
+    assert problem.data.fold.call_count == passes and found.gaps.max() < 1e-8
+    assert_allclose(found.losses, ((b - coefs @ A.T - intercepts[:, None]) ** 2).sum(axis=1), rtol=1e-10)
+    for wrong in (coefs * 1.001, intercepts), (coefs, intercepts + 0.001):
+        assert certify_batch(Penalised.of(problem), problem.data, lams, *wrong).gaps.min() > 1e-7
 
 
 @pytest.mark.parametrize("wrong", [np.nan, np.inf, 1e30, 1e200])

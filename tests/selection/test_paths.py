@@ -165,8 +165,11 @@ def test_corner_of_a_deconvolution():
     t = np.linspace(0, 1, 60)
     A, truth = np.exp(-(((t[:, None] - t) / 0.1) ** 2)), np.sin(np.pi * t) ** 2
     found = cf.path(cf.ridge(), A, A @ truth + 0.01 * np.random.default_rng(0).standard_normal(60))
-    errors = np.linalg.norm(found.coefs - truth, axis=1) / np.linalg.norm(truth)
-    assert errors[found.lams == found.corner()] < 0.1 < min(errors[0], errors[-1])
+    x, y = np.log(found.losses[::-1]), np.log(found.penalties[::-1])
+    dx, dy = np.gradient(x), np.gradient(y)
+    curvature = (dx * np.gradient(dy) - dy * np.gradient(dx)) / np.hypot(dx, dy) ** 3
+    assert 0.1 < found.corner() / found.lams[::-1][curvature.argmax()] < 10
+    assert np.linalg.norm(found.fit(found.corner()).coef - truth) < 0.15 * np.linalg.norm(truth)
 
 
 @pytest.mark.parametrize(

@@ -37,6 +37,7 @@ def test_a_notebook_gets_a_bar_that_is_cleared(monkeypatch):
     monkeypatch.setattr("IPython.get_ipython", Mock())
     monkeypatch.setattr("IPython.display.display", display)
     monkeypatch.setattr(progress, "DELAY", 0)
+    monkeypatch.setattr(progress, "PERIOD", 0)
     work()
-    first, *_, last = (call.args[0] for call in display.return_value.update.call_args_list)
-    assert '<progress value="1" max="4">' in first["text/html"] and last == {"text/plain": ""}
+    *bars, last = (call.args[0] for call in display.return_value.update.call_args_list)
+    assert any('<progress value="1" max="4">' in bar["text/html"] for bar in bars) and last == {"text/plain": ""}

@@ -22,7 +22,7 @@ REFINEMENTS = 4
 
 
 class ActiveSet(Method):
-    def __init__(self, b: np.ndarray, check_time: Callable[[], None]) -> None:
+    def __init__(self, b: np.ndarray, check_time: Callable[[], object]) -> None:
         super().__init__(b, check_time)
         self.factor = Cholesky()
         self.signs = np.zeros(0)  # 0 where there is no kink to stop at

@@ -15,7 +15,7 @@ class Method:
     That answer is `x`, for `lam`. Its non-zero `values` stand at `support`.
     """
 
-    def __init__(self, b: np.ndarray, check_time: Callable[[], None]) -> None:
+    def __init__(self, b: np.ndarray, check_time: Callable[[], object]) -> None:
         self.b, self.check_time = b, check_time
         self.length = math.sqrt(b @ b)
         self.support, self.values, self.lam = np.zeros(0, dtype=np.intp), np.zeros(0), math.nan

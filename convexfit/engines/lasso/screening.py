@@ -30,8 +30,9 @@ def lasso_coefs(
     l2: np.ndarray,
     *,
     free: np.ndarray | None = None,
-    check_time: Callable[[], None] = lambda: None,
+    check_time: Callable[[], object] = lambda: None,
     thorough: bool = True,
+    advance: Callable[[int], None] = lambda count: None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each of the descending, positive `lams`, minimise ‖b − Ax − free·c‖² + lam·Σ(l1 |x| + l2 x²).
 
@@ -41,6 +42,7 @@ def lasso_coefs(
 
     A caller who certifies every λ need not have it `thorough`: then the columns outside the working set are checked
     only at every tenth λ or so, and once in a long while a column that comes and goes in between is missed.
+    `advance` is told how many more λ are done.
     """
     lams = np.asarray(lams, dtype=float)
     coefs, free_coefs = np.zeros((len(lams), A.shape[1])), np.zeros(len(lams))
@@ -61,7 +63,7 @@ def lasso_coefs(
         if lams[done] < reach and reach > 1e-9 * tracker.start:
             tracker.solve(np.array([reach]))  # a stepping stone, which need not be exact
         else:
-            todo = np.arange(done, done + max(1, np.count_nonzero(lams[done : done + LONGEST_BATCH] >= reach)))
+            todo = np.arange(done, done + max(1, int((lams[done : done + LONGEST_BATCH] >= reach).sum())))
             count, missed = len(todo), False
             while len(todo) and not tracker.stalled:
                 x, shifts, exact = tracker.solve(lams[todo], grow=missed, thorough=thorough)
@@ -72,6 +74,7 @@ def lasso_coefs(
                 coefs[done : done + count] = 0
             else:
                 done += count
+                advance(count)
         if tracker.stalled:
             tracker = _Tracker(A, b, l1 / 2, l2, unit, check_time, LARGEST_FACTOR)
     return coefs, free_coefs
@@ -87,7 +90,7 @@ class _Tracker:
         l1: np.ndarray,
         l2: np.ndarray,
         free: np.ndarray | None,
-        check_time: Callable[[], None],
+        check_time: Callable[[], object],
         descend_above: int,
     ) -> None:
         self.sparse = scipy.sparse.issparse(A)
