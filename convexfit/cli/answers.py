@@ -8,9 +8,8 @@ from typing import Any
 
 import convexfit as cf
 
-from ..errors import DataError, listing, suggestion
+from ..errors import DataError, listing
 from ..files.documents import read_document
-from ..spec.arguments import brief, number
 from .options import as_number, split
 
 _INTERCEPT = ("intercept", "(intercept)", "const")
@@ -46,26 +45,15 @@ def _by_name(pairs: Sequence[tuple[str, Any]], source: str) -> dict[str, float]:
     return named
 
 
-def in_order(answer: Any, intercept: float | None, spec: cf.Spec, names: Sequence[str]) -> tuple[list[float], float]:
-    """One number for each feature, and the intercept. Nothing left out is taken for zero."""
+def with_intercept_apart(answer: Any, intercept: Any, spec: cf.Spec, names: Sequence[str]) -> tuple[Any, Any]:
+    """The coefficients and the intercept, which may stand among named coefficients. An absent one is not guessed."""
     if isinstance(answer, Mapping):
-        named = {}
-        for name, value in answer.items():
-            name = name if name in names else name.removeprefix("'")  # See `csv_text`.
-            if name in names:
-                named[name] = value
-            elif name.lower() in _INTERCEPT and intercept is None:
-                intercept = value
-            else:
-                raise DataError(f"The answer names {name!r}, which is not a feature. {suggestion(name, names)}")
-        if absent := [name for name in names if name not in named]:
-            raise DataError(f"The answer has no coefficient for {listing(map(repr, absent))}. Give one, even if 0.")
-        answer = [named[name] for name in names]
-    if not isinstance(answer, list) or len(answer) != len(names):
-        raise DataError(
-            f"The answer must have one number for each of the {len(names)} features ({listing(names)}); "
-            f"got {brief(answer)}. An intercept goes in --intercept."
-        )
+        known = set(names)
+        # `csv_text` writes an apostrophe before a name that a spreadsheet would run.
+        answer = {name if name in known else name.removeprefix("'"): value for name, value in answer.items()}
+        found = [name for name in answer if name.lower() in _INTERCEPT and name not in known]
+        if found and intercept is None:
+            intercept = answer.pop(found[0])
     if spec.intercept and intercept is None:
         raise DataError("The model has an intercept. Give the answer's with --intercept, or pass --no-intercept.")
-    return [number(each, "A coefficient") for each in answer], number(intercept or 0.0, "The intercept")
+    return answer, intercept or 0.0

@@ -1,7 +1,9 @@
 """The subcommands that work on a data file. Typer reads their annotations at run time."""
 
+import re
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -58,6 +60,9 @@ def compare(
     model: ModelOptions,
     solver: Annotated[list[str] | None, Option("--solver", "--solvers", help="By default all installed.")] = None,
     refine: Annotated[bool, Option("--refine", help="Condition, polish and retry, as `fit` does.")] = False,
+    form: Annotated[str | None, Option(help="Pose a squared loss as a qp, an socp or an sdp.")] = None,
+    tol: Tol = 1e-8,
+    time_limit: Annotated[float | None, Option(help="Seconds for each back end.")] = None,
     json: Json = False,
     plot: Plot = None,
     output: Output = None,
@@ -65,10 +70,20 @@ def compare(
     """Solve on each back end, and judge what each one claims."""
     spec, outputs = model.resolve(), Outputs([data.file, model.spec], plot, output)
     table = data.read(spec.intercept)
-    result = cf.compare(spec, table.A, table.b, weights=table.weights, solvers=split(solver) or None, refine=refine)
-    keys = ["solver", "status", "verdict", "objective", "gap", "distance", "seconds", "iterations", "error"]
-    rows = [{key: getattr(row, key) for key in keys} for row in result]
-    outputs.write_table(keys, (list(row.values()) for row in rows))
+    solvers = split(solver) or None
+    result = cf.compare(
+        spec,
+        table.A,
+        table.b,
+        weights=table.weights,
+        solvers=solvers,
+        refine=refine,
+        form=form,
+        tol=tol,
+        time_limit=time_limit,
+    )
+    rows = [row.to_dict() for row in result]
+    outputs.write_table(list(rows[0]), (list(row.values()) for row in rows))
     outputs.write_plot(result.plot)
     _present(json, spec, table, result.report(), {"solvers": rows})
 
@@ -140,19 +155,21 @@ def verify(
     plot: Plot = None,
 ) -> Exit:
     """Judge anyone's answer. The exit code is 0 only if it is optimal."""
-    from .answers import filed_answer, in_order, typed_answer
+    from .answers import filed_answer, typed_answer, with_intercept_apart
 
     if (coef is None) == (answer is None):
         raise SpecError("Give the answer to judge with either --coef NUMBERS or --answer FILE.")
     spec, outputs = model.resolve(), Outputs([data.file, model.spec, answer], plot)
     claimed, filed_intercept = filed_answer(answer) if answer else (typed_answer(coef or []), None)
     table = data.read(spec.intercept)
-    x, c = in_order(claimed, filed_intercept if intercept is None else intercept, spec, table.names)
+    x, c = with_intercept_apart(claimed, filed_intercept if intercept is None else intercept, spec, table.names)
     result = cf.verify(spec, table.A, table.b, x, intercept=c, decimals=decimals, weights=table.weights, tol=tol)
     outputs.write_plot(result.plot)
     matches = [{"lam": each.lam, "description": each.description} for each in result.matches]
     facts = {"verdict": result.verdict, "objective": result.objective, "gap": result.gap, "matches": matches}
-    _present(json, spec, table, result.report(), facts)
+    summary = re.sub(r"\b(decimals|tol)=", r"--\1 ", result.summary).replace("  ", " ")
+    facts |= {"summary": summary, "breaches": [each._asdict() for each in result.breaches]}
+    _present(json, spec, table, replace(result, summary=summary).report(), facts)
     codes = {cf.Verdict.OPTIMAL: Exit.DONE, cf.Verdict.UNDETERMINED: Exit.UNDECIDED}
     return codes.get(result.verdict, Exit.WRONG_ANSWER)
 

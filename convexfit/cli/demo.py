@@ -32,7 +32,9 @@ def demo() -> None:
     )
 
     verdicts = {
-        name: {row.solver: row.verdict or "failed" for row in cf.compare(spec, A, y, refine=True)}
+        name: {
+            row.solver: "failed" if row.point is None else row.verdict for row in cf.compare(spec, A, y, refine=True)
+        }
         for name, spec in specs.items()
     }
     solvers = list(verdicts["ridge"])

@@ -19,7 +19,7 @@ def _number_pattern(point: str, thousands: str) -> re.Pattern[str]:
 _NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 _AS_FLOAT = {".": str.maketrans("", "", ", '’"), ",": str.maketrans(",", ".", ". '’")}
 _SIGNS = str.maketrans("−–．，", "--.,")
-_INVISIBLE = re.compile("[\0\u200b\ufeff]")
+_INVISIBLE = re.compile("\0(?![^\0])|[\u200b\ufeff]")
 _BRACKETED = re.compile(r"^\((.+)\)$")
 _CURRENCY = re.compile(r" ?[$€£¥₹] ?")
 _TWO_READINGS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")

@@ -15,7 +15,7 @@ from .cells import MISSING_NUMBER, currencies, decimal_mark, has_two_readings, i
 from .sheet import Reading, Sheet
 
 MAX_LEVELS = 100
-_QUANTITY = re.compile(r"[<>≤≥~≈]? ?[-+−]?\d[\d.,]* ?(?:[^\d]{1,12})?")
+_QUANTITY = re.compile(r"\W{0,3}\d[\d.,]{0,30}\D{0,12}|.{0,30}\d[.,]\d.{0,30}")
 _DATE = re.compile(r"\d{1,4}[-/. ](?:\d\d?|[^\W\d]{3,9})[-/., ]+\d{2,4}|[^\W\d]{3,9} \d\d?,? \d{4}|\d\d?:\d\d")
 _SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
 

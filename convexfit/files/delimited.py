@@ -8,7 +8,7 @@ import itertools
 import re
 import warnings
 from dataclasses import replace
-from typing import IO
+from typing import IO, Any
 
 import chardet
 import clevercsv
@@ -17,10 +17,11 @@ import pandas as pd
 
 from ..errors import DataError
 from .cells import decimal_mark, has_two_readings, tidy
-from .layout import TOP_ROWS, Layout, find_layout, place
+from .layout import TOP_ROWS, find_layout, place
 from .sheet import Reading, Sheet, check_bytes, check_cells, positional_names
 
 MAX_LINE = 2**26
+MAX_COLUMNS = 1_000_000
 _TOP_CHARACTERS = 500_000
 _BLOCK = 2**18
 _SPACES = " "
@@ -42,7 +43,7 @@ def read_delimited(stream: IO[bytes], reading: Reading) -> Sheet:
 
 
 def _read(stream: IO[bytes], encoding: str, reading: Reading) -> Sheet:
-    line_count = _count_lines(stream)
+    line_count, has_spaced_quote = _scan(stream)
     text = io.TextIOWrapper(stream, encoding=encoding)
     lines = [*("\n" for _ in range(min(reading.skip, line_count)) if text.readline()), *_top_lines(text)]
     delimiter = _delimiter(lines, reading)
@@ -51,6 +52,8 @@ def _read(stream: IO[bytes], encoding: str, reading: Reading) -> Sheet:
     parser = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     numbered = [(row, parser.line_num) for row in parser]
     top = [row for row, _ in numbered]
+    if max(map(len, top), default=0) > MAX_COLUMNS:
+        raise DataError(f"It has more than {MAX_COLUMNS:,} columns, the limit for text. Save it as npy or npz.")
     layout = find_layout(top, reading)
     body = top[layout.start :]
     layout = replace(layout, header=layout.header and _header(layout.header, body, delimiter, reading))
@@ -66,24 +69,36 @@ def _read(stream: IO[bytes], encoding: str, reading: Reading) -> Sheet:
         as_text = Sheet(names, np.empty(0)).find(reading.as_text)
     except DataError:  # The caller has yet to name the columns, or will report the unknown one.
         as_text = list(range(width))
-    frame = _parse(text, delimiter, mark, width, as_text, reading, layout)
+    frame = _parse(
+        text,
+        layout.start,
+        width,
+        sep=r"\s+" if delimiter == _SPACES else delimiter,
+        decimal=mark or ".",
+        dtype=dict.fromkeys(as_text, object) or None,
+        # This costs a fifth of the time. Spaces that it does not catch are stripped later, unless before a quote.
+        skipinitialspace=has_spaced_quote or any(f"{delimiter} " in line for line in lines),
+        # Between spaces an empty cell means a short row, which must be told from a marked one.
+        na_values=["", *([] if delimiter == _SPACES else reading.missing)],
+    )
     sheet = place(Sheet.of(frame, [*names, *[""] * (width - len(names))]), layout)
     sheet.decimal = mark
     _check_row_lengths(sheet, len(names), delimiter)
     return sheet
 
 
-def _count_lines(stream: IO[bytes]) -> int:
-    """Measure the expanded file in constant memory, before anything is built from it."""
+def _scan(stream: IO[bytes]) -> tuple[int, bool]:
+    """In constant memory, before anything is built: the number of lines, and whether a space precedes any quote."""
     stream.seek(0)
-    feeds = returns = 0
+    feeds, returns, has_spaced_quote = 0, 0, False
     while block := stream.read(_BLOCK):
         check_bytes(stream.tell())
         codes = np.frombuffer(block, np.uint8)
         feeds += int(np.count_nonzero(codes == ord("\n")))
         returns += int(np.count_nonzero(codes == ord("\r"))) if b"\r" in block else 0
+        has_spaced_quote |= b'"' in block and (b' "' in block or b"\0" in block or block.startswith(b'"'))
     stream.seek(0)
-    return max(feeds, returns)
+    return max(feeds, returns), has_spaced_quote
 
 
 def _top_lines(text: IO[str]) -> list[str]:
@@ -123,7 +138,7 @@ def _extent(rows: list[list[str]]) -> int:
 
 
 def _header(header: list[str], body: list[list[str]], delimiter: str, reading: Reading) -> list[str]:
-    if header[0].startswith("#") and header[0] not in reading.wanted:  # How NumPy's savetxt writes a header.
+    if re.match("#(?! of )", header[0]) and header[0] not in reading.wanted:  # How NumPy's savetxt writes a header.
         header = header[1:] if header[0] == "#" and delimiter == _SPACES else [header[0][1:].strip(), *header[1:]]
     rows = [row for row in body if any(row)]
     if delimiter in " \t" and rows and all(len(row) == len(header) + 1 and row[-1] for row in rows):
@@ -134,7 +149,7 @@ def _header(header: list[str], body: list[list[str]], delimiter: str, reading: R
 
 
 def _decimal(body: list[list[str]], delimiter: str) -> str | None:
-    cells = [tidy(cell) for cell in itertools.islice(filter(re.compile("[.,]").search, itertools.chain(*body)), 2000)]
+    cells = [tidy(cell) for cell in itertools.islice(filter(re.compile("[.,]").search, itertools.chain(*body)), 500)]
     mark = decimal_mark(cells)
     if mark or delimiter != ";":
         return mark
@@ -147,31 +162,24 @@ def _decimal(body: list[list[str]], delimiter: str) -> str | None:
     return "," if doubtful else None
 
 
-def _parse(
-    text: IO[str], delimiter: str, mark: str | None, width: int, as_text: list[int], reading: Reading, layout: Layout
-) -> pd.DataFrame:
-    spaced = delimiter == _SPACES
+def _parse(text: IO[str], start: int, width: int, **dialect: Any) -> pd.DataFrame:
+    """The text from row `start` of the file on. Empty rows stay, so that each row keeps its number."""
     try:
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             return pd.read_csv(
                 text,
-                sep=r"\s+" if spaced else delimiter,
-                decimal=mark or ".",
                 header=None,
                 names=range(width),
-                dtype=dict.fromkeys(as_text, object) or None,
-                skipinitialspace=True,
-                skip_blank_lines=False,  # So that a row keeps its number.
+                skip_blank_lines=False,
                 keep_default_na=False,
-                # Between spaces an empty cell means a short row, which must be told from a marked one.
-                na_values=["", *([] if spaced else reading.missing)],
                 low_memory=width < 500,
+                **dialect,
             )
     except pd.errors.ParserError as error:
         if ragged := re.search(r"line (\d+), saw (\d+)", str(error)):
-            raise _too_long(layout.start + int(ragged[1]), width) from None
+            raise _too_long(start + int(ragged[1]), width) from None
         if unclosed := re.search(r"EOF inside string starting at row (\d+)", str(error)):
-            raise DataError(f"A quote opens in row {layout.start + int(unclosed[1]) + 1} and never closes.") from None
+            raise DataError(f"A quote opens in row {start + int(unclosed[1]) + 1} and never closes.") from None
         raise
 
 

@@ -45,7 +45,11 @@ def find_layout(top: Sequence[Sequence[object]], reading: Reading) -> Layout:
     def may_be_data(row: _Row) -> bool:
         return len(row.cells) >= usual and bool(row.numbers & numeric) and not row.words & numeric
 
-    tabular = [row for row in rows if may_be_data(row) or not _is_remark(row, usual, widest)] or rows
+    def is_tabular(row: _Row) -> bool:
+        names_a_column = row.filled > 1 and not row.cells[0].startswith("#") and bool(wanted & set(row.cells))
+        return may_be_data(row) or names_a_column or not _is_remark(row, usual, widest)
+
+    tabular = list(filter(is_tabular, rows)) or rows
     above = itertools.takewhile(lambda row: not may_be_data(row) or row.filled < usual, tabular)
     filled = {row.index for row in rows}
 
@@ -92,11 +96,23 @@ def _is_header(row: _Row, body: list[_Row], numeric: set[int], wanted: set[str],
             return True
         j = min(row.words & numeric)
         doubt = f"has both numbers and, in column {j}, the text {row.cells[j]!r}"
-    elif width > 2 and row.cells == counting[:_LEFT_COLUMNS] and all(re.search("[.,]", c) for c in body[-1].cells):
-        doubt = "counts 0, 1, 2 like the names of unnamed columns"
+    elif _counts_columns(row, body[-1]) and not wanted & set(row.cells):
+        doubt = "counts upward like years or column numbers"
     else:
         return bool(wanted & set(row.cells))
     raise DataError(f"Row {row.index + 1} {doubt}, so it may be a header or data. Pass --header or --no-header.")
+
+
+def _counts_columns(row: _Row, data: _Row) -> bool:
+    """Whether the row holds years, or 0, 1, 2 or 1, 2, 3, above data that is unlike them."""
+    places = sorted(row.numbers & data.numbers)
+    if len(places) < 2 or not all(row.cells[j].isdecimal() and len(row.cells[j]) < 5 for j in places):
+        return False
+    values, below = [int(row.cells[j]) for j in places], [data.cells[j] for j in places]
+    if all(1900 <= a < b <= 2100 for a, b in itertools.pairwise(values)):
+        return not any(re.fullmatch(r"(19|20)\d\d", cell) for cell in below)
+    is_count = values in ([*range(len(values))], [*range(1, len(values) + 1)]) and (values[0] == 0 or bool(row.words))
+    return is_count and len(values) > 2 and all(re.search("[.,]", cell) for cell in below)
 
 
 def place(sheet: Sheet, layout: Layout) -> Sheet:

@@ -11,7 +11,7 @@ from typing import IO, TYPE_CHECKING
 import numpy as np
 
 from ..errors import DataError, suggestion
-from ..spec.arguments import whole
+from ..spec.arguments import flag, whole
 from .cells import MISSING, tidy
 
 if TYPE_CHECKING:
@@ -59,6 +59,8 @@ class Reading:
 
     def __post_init__(self) -> None:
         whole(self.skip, "skip", 0)
+        if self.header is not None:
+            flag(self.header, "header")  # To pandas, header=0 means that there is one.
         if self.decimal not in (None, ".", ","):
             raise DataError(f"--decimal must be '.' or ',', not {self.decimal!r}.")
 

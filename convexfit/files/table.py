@@ -12,13 +12,15 @@ import numpy as np
 import pandas as pd
 
 from ..display import Grid, Shown
-from ..errors import DataError, listing
+from ..errors import DataError, SpecError, listing, suggestion
 from ..problem.arrays import Named
 from .cells import MISSING, tidy
 from .coding import Categories, Coding
 from .formats import about, read_sheet
 from .selection import Selection
 from .sheet import Key, Reading, Sheet, count
+
+_LAYOUT = ("header", "delimiter", "decimal", "encoding", "sheet", "skip")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -66,7 +68,7 @@ def read_table(
     chosen, forced = None if features is None else _several(features), _several(categorical)
     wanted = [*_several(target), *_several(weights), *(chosen or ())]
     with about(path):
-        reading = Reading(wanted=wanted, as_text=forced, missing=_several(missing), **layout)
+        reading = _reading(wanted, forced, missing, layout)
         sheet = read_sheet(path, reading)
         y, w = _single(sheet, target, "target"), _single(sheet, weights, "weights")
         xs = _features(sheet, chosen, _several(exclude), taken=[*y, *w])
@@ -91,8 +93,8 @@ def read_like(
 ) -> Table:
     """Read new rows into the columns of an earlier table."""
     with about(path):
-        reading = Reading(wanted=coding.features, missing=_several(missing), **layout)
-        sheet = read_sheet(path, replace(reading, as_text=tuple(coding.categories)))
+        reading = _reading(coding.features, list(coding.categories), missing, layout)
+        sheet = read_sheet(path, reading)
         if not sheet.has_header:
             sheet.names = _names_by_position(coding, len(sheet.names))
         return replace(_code_like(coding, sheet, reading, drop_missing), path=path)
@@ -136,8 +138,14 @@ def _code_like(coding: Coding, sheet: Sheet, reading: Reading, drop_missing: boo
     return Table(cells.matrix(coding, xs), None, None, cells.rows, coding, tuple(sheet.notes), None)
 
 
+def _reading(wanted: Sequence[Key], as_text: Sequence[Key], missing: Any, layout: dict[str, Any]) -> Reading:
+    for key in layout.keys() - set(_LAYOUT):
+        raise SpecError(f"There is no option {key!r} for reading a table. {suggestion(key, _LAYOUT)}")
+    return Reading(wanted=wanted, as_text=as_text, missing=[tidy(each) for each in _several(missing)], **layout)
+
+
 def _several(keys: Any) -> list[Any]:
-    return [] if keys is None else [keys] if isinstance(keys, str | int | np.integer) else list(keys)
+    return [] if keys is None else [keys] if isinstance(keys, str) or not isinstance(keys, Iterable) else list(keys)
 
 
 def _single(sheet: Sheet, key: Key | None, role: str) -> list[int]:

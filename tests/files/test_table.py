@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from convexfit.errors import DataError
+from convexfit.errors import DataError, SpecError
 from convexfit.files import delimited, read_table, sheet
 
 CLEAN = "y,dose,age\n1.5,0.5,30\n2.25,-1.5,41\n4,2.5,35\n4.5,3.25,1058\n7,5,44\n"
@@ -111,6 +111,7 @@ REFUSED = {
     "units row": (CLEAN.replace("age\n", "age\nkg,mg,years\n"), "Row 2, column 'y' holds 'kg'"),
     "units in cells": ("y,x\n" + "".join(f"{i},{i % 5} kg\n" for i in range(40)), "'0 kg', which is not a plain"),
     "percentages": ("y,x\n" + "".join(f"{i},{i % 7}%\n" for i in range(40)), "not a plain number"),
+    "currency codes": ("y,x\n" + "".join(f"{i},USD {i % 7}.50\n" for i in range(40)), "not a plain number"),
     "two currencies": (CLEAN.replace("3.25", "€3").replace("2.5,", "$2,"), "mixes the currencies"),
     "dates": ("y,day\n" + "".join(f"{i},2024-01-{i % 28 + 1:02}\n" for i in range(99)), "'day'.*date"),
     "identifiers": ("y,id\n" + "".join(f"{i},p{i % 300}\n" for i in range(900)), "'id' has 300 different"),
@@ -140,7 +141,9 @@ def test_refusals_name_the_cause(form, read):
         read(content)
 
 
-@pytest.mark.parametrize("text", [BODY.replace("0.5", "O.5"), "0,1,2\n.5,.6,.7\n.1,.2,.3\n"])
+@pytest.mark.parametrize(
+    "text", [BODY.replace("0.5", "O.5"), "0,1,2\n.5,.6,.7\n.1,.2,.3\n", "land,2019,2020\nA,1,2\nB,4,3\nA,5,7\n"]
+)
 def test_a_doubtful_first_row_is_not_guessed(text, read):
     with pytest.raises(DataError, match="--header or --no-header"):
         read(text, 0)
@@ -155,6 +158,12 @@ def test_options_settle_what_is_ambiguous(read):
     assert read(CLEAN.replace("age", "возраст").encode("cp1251"), encoding="cp1251").names[1] == "возраст"
     assert read(GROUPS.replace("Oslo", "NA"), missing="").coding.categories["town"].baseline == "Bern"
     assert read(CLEAN.replace("41", "-999"), missing="-999", drop_missing=True).rows.tolist() == [2, 4, 5, 6]
+
+
+@pytest.mark.parametrize("option", [{"header": 0}, {"sep": ";"}, {"skip": -1}])
+def test_pandas_options_are_not_misread(option, read):
+    with pytest.raises(SpecError, match=next(iter(option))):
+        read(CLEAN, **option)
 
 
 def test_text_columns_become_indicators(read):
@@ -175,6 +184,13 @@ def test_utf_8_wherever_its_first_accent_is(rows, read):
     table = read("y,town\n" + "1,Bern\n" * (rows + 2) + "2,Köln\n")
     assert table.names == ("town=Köln",) and "--encoding" not in repr(table)
     assert read("y,town\n" + "1,北京\n2,上海市\n" * (rows + 2)).names == ("town=北京",)
+
+
+def test_spaces_that_appear_only_far_down(read):
+    start = "y,x,town\n" + "1,2,Bern\n" * 200
+    for end in (" 3 , 4 , Oslo \n  \n5, NA,Bern\n", '3,4, "Oslo"\n'):
+        table = read(start + end, drop_missing=True)
+        assert table.names == ("x", "town=Oslo") and table.A.values[-1].tolist() == [4, 1]
 
 
 def test_declared_categories_keep_their_spelling(read):
@@ -232,6 +248,8 @@ def test_limits(read, monkeypatch):
         read(",".join(f"c{j}" for j in range(10_000)) + "\n" * 100_000)
     with pytest.raises(DataError, match="500,000,000 cells"):
         read("y,id\n" + "".join(f"1,p{i}\n" for i in range(25_000)), categorical="id")
+    with pytest.raises(DataError, match="1,000,000 columns"):
+        read("1," * 1_000_001)
     monkeypatch.setattr(sheet, "MAX_BYTES", 10**6)
     with pytest.raises(DataError, match="1,000,000 bytes"):
         read(gzip.compress(b"1,2\n" * 10**6), name="data.gz")
