@@ -7,7 +7,7 @@ Spec + data → Problem → reduce → condition → engine → polish → certi
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -175,44 +175,38 @@ class _Run:
         result = reduce(problem, start, Task(cold, again, self.steps.append), whole=effort > Effort.ORTHOGONAL)
         return self._certified(result, engine.name, again)
 
-    def _certified(self, result: Result, name: str, again: Any) -> _Attempt:
-        problem, (snapshot, point), tried, stride = self.problem, result, [], np.inf
-        refine = (
-            problem.is_factored
-            and snapshot.program.box.is_parabola
-            and (problem.is_delicate or problem.factor.condition > 10)
-        )
-        for turn in range(8):
-            tried.append(_Attempt(snapshot, point, certify(snapshot, point.y, self.tol), name))
-            if (tried[-1].is_final and not refine) or (turn >= 2 and not refine) or not np.isfinite(snapshot.objective):
+    def _certified(self, result: Result, name: str, again: Callable[[Program, Array], Point]) -> _Attempt:
+        problem, (snapshot, point), stride = self.problem, result, np.inf
+        tried = [self._judged(snapshot, point, name)]
+        # A closed form goes on to its last digit; anything else stops once it is certified.
+        refine = problem.has_formula and problem.is_factored and (problem.is_delicate or problem.factor.condition > 10)
+        for _ in range(8 if refine else 2):
+            if (tried[-1].is_final and not refine) or not np.isfinite(snapshot.objective):
                 break
             point = again(snapshot.program, point.y)
-            step = (point.z - snapshot.z)[: problem.p]
-            if refine and tried[-1].is_final:
+            if tried[-1].is_final:
+                step = point.z - snapshot.z
                 size = norm(step * problem.survey.lengths)
                 if (abs(step) <= 1e-14 * abs(point.z)).all() or size > stride / 2:
                     break
                 stride, refine = size, problem.is_delicate
-            # The new dual may certify the old point, which is the better one if rounding spoils the step.
-            if not tried[-1].is_final:
-                tried.append(
-                    _Attempt(snapshot, point._replace(z=snapshot.z), certify(snapshot, point.y, self.tol), name)
-                )
+            else:  # the new dual may certify the old point, which is the better one if rounding spoils the step
+                tried.append(self._judged(snapshot, point._replace(z=snapshot.z), name))
             snapshot = problem.around(point.z, snapshot.kept)
+            tried.append(self._judged(snapshot, point, name))
         finals = [each for each in tried if each.is_final]
-        return self._tidied(finals[-1] if finals else min(tried, key=lambda each: each.rank))
+        return finals[-1] if finals else min(tried, key=lambda each: each.rank)
 
-    def _tidied(self, attempt: _Attempt) -> _Attempt:
-        """The attempt with specks of rounding cleared from its zeros and bounds, if it is then as good."""
-        snapshot, point, problem = attempt.snapshot, attempt.point, self.problem
-        if problem.fixed_program.box.is_parabola:
-            return attempt
-        z = tidied(snapshot.program, snapshot.z, problem.size(snapshot.z))
-        if np.array_equal(z, snapshot.z):
-            return attempt
-        snapshot = problem.around(z, snapshot.kept)
-        clean = _Attempt(snapshot, point._replace(z=z), certify(snapshot, point.y, self.tol), attempt.engine)
-        return clean if clean.certificate.verdict == Verdict.OPTIMAL else attempt
+    def _judged(self, snapshot: Snapshot, point: Point, name: str) -> _Attempt:
+        """Certify the point: with specks of rounding cleared from its zeros and bounds, if that passes."""
+        problem = self.problem
+        if not problem.fixed_program.box.is_parabola:
+            z = tidied(snapshot.program, snapshot.z, problem.size(snapshot.z))
+            if not np.array_equal(z, snapshot.z):
+                clean = problem.around(z, snapshot.kept)
+                if (certificate := certify(clean, point.y, self.tol)).verdict == Verdict.OPTIMAL:
+                    return _Attempt(clean, point._replace(z=z), certificate, name)
+        return _Attempt(snapshot, point, certify(snapshot, point.y, self.tol), name)
 
     def _check_feasible(self) -> None:
         if not self.is_checked and not (self.best and self.best.certificate.verdict != Verdict.INFEASIBLE):

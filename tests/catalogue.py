@@ -155,6 +155,8 @@ def case(seed, shapes=SMALL):
     powers = {"unit": np.zeros(n + 1), "common": rng.integers(-40, 41, 2)[np.arange(n + 1) // n]}
     *column_units, unit = 2.0 ** powers.get(scaling, rng.integers(-40, 41, n + 1))
     s = np.array(column_units) / unit
+    if rng.random() < 0.15:  # columns of different sizes under one penalty, which no change of units mends
+        A, scaling = A * 10 ** rng.uniform(-4, 4, n), scaling + " and uneven"
     offsets = np.zeros(n + 1)
     if intercept and kinds[0] != "sparse" and rng.random() < 0.3:
         offsets = 10.0 ** rng.integers(0, 7, n + 1) * (rng.random(n + 1) < 0.5)

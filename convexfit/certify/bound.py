@@ -7,6 +7,7 @@ import numpy as np
 from ..linalg.matrices import EPS, Array
 from ..problem.problem import Snapshot
 from ..problem.program import Program
+from ..problem.scales import natural_lengths
 
 
 def lower_bound(snapshot: Snapshot, y: Array) -> float:
@@ -29,15 +30,14 @@ def lower_bound(snapshot: Snapshot, y: Array) -> float:
 def rounding_level(program: Program, y: Array, dual_length: float) -> Array:
     """An imbalance below this vanishes if each column of the data moves by a few ε of its length."""
     width = len(program.z)
-    size, priced = abs(program.cost), np.zeros(width)
-    size[: len(program.lengths)] += program.lengths * dual_length
+    size, priced = abs(program.cost) + natural_lengths(program) * dual_length, np.zeros(width)
     for tile in program.tiles:
         if not tile.data:
             (priced if program.hard[tile.rows.start] else size)[:] += tile.back(y, width, absolute=True)
     # Multipliers of redundant constraints can be huge and cancel. They must not excuse a real imbalance.
     size[: program.n] += np.minimum(priced[: program.n], 1e7 * size.max())
     size[program.n :] += priced[program.n :]
-    return 16 * EPS * size
+    return 64 * EPS * size
 
 
 def _proved(snapshot: Snapshot, y: Array) -> float:

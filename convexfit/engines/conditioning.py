@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import LinAlgError
 
-from ..linalg.matrices import EPS, Array, Matrix, dense, gram, is_dense, norm, or_one, scaled, squares
+from ..linalg.matrices import EPS, Array, Matrix, dense, gram, is_dense, norm, or_one, peak, scaled, squares
 from ..linalg.newton import Newton
-from ..linalg.roots import cholesky, negligible, singular
+from ..linalg.roots import cholesky, singular
 from ..linalg.stack import Stack
 from ..problem.program import Program
 from ..problem.scales import carried_over, per_cone
@@ -38,6 +38,7 @@ class Scaling(NamedTuple):
     rows: Array
     basis: Array
     means: Array | None
+    blur: Array  # how much each new column magnifies the data's rounding errors
 
 
 class Standard(NamedTuple):
@@ -62,20 +63,18 @@ class Frame:
         program, (top, loss) = self.program, self.program.matrices()
         own = self._loss_rows(loss)
         loss, means, n = scaled(loss, own), None, program.n
-        columns = np.sqrt(squares(loss))
+        columns = raw = np.sqrt(squares(loss))
         if len(program.lengths) > n and is_dense(loss) and columns[n]:
             means = np.append(loss[:, n] @ loss[:, :n] / columns[n] ** 2, np.zeros(len(columns) - n))
             loss = loss - np.outer(loss[:, n], means)
             left = np.sqrt(squares(loss))
-            columns = left * (left > negligible(*loss.shape) * columns)
-            loss[:, columns == 0] = 0
+            columns = np.where(left > 1e-13 * raw, left, raw)  # a constant column leaves only rounding
         if self.effort == Effort.COEFFICIENT_UNITS:
-            columns[:n] = columns[:n].max()
+            columns = np.append(np.full(n, columns[:n].max()), columns[n:])
         rows, basis = carried_over(program, top, columns)
         M = Stack.of(scaled(top, rows, basis), scaled(loss, None, basis))
-        return self._orthogonal(
-            Scaling(M, np.append(rows, np.ones(loss.shape[0]) if own is None else own), basis, means)
-        )
+        rows = np.append(rows, np.ones(loss.shape[0]) if own is None else own)
+        return self._orthogonal(Scaling(M, rows, basis, means, np.maximum(raw * basis, 1)))
 
     @cached_property
     def newton(self) -> Newton:
@@ -108,7 +107,8 @@ class Frame:
         turn = scaled(Vt.T, 1 / lengths, 1 / s)
         whole, again = whole @ turn, np.ones(rows)
         again[:k] = per_cone(self.program, 1 / or_one(np.sqrt(squares(whole[:k].T))))
-        return Scaling(Stack(None, scaled(whole, again)), plain.rows * again, scaled(turn, plain.basis), plain.means)
+        basis, blur = scaled(turn, plain.basis), np.maximum(np.sqrt(squares(turn, plain.blur**2)), 1)
+        return Scaling(Stack(None, scaled(whole, again)), plain.rows * again, basis, plain.means, blur)
 
     def _strengths(self, plain: Scaling) -> Array:
         """How firmly each row holds the variables, beside the loss's: a faint penalty or a slack limit barely does."""
@@ -126,37 +126,33 @@ class Frame:
         return self._standard(self.scaling, at or self.program, y, coarse)
 
     def _standard(self, scaling: Scaling, at: Program, y: Array | None, coarse: float) -> Standard:
-        rows, basis, loss, k = scaling.rows, scaling.basis, at.loss, len(at.origin)
+        rows, basis, k = scaling.rows, scaling.basis, len(at.origin)
         cost = at.cost if scaling.means is None else at.cost - scaling.means * at.cost[at.n]
-        d, cost = at.d * rows, cost * basis if basis.ndim == 1 else cost @ basis
-        lower, upper, curvature = at.lower / rows, at.upper / rows, at.curvature * rows**2
-        sizes, count = abs(d[loss]), len(d) - k
-        value = _typical(sizes, robust=self.effort != Effort.EQUAL_ROWS and np.isfinite(upper[-1] - lower[-1]))
-        if k:
-            value = max(value, (at.breach(at.d[:k]) * rows[:k]).max() / np.sqrt(count))
+        d, box = at.d * rows, Box(at.lower / rows, at.upper / rows, at.curvature * rows**2)
+        lower, upper, curvature = (each[k:] for each in box.arrays)
+        # Units come from the loss: a typical residual, and the loss's slope there.
+        count, is_robust = len(d) - k, self.effort != Effort.EQUAL_ROWS and np.isfinite(upper[-1] - lower[-1])
+        typical = max(
+            _typical(abs(d[k:]), is_robust), peak(at.breach(at.d[:k]) * rows[:k]) / np.sqrt(count) if k else 0
+        )
         reach = abs(at.z[: len(at.lengths)]) @ at.lengths / np.sqrt(count)
-        value = max(value, coarse * EPS * reach) or reach or 1.0
+        value = max(typical, coarse * EPS * reach) or reach or 1.0
         if at.hard[-1]:  # the loss is the cost of a helper variable
-            price = at.cost[np.flatnonzero(at.cost)[-1]] / _ceiling_length(at, rows) / np.sqrt(count)
+            ceiling = np.eye(1, len(at.z), np.flatnonzero(at.cost)[-1])[0]
+            price = at.cost @ ceiling / norm(at.times(ceiling) * rows) / np.sqrt(count)
         else:
-            slopes = np.minimum(value / curvature[loss], (upper[loss] - lower[loss]) / 2)
-            price = _typical(slopes, robust=True)
-        if k:
-            soft = Box(lower[:k], upper[:k], curvature[:k])
-            duals = abs(
-                np.where(at.hard[:k], 0, np.clip(d[:k] / curvature[:k], soft.lower, soft.upper))
-                if y is None
-                else (y / rows)[:k]
-            )
-            energy = np.nan_to_num(duals * abs(d[:k]), nan=0.0)
-            if energy.sum() > 100 * value * price * count:  # the penalty dwarfs the loss, so it sets the units
+            price = _typical(np.minimum(value / curvature, (upper - lower) / 2), robust=True)
+        if k and at.z[: at.n].any():  # unless the penalty dwarfs the loss
+            duals = abs((at.slopes() if y is None else y)[:k] / rows[:k])
+            energy = duals * abs(d[:k])
+            if energy.sum() > 100 * typical * price * count:
                 share = energy / energy.sum()
-                value, price = max(float(share @ abs(d[:k])), value), float(share @ np.nan_to_num(duals))
-        box = Box(lower / price, upper / price, curvature * (price / value))
-        return Standard(d / value, box, cost / price, value, price)
+                value, price = max(float(share @ abs(d[:k])), value), float(share @ duals)
+        box = Box(box.lower / price, box.upper / price, box.curvature * (price / value))
+        return Standard(d / value, box, (cost * basis if basis.ndim == 1 else cost @ basis) / price, value, price)
 
     def step(self, form: Standard, s: Array) -> Array:
-        _, _, basis, means = self.scaling
+        basis, means = self.scaling.basis, self.scaling.means
         step = form.value * (basis * s if basis.ndim == 1 else basis @ s)
         if means is not None:
             step[self.program.n] -= means @ step
@@ -176,7 +172,7 @@ class Frame:
             ones = at.times(np.eye(1, len(at.z), at.n)[0])
             at = at.centred(np.eye(1, len(at.z), at.n)[0] * -(ones @ at.d) / (ones @ ones))
         form = self.standard(at)
-        lower, upper, curvature = (np.asarray(each) for each in (form.box.lower, form.box.upper, form.box.curvature))
+        lower, upper, curvature = form.box.arrays
         sloping = np.isfinite(np.where(form.d > 0, upper, lower))
         d = np.where(sloping, np.clip(form.d, -1e6, 1e6), form.d)
         lower, upper = (np.where(np.isinf(end), end, np.clip(end, -1e6, 1e6)) for end in (lower, upper))
@@ -191,11 +187,6 @@ def _typical(sizes: Array, robust: bool) -> float:
     if robust and len(positive := sizes[sizes > 0]):
         return float(np.partition(positive, len(positive) // 2)[len(positive) // 2])
     return norm(sizes) / float(np.sqrt(len(sizes)))
-
-
-def _ceiling_length(program: Program, rows: Array) -> float:
-    column = np.eye(1, len(program.z), np.flatnonzero(program.cost)[-1])[0]
-    return norm(program.times(column) * rows) or 1.0
 
 
 def _is_well_conditioned(M: Array) -> bool:

@@ -47,7 +47,7 @@ def _model(frame: Frame, form: Standard) -> tuple[Any, Any, list[tuple[Array, An
     import cvxpy as cp
 
     M, program = sp.csr_array(frame.scaling.M.joined()), frame.program
-    lower, upper, curvature = (np.asarray(each) for each in (form.box.lower, form.box.upper, form.box.curvature))
+    lower, upper, curvature = form.box.arrays
     step = cp.Variable(M.shape[1])
     terms, readers, others = [form.cost @ step], [], []
 

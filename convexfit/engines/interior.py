@@ -35,7 +35,7 @@ class InteriorPoint:
         path, goal = _Path(frame, form), 1e-3 if frame.rough else 1e-7
         for _ in range(100):
             clock.check()
-            if (path.mu < goal and path.unmet < goal) or not path.advance():
+            if path.is_within(goal) or not path.advance():
                 break
             if not (path.mu < 1e14 and peak(path.y) < 1e14 and peak(path.z) < 1e14):
                 raise Failure("its iterates diverged")
@@ -64,14 +64,19 @@ class _Path:
         self.cones = ConePath(frame.program.cones, form.d) if frame.program.cones else None
         self.is_linear = self.cones is None and not self.curvature.any()
         self.sides = max(finite.sum() + (self.cones.count if self.cones else 0), 1)
-        self.z, self.v, self.unmet = np.zeros(self.M.shape[1]), form.d.copy(), 1.0
+        self.z, self.d, self.v, self.unmet = np.zeros(self.M.shape[1]), form.d, form.d.copy(), 1.0
         # Start with the dual inside its box, and with products s·w that are about equal.
         w, boxed = np.maximum(-SIGNS * form.d, 0) + 0.5, finite.all(axis=0)
         margin = np.where(boxed, np.minimum((ends[1] - ends[0]) / 2, 1), 1 / np.maximum((w * finite).max(axis=0), 0.5))
+        boost = (
+            max(peak(self.cost), 1) if frame.program.cost[len(frame.program.lengths) :].any() else 1
+        )  # a helper variable's cost is the size of its rows' duals
+        margin[~boxed] *= boost
         self.y = np.clip(0, ends[0] + margin, ends[1] - margin)
         self.s = s = np.where(finite, SIGNS * (self.y - ends), 1)
-        self.w = np.where(s > 2, 2 / s, np.where(boxed, w / np.clip(4 * s, 1e-8, 1), w)) * finite
+        self.w = np.where(boxed, np.where(s > 2, 2 / s, w / np.clip(4 * s, 1e-8, 1)) * boost, w) * finite
         if self.cones:
+            self.cones.s *= boost
             self.y[self.cones.rows] = -self.cones.s
         self.mu = self._gap(None)
 
@@ -84,6 +89,13 @@ class _Path:
         if cones:
             total += (cones.s - move.dual * move.dy[cones.rows]) @ (cones.w + move.primal * move.cone_dw)
         return float(total) / self.sides
+
+    def is_within(self, goal: float) -> bool:
+        """Whether the gap is this small, both for a typical row and beside the objective, which may be far smaller."""
+        if self.mu > goal or self.unmet > goal:
+            return False
+        objective = abs(self.y) @ abs(self.v) + abs(self.y @ self.d) - 2 * self.mu * self.sides
+        return self.mu < 1e-7 * goal or self.mu * self.sides < 10 * goal * objective
 
     def advance(self) -> bool:
         """One step; False if none can be made."""

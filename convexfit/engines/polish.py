@@ -15,7 +15,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import LinAlgError
 
-from ..linalg.matrices import EPS, Array, norm, peak
+from ..linalg.matrices import EPS, Array, norm, or_one, peak
 from ..linalg.newton import Coupling, Solve
 from ..problem.program import Program
 from .conditioning import Frame
@@ -45,24 +45,30 @@ class _Search:
     def __init__(self, frame: Frame, at: Program, y: Array) -> None:
         self.form = form = frame.standard(at, y, COARSE)
         self.newton, self.M, self.cones = frame.newton, frame.scaling.M, frame.program.cones
-        self.lower, self.upper, self.curvature = (np.asarray(each) for each in vars(form.box).values())
+        self.lower, self.upper, self.curvature = form.box.arrays
         self.y = self.centre = y / (form.price * frame.scaling.rows)
         self.step = np.zeros(self.M.shape[1])
         # v − curvature·ȳ. Adding up its changes, rather than recomputing it, keeps small values accurate.
         self.excess = form.d - self.curvature * self.centre
         self.lengths = np.sqrt(self.M.row_squares)
+        self.blur = frame.scaling.blur
         self.reach = np.where(self.lengths > 0, np.maximum(self.M.row_squares, 1e-12), 1)
-        for cones in self.cones:
-            self.reach[cones.rows] = cones.each(np.maximum.reduceat(self.M.row_squares[cones.rows], cones.starts))
-        self.reach[self.reach == 0] = 1
+        self.reach /= np.clip(self.upper - self.lower, 1e-100, 1)
+        self.cone_reach = [
+            or_one(np.maximum.reduceat(self.M.row_squares[each.rows], each.starts)) for each in self.cones
+        ]
         self.conic = frame.program.conic
         self._factored: tuple[Array, Solve] | None = None
         self._set_width(1e-4)
 
     def _set_width(self, width: float) -> None:
         self.width = width
-        # A cone's surface is curved, so too fine a width would make Newton's steps crawl along it.
-        self.rounding = np.where(self.conic, max(width, 1e-7), width) * self.reach
+        self.rounding = width * self.reach
+        for cones, reach in zip(self.cones, self.cone_reach, strict=True):
+            # A cone's surface is curved, so its ε must follow the sizes of its values and its dual.
+            value, price = cones.lengths(self.excess[cones.rows]), cones.lengths(self.centre[cones.rows])
+            reach = np.where(price > 0, np.maximum(value, reach * np.minimum(price, 1) ** 0.5) / or_one(price), reach)
+            self.rounding[cones.rows] = max(width, 1e-7) * cones.each(reach)
         self.rounding[self.curvature > 1e-2 * self.rounding] = 0
         self.gain = 1 / (self.curvature + self.rounding)
 
@@ -101,10 +107,10 @@ class _Search:
     def _imbalance(self, y: Array) -> tuple[Array, float]:
         """cost + Mᵀy, and how many rounding errors that is."""
         g = self.form.cost + self.M.back(y)
-        level = EPS * (norm(y * self.lengths) + peak(self.form.cost))
+        level = EPS * (norm(y * self.lengths) + peak(self.form.cost) + 1e-15)
         if self.cones:  # projecting on a cone cancels large numbers
             level += EPS * norm((self.gain * self.excess * self.lengths * (y != 0))[self.conic])
-        return g, peak(g) / level if level else 0.0
+        return g, peak(g / (self.blur + 7)) / level
 
     def run(self, clock: Clock, budget: int) -> bool:
         """Whether it converged."""
@@ -113,11 +119,11 @@ class _Search:
             clock.check()
             self.y = self._respond(self.excess)
             g, errors = self._imbalance(self.y)
-            if errors > 8 and not (errors < 1e4 and errors > last / 2):
-                last = errors
+            if errors > 1 and not last / 2 < errors < 1e3:
+                stalled, last = errors > last / 2, errors
                 dz = self._solver()(g, zero)[0]
                 dv = self.M.times(dz)
-                length = self._line_search(float(g @ dz), dv)
+                length = self._line_search(float(g @ dz), dv, stalled)
                 if length > 0:
                     self.step += length * dz
                     self.excess += length * dv
@@ -129,8 +135,8 @@ class _Search:
             if off <= 1e-17 or (off <= 100 / COARSE and off > before / 2) or (self.cones and off <= 1e-14):
                 self._balance()
                 return True
-            if off > 1e-3 * before:
-                self._set_width(max(self.width / 100, 1e-12))
+            if off > 1e-3 * before or self.cones:
+                self._set_width(max(self.width / 100, 1e-12) if off > 1e-3 * before else self.width)
             before = off
         self.y = self._respond(self.excess)
         return False
@@ -142,13 +148,17 @@ class _Search:
         g = self._imbalance(self.y)[0]
         for _ in range(3):
             dz, dy = self._solver()(g, np.zeros(len(self.y)))
-            better = self._imbalance(self.y + dy)[0]
-            if not peak(better) < peak(g) / 2 or peak(self.M.times(dz)) > 1e-8:
+            before, g = peak(g), self._imbalance(self.y + dy)[0]
+            if not peak(g) < 2 * before:
                 return
-            self.y, self.step, g = self.y + dy, self.step + dz, better
+            self.y = self.y + dy
+            if peak(self.M.times(dz)) < 1e-8:  # a long step only wanders along a direction that is flat
+                self.step += dz
+            if peak(g) > before / 8:
+                return
 
-    def _line_search(self, slope: float, dv: Array) -> float:
-        """The step length at which the objective stops falling, by the Illinois method. 0 if there is none."""
+    def _line_search(self, slope: float, dv: Array, stretch: bool) -> float:
+        """The step length at which the objective stops falling, or 0 if there is none; at most 1 unless `stretch`."""
 
         def slope_at(length: float) -> float:
             return slope + float((self._respond(self.excess + length * dv) - self.y) @ dv)
@@ -156,7 +166,7 @@ class _Search:
         if not slope < 0:
             return 0.0
         low, falling, high, rising = 0.0, slope, 1.0, slope_at(1.0)
-        if abs(rising) <= -1e-4 * slope:
+        if rising <= -1e-4 * slope and not (stretch and rising < slope / 2):
             return 1.0
         while rising < 0:
             if high > 1e12:

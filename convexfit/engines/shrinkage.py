@@ -55,11 +55,10 @@ class Shrinkage:
         A, free = scaled(A, None if (stretch == 1).all() else stretch), stretch * ones[0][:, 0] if ones else None
         coefs, intercepts = lasso_coefs(A, target, 1 / weights[:1], *penalty, free=free, check_time=clock.check)
         z = np.append(coefs[0], intercepts[0]) if ones else coefs[0]
-        v, k = program.centred(z).d, loss.start
+        at = program.centred(z)
         # The loss's dual must be orthogonal to the unpenalised columns, beyond what the residuals' rounding gives.
-        u, bare = stretch * v[loss], np.flatnonzero(penalty.l1 + penalty.l2 == 0)
+        u, bare = stretch * at.d[loss], np.flatnonzero(penalty.l1 + penalty.l2 == 0)
         if ones or len(bare):
             span = singular(np.column_stack([dense(A[:, bare]), *[free] * len(ones)]))[0]
             u -= span @ (u @ span)
-        slopes = np.nan_to_num(np.clip(v[:k] / program.curvature[:k], program.lower[:k], program.upper[:k]))
-        return Point(z, np.append(slopes, u / stretch / program.curvature[loss]), True)
+        return Point(z, np.append(at.slopes()[: loss.start], u / stretch / program.curvature[loss]), True)

@@ -118,6 +118,7 @@ def _from_gram(data: Data, intercept: bool) -> Factor | None:
         return None
     values, vectors = np.linalg.eigh(scaled(G, 1 / lengths, 1 / lengths))
     strong = values > 1e-8
+    vectors[np.ix_(seen.lengths == 0, strong)] = 0
     inverse = vectors[:, strong] / np.sqrt(values[strong]) / lengths[:, None]
     # The Gram matrix cannot tell a weak direction from a null one, so measure those on the rows.
     cross, own = data.fold(partial(_images, vectors[:, ~strong] / lengths[:, None], intercept))
@@ -160,5 +161,5 @@ def _from_rows(data: Data, intercept: bool) -> Factor:
     if len(R) >= p and (found := _from_triangle(R[:p], target[:p], norm(target[p:]), lengths, limit)):
         return found
     U, s, Vt, _ = singular(R, seen.rows)
-    inside = target @ U
+    inside, Vt[:, seen.lengths == 0] = target @ U, 0
     return Factor(scaled(Vt, s, lengths), scaled(Vt.T, 1 / lengths, 1 / s), inside, norm(target - U @ inside), lengths)

@@ -103,6 +103,10 @@ class Program:
             y[cones.rows] -= cones.project(y[cones.rows])
         return y
 
+    def slopes(self) -> Array:
+        """A dual read off the rows' values: each cost's subgradient, and 0 for the hard rows."""
+        return np.nan_to_num(np.clip(self.d / self.curvature, self.lower, self.upper)) * ~self.hard
+
     def bound(self, y: Array) -> float:
         return float(self.constant + y @ (self.d - 0.5 * self.curvature * y))
 

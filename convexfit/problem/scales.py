@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..linalg.matrices import EPS, Array, Matrix, is_dense, or_one
+from ..linalg.matrices import EPS, Array, Matrix, is_dense, or_one, squares
 from .program import Program
 
 
@@ -38,19 +38,26 @@ def carried_over(program: Program, top: Matrix, lengths: Array) -> tuple[Array, 
     return or_one(rows), or_one(columns)
 
 
+def natural_lengths(program: Program) -> Array:
+    """The length of each column of the data; for empty columns and helper variables, what their rows imply."""
+    lengths = np.pad(program.lengths, (0, len(program.z) - len(program.lengths)))
+    if lengths.all():
+        return lengths
+    top = program.top_matrix(as_dense=len(program.origin) * len(lengths) < 40_000)
+    return np.where(squares(top) > 0, 1 / carried_over(program, top, lengths)[1], lengths)
+
+
 def tidied(program: Program, z: Array, size: float) -> Array:
-    """z with coefficients put exactly at 0 or on a bound where that moves the predictions by no more than rounding.
+    """z with variables put exactly at 0 or on a bound where that moves the predictions by no more than rounding.
 
     `size` is the scale of the predictions. The change may still matter to a constraint, so it needs certifying.
     """
-    lengths, n = program.lengths, program.n
-    if not lengths.all():
-        lengths = np.pad(lengths, (0, len(z) - len(lengths)))
-        lengths = 1 / carried_over(program, program.top_matrix(), lengths)[1]
-    small, z = 8 * EPS * size / lengths[:n], z.copy()
-    z[:n][abs(z[:n]) <= small] = 0
+    lengths, z = natural_lengths(program), z.copy()
+    small = 8 * EPS * size * (lengths > 0) / or_one(lengths)
+    small[program.n : len(program.lengths)] = 0
+    z[abs(z) <= small] = 0
     for tile in reversed(program.pinning):
         kink = -program.origin[tile.rows] / tile.matrix + 0.0
-        near = (abs(z[tile.columns] - kink) <= small[tile.columns]) & (program.curvature[tile.rows] == 0)
+        near = abs(z[tile.columns] - kink) <= small[tile.columns]
         z[tile.columns[near]] = kink[near]
     return program.pinned(z)

@@ -30,6 +30,10 @@ class Box:
         return Box(self.lower * factor, self.upper * factor, self.curvature / factor)
 
     @property
+    def arrays(self) -> tuple[Array, Array, Array]:
+        return np.asarray(self.lower), np.asarray(self.upper), np.asarray(self.curvature)
+
+    @property
     def is_parabola(self) -> bool:
         return bool(np.all(self.curvature) and np.isinf(self.lower).all() and np.isinf(self.upper).all())
 
