@@ -84,7 +84,7 @@ def _side_by_side(variables: Mapping[str, Any], reading: Reading) -> Sheet:
     sheet = Sheet.of(pd.concat([_block(name, value) for name, value in shaped.items()], axis=1), names)
     sheet.groups = groups
     if groups:  # Beside a matrix, a further vector is more often the noise or the truth than a feature.
-        sheet.spare = set(range(len(names))).difference(*groups.values())
+        sheet.spare = dict.fromkeys(set(range(len(names))).difference(*groups.values()), "beside a matrix")
     if unused := [name for name in variables if name not in shaped]:
         sheet.notes.append(f"Left out, for not having {rows} rows: {listing(unused)}.")
     return sheet

@@ -19,7 +19,7 @@ from ..errors import ConvexFitError, DataError, listing, require
 from .arrays import read_mat, read_npy, read_npz
 from .cells import tidy
 from .delimited import read_delimited
-from .sheet import MAX_BYTES, Reading, Sheet, check_bytes, check_cells, positional_names
+from .sheet import MAX_BYTES, Reading, Sheet, check_bytes, check_cells, count, positional_names
 from .workbook import read_workbook
 
 
@@ -80,10 +80,16 @@ def _without_empty_columns(sheet: Sheet) -> Sheet:
     unnamed = [j for j, name in enumerate(sheet.names) if not name or not sheet.has_header]
     all_nan = np.isnan(sheet.numbers[:, unnamed]).all(axis=0)
     empty = {j for j, nan in zip(unnamed, all_nan, strict=True) if nan and pd.isna(sheet.cells(j)).all()}
-    if empty:
-        kept = [j for j in range(len(sheet.names)) if j not in empty]
+    if empty:  # Only the margins go, so that a position means what the user sees in the table.
+        filled = [j for j in range(len(sheet.names)) if j not in empty]
+        kept = range(filled[0], filled[-1] + 1) if filled else range(0)
+        if kept.start:
+            sheet.notes.append(
+                f"Positions count from the first filled column, after {count(kept.start, 'empty column')}."
+            )
+        sheet.spare |= {j - kept.start: "empty" for j in empty if j in kept}
         sheet.names = [sheet.names[j] for j in kept] if sheet.has_header else positional_names(len(kept))
-        sheet.numbers = sheet.numbers[:, kept]
+        sheet.numbers = sheet.numbers[:, kept.start : kept.stop]
         sheet.others = {new: sheet.others[old] for new, old in enumerate(kept) if old in sheet.others}
     if not sheet.numbers.size:
         raise DataError("It holds no rows of data.")
@@ -92,7 +98,7 @@ def _without_empty_columns(sheet: Sheet) -> Sheet:
 
 def _with_names_checked(sheet: Sheet) -> Sheet:
     if sheet.names[0] in ("", "Unnamed: 0") and _labels_rows(sheet.cells(0)):
-        sheet.spare.add(0)
+        sheet.spare[0] = "row labels"
     defaults = positional_names(len(sheet.names))
     sheet.names = [name or default for name, default in zip(sheet.names, defaults, strict=True)]
     if repeated := [name for name, times in Counter(sheet.names).items() if times > 1]:

@@ -76,7 +76,7 @@ class Sheet:
     has_header: bool = True
     decimal: str | None = None  # The decimal mark that the top of the file uses.
     groups: dict[str, range] = field(default_factory=dict)  # The columns of each matrix in a MATLAB or NumPy file.
-    spare: set[int] = field(default_factory=set)  # Columns that are features only on request.
+    spare: dict[int, str] = field(default_factory=dict)  # Columns that are features only on request, and why.
     notes: list[str] = field(default_factory=list)
 
     @classmethod

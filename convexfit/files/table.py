@@ -167,9 +167,8 @@ def _features(sheet: Sheet, chosen: list[Key] | None, exclude: list[Key], taken:
         if len(matrices := [name for name, group in sheet.groups.items() if set(group) - left_out]) > 1:
             raise DataError(f"It holds the matrices {listing(matrices)}. Choose among them with --features.")
         xs = [j for j in range(len(sheet.names)) if j not in left_out and j not in sheet.spare]
-        if spare := [sheet.names[j] for j in sorted(sheet.spare - left_out)]:
-            what = "Vectors beside the matrix" if sheet.groups else "Row labels"
-            sheet.notes.append(f"{what} are not features unless --features names them: {listing(spare)}.")
+        if spare := [f"{sheet.names[j]} ({why})" for j, why in sorted(sheet.spare.items()) if j not in left_out]:
+            sheet.notes.append(f"Left out unless --features names them: {listing(spare)}.")
     if not xs:
         raise DataError(f"No column is left as a feature. Its columns are: {listing(map(repr, sheet.names))}.")
     return xs

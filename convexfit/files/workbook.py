@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import DataError, listing, require, suggestion
-from .cells import tidy
+from .cells import is_number, tidy
 from .layout import TOP_ROWS, find_layout, place
 from .sheet import Reading, Sheet, check_archive, check_cells, positional_names
 
@@ -40,7 +40,7 @@ def read_workbook(stream: IO[bytes], reading: Reading) -> Sheet:
 
 
 def _choose(pages: list[Any], reading: Reading) -> Any:
-    """The sheet named by the caller, or the only visible one with data, or the only one with the wanted column."""
+    """The sheet named by the caller, or else the only visible one that has the wanted column and numbers."""
     if reading.sheet is not None:
         titled = {page.title: page for page in pages}
         if reading.sheet not in titled:
@@ -54,6 +54,7 @@ def _choose(pages: list[Any], reading: Reading) -> Any:
     filled = [page for page, cells in tops.items() if cells] or pages[:1]
     wanted = {tidy(key) for key in reading.wanted[:1] if not str(key).isdecimal()}
     likely = [page for page in filled if wanted & tops.get(page, set())] or filled
+    likely = [page for page in likely if sum(map(is_number, tops.get(page, ()))) > 1] or likely
     if len(likely) > 1:
         raise DataError(f"It has data on the sheets {listing(repr(page.title) for page in likely)}. Pass --sheet.")
     return likely[0]

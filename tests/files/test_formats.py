@@ -40,6 +40,7 @@ def test_a_workbook_with_a_title_a_margin_and_numbers_as_text(tmp_path):
 
 def test_choosing_a_sheet(tmp_path):
     assert is_tiny(read_table(workbook(tmp_path, notes=[["Read me"]], data=ROWS), "y"))
+    assert is_tiny(read_table(workbook(tmp_path, data=ROWS, notes=[["y", "the yield"]]), 0))
     path = workbook(tmp_path, old=ROWS[:2], new=ROWS)
     assert is_tiny(read_table(path, "y", sheet="new"))
     with pytest.raises(DataError, match=r"'old', 'new'. Pass --sheet"):

@@ -93,6 +93,11 @@ def test_a_first_row_with_a_label_or_a_gap_is_data(read):
     assert "Dropped 1 row" in repr(read("1,,\n" + BODY, 0, drop_missing=True))
 
 
+def test_an_empty_column_inside_the_table_keeps_its_position(read):
+    table = read("1,,2,3\n4,,5,6\n", 2)
+    assert (table.names, table.b.tolist()) == (("x0", "x3"), [2, 5])
+
+
 def test_numbers_as_names(read):
     spectra = "y,900,902\n" + BODY
     assert read(spectra).names == read(spectra, 0, header=True).names == ("900", "902")
