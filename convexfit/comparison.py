@@ -69,7 +69,7 @@ class Row:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison(Shown):
-    """A row for each solver, found by position or by name. `fit` is the certified fit that they are measured against."""
+    """A row for each solver, found by position or by name. `fit` is the certified fit to measure them against."""
 
     spec: Spec
     rows: tuple[Row, ...]

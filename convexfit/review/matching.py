@@ -26,7 +26,7 @@ from ..spec.terms import SumSquares
 from .conventions import Sizes, counted, family
 from .judging import TIE, Judge
 from .readings import readings, rescaled
-from .screen import Screen
+from .screen import Screen, stand_in
 from .variants import with_ones
 
 # An inexact match must be so much nearer to the answer than the spec's optimum is, that a random point would come as
@@ -173,24 +173,27 @@ class _Search:
 
     def gap(self, candidate: _Candidate, accuracy: float) -> float | None:
         """0 if the answer is this candidate's optimum, its gap if that is within the accuracy, and otherwise None."""
-        spec, is_penalised = candidate.spec, candidate.intercept.is_penalised
+        spec = candidate.spec
+        posed = (
+            (replace(spec, intercept=False), self.with_ones) if candidate.intercept.is_penalised else (spec, self.data)
+        )
         try:
-            problem = Problem(
-                *((replace(spec, intercept=False), self.with_ones) if is_penalised else (spec, self.data))
-            )
-            # Under a squared loss, the best intercept for x = 0 is b's mean.
-            anchor = np.append(np.zeros(len(self.answer.coef)), self.means[-1])
-            if all(self.screen.rejects(problem, *point, accuracy) for point in self._points(candidate, anchor)):
-                return None
-            key = (replace(spec, constraints=()), bool(spec.constraints), is_penalised)
-            judge = self.judges[key] = self.judges.get(key) or Judge(problem)
-            points = () if judge.trouble else self._points(candidate, judge.optimum)
-            gaps = [self._gap(judge, *point, accuracy) for point in points]
+            problem = Problem(*posed)
+            gaps = [self._gap(problem, candidate, *point, accuracy) for point in self._points(candidate)]
         except (SpecError, SolveError):  # a candidate that cannot be solved, as some cannot on streamed data
             return None
         return min((gap for gap in gaps if gap is not None), default=None)
 
-    def _gap(self, judge: Judge, z: Array, half: Array, accuracy: float) -> float | None:
+    def _gap(self, problem: Problem, candidate: _Candidate, z: Array, half: Array, accuracy: float) -> float | None:
+        if self.screen.rejects(problem, z, half, accuracy) or (cheaper := stand_in(problem, z, half)) is None:
+            return None
+        spec = cheaper.spec
+        key = (replace(spec, constraints=()), bool(spec.constraints), cheaper.n)
+        judge = self.judges[key] = self.judges.get(key) or Judge(cheaper)
+        if judge.trouble:
+            return None
+        if not candidate.intercept.is_reported:  # take the one that gives the optimum's mean prediction
+            z = np.append(z[:-1], judge.optimum[-1] + self.means[:-1] @ (judge.optimum - z)[:-1])
         if self.answer.half and judge.has_optimum_near(z, half):
             return 0.0
         gap = _nearest_gap(judge, z, half)
@@ -198,11 +201,8 @@ class _Search:
             return None
         return gap if gap > TIE else 0.0
 
-    def _points(self, candidate: _Candidate, anchor: Array) -> Iterator[tuple[Array, Array]]:
-        """The answer in the user's units, as this candidate reads it, with how far each entry may be off.
-
-        An intercept that was not given is the one that makes the same mean prediction as the point `anchor`.
-        """
+    def _points(self, candidate: _Candidate) -> Iterator[tuple[Array, Array]]:
+        """The answer in the user's units, as this candidate reads it, with how far each entry may be off."""
         (x, c, half), columns, means = self.answer, candidate.columns, self.means[:-1]
         unit = np.ones(len(x))
         if not columns.is_converted:
@@ -211,8 +211,8 @@ class _Search:
         drift = abs(means) @ halves
         if not candidate.spec.intercept:
             yield x, halves
-        elif not candidate.intercept.is_reported:
-            yield np.append(x, anchor[-1] + means @ (anchor[:-1] - x)), np.append(halves, drift)
+        elif not candidate.intercept.is_reported:  # the best for a squared loss
+            yield np.append(x, self.means[-1] - means @ x), np.append(halves, drift)
         else:
             yield np.append(x, c), np.append(halves, half)
             if not columns.is_converted:  # the columns may have been centred too

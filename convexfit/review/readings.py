@@ -84,7 +84,7 @@ def _credit(users: list[Routine], convention: Convention) -> str:
     return ", as in " + " and ".join(filter(None, (", ".join(places[:-1]), places[-1]))) if places else ""
 
 
-def _other_power(term: Term) -> Term:
+def other_power(term: Term) -> Term:
     """‖v‖₂ for ‖v‖², and the reverse. Any other term stays as it is."""
     kind = {SumSquares: Norm2, Norm2: SumSquares}.get(type(term))
     return kind(on=term.on, weights=term.weights, operator=term.operator, scale=term.scale) if kind else term
@@ -93,8 +93,8 @@ def _other_power(term: Term) -> Term:
 def _other_powers(spec: Spec) -> Iterator[Reading]:
     if not (terms := counted(spec)):  # then squaring the loss moves no optimum
         return
-    others = [_other_power(term) for term in terms]
-    for loss in dict.fromkeys([spec.loss, _other_power(spec.loss)]):
+    others = [other_power(term) for term in terms]
+    for loss in dict.fromkeys([spec.loss, other_power(spec.loss)]):
         for penalty in dict.fromkeys([tuple(terms), tuple(others)]):
             changed = [(old, new) for old, new in zip((spec.loss, *terms), (loss, *penalty), strict=True) if old != new]
             if changed:

@@ -1,23 +1,32 @@
-"""A proof, far cheaper than a solve, that a point is not a problem's optimum: stretching or shrinking it pays."""
+"""Ways to tell whether a point is a problem's optimum that are far cheaper than solving the problem."""
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from ..linalg.matrices import Array
+from ..linalg.matrices import Array, norm
 from ..problem import Problem
 from ..problem.block import Block
 from ..problem.data import Data
+from ..spec.term import Term
+from ..spec.terms import Norm2
 from .breaches import least_value
+from .readings import other_power
 
 _SHARES = np.geomspace(1e-3, 1, 7)
 STRETCHES = np.concatenate([-_SHARES, _SHARES])
+# With more columns than this, a norm takes far longer to minimise than its square.
+MANY_COLUMNS = 100
 
 
 class Screen:
-    """For a loss that depends only on ‖r‖, three sums over the rows give it along the whole ray through a point."""
+    """A point is no optimum if stretching or shrinking it pays.
+
+    For a loss that depends only on ‖r‖, three sums over the rows give it along the whole ray through the point.
+    """
 
     def __init__(self, data: Data) -> None:
         self._data = data
@@ -49,3 +58,24 @@ def _products(z: Array, block: Block) -> tuple[float, float, float]:
     r = block.residual(z)
     p, w = block.b - r, block.weights
     return float((w * r) @ r), float((w * r) @ p), float((w * p) @ p)
+
+
+def stand_in(problem: Problem, z: Array, half: Array) -> Problem | None:
+    """A problem that has z as an optimum exactly if this one does. None if a norm's kink at 0 leaves that open.
+
+    A large problem has each ‖v‖ replaced by ‖v‖² / (2‖v at z‖), which has the same gradient at z.
+    """
+    spec, x = problem.spec, z[: problem.n]
+    if problem.n <= MANY_COLUMNS or not any(type(term) is Norm2 for term in (spec.loss, *(spec.penalty or ()))):
+        return problem
+
+    def squared(term: Term, value: float) -> Term:
+        return other_power(term) * (term.scale / (2 * value)) if type(term) is Norm2 else term
+
+    loss = problem.with_lam(0.0).objective(z)
+    blur = spec.loss.scale * (norm(half * problem.survey.lengths) + 1e-9 * problem.size(z))
+    values = [(each.term, each.value(x)) for each in problem.penalties if each.term.scale]
+    if (type(spec.loss) is Norm2 and not loss > blur) or not all(0 < value < np.inf for _, value in values):
+        return None
+    penalty = sum(squared(*pair) for pair in values) or None
+    return Problem(replace(spec, loss=squared(spec.loss, loss), penalty=penalty), problem.data)  # type: ignore[arg-type]

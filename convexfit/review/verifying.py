@@ -172,7 +172,7 @@ def _summary(found: Judgement, judge: Judge, decimals: int | None) -> str:
     if judge.trouble or fit is None:
         return f"{verdict}: the objective is {value}, and there is no certified optimum. {judge.trouble}"
     if found.verdict == Verdict.INFEASIBLE:
-        return f"{verdict}: the answer breaks a constraint. The best that breaks none has the objective {fit.objective:.10g}."
+        return f"{verdict}: the answer breaks a constraint. The least feasible objective is {fit.objective:.10g}."
     if found.is_rounded:
         return f"{verdict}: the answer is an optimum rounded to {decimals} decimal{'s' * (decimals != 1)}."
     text = f"{verdict}: the objective is {value} and the least possible is {fit.objective:.10g}"
