@@ -26,6 +26,8 @@ from .modeling import sdpvar as sdpvar
 from .modeling import value as value
 from .problem.building import build as build
 from .review import Review as Review
+from .review import Translation as Translation
+from .review import translate as translate
 from .review import verify as verify
 from .selection import CrossValidation as CrossValidation
 from .selection import Path as Path

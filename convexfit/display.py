@@ -22,21 +22,22 @@ class Grid:
     rows: Sequence[Sequence[object]]
     header: Sequence[str] = ()
 
-    def _numeric(self) -> list[bool]:
+    def numeric(self) -> list[bool]:
+        """For each column, whether it holds numbers."""
         columns = zip(*self.rows, strict=True)
         return [bool(self.header) and any(isinstance(cell, int | float) for cell in column) for column in columns]
 
     def text(self) -> str:
         lines = [[plain(cell) for cell in row] for row in (self.header, *self.rows) if row]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        pads = [str.rjust if numeric else str.ljust for numeric in self._numeric()]
+        pads = [str.rjust if numeric else str.ljust for numeric in self.numeric()]
         return "\n".join(
             "  ".join(pad(cell, width) for cell, width, pad in zip(line, widths, pads, strict=True)).rstrip()
             for line in lines
         )
 
     def html(self) -> str:
-        sides = ["right" if numeric else "left" for numeric in self._numeric()]
+        sides = ["right" if numeric else "left" for numeric in self.numeric()]
 
         def line(tag: str, row: Sequence[object]) -> str:
             pairs = zip(row, sides, strict=True)

@@ -59,9 +59,9 @@ class Model(Shown):
 
 def features(A: Any, count: int, names: Sequence[str] | None) -> Any:
     """New data as a matrix with the columns that a fit was made on."""
-    if count > 1 and isinstance(getattr(A, "index", None), object) and np.ndim(A) == 1 and not is_dask(A):
-        A = A.to_frame().T if hasattr(getattr(A, "index", None), "equals") else np.reshape(A, (1, -1))
-    matrix, found = design(A, names)
+    if count > 1 and hasattr(getattr(A, "index", None), "equals") and A.ndim == 1:
+        A = A.to_frame().T  # one row of a pandas frame
+    matrix, found = design(A, names, flat_is_row=count > 1)
     if matrix.shape[1] != count:
         raise DataError(
             f"A has {matrix.shape[1]} columns, but the fit has {count} coefficients. Give the same columns."

@@ -15,6 +15,7 @@ import numpy as np
 from scipy.linalg import LinAlgError
 
 from .certify.certificate import Certificate, Verdict, certify
+from .certify.rounding import modest
 from .conflicts import check_feasible
 from .engines.choice import Route, formula_for, routes
 from .engines.conditioning import Effort, Frame
@@ -170,6 +171,8 @@ class _Run:
         self.clock.check()
         self.steps.append(engine.name + (f", conditioned as {effort.name.lower().replace('_', ' ')}" if effort else ""))
         start = self.best.snapshot.z if self.best and np.isfinite(self.best.snapshot.objective) else None
+        if start is not None and modest(problem, start) is not start:
+            start = None
         if warm is not None and not isinstance(engine, Shrinkage | Formula):
             start = warm.z
         result = reduce(problem, start, Task(cold, again, self.steps.append), whole=effort > Effort.ORTHOGONAL)

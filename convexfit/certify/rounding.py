@@ -9,6 +9,7 @@ from ..problem import excerpt
 from ..problem.placed import Limit
 from ..problem.problem import Problem, Snapshot
 from ..problem.program import Program
+from ..problem.survey import moments
 
 ROUNDINGS = 4 * EPS
 
@@ -16,7 +17,7 @@ ROUNDINGS = 4 * EPS
 def allowance(snapshot: Snapshot, y: Array) -> float:
     """How much the objective can rise when an optimum near this point is rounded."""
     problem, program = snapshot.problem, snapshot.program
-    z, k = _modest(problem, program.z), len(program.origin)
+    z, k = modest(problem, program.z), len(program.origin)
     point, loss = z[: problem.p], problem.spec.loss
     if problem.loss_shape is None:  # it may not be 0 at 0, so take its slope from the dual
         return float(abs(y) @ program.times(ROUNDINGS * z, absolute=True))
@@ -33,18 +34,21 @@ def allowance(snapshot: Snapshot, y: Array) -> float:
     return cost + float(slopes[~hard] @ shift[~hard] + priced)
 
 
-def _modest(problem: Problem, z: Array) -> Array:
-    """z, without huge coefficients that cancel to no purpose and would buy a huge allowance."""
-    fair = 1e3 * np.sqrt(problem.survey.squares[-1])
-    if problem.size(z) <= fair:
+def modest(problem: Problem, z: Array) -> Array:
+    """z, scaled down if it has huge coefficients that cancel to no purpose and would buy a huge allowance."""
+    fair, size = 1e3 * np.sqrt(problem.survey.squares[-1]), problem.size(z)
+    if size <= fair:
         return z
-    if not problem.is_factorable:
-        return z * fair / problem.size(z)
-    factor = problem.factor
-    if factor.rank == problem.p:
-        return z
-    shortest = np.append(factor.inverse @ (factor.R @ z[: problem.p]), z[problem.p :])
-    return z * min(1, max(fair, problem.size(shortest)) / problem.size(z))
+    if problem.spec.intercept:  # cancelling the columns' means is to a purpose
+        deviations, lengths = moments(problem.data)[1] * np.sqrt(problem.survey.total_weight), problem.survey.lengths
+        if abs(z[: problem.n]) @ np.where(deviations > 0, deviations, lengths[:-1]) <= fair:
+            return z
+    if problem.is_factorable:  # and so is any cancellation that the predictions need
+        factor = problem.factor
+        fair = max(
+            fair, size if factor.rank == problem.p else problem.size(factor.inverse @ (factor.R @ z[: problem.p]))
+        )
+    return z if size <= 10 * fair else z * fair / size
 
 
 def overshoot(snapshot: Snapshot, y: Array) -> float:

@@ -11,10 +11,10 @@ from scipy.linalg import LinAlgError
 
 from ..linalg.matrices import EPS, Array, Matrix, dense, gram, is_dense, norm, or_one, peak, scaled, squares
 from ..linalg.newton import Newton
-from ..linalg.roots import cholesky, singular
+from ..linalg.roots import cholesky, negligible, singular
 from ..linalg.stack import Stack
 from ..problem.program import Program
-from ..problem.scales import carried_over, per_cone
+from ..problem.scales import as_rows_see_them, carried_over, per_cone
 from ..spec.conjugates import Box
 from .engine import Point
 
@@ -24,7 +24,7 @@ class Effort(IntEnum):
 
     SCALED = 0  # the data's columns have unit length; an orthogonal basis only if they are nearly dependent
     ORTHOGONAL = 1  # an orthogonal basis, in which each row counts as much as it matters to the objective
-    COEFFICIENT_UNITS = 2  # one scale for all coefficients, as penalties and constraints see them
+    COEFFICIENT_UNITS = 2  # coefficients are scaled as the penalties and constraints see them
     EQUAL_ROWS = 3  # the loss's rows have unit length too, in an orthogonal basis
 
 
@@ -40,6 +40,11 @@ class Scaling(NamedTuple):
     means: Array | None
     blur: Array  # how much each new column magnifies the data's rounding errors
 
+    def gradient(self, g: Array, n: int) -> Array:
+        """A gradient in the new variables. Column n is the intercept's."""
+        g = g if self.means is None else g - self.means * g[n]
+        return g * self.basis if self.basis.ndim == 1 else g @ self.basis
+
 
 class Standard(NamedTuple):
     """A conditioned program whose row values are in units of `value`, and whose duals in units of `price`."""
@@ -49,6 +54,7 @@ class Standard(NamedTuple):
     cost: Array
     value: float
     price: float
+    grain: float  # the rounding error of a row's value
 
 
 class Frame:
@@ -68,9 +74,10 @@ class Frame:
             means = np.append(loss[:, n] @ loss[:, :n] / columns[n] ** 2, np.zeros(len(columns) - n))
             loss = loss - np.outer(loss[:, n], means)
             left = np.sqrt(squares(loss))
-            columns = np.where(left > 1e-13 * raw, left, raw)  # a constant column leaves only rounding
+            constant = left <= 1e-13 * raw
+            columns, loss[:, constant] = np.where(constant, raw, left), 0
         if self.effort == Effort.COEFFICIENT_UNITS:
-            columns = np.append(np.full(n, columns[:n].max()), columns[n:])
+            columns = as_rows_see_them(top, columns)
         rows, basis = carried_over(program, top, columns)
         M = Stack.of(scaled(top, rows, basis), scaled(loss, None, basis))
         rows = np.append(rows, np.ones(loss.shape[0]) if own is None else own)
@@ -102,9 +109,11 @@ class Frame:
             return plain
         whole = dense(M.joined())
         _, s, Vt, lengths = singular(whole if self.effort == Effort.SCALED else scaled(whole, self._strengths(plain)))
-        if not len(s):
-            return plain
         turn = scaled(Vt.T, 1 / lengths, 1 / s)
+        if not k:  # leave out directions that are only rounding error of the columns before they were centred
+            turn = turn[:, squares(turn, plain.blur**2) * negligible(rows, columns) ** 2 < 1]
+        if not turn.size:
+            return plain
         whole, again = whole @ turn, np.ones(rows)
         again[:k] = per_cone(self.program, 1 / or_one(np.sqrt(squares(whole[:k].T))))
         basis, blur = scaled(turn, plain.basis), np.maximum(np.sqrt(squares(turn, plain.blur**2)), 1)
@@ -126,8 +135,7 @@ class Frame:
         return self._standard(self.scaling, at or self.program, y, coarse)
 
     def _standard(self, scaling: Scaling, at: Program, y: Array | None, coarse: float) -> Standard:
-        rows, basis, k = scaling.rows, scaling.basis, len(at.origin)
-        cost = at.cost if scaling.means is None else at.cost - scaling.means * at.cost[at.n]
+        rows, k = scaling.rows, len(at.origin)
         d, box = at.d * rows, Box(at.lower / rows, at.upper / rows, at.curvature * rows**2)
         lower, upper, curvature = (each[k:] for each in box.arrays)
         # Units come from the loss: a typical residual, and the loss's slope there.
@@ -149,7 +157,9 @@ class Frame:
                 share = energy / energy.sum()
                 value, price = max(float(share @ abs(d[:k])), value), float(share @ duals)
         box = Box(box.lower / price, box.upper / price, box.curvature * (price / value))
-        return Standard(d / value, box, (cost * basis if basis.ndim == 1 else cost @ basis) / price, value, price)
+        return Standard(
+            d / value, box, scaling.gradient(at.cost, at.n) / price, value, price, EPS * (1 + reach / value)
+        )
 
     def step(self, form: Standard, s: Array) -> Array:
         basis, means = self.scaling.basis, self.scaling.means

@@ -93,10 +93,10 @@ def _refined(program: Program, M: Stack, solve: Solve, clock: Clock) -> Point:
         clock.check()
         dz, dy = solve(g, e)
         size = norm(dz * program.lengths)
-        if not size < 0.8 * last:
+        if not size < 10 * last:
             break
-        step, y, last = step + dz, y + dy, size
-        if size <= 1e-10 * norm(step * program.lengths):
+        stalled, step, y, last = size > 0.8 * last, step + dz, y + dy, size
+        if stalled or size <= 1e-10 * norm(step * program.lengths):
             break
         g, e = program.cost + M.back(y), program.d + M.times(step) - program.curvature * y
     if not np.isfinite(last):

@@ -11,6 +11,8 @@ solve on a guessed active set, this corrects a wrong guess, and it does not mind
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import LinAlgError
@@ -32,6 +34,11 @@ def polish(frame: Frame, point: Point, clock: Clock, budget: int = 150) -> Point
     search = _Search(frame, at, y)
     try:
         settled = search.run(clock, budget)
+        if settled:
+            search.balance(search.imbalance)
+        if settled and at is frame.program:  # a second polish: conditioning must not round the dual's balance away
+            form = search.form
+            search.balance(lambda y: frame.scaling.gradient(at.imbalance(frame.dual(form, y)), at.n) / form.price, 3)
     except LinAlgError:
         settled = False
     step = frame.step(search.form, search.step)
@@ -104,9 +111,12 @@ class _Search:
             self._factored = D, self.newton.factor(D, 1e-14 if coupling is None else 1e-13, 1e-12, coupling)
         return self._factored[1]
 
+    def imbalance(self, y: Array) -> Array:
+        return self.form.cost + self.M.back(y)
+
     def _imbalance(self, y: Array) -> tuple[Array, float]:
         """cost + Mᵀy, and how many rounding errors that is."""
-        g = self.form.cost + self.M.back(y)
+        g = self.imbalance(y)
         level = EPS * (norm(y * self.lengths) + peak(self.form.cost) + 1e-15)
         if self.cones:  # projecting on a cone cancels large numbers
             level += EPS * norm((self.gain * self.excess * self.lengths * (y != 0))[self.conic])
@@ -132,8 +142,7 @@ class _Search:
             off = peak(self.rounding * change)  # how far rows still are from their kinks
             self.excess -= self.curvature * change
             self.centre, last = self.y, np.inf
-            if off <= 1e-17 or (off <= 100 / COARSE and off > before / 2) or (self.cones and off <= 1e-14):
-                self._balance()
+            if off <= 1e-17 or (off <= 100 * self.form.grain and off > before / 2) or (self.cones and off <= 1e-14):
                 return True
             if off > 1e-3 * before or self.cones:
                 self._set_width(max(self.width / 100, 1e-12) if off > 1e-3 * before else self.width)
@@ -141,20 +150,18 @@ class _Search:
         self.y = self._respond(self.excess)
         return False
 
-    def _balance(self) -> None:
+    def balance(self, imbalance: Callable[[Array], Array], rounds: int = 2) -> None:
         """Remove the last of the imbalance, by steps too small to change the active set."""
-        for cones in self.cones:
-            self.y[cones.rows] -= cones.project(self.y[cones.rows])
-        g = self._imbalance(self.y)[0]
-        for _ in range(3):
-            dz, dy = self._solver()(g, np.zeros(len(self.y)))
-            before, g = peak(g), self._imbalance(self.y + dy)[0]
-            if not peak(g) < 2 * before:
+        for _ in range(rounds):
+            for cones in self.cones:
+                self.y[cones.rows] -= cones.project(self.y[cones.rows])
+            dz, dy = self._solver()(imbalance(self.y), np.zeros(len(self.y)))
+            if not peak(dy) <= 1e-6 * peak(self.y):
                 return
             self.y = self.y + dy
             if peak(self.M.times(dz)) < 1e-8:  # a long step only wanders along a direction that is flat
                 self.step += dz
-            if peak(g) > before / 8:
+            if peak(dy) <= 1e-13 * peak(self.y) and rounds == 2:
                 return
 
     def _line_search(self, slope: float, dv: Array, stretch: bool) -> float:

@@ -108,7 +108,9 @@ class Mapped(Streamed):
         return np.concatenate([block.residual(z, exact) for block in self._blocks(None)])
 
 
-def design(A: Any, wanted: Sequence[str] | None = None) -> tuple[Any, tuple[str, ...] | None]:
+def design(
+    A: Any, wanted: Sequence[str] | None = None, flat_is_row: bool = False
+) -> tuple[Any, tuple[str, ...] | None]:
     """A as a matrix, with its column names. A Dask array or a large, tall memory map is not read."""
     values, names = labelled(A, "A", wanted)
     if is_dask(values) and not hasattr(values, "chunks"):
@@ -117,7 +119,9 @@ def design(A: Any, wanted: Sequence[str] | None = None) -> tuple[Any, tuple[str,
     values = values if mapped or is_dask(values) else floats(values, "A", names)
     if values.ndim not in (1, 2) or 0 in values.shape:
         raise DataError(f"A must be a matrix with at least one row and one column; got shape {values.shape}.")
-    return values[:, None] if values.ndim == 1 else values, None if names is None else tuple(names)
+    if values.ndim == 1:
+        values, names = (values[None, :], None) if flat_is_row else (values[:, None], names)
+    return values, None if names is None else tuple(names)
 
 
 def _vector(value: Any, what: str, rows: float) -> Any:

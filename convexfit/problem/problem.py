@@ -195,4 +195,6 @@ class Snapshot:
     def dual_length(self, y: Array) -> float:
         """The length of the dual on the data's rows, each entry over its weight's root."""
         u = self.slopes(y) / np.sqrt(self.part.weights)
-        return float(np.hypot(norm(u[:-1] if self.part.factor else u), self.part.rest_dual))
+        if self.part.factor:  # rounding can tie the factor's row of zeros to the columns only faintly
+            u[-1] *= 1e-5
+        return float(np.hypot(norm(u), self.part.rest_dual))

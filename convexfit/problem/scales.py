@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import numpy as np
+import scipy.sparse as sp
 
-from ..linalg.matrices import EPS, Array, Matrix, is_dense, or_one, squares
+from ..linalg.matrices import EPS, Array, Matrix, is_dense, norm, or_one, squares
 from .program import Program
 
 
@@ -34,8 +35,32 @@ def carried_over(program: Program, top: Matrix, lengths: Array) -> tuple[Array, 
         if not fresh.any():
             if columns.all():
                 break
-            columns[columns.argmin() if len(columns) < 20 else columns == 0] = np.median(or_one(columns))
+            # These columns share no row with the data's. A limit on them still shows their size.
+            limited = (rows == 0) & (program.origin != 0) & (entries @ (columns == 0) > 0)
+            rows[limited] = (
+                norm(program.d[program.loss]) + program.lengths @ abs(program.z[: len(program.lengths)]) or 1
+            ) / abs(program.origin[limited])
+            if not limited.any():
+                columns[columns == 0] = np.median(columns[columns > 0]) if columns.any() else 1
     return or_one(rows), or_one(columns)
+
+
+def as_rows_see_them(top: Matrix, lengths: Array) -> Array:
+    """Column lengths under which each row of `top` has entries of one size, as near to `lengths` as that allows.
+
+    This is least squares on the logarithms of the entries (Curtis and Reid).
+    """
+    from scipy.sparse.linalg import spsolve
+
+    entries, (m, n) = sp.coo_array(top), top.shape
+    entries.eliminate_zeros()
+    ones, each = np.ones(entries.nnz), np.arange(entries.nnz)
+    sums = sp.csr_array(
+        (np.tile(ones, 2), (np.tile(each, 2), np.append(entries.col, n + entries.row))), (entries.nnz, n + m)
+    )
+    anchor = np.append(1e-6 * (lengths > 0) + 1e-12, np.full(m, 1e-12))
+    wanted = np.log(abs(entries.data)) @ sums + anchor * np.append(np.log(or_one(lengths)), np.zeros(m))
+    return np.exp(spsolve(sp.csc_array(sums.T @ sums + sp.diags_array(anchor)), wanted)[:n]) * (lengths > 0)
 
 
 def natural_lengths(program: Program) -> Array:

@@ -86,16 +86,21 @@ def _deviations(means: Array, block: Block) -> tuple[Array, Array]:
     return first, second
 
 
-def spreads(data: Data, intercept: bool) -> Array:
-    """What `standardize` multiplies each coefficient by: its column's standard deviation, with divisor Σw.
-
-    A constant column is an unpenalised intercept. If it is not needed as one, it gets 1, so that its coefficient is 0.
-    """
-    if "spreads" not in data.learnt:
+def moments(data: Data) -> tuple[Array, Array]:
+    """Each column's weighted mean and standard deviation, with divisor Σw. A constant column's is exactly 0."""
+    if "moments" not in data.learnt:
         (sums,) = data.fold(_sums)
         means = sums[:-1] / sums[-1]
         first, second = (each / sums[-1] for each in data.fold(partial(_deviations, means)))
         deviation = np.sqrt(np.maximum(second - first**2, 0))
-        data.learnt["spreads"] = means, deviation * (deviation > 1e-15 * abs(means))
-    means, deviation = data.learnt["spreads"]
+        data.learnt["moments"] = means, deviation * (deviation > 1e-15 * abs(means))
+    return data.learnt["moments"]
+
+
+def spreads(data: Data, intercept: bool) -> Array:
+    """What `standardize` multiplies each coefficient by: its column's standard deviation.
+
+    A constant column is an unpenalised intercept. If it is not needed as one, it gets 1, so that its coefficient is 0.
+    """
+    means, deviation = moments(data)
     return np.where((deviation == 0) & (intercept | (means == 0)), 1.0, deviation)
