@@ -34,7 +34,7 @@ def checked_lams(lams: Any, columns: int) -> Array:
 def default_lams(sweeper: Sweeper) -> Array:
     """Descending from λ_max if there is one, and else from where the penalty has all but won."""
     problem, form = sweeper.problem, sweeper.form
-    depth = 1e-4 if problem.survey.rows > problem.n else 1e-2
+    depth = 1e-4 if problem.survey.rows >= problem.n else 1e-2
     if sweeper.spectrum:
         values = sweeper.spectrum.values[: sweeper.spectrum.firm]
         return np.geomspace(100 * values[0], values[-1] / 100, 100) if len(values) else np.geomspace(1, depth, 100)
