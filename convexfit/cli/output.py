@@ -53,9 +53,13 @@ def show(parts: Iterable[str | Grid]) -> None:
 
 def _table(grid: Grid) -> Table:
     table = Table(
-        box=box.SIMPLE_HEAD if grid.header else None, show_header=bool(grid.header), show_edge=False, pad_edge=False
+        box=box.SIMPLE_HEAD if grid.header else None,
+        show_header=bool(grid.header),
+        show_edge=False,
+        pad_edge=False,
+        padding=(0, 1 if grid.header else 2, 0, 0),
     )
-    for j, numeric in enumerate(grid._numeric()):
+    for j, numeric in enumerate(grid.numeric()):
         title = Text(plain(grid.header[j]) if grid.header else "")
         table.add_column(
             title,

@@ -33,8 +33,10 @@ _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be",
 def read_delimited(stream: IO[bytes], reading: Reading) -> Sheet:
     found = chardet.detect(stream.read(_BLOCK), include_encodings=_ENCODINGS, no_match_encoding="utf-8")
     encoding = reading.encoding or (found["encoding"] or "ascii").replace("ascii", "utf-8")
+    line_count, has_spaced_quote = _scan(stream)
     try:
-        sheet = _read(stream, encoding, reading)
+        with io.TextIOWrapper(stream, encoding=encoding) as text:
+            sheet = _read(text, reading, line_count, has_spaced_quote)
     except UnicodeError:
         raise DataError(f"It is not {encoding} text. Save it as UTF-8, or name its encoding with --encoding.") from None
     if not reading.encoding and not encoding.lower().startswith("utf"):
@@ -42,9 +44,7 @@ def read_delimited(stream: IO[bytes], reading: Reading) -> Sheet:
     return sheet
 
 
-def _read(stream: IO[bytes], encoding: str, reading: Reading) -> Sheet:
-    line_count, has_spaced_quote = _scan(stream)
-    text = io.TextIOWrapper(stream, encoding=encoding)
+def _read(text: IO[str], reading: Reading, line_count: int, has_spaced_quote: bool) -> Sheet:
     lines = [*("\n" for _ in range(min(reading.skip, line_count)) if text.readline()), *_top_lines(text)]
     delimiter = _delimiter(lines, reading)
     if delimiter == _SPACES:
@@ -197,5 +197,5 @@ def _check_row_lengths(sheet: Sheet, width: int, delimiter: str) -> None:
 def _too_long(row: int, width: int) -> DataError:
     return DataError(
         f"Row {row} has more than the {width} cells of the table's first row. "
-        "Put quotes round any cell that holds the delimiter, or name the right one with --delimiter."
+        "Quote any cell that holds the delimiter, name the right one with --delimiter, or pass over a preamble with --skip."
     )

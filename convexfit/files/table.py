@@ -39,6 +39,10 @@ class Table(Shown):
     def names(self) -> tuple[str, ...]:
         return self.coding.names
 
+    def read(self, path: str | os.PathLike[str], **options: Any) -> Table:
+        """New rows in this table's columns and indicators, for `fit.predict`. See `SavedFit.read`."""
+        return read_like(self.coding, Path(path), **options)
+
     def report(self) -> Sequence[str | Grid]:
         size = f"{count(len(self.rows), 'row')}, {count(len(self.names), 'feature')}"
         target = f", target {self.coding.target}" if self.coding.target else ""

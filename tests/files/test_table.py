@@ -179,6 +179,11 @@ def test_text_columns_become_indicators(read):
     assert np.array_equal(read(GROUPS, intercept=False).A.values, expected)
 
 
+def test_new_rows_are_coded_like_the_first(read, tmp_path):
+    (tmp_path / "new.csv").write_text("town,x\nOslo,5\n")
+    assert read(GROUPS).read(tmp_path / "new.csv").A.values.tolist() == [[5, 0, 1]]
+
+
 def test_one_label_however_it_is_encoded(read):
     text = GROUPS.replace("Oslo", "São Paulo", 1).replace("Oslo", " Sa\u0303o\u00a0Paulo ")
     assert read(text).names == ("x", "town=None", "town=São Paulo")
