@@ -5,6 +5,7 @@ A matrix that the user wrote stays the same array, never copied, through signs, 
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -28,8 +29,8 @@ _MOVERS = (
     atoms.index.index, atoms.index.special_index, atoms.transpose.transpose, atoms.reshape.reshape,
     atoms.promote.Promote, atoms.hstack.Hstack, atoms.vstack.Vstack, atoms.concatenate.Concatenate, cp.broadcast_to,
 )  # fmt: skip
-# Any other linear atom is probed with unit vectors, up to this many entries in its matrix.
-_MOST_PROBED = 10**7
+# Any other linear atom is probed with unit vectors, if neither side has more entries than this.
+_MOST_PROBED = 2000
 
 
 class Unreadable(Exception):
@@ -119,8 +120,22 @@ def stacked(parts: Sequence[Affine], widths: Mapping[int, int]) -> Affine:
     """One after another."""
     if len(parts) == 1:
         return parts[0]
-    keys = dict.fromkeys(key for part in parts for key in part.blocks)
-    blocks = {key: Block(1.0, joined([part.matrix({key: widths[key]}) for part in parts], axis=0)) for key in keys}
+    found, height = defaultdict(list), 0
+    for part in parts:
+        for key, block in part.blocks.items():
+            found[key].append((height, block.whole(part.size)))
+        height += part.size
+    blocks = {}
+    for key, own in found.items():
+        if len(own) == len(parts) and all(isinstance(matrix, np.ndarray) for _, matrix in own):
+            blocks[key] = Block(1.0, np.concatenate([matrix for _, matrix in own]))
+        else:
+            placed = [(top, sp.coo_array(matrix)) for top, matrix in own]
+            data, rows, columns = map(
+                np.concatenate, zip(*((m.data, m.row + top, m.col) for top, m in placed), strict=True)
+            )
+            matrix = sp.csc_array((data, (rows, columns)), (height, widths[key]))
+            blocks[key] = Block(1.0, matrix.toarray() if 2 * matrix.nnz >= height * widths[key] else matrix)
     return Affine(blocks, np.concatenate([part.offset for part in parts]))
 
 
@@ -167,6 +182,8 @@ def linear_parts(node: Node) -> list[tuple[Any, Node]]:
     if isinstance(node, atoms.sum.Sum):
         size = args[0].size
         return [(sp.csc_array((np.ones(size), destinations(node), np.arange(size + 1)), (node.size, size)), args[0])]
+    if isinstance(node, atoms.trace.Trace) and args[0].ndim == 2:
+        return [(sp.eye_array(args[0].shape[0]).reshape((1, -1)).tocsr(), args[0])]
     return [_probed(node)]
 
 
@@ -221,7 +238,7 @@ def _moves(node: Node) -> list[tuple[Any, Node]]:
 
 def _probed(node: Node) -> tuple[Any, Node]:
     free = [arg for arg in node.args if not arg.is_constant()]
-    if not isinstance(node, AffAtom) or len(free) != 1 or node.size * free[0].size > _MOST_PROBED:
+    if not isinstance(node, AffAtom) or len(free) != 1 or max(node.size, free[0].size) > _MOST_PROBED:
         raise Unreadable
     [arg] = free
 

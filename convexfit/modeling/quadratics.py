@@ -23,6 +23,7 @@ from .trees import Node, dense, rebuilt_problem, same
 
 # Past this many variables a quadratic is not multiplied out, which takes a dense eigendecomposition.
 MOST_EXPANDED = 3000
+_TINY = 1e-4
 
 
 def is_square(node: Node) -> bool:
@@ -39,7 +40,7 @@ def _is_product(node: Node) -> bool:
 
 def with_squares(problem: cp.Problem, everything: list[Node]) -> cp.Problem:
     """The problem with its products of like factors, and its squared norms, as cvxpy's quadratic atoms."""
-    suspect = any(_is_product(node) or isinstance(node, Power) for node in everything)
+    suspect = any(_is_product(node) or isinstance(node, Power | QuadForm) for node in everything)
     return rebuilt_problem(problem, _squared) if suspect else problem
 
 
@@ -52,6 +53,8 @@ def _squared(node: Node) -> Node:
     elif _is_power(node, 0.5) and isinstance(core := node.args[0], cp.quad_over_lin):
         if core.axis is None and core.args[1].is_constant():
             found = cp.norm(cp.vec(core.args[0], order="F")) / cp.sqrt(core.args[1])
+    elif isinstance(node, QuadForm):
+        found = _enlarged(node)
     elif _is_product(node) and node.is_real() and all(arg.is_real() for arg in node.args):
         if isinstance(node, cp.multiply):
             found = _entrywise(node)
@@ -60,6 +63,15 @@ def _squared(node: Node) -> Node:
     if found is None:
         return node
     return found if found.shape == node.shape else cp.reshape(found, node.shape, order="F")
+
+
+def _enlarged(node: Node) -> Node:
+    """cvxpy tests a matrix's eigenvalues against an absolute tolerance, which lets any tiny matrix pass as convex."""
+    vector, metric = node.args
+    if not (isinstance(metric, cp.Constant) and 0 < (size := abs(metric.value).max()) < _TINY):
+        return node
+    factor = np.exp2(np.floor(np.log2(size / _TINY)))
+    return factor * cp.quad_form(vector, metric.value / factor)
 
 
 def _peeled(node: Node) -> tuple[list[Node], Node]:
@@ -108,7 +120,7 @@ def _weighted(product: Node, vector: Node) -> Node | None:
                 metric = weights if weights.is_symmetric() else cp.symmetric_wrap((weights + weights.T) / 2)
                 if isinstance(weights, cp.Constant) and metric is not weights:
                     metric = cp.Constant(metric.value)
-                return reduce(mul, factors, cp.quad_form(flat, metric))
+                return reduce(mul, factors, _enlarged(cp.quad_form(flat, metric)))
     return None
 
 
@@ -157,7 +169,8 @@ def _convex(expression: Node) -> Node | None:
     if (root := _root(form[:-1, :-1], sum(abs(each.diagonal()[:-1]) for each in forms))) is None:
         return None
     x = cp.hstack([cp.vec(variables[key], order="F") for key in widths])
-    return sum(rest, (cp.sum_squares(root @ x) if len(root) else 0) + 2 * form[-1, :-1] @ x + form[-1, -1])
+    found = sum(rest, (cp.sum_squares(root @ x) if len(root) else 0) + 2 * form[-1, :-1] @ x + form[-1, -1])
+    return found if found.is_convex() else None
 
 
 def _is_quadratic(node: Node) -> bool:

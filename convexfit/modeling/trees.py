@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
+from cvxpy.atoms.affine.transpose import transpose
 from cvxpy.expressions.leaf import Leaf
 
 from ..spec.arguments import Array
@@ -70,7 +71,10 @@ def same(one: Node, other: Node) -> bool:
         return False
     if isinstance(one, Leaf):
         return isinstance(one, cp.Constant) and equal(one.value, other.value)
-    return _alike(one.get_data(), other.get_data()) and all(map(same, one.args, other.args))
+    flips = (
+        isinstance(one, transpose) and one.ndim == 2 and (0, 1) not in (tuple(one.axes or ()), tuple(other.axes or ()))
+    )
+    return (flips or _alike(one.get_data(), other.get_data())) and all(map(same, one.args, other.args))
 
 
 def _alike(one: Any, other: Any) -> bool:

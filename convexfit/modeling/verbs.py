@@ -40,7 +40,7 @@ def sdpvar(rows: int = 1, columns: int | None = None, kind: str | None = None, *
 
 
 def between(lower: Any, middle: Any, upper: Any) -> list[cp.Constraint]:
-    """lower ≤ middle ≤ upper, entry by entry, as a list of constraints. A limit that is None or infinite is left out."""
+    """lower ≤ middle ≤ upper, entry by entry, as a list. A limit that is None or infinite is left out."""
     if middle is None or not any(isinstance(part, cp.Expression) for part in (lower, middle, upper)):
         raise SpecError(f"between(lower, middle, upper) needs a cvxpy expression; got {brief((lower, middle, upper))}.")
     middle = middle if isinstance(middle, cp.Expression) else cp.Constant(numbers(middle, "between's middle"))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -10,7 +11,9 @@ import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 from cvxpy.reductions.chain import Chain
+from cvxpy.reductions.cone_format import format_cone_prog
 from cvxpy.reductions.solution import Solution
+from cvxpy.reductions.solvers.defines import SOLVER_MAP_CONIC
 from cvxpy.reductions.solvers.solver_inverse_data import SolverInverseData
 from cvxpy.settings import PARAM_PROB, SOLUTION_PRESENT
 from cvxpy.utilities.psd_utils import TriangleKind
@@ -18,13 +21,13 @@ from cvxpy.utilities.psd_utils import TriangleKind
 from ...engines.backends import Backend, Run
 from ...errors import DataError
 from ...problem.cones import Cones, Exponential, SecondOrder, Semidefinite
-from ...quiet import quietly
 from ...spec.arguments import Array
-from .program import Power, Program, Units
+from .program import Power, Program
+from .units import Units
 
 
 class Answer(NamedTuple):
-    """A run, with the primal point, dual point and unbounded ray that it gave, in the program's own units."""
+    """A run, with the primal point, dual point and unbounded ray that it gave, in the units of `Compiled.program`."""
 
     run: Run
     x: Array | None = None
@@ -33,16 +36,12 @@ class Answer(NamedTuple):
 
 
 class Compiled:
-    """`program` is the problem's conic form. Bounds that the solver takes apart from the rows are its last rows."""
+    """`program` is the problem's conic form in `units`. Bounds that the solver takes on their own are its last rows."""
 
-    def __init__(self, problem: cp.Problem, backend: Backend) -> None:
-        self.backend = backend
-        with quietly():
-            data, chain, inverse = problem.get_problem_data(backend.name)
-        self._solver, self._form = chain.solver, data[PARAM_PROB]
-        self._earlier, self._inverse = Chain(reductions=chain.reductions[:-1]), inverse[:-1]
+    def __init__(self, backend: Backend, solver: Any, form: Any, undo: Callable[[Solution], Solution]) -> None:
+        self.backend, self._solver, self._form, self._undo = backend, solver, form, undo
         self._starts: dict[bool, dict[str, Any]] = {False: {}, True: {}}
-        form, n = self._form, self._form.x.size
+        n = form.x.size
         *P, c, d, A, b = form.apply_parameters(quad_obj=form.has_quad_obj)
         A, b = (sp.csc_array(A), np.array(b, float)) if form.constr_size else (sp.csc_array((0, n)), np.zeros(0))
         self._rows, dims = len(b), form.cone_dims
@@ -58,30 +57,37 @@ class Compiled:
         integers = np.array([place[0] for place in (*form.x.boolean_idx, *form.x.integer_idx)], int)
         cones, self._order = _cones(dims, self._solver, self._rows)
         curvature = sp.csc_array(P[0]) if P else sp.csc_array((n, n))
-        self.program = Program(curvature, np.ravel(c), float(np.sum(d)), A, b, dims.zero, cones, integers)
+        self._given = Program(curvature, np.ravel(c), float(np.sum(d)), A, b, dims.zero, cones, integers)
         if not all(np.isfinite(part).all() for part in (curvature.data, c, d, A.data, b)):
             raise DataError("The model's data must be finite, apart from the limit of an inequality; got inf or NaN.")
+        self.units = Units(self._given)
+        self.program = self.units.program
         # A solver of cone programs is given its equalities negated, and a QP solver is not.
         self._signs = np.where(np.arange(self._rows) < dims.zero * (not form.formatted), -1.0, 1.0)
 
+    @classmethod
+    def of(cls, problem: cp.Problem, backend: Backend) -> Compiled:
+        data, chain, inverse = problem.get_problem_data(backend.name)
+        earlier = Chain(reductions=chain.reductions[:-1])
+        return cls(backend, chain.solver, data[PARAM_PROB], lambda solution: earlier.invert(solution, inverse[:-1]))
+
+    def for_clarabel(self) -> Compiled:
+        """A QP's compiled form needs only another layout of its rows, which is much quicker than compiling again."""
+        solver = SOLVER_MAP_CONIC["CLARABEL"]
+        return Compiled(Backend("CLARABEL"), solver, format_cone_prog(self._form, solver.EXP_CONE_ORDER), self._undo)
+
     def solve(self, accuracy: float, seconds: float | None, *, scaled: bool, aimless: bool = False) -> Answer:
-        """One run of the solver: as written or in `program.units`, and if `aimless` for any feasible point."""
-        program = self.program.scaled if scaled else self.program
-        units = self.program.units if scaled else Units(np.ones(len(program.b)), np.ones(len(program.c)), 1.0)
+        """One run of the solver: in `units` or as written, and if `aimless` for any feasible point."""
+        program, columns = self.program if scaled else self._given, self.units.columns
         if aimless:
             program = replace(program, P=program.P * 0, c=program.c * 0)
         form, rows = copy.copy(self._form), self._rows
-        arrays = (
-            program.P,
-            program.c,
-            program.d,
-            program.A[:rows] if rows < len(program.b) else program.A,
-            program.b[:rows],
-        )
+        A = program.A[:rows] if rows < len(program.b) else program.A
+        arrays = program.P, program.c, program.d, A, program.b[:rows]
         form.apply_parameters = lambda quad_obj=False: arrays if quad_obj else arrays[1:]
         for side in ("lower_bounds", "upper_bounds"):
-            if getattr(form, side) is not None:
-                setattr(form, side, getattr(form, side) / units.columns)
+            if scaled and getattr(form, side) is not None:
+                setattr(form, side, getattr(form, side) / columns)
         data, inverse = self._solver.apply(form)
         link = _LastLink(self._solver, accuracy, {} if aimless else self._starts[scaled])
         run = self.backend.run_compiled(form, data, link, SolverInverseData(inverse, self._solver), accuracy, seconds)
@@ -90,15 +96,15 @@ class Compiled:
         x = z = ray = None
         if run.status in SOLUTION_PRESENT:
             [point] = run.solution.primal_vars.values()
-            x = np.ravel(point) * units.columns
+            x = np.ravel(point) / (1 if scaled else columns)
             x[program.integers] = np.round(x[program.integers]) + 0.0
         elif self.backend.name == "CLARABEL":
-            ray = np.array(link.raw.x) * units.columns
+            ray = np.array(link.raw.x) / (1 if scaled else columns)
         duals = [(run.solution.dual_vars or {}).get(constraint.id) for constraint in form.constraints]
         if all(dual is not None for dual in duals):
             z = np.zeros(len(program.b))
             z[self._order] = self._signs * np.concatenate([np.zeros(0), *(np.ravel(dual, "F") for dual in duals)])
-            z = self._with_bounds(z * units.rows / units.objective, x)
+            z = self._with_bounds(z if scaled else self.units.dual(z), x)
         return Answer(run, x, z, ray)
 
     def _with_bounds(self, z: Array, x: Array | None) -> Array:
@@ -106,22 +112,20 @@ class Compiled:
         program, (low, high) = self.program, self._bounded
         if len(z) > self._rows:
             rest = (0 if x is None else program.P @ x + program.c) - program.A.T @ z
-            z[self._rows :] = np.maximum(np.concatenate([rest[low], -rest[high]]), 0)
+            entries = abs(program.A[self._rows :]).sum(axis=1)
+            z[self._rows :] = np.maximum(np.concatenate([rest[low], -rest[high]]), 0) / entries
         return z
 
     def solution(self, answer: Answer) -> Solution:
         """The answer in terms of the problem's own variables and constraints."""
-        duals = {}
+        duals, x = {}, answer.x * self.units.columns
         if answer.z is not None:
-            constraints = self._form.constraints
-            parts = np.split(answer.z[self._order] * self._signs, np.cumsum([each.size for each in constraints]))
-            duals = {
-                each.id: part.item() if each.size == 1 else part for each, part in zip(constraints, parts, strict=False)
-            }
-        assert answer.x is not None
-        point = {self._form.x.id: answer.x}
-        found = Solution(cp.OPTIMAL, self.program.objective(answer.x), point, duals, answer.run.solution.attr)
-        return self._earlier.invert(found, self._inverse)
+            z, start = self.units.given_dual(answer.z)[self._order] * self._signs, 0
+            for constraint in self._form.constraints:
+                part = z[start : (start := start + constraint.size)]
+                duals[constraint.id] = part.item() if constraint.size == 1 else part
+        found = Solution(cp.OPTIMAL, self._given.objective(x), {self._form.x.id: x}, duals, answer.run.solution.attr)
+        return self._undo(found)
 
 
 class _LastLink:
@@ -134,7 +138,7 @@ class _LastLink:
     def solve_via_data(self, form: Any, data: Any, warm: bool, verbose: bool, options: dict[str, Any]) -> Any:
         name = self._solver.name()
         if name == "HIGHS" and form.is_mixed_integer():
-            options |= {"mip_rel_gap": self._accuracy, "mip_abs_gap": 0.0}
+            options |= {"mip_rel_gap": self._accuracy, "mip_abs_gap": 0.0, "mip_feasibility_tolerance": 1e-9}
         # SCS goes on from its last point when asked for more accuracy.
         self.raw = self._solver.solve_via_data(data, name == "SCS", verbose, options, self._start)
         return self.raw

@@ -1,18 +1,15 @@
-"""A conic program as plain arrays, and units in which its numbers are near 1."""
+"""A conic program as plain arrays."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from ...problem.cones import Cones
 from ...spec.arguments import Array
-
-_SWEEPS = 40
 
 
 @dataclass(frozen=True)
@@ -30,14 +27,6 @@ class Power(Cones):
             inside = np.multiply.reduceat(abs(raised) ** self.alphas, self.starts) >= abs(v[last])
             found = np.where(inside & (np.minimum.reduceat(raised, self.starts) >= 0), share * length, found)
         return found
-
-
-class Units(NamedTuple):
-    """x = columns · x̂, ŝ = rows · s, and the objective is multiplied by `objective`. All are powers of two."""
-
-    rows: Array
-    columns: Array
-    objective: float
 
 
 @dataclass(frozen=True)
@@ -83,55 +72,3 @@ class Program:
     @cached_property
     def magnitudes(self) -> sp.csc_array:
         return abs(self.A)
-
-    @cached_property
-    def units(self) -> Units:
-        """The scaling that brings the logarithms of the entries of [A b; cᵀ 0] closest to 0 (Curtis and Reid).
-
-        It undoes whatever units the model was written in. The rows of one cone share a factor.
-        """
-        (m, n), A = self.A.shape, self.magnitudes
-        group = np.arange(m)
-        for cones in self.cones:
-            group[cones.rows] = cones.each(cones.rows[cones.starts])
-        pattern = sp.csc_array((1.0 * (A.data > 0), A.indices, A.indptr), A.shape)
-        logs = sp.csc_array((_log(A.data), A.indices, A.indptr), A.shape)
-        # The objective adds two rows, c and the root of P's diagonal, and b adds a column.
-        costs = np.array([self.c, np.sqrt(abs(self.P.diagonal()))])
-        has_b, log_b, has_cost, log_cost = 1.0 * (self.b != 0), _log(self.b), 1.0 * (costs != 0), _log(costs)
-        row_sums, row_counts = logs @ np.ones(n) + log_b, np.bincount(group, pattern @ np.ones(n) + has_b, m)
-        column_sums, column_counts = logs.T @ np.ones(m) + log_cost.sum(0), pattern.T @ np.ones(m) + has_cost.sum(0)
-        columns, right, transposed = np.zeros(n), 0.0, pattern.T
-        for _ in range(_SWEEPS):
-            rows = -(np.bincount(group, row_sums + pattern @ columns + has_b * right, m) / np.maximum(row_counts, 1))[
-                group
-            ]
-            heads = -(log_cost.sum(1) + has_cost @ columns) / np.maximum(has_cost.sum(1), 1)
-            before = columns
-            columns = -(column_sums + transposed @ rows + heads @ has_cost) / np.maximum(column_counts, 1)
-            right = -(log_b.sum() + has_b @ rows) / max(has_b.sum(), 1)
-            if abs(columns - before).max(initial=0) < 0.1:
-                break
-        sizes = [(-heads[k] - right) * (k + 1) for k in range(2) if has_cost[k].any()]
-        columns -= right
-        columns[self.integers] = 0
-        return Units(_power(rows + right), _power(columns), float(_power(-max(sizes, default=0.0))))
-
-    @cached_property
-    def scaled(self) -> Program:
-        rows, columns, factor = self.units
-        P, A = _between(factor * columns, self.P, columns), _between(rows, self.A, columns)
-        return replace(self, P=P, c=factor * columns * self.c, d=factor * self.d, A=A, b=rows * self.b)
-
-
-def _log(values: Array) -> Array:
-    return np.log2(abs(values), out=np.zeros(values.shape), where=values != 0)
-
-
-def _power(exponents: Array | float) -> Array:
-    return np.exp2(np.clip(np.round(exponents), -300, 300))
-
-
-def _between(rows: Array, matrix: sp.csc_array, columns: Array) -> sp.csc_array:
-    data = matrix.data * rows[matrix.indices] * np.repeat(columns, np.diff(matrix.indptr))
-    return sp.csc_array((data, matrix.indices, matrix.indptr), matrix.shape)

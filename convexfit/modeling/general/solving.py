@@ -22,7 +22,7 @@ from .compiled import Answer, Compiled
 
 TOLERANCE = 1e-6
 # These converge slowly, so they are first asked for little more than is needed.
-_FIRST_ORDER = {"OSQP": 10.0, "SCS": 0.3}
+_FIRST_ORDER = {"OSQP": 10.0, "SCS": 1.0}
 # A miss by less than this factor is put down to the solver's tolerance, and a worse one to the model's units.
 _NEAR = 300
 # The one solver that returns both kinds of certificate, for every cone.
@@ -36,12 +36,17 @@ class General:
         self.problem, self.kind = problem, classify(problem)
         self._copies: dict[Backend, cp.Problem] = {}
 
-    def compiled(self, backend: Backend) -> Compiled:
+    def compiled(self, backend: Backend, before: Compiled | None) -> Compiled:
+        """The problem for this solver. `before` is the form that was tried last, for the same parameter values."""
+        if before and backend.name == "CLARABEL" and before.backend.name in ("CLARABEL", "OSQP"):
+            return before if before.backend == backend else before.for_clarabel()
         # A cvxpy problem caches its compiled form for one solver only.
         if backend not in self._copies:
-            fresh = cp.Problem(self.problem.objective, self.problem.constraints) if self._copies else self.problem
-            self._copies[backend] = fresh
-        return Compiled(self._copies[backend], backend)
+            # SCS takes no problem without constraints.
+            constraints = self.problem.constraints or [cp.Constant(0) <= 1] * (backend.name == "SCS")
+            own = not self._copies and len(constraints) == len(self.problem.constraints)
+            self._copies[backend] = self.problem if own else cp.Problem(self.problem.objective, constraints)
+        return Compiled.of(self._copies[backend], backend)
 
     def solve(self, named: Backend | None, tol: float | None, deadline: float) -> tuple[Diagnostics, Solution | None]:
         search = _Search(self, tol or TOLERANCE, deadline)
@@ -49,10 +54,10 @@ class General:
         if not backends:
             advice = "Install one that cvxpy supports, such as SCIP (pip install pyscipopt)."
             return search.ending(Code.NO_SOLVER, f"No installed solver takes this {self.kind}. {advice}"), None
-        refusal = ""
+        refusal, compiled = "", None
         for backend in backends:
             try:
-                compiled = self.compiled(backend)
+                compiled = self.compiled(backend, compiled)
             except cp.SolverError as error:
                 refusal = " ".join(str(error).split())
                 continue
@@ -88,20 +93,20 @@ class _Search:
         """The outcome, once this solver gives one that passes the check."""
         self.solver = compiled.backend.name
         if len(compiled.program.integers):
-            return self._integer(compiled)
+            return self._integer(compiled, scaled=True) or self._integer(compiled, scaled=False)
         for accuracy, scaled in self._attempts(compiled.backend.name, last):
             self._miss = np.inf
             answer = self._last = self._solve(compiled, accuracy, scaled)
             if answer.run.status in INF_OR_UNB:
                 self._claim = f"{self.solver} called the model {answer.run.status.replace('_', ' ')}"
-                found = self._refuted(compiled, answer) or self._witness()
+                found = self._refuted(compiled, answer) or self._witness(compiled)
             else:
                 found = self._optimal(compiled, answer)
             if found:
                 return found
             if time.perf_counter() >= self._deadline:
                 return self.failure()
-        return None
+        return self._witness(compiled) if last else None
 
     def _attempts(self, name: str, last: bool) -> Iterator[tuple[float, bool]]:
         """An accuracy to ask for, and whether in rescaled units. The order depends on how near the last try came."""
@@ -128,17 +133,19 @@ class _Search:
         if answer.x is None or answer.z is None or not (np.isfinite(answer.x).all() and np.isfinite(answer.z).all()):
             return None
         problem, errors = self._model.problem, evidence.errors(compiled.program, answer.x, answer.z)
-        sign = 1 if isinstance(problem.objective, cp.Minimize) else -1
+        sign, factor = 1 if isinstance(problem.objective, cp.Minimize) else -1, float(compiled.units.objective)
         if errors.worst <= self._tol:
             # A cone can hide an error: ‖x‖² ≤ t is stored as ‖(2x, 1 − t)‖ ≤ 1 + t. So evaluate the model itself too.
             problem.unpack(solution := compiled.solution(answer))
-            excess = sign * problem.value - compiled.program.objective(answer.x)
+            excess = sign * problem.value * factor - compiled.program.objective(answer.x)
             gap = max(errors.gap, excess / errors.scale if np.isfinite(excess) else 0)
             errors = errors._replace(gap=gap, violation=max(errors.violation, _overrun(problem)))
         self._miss = errors.worst
         verdict = Verdict.INFEASIBLE if errors.violation > self._tol else Verdict.UNDETERMINED
         verdict = Verdict.OPTIMAL if errors.worst <= self._tol else verdict
-        certificate = Certificate(verdict, max(errors.gap, errors.stationarity), sign * errors.bound, errors.violation)
+        certificate = Certificate(
+            verdict, max(errors.gap, errors.stationarity), sign * errors.bound / factor, errors.violation
+        )
         if verdict == Verdict.OPTIMAL:
             self.solution = solution
             info = f"Solved. Feasibility, stationarity and the duality gap were recomputed and hold to {self._tol:g}."
@@ -155,26 +162,26 @@ class _Search:
             # That leaves two cases, which a search for any feasible point tells apart.
             if not len(program.b):
                 return self._unbounded()
-            answer = self._solve(compiled, self._tol * 1e-4, True, aimless=True)
-            if answer.x is not None and evidence.violation(program, answer.x) <= self._tol / 100:
+            answer = self._solve(compiled, self._tol / 100, True, aimless=True)
+            if answer.x is not None and evidence.violation(program, answer.x) <= self._tol / 10:
                 return self._unbounded()
         if answer.x is None and answer.z is not None and evidence.proves_infeasible(program, answer.z, self._tol):
             return self._infeasible("A combination of them that is a contradiction was checked.")
         return None
 
-    def _witness(self) -> Diagnostics | None:
-        """Look, once, for the proof that a solver's claim came without."""
+    def _witness(self, compiled: Compiled) -> Diagnostics | None:
+        """Look, once, for a proof that the solver did not give."""
         if self._witnessed:
             return None
-        self._witnessed, compiled = True, self._model.compiled(_WITNESS)
+        self._witnessed, compiled = True, self._model.compiled(_WITNESS, compiled)
         answer = self._solve(compiled, self._tol * 1e-3, True)
         if found := self._refuted(compiled, answer):
             return found
         return self._optimal(compiled, answer) if self.solver == _WITNESS.name else None
 
-    def _integer(self, compiled: Compiled) -> Diagnostics | None:
-        """With whole numbers there is no dual to check. The point is checked, and the solver is given good units."""
-        self._last = answer = self._solve(compiled, self._tol / 100, True)
+    def _integer(self, compiled: Compiled, scaled: bool) -> Diagnostics | None:
+        """With whole numbers there is no dual to check, so only the point is checked."""
+        self._last = answer = self._solve(compiled, self._tol / 100, scaled)
         trust = "With integer variables, that rests on the solver's search."
         if answer.run.status in INF_OR_UNB:
             answer = self._solve(compiled, self._tol / 100, True, aimless=True)

@@ -17,7 +17,7 @@ from ...spec.term import Sum, Term
 from ...spec.terms import GroupNorm, Huber, Norm2, NormInf, Quantile, SumSquares
 from ..affine import Reader, Unreadable, stacked
 from ..trees import Node, dense
-from .helpers import Model, Values, attributes
+from .auxiliaries import Reduced, Values, attributes
 from .limits import Limits, declared, sides
 from .operators import compact, on, operator, tidy
 from .pieces import Piece, Terms, degree
@@ -30,7 +30,7 @@ def recognise(problem: cp.Problem, read: Reader) -> Regression | None:
     """The problem as a regression, or None if it is not one."""
     try:
         with np.errstate(all="ignore"):
-            return Regression(Model(problem, read), read)
+            return Regression(Reduced(problem, read), read)
     except (Unreadable, SpecError):  # a spec refuses, say, a factor that overflowed
         return None
 
@@ -38,7 +38,7 @@ def recognise(problem: cp.Problem, read: Reader) -> Regression | None:
 class Regression:
     """A model as `spec`, `A`, `b` and row `weights`. Its variables lie side by side in the coefficients."""
 
-    def __init__(self, model: Model, read: Reader) -> None:
+    def __init__(self, model: Reduced, read: Reader) -> None:
         self._model = model
         self._widths = {key: variable.size for key, variable in model.variables.items()}
         self._pieces = [piece for piece in model.pieces if piece.weights.any() and piece.argument.blocks]
@@ -51,7 +51,8 @@ class Regression:
         self._rows = sides(self._linear, read)
         self._rows += [row for variable in model.variables.values() for row in declared(variable)]
         self._budget = _budget(curved, read) if curved else None
-        others = [piece for piece in self._pieces if not any(piece is each for each in self._data)]
+        in_loss = set(self._data)
+        others = [piece for piece in self._pieces if piece not in in_loss]
         arguments = [piece.argument for piece in others + ([self._budget.piece] if self._budget else [])]
         elsewhere = {key for each in arguments + [side for side, _ in self._rows] for key in each.blocks}
         if elsewhere - self._widths.keys():

@@ -7,21 +7,19 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.constraints import Equality, Inequality, NonNeg, Zero
+from cvxpy.constraints import Equality, NonNeg, Zero
 
 from ...spec.arguments import Array
 from ...spec.constraints import Bounds, Linear, SumTo
 from ..affine import Affine, Block, Reader, Unreadable, entries, stacked
 from ..trees import Node
-from .helpers import attributes
+from .auxiliaries import LINEAR, SIGNS, attributes
 from .operators import compact, on, operator, tidy
-
-_SIGNS = {"nonneg": -1.0, "pos": -1.0, "nonpos": 1.0, "neg": 1.0}
 
 
 def sides(constraints: Sequence[Node], read: Reader) -> list[tuple[Affine, bool]]:
     """Each linear constraint as e ≤ 0 or e = 0: its e, and whether it is an equality."""
-    if not all(isinstance(each, Equality | Inequality | NonNeg | Zero) for each in constraints):
+    if not all(isinstance(each, LINEAR) for each in constraints):
         raise Unreadable
     return [(read(each.expr) * _sign(each), isinstance(each, Equality | Zero)) for each in constraints]
 
@@ -32,9 +30,8 @@ def _sign(constraint: Node) -> float:
 
 def declared(variable: cp.Variable) -> list[tuple[Affine, bool]]:
     """Likewise, the limits that a variable was made with."""
-    if (own := attributes(variable)) - {*_SIGNS, "bounds"}:
-        raise Unreadable
-    limits = [(_SIGNS[name], np.zeros(variable.size)) for name in own & _SIGNS.keys()]
+    own = attributes(variable)
+    limits = [(SIGNS[name], np.zeros(variable.size)) for name in own & SIGNS.keys()]
     if "bounds" in own:
         for sign, bound in zip((-1.0, 1.0), variable.bounds, strict=True):
             limits.append((sign, entries(cp.Expression.cast(bound), variable.shape)))

@@ -15,7 +15,7 @@ from typing import TypeAlias
 import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine.add_expr import AddExpression
-from cvxpy.constraints import SOC, Equality, Inequality
+from cvxpy.constraints import SOC, Equality, Inequality, NonNeg, Zero
 
 from ...spec.arguments import Array
 from ...spec.terms import Norm2, NormInf
@@ -26,29 +26,38 @@ from .pieces import Kink, Piece, Terms, norm_piece
 # Flat values by variable id, and flat duals by constraint id.
 Values: TypeAlias = dict[int, Array]
 Step: TypeAlias = Callable[[Values, Values], None]
+LINEAR = Equality | Inequality | NonNeg | Zero
+# The s in s · variable ≤ 0 that each attribute stands for.
+SIGNS = {"nonneg": -1.0, "pos": -1.0, "nonpos": 1.0, "neg": 1.0}
+# A variable that is held by more constraints than this is part of the model proper.
+_MOST_USES = 4
 
 
 def attributes(variable: cp.Variable) -> set[str]:
     return {name for name, given in variable.attributes.items() if given is not None and given is not False}
 
 
-class Model:
-    """A problem as a sum of `pieces` of its `variables`, under `constraints`, with the helper variables removed.
+class Reduced:
+    """A problem as a sum of `pieces` of its `variables`, under `constraints`, with the auxiliary variables removed.
 
     Run `steps` in order on the solution of what is left.
     """
 
     def __init__(self, problem: cp.Problem, read: Reader) -> None:
-        sign = 1.0 if isinstance(problem.objective, cp.Minimize) else -1.0
-        terms = Terms(problem.objective.expr, np.array([sign]), read)
-        self.pieces, self._costs, self._read = terms.pieces, terms.costs, read
         self.variables = {variable.id: variable for variable in problem.variables()}
         self.constraints = {constraint.id: constraint for constraint in problem.constraints}
         self.steps: list[Step] = []
-        if any((cost <= 0).any() for cost in self._costs.values()) or len(self.constraints) < len(problem.constraints):
+        plain = all(attributes(variable) <= {*SIGNS, "bounds"} for variable in self.variables.values())
+        if not (plain and all(isinstance(each, LINEAR | SOC) for each in problem.constraints)):
             raise Unreadable
+        sign = 1.0 if isinstance(problem.objective, cp.Minimize) else -1.0
+        terms = Terms(problem.objective.expr, np.array([sign]), read)
+        self.pieces, self._costs, self._read = terms.pieces, terms.costs, read
+        if any((cost <= 0).any() for cost in self._costs.values()):
+            raise Unreadable
+        # The constraints that hold each variable.
         self._uses = defaultdict(list)
-        for constraint in problem.constraints:
+        for constraint in self.constraints.values():
             for variable in constraint.variables():
                 self._uses[variable.id].append(constraint)
         for key in self._costs:
@@ -63,30 +72,20 @@ class Model:
     def _take(self, key: int) -> tuple[list[Node], list[Node], bool]:
         """Remove a bound variable. Gives its constraints, apart from those that say t ≥ 0, and whether t ≥ 0."""
         own = attributes(self.variables.pop(key))
-        if own - {"nonneg"} or len(self._uses[key]) > 3:
+        if own - {"nonneg"} or len(self._uses[key]) > _MOST_USES:
             raise Unreadable
-        floors = [constraint for constraint in self._uses[key] if self._is_floor(constraint, key)]
+        floors = [constraint for constraint in self._uses[key] if _is_floor(constraint)]
         for constraint in floors:
             del self.constraints[constraint.id]
         return [each for each in self._uses[key] if each.id in self.constraints], floors, bool(own or floors)
-
-    def _is_floor(self, constraint: Node, key: int) -> bool:
-        if not (
-            isinstance(constraint, Inequality) and len(constraint.variables()) == 1 and constraint.expr.is_affine()
-        ):
-            return False
-        side = self._read(constraint.expr)
-        return (
-            side.blocks.get(key) is not None
-            and side.blocks[key][1] is None
-            and (side.blocks[key].factor == -1 and not side.offset.any())
-        )
 
     def _remove_bound(self, key: int) -> None:
         constraints, floors, nonneg = self._take(key)
         if len(constraints) + len(floors) < len(self._uses[key]):
             raise Unreadable  # it shares a constraint with another bound variable
         for constraint in constraints:
+            if len(constraint.variables()) == 1:
+                raise Unreadable
             del self.constraints[constraint.id]
         kinds = [type(constraint) for constraint in constraints]
         if kinds == [Equality] and nonneg:
@@ -106,9 +105,10 @@ class Model:
         if key not in side.blocks:
             raise Unreadable
         factor, matrix = side.blocks[key]
-        if (matrix is not None and matrix.shape[1] > 1) or not (
-            (rate := -factor * (np.ones(side.size) if matrix is None else dense(matrix)[:, 0])) > 0
-        ).all():
+        if matrix is not None and matrix.shape[1] > 1:
+            raise Unreadable
+        rate = -factor * (np.ones(side.size) if matrix is None else dense(matrix)[:, 0])
+        if not (rate > 0).all():
             raise Unreadable
         return rate
 
@@ -209,27 +209,39 @@ class Model:
 
     def _remove_name(self, constraint: Node) -> None:
         """a r + e = 0, where no other constraint that is left holds r."""
-        side = self._read(constraint.expr)
-        for key, (factor, matrix) in side.blocks.items():
-            alone = sum(each.id in self.constraints for each in self._uses[key]) == 1
-            if matrix is None and alone and len(side.blocks) > 1 and not attributes(self.variables[key]):
-                break
-        else:
+        names = [each.id for each in constraint.variables() if each.size == constraint.size and self._is_loose(each)]
+        blocks = self._read(constraint.expr).blocks if names else {}
+        key = next((key for key in names if key in blocks and blocks[key].matrix is None), None)
+        if key is None or len(blocks) == 1:
             return
-        definition = side.without(key) / -factor
+        factor = blocks[key].factor
+        definition = self._read(constraint.expr).without(key) / -factor
         readers = [(piece, piece.argument.blocks[key]) for piece in self.pieces if key in piece.argument.blocks]
         for piece, (times, own) in readers:
-            piece.argument = (
-                piece.argument.without(key) + (definition if own is None else definition.mapped(own)) * times
-            )
+            inner = definition if own is None else definition.mapped(own)
+            piece.argument = piece.argument.without(key) + inner * times
 
         def step(values: Values, duals: Values) -> None:
             values[key] = definition.at(values)
             pulls = (times * (piece.slope if own is None else own.T @ piece.slope) for piece, (times, own) in readers)
-            duals[constraint.id] = sum(pulls, np.zeros(side.size)) / -factor
+            duals[constraint.id] = sum(pulls, np.zeros(definition.size)) / -factor
 
         del self.variables[key], self.constraints[constraint.id]
         self.steps.insert(0, step)
+
+    def _is_loose(self, variable: cp.Variable) -> bool:
+        """Whether just one constraint is left on it."""
+        uses = self._uses[variable.id]
+        few = len(uses) <= _MOST_USES and not attributes(variable)
+        return few and sum(each.id in self.constraints for each in uses) == 1
+
+
+def _is_floor(constraint: Node) -> bool:
+    """Whether it says 0 ≤ t for a variable t."""
+    if not (isinstance(constraint, Inequality) and isinstance(constraint.args[1], cp.Variable)):
+        return False
+    low, t = constraint.args
+    return low.is_constant() and constraint.size == t.size and not dense(low.value).any()
 
 
 def _shares(piece: Piece) -> Array:
