@@ -197,5 +197,5 @@ def _check_row_lengths(sheet: Sheet, width: int, delimiter: str) -> None:
 def _too_long(row: int, width: int) -> DataError:
     return DataError(
         f"Row {row} has more than the {width} cells of the table's first row. "
-        "Quote any cell that holds the delimiter, name the right one with --delimiter, or pass over a preamble with --skip."
+        "Quote any cell that holds the delimiter, name another with --delimiter, or --skip a preamble."
     )
