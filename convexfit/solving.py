@@ -82,7 +82,8 @@ class _Attempt(NamedTuple):
 
     @property
     def is_final(self) -> bool:
-        return self.certificate.verdict == Verdict.OPTIMAL and self.point.settled
+        """Certified, and polished too unless it is an exact fit."""
+        return self.certificate.verdict == Verdict.OPTIMAL and (self.point.settled or not self.certificate.lower_bound)
 
     @property
     def rank(self) -> tuple[bool, bool, float]:
@@ -141,7 +142,9 @@ class _Run:
         problem, formula = self.problem, engine if isinstance(engine, Formula) else formula_for(self.problem)
 
         def polished(frame: Frame, point: Point) -> Point:
-            if frame.program.box.is_parabola:  # the active set's linear system is then the whole problem
+            if (
+                problem.has_formula and effort <= Effort.ORTHOGONAL
+            ):  # the active set's linear system is then the whole problem
                 return formula.solve(Frame(frame.program.centred(point.z), effort), self.clock)
             return polish(frame, point, self.clock)
 

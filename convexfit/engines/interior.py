@@ -32,7 +32,7 @@ class InteriorPoint:
         if not all(isinstance(cones, SecondOrder) for cones in frame.program.cones):
             raise Unsuited("it takes no exponential or semidefinite cones")
         at, form = frame.for_engine()
-        path, goal = _Path(frame, form), 1e-3 if frame.rough else 1e-7
+        path, goal = _Path(frame, form), 1e-3 if frame.rough else 1e-9
         for _ in range(100):
             clock.check()
             if path.is_within(goal) or not path.advance():
@@ -65,16 +65,19 @@ class _Path:
         self.is_linear = self.cones is None and not self.curvature.any()
         self.sides = max(finite.sum() + (self.cones.count if self.cones else 0), 1)
         self.z, self.d, self.v, self.unmet = np.zeros(self.M.shape[1]), form.d, form.d.copy(), 1.0
-        # Start with the dual inside its box, and with products s·w that are about equal.
-        w, boxed = np.maximum(-SIGNS * form.d, 0) + 0.5, finite.all(axis=0)
-        margin = np.where(boxed, np.minimum((ends[1] - ends[0]) / 2, 1), 1 / np.maximum((w * finite).max(axis=0), 0.5))
-        boost = (
-            max(peak(self.cost), 1) if frame.program.cost[len(frame.program.lengths) :].any() else 1
-        )  # a helper variable's cost is the size of its rows' duals
-        margin[~boxed] *= boost
-        self.y = np.clip(0, ends[0] + margin, ends[1] - margin)
-        self.s = s = np.where(finite, SIGNS * (self.y - ends), 1)
-        self.w = np.where(boxed, np.where(s > 2, 2 / s, w / np.clip(4 * s, 1e-8, 1)) * boost, w) * finite
+        # Start on the central path. A helper variable's cost is the size of its rows' duals.
+        boost = max(peak(self.cost), 1) if frame.program.cost[len(frame.program.lengths) :].any() else 1
+        boxed, half = finite.all(axis=0), (ends[1] - ends[0]) / 2
+        tilt = np.where(boxed, form.d * half, 0)
+        loss = abs(tilt[frame.program.loss])
+        mu = boost * (0.3 * float(loss.mean()) if loss.any() and not self.curvature[-1] else 1.0)
+        tilt /= mu + np.where(boxed, self.curvature * half**2 / 2, 0)
+        far = 1 + np.hypot(1, tilt)
+        shares = np.where(SIGNS * tilt < 0, (1 + 1 / (far - 1 + abs(tilt))) / far, 1 + abs(tilt) / far)
+        open_ended = mu / (np.maximum(-SIGNS * form.d, 0) + 0.5)
+        self.s = np.where(boxed, half * shares, np.where(finite, open_ended, 1))
+        self.w = mu / self.s * finite
+        self.y = np.where(finite[0], ends[0] + self.s[0], np.where(finite[1], ends[1] - self.s[1], 0))
         if self.cones:
             self.cones.s *= boost
             self.y[self.cones.rows] = -self.cones.s
@@ -95,7 +98,7 @@ class _Path:
         if self.mu > goal or self.unmet > goal:
             return False
         objective = abs(self.y) @ abs(self.v) + abs(self.y @ self.d) - 2 * self.mu * self.sides
-        return self.mu < 1e-7 * goal or self.mu * self.sides < 10 * goal * objective
+        return self.mu < 1e-5 * goal or self.mu * self.sides < 10 * goal * objective
 
     def advance(self) -> bool:
         """One step; False if none can be made."""

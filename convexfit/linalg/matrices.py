@@ -69,7 +69,8 @@ def gram(A: Matrix, w: Array | None = None) -> Array:
         return A.T @ A
     root, total = np.sqrt(w), np.zeros((A.shape[1],) * 2)
     for rows in chunks(A, at_least=2048):
-        part = A[rows] * root[rows, None]
+        few = 2 * np.count_nonzero(each := root[rows]) < len(each)
+        part = A[rows][each > 0] * each[each > 0, None] if few else A[rows] * each[:, None]
         total += part.T @ part
     return total
 

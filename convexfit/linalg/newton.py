@@ -77,11 +77,7 @@ class Newton:
         """By a Cholesky factorisation of the n × n matrix: the primal formula."""
         M, weights = self.M, D[self.M.split :]
         if self._last_gram is None or not np.array_equal(self._last_gram[0], weights):
-            few = 2 * np.count_nonzero(weights) < len(weights)
-            self._last_gram = (
-                weights,
-                gram(M.dense[weights > 0], weights[weights > 0]) if few else gram(M.dense, weights),
-            )
+            self._last_gram = weights, gram(M.dense, weights)
         H = self._last_gram[1].copy() if M.sparse is None else self._last_gram[1] + gram(M.sparse, D[: M.split])
         if coupling is not None:
             E, signed = coupling

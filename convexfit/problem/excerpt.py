@@ -31,6 +31,7 @@ class Excerpt:
     rest_dual: float = 0.0  # the length of the other rows' dual, each entry over its weight's root
     strays: int = 0  # other rows that no longer lie on their tangent
     factor: Factor | None = None
+    bowl: Array | None = None  # adds ½‖bowl @ step‖², which makes the program a model of the loss rather than a bound
 
 
 class Tangent(NamedTuple):

@@ -159,6 +159,8 @@ class Problem:
         rows, loss = self._fixed[0].copy(), self.spec.loss
         fixed = rows.count
         parts = [(np.arange(self.n), part.A), (np.array([self.n]), part.ones[:, None])][: 1 + self.spec.intercept]
+        if part.bowl is not None:
+            rows.add(Affine([(np.arange(self.p), part.bowl)], np.zeros(len(part.bowl)), 1), Box(-np.inf, np.inf, 1.0))
         # These rows hold −r, so that A serves as it is.
         vector = Affine(parts, -part.residual, len(parts))
         shape: Conjugate | None = loss.conjugate(part.weights)
@@ -194,7 +196,7 @@ class Snapshot:
 
     def dual_length(self, y: Array) -> float:
         """The length of the dual on the data's rows, each entry over its weight's root."""
-        u = self.slopes(y) / np.sqrt(self.part.weights)
-        if self.part.factor:  # rounding can tie the factor's row of zeros to the columns only faintly
-            u[-1] *= 1e-5
-        return float(np.hypot(norm(u), self.part.rest_dual))
+        u = self.slopes(abs(y)) / np.sqrt(self.part.weights)
+        # The floor is for a dual that should be 0, and is far too small to hide anything.
+        floor = 1e-5 * self.objective / (self.problem.size(self.z) or 1)
+        return float(np.hypot(norm(u[:-1] if self.part.factor else u), self.part.rest_dual)) + floor

@@ -1,30 +1,26 @@
 """The band of rows near zero, for L1, quantile and Huber losses (after Portnoy and Koenker).
 
 A row whose residual keeps its sign adds a linear term to the loss, so only rows that may cross zero need solving for.
-Each round keeps the rows nearest to zero, measured against their leverage, and a thinner and thinner sample of those
-farther out, weighted up to stand for the rest. The exact gradient of all rows corrects the sample's. So a far start
-still moves the right way, each round comes several times closer, and the answer is exact once no row crosses but those
-that stand only for themselves.
+Each round keeps the rows nearest to zero, measured against how far a step can move them, and a thinner and thinner
+sample of those farther out, weighted up to stand for the rest. The exact gradient of all rows corrects the sample's.
+So each round comes several times closer, and the answer is exact once no row crosses but those that stand only for
+themselves. The rows on Huber's parabola enter through their exact Hessian, which makes the rounds Newton steps.
 """
 
 from __future__ import annotations
 
-from functools import partial
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
 from ..engines.engine import Failure, Point
-from ..linalg.matrices import Array, chunks, norm, squares
+from ..linalg.matrices import Array, dense, gram, norm, or_one, scaled
 from ..problem import Problem
-from ..problem.block import Block
 from ..problem.excerpt import Excerpt, Kept, Tangent, shape_of
 from ..spec.conjugates import Box
-from ..spec.term import Term
-from .selection import Picked, check_affordable, lowest
+from .sampling import Sample, curvature, draw, sketch
+from .selection import check_affordable
 from .task import Result, Task, least_squares
-
-SKETCH = 8  # random directions from which leverage is estimated
 
 
 def size(problem: Problem) -> int:
@@ -33,106 +29,128 @@ def size(problem: Problem) -> int:
     return max(60 * p + 600, int(np.sqrt(rows * p) * (2 if problem.data.streamed else 1.3)))
 
 
-class Sweep(NamedTuple):
-    """All rows' loss and gradient at a point, and the sample."""
-
-    loss: float
-    gradient: Array
-    picked: Picked
-
-    def joined(self, other: Sweep, count: int) -> Sweep:
-        return Sweep(self.loss + other.loss, self.gradient + other.gradient, self.picked.joined(other.picked, count))
-
-
-def _odds(sketch: Array, block: Block) -> tuple[Array, Array]:
-    """A uniform number for each row, and that number over the root of the row's leverage."""
-    if block.memo.get("sketch") is not sketch:
-        n, leverage = block.A.shape[1], np.empty(len(block.b))
-        for rows in chunks(block.A) if isinstance(block.A, np.ndarray) else [slice(None)]:
-            images = block.A[rows] @ sketch[:n]
-            leverage[rows] = squares((images + sketch[n] if len(sketch) > n else images).T)
-        draws = 1 - np.random.default_rng([0, block.first]).random(len(block.b))
-        block.memo.update(sketch=sketch, odds=(draws, draws / np.sqrt(block.weights * leverage + 1e-300)))
-    return block.memo["odds"]
-
-
-def _sweep(loss: Term, tangent: Tangent, sketch: Array, count: int, block: Block) -> Sweep:
-    box, r, (draws, odds) = shape_of(loss, block), tangent.residual(block), _odds(sketch, block)
-    assert isinstance(box, Box)
-    u, scores = box.slope(r), abs(r)
-    if np.any(box.curvature):  # all rows on the parabola are equally near
-        np.maximum(scores, box.curvature * np.minimum(box.upper, -box.lower), out=scores)
-    scores *= odds
-    rows = lowest(scores, count)
-    picked = Picked.of(block, rows, scores, draws[rows], r[rows], u[rows])
-    gradient = block.back(u, len(tangent.z) > block.A.shape[1])
-    return Sweep(loss.scale * loss.value(r, block.weights), gradient, picked)
-
-
 def solve(problem: Problem, start: Array | None, task: Task) -> Result:
-    z, p, count, inverse = (
-        least_squares(problem) if start is None else start,
-        problem.p,
-        size(problem),
-        problem.factor.inverse,
-    )
-    sketch = inverse if p <= SKETCH else inverse @ np.random.default_rng(0).standard_normal((inverse.shape[1], SKETCH))
-    is_curved = isinstance(problem.loss_shape, Box) and bool(np.any(problem.loss_shape.curvature))
-    length, jitter, best, stride = problem.factor.rest, 0.0, (np.inf, z), np.inf
-    for rounds in range(1, 80):
-        if 2 * count > problem.survey.rows and not problem.data.streamed:
-            return task.on_all_rows(problem, best[1])
-        check_affordable(problem, min(count, problem.survey.rows))
-        x, grain = z[:p], problem.grain(z)
-        tangent = Tangent(x, problem.needs_precision(x, length), jitter)
-        seen = problem.data.fold(
-            partial(_sweep, problem.spec.loss, tangent, sketch, count), partial(Sweep.joined, count=count)
-        )
-        draws, r, u = seen.picked.extras
-        if (
-            not jitter
-            and not is_curved
-            and np.count_nonzero(abs(r) <= 8 * grain) > count / 4
-            and count < problem.survey.rows
-        ):
-            jitter, best = 1e5 * grain or 1e-100, (np.inf, z)  # too many rows are tied at zero to keep them all
-            continue
-        objective = seen.loss + problem.spec.lam * problem.penalty(z)
-        if objective > best[0] * (1 + 1e-9) + 10 * jitter * problem.survey.total_weight:
-            z, count, best = best[1], 2 * count, (np.inf, best[1])
-            continue
-        best = objective if rounds > 1 or not problem.limits else np.inf, z
-        # A row's chance of being in the sample, given the others' scores.
-        cut = seen.picked.scores.max() if count < problem.survey.rows else np.inf
-        chance = np.minimum(1, np.nan_to_num(draws * cut / seen.picked.scores, nan=1.0))
-        block = seen.picked.block
-        slope = block.back(u / chance, p > problem.n) - seen.gradient
-        program = problem.program(z, Excerpt(block.A, np.ones(len(r)), r, block.weights / chance, 0.0, slope))[0]
-        try:
-            point = task.solve(program, start is None and rounds == 1 and count < problem.survey.rows)
-        except Failure:  # the sample does not bound the step
-            if count >= problem.survey.rows:
-                raise
-            count *= 3
-            continue
-        # The dual for the same rows when each stands only for itself. The rows hold −r, so their duals are −u.
-        y = point.y.copy()
-        y[program.loss] += u / chance - u
-        change = point.y[program.loss] * chance + u
-        step, z = norm(problem.factor.R @ (point.z[:p] - x)), point.z
-        if is_curved:
-            done, stride = step <= 1e-13 * problem.size(z) or (stride / 2 < step <= 1e-8 * length), step
-        else:
-            done = not (abs(change) > 1e-6 * abs(u))[chance < 1].any()
-        if (done or chance.min() == 1) and point.settled:
-            kept = Kept(block, seen.picked.ids, tangent)
-            point = task.polish(problem.around(z, kept).program, y) if jitter else Point(z, y, True)
-            snapshot = problem.around(point.z, kept)
-            if not snapshot.part.strays or jitter:
-                task.note(
-                    f"solved on the {len(r):,} of {problem.survey.rows:,} rows nearest zero, found in {rounds} rounds"
-                )
-                return Result(snapshot, point)
-        if rounds % (20 if is_curved else 6) == 0:
-            count *= 2
+    band, rows = _Band(problem, task, least_squares(problem) if start is None else start), problem.survey.rows
+    if start is None and band.count < rows and not (problem.is_plain and band.is_near()):
+        band.start_from_even_sample()
+    for rounds in range(1, 60):
+        if 2 * band.count > rows and not problem.data.streamed:
+            return task.on_all_rows(problem, band.best)
+        if (sample := band.next_sample()) and (result := band.step(sample)):
+            task.note(f"solved on the {len(sample.ids):,} of {rows:,} rows nearest zero, found in {rounds} rounds")
+            return result
+        band.count *= 1 if rounds % 8 else 2
     raise Failure("the band of rows near zero did not settle")
+
+
+class _Band:
+    def __init__(self, problem: Problem, task: Task, z: Array) -> None:
+        self.problem, self.task, self.count = problem, task, size(problem)
+        self.z = self.best = z
+        self.least = np.inf  # the objective at `best`
+        self.sketch, self.jitter = sketch(problem.factor.inverse), 0.0
+        self.crossed = self.stride = (
+            np.inf
+        )  # in the last round: about how many rows crossed zero, and the step's length
+        self.is_curved = bool(np.any(getattr(problem.loss_shape, "curvature", 0)))
+        self.ready: Sample | None = None
+
+    @property
+    def tangent(self) -> Tangent:
+        x = self.z[: self.problem.p]
+        return Tangent(x, self.problem.needs_precision(x, self.problem.factor.rest), self.jitter)
+
+    def is_near(self) -> bool:
+        """Whether the start's gradient is no larger than that at the optimum of an even sample would be."""
+        problem = self.problem
+        self.ready = sample = draw(problem, self.tangent, self.sketch, self.count, 1)
+        noise = problem.p * np.sum(sample.slope**2 / sample.block.weights / sample.chance) / self.count
+        return bool(norm(sample.gradient @ problem.factor.inverse) ** 2 < 2 * noise)
+
+    def start_from_even_sample(self) -> None:
+        problem, self.ready = self.problem, None
+        sample = draw(problem, self.tangent, self.sketch, self.count, 0)
+        part = self._excerpt(sample, sample.block.weights / sample.chance)
+        self.z = self.best = self.task.solve(problem.program(self.z, part)[0], True).z
+        # Where the residuals are widely spread, steps are long. Their spread is that of H⁻¹ times the gradient's.
+        r, inverse = abs(sample.block.residual(self.z[: problem.p])), problem.factor.inverse
+        whitened = dense(sample.block.A @ inverse[: problem.n]) + inverse[problem.n :].sum(axis=0)
+        values, vectors = np.linalg.eigh(gram(whitened, part.weights / or_one(r + np.quantile(r, 0.15))))
+        if len(values) and values[-1] > 4 * values[0]:
+            self.sketch = sketch(inverse @ (vectors / np.maximum(values / values[-1], 1e-3)))
+
+    def _excerpt(self, sample: Sample, weights: Array) -> Excerpt:
+        return Excerpt(sample.block.A, np.ones(len(weights)), sample.residual, weights, 0.0)
+
+    def next_sample(self) -> Sample | None:
+        """The sample at the current point; None if the point or the sampling had to change first."""
+        problem, rows = self.problem, self.problem.survey.rows
+        check_affordable(problem, min(self.count, rows))
+        # The closer the point, the more of the sample goes to the rows nearest zero.
+        focus = 1 if self.crossed > 2.5 * self.count or self.is_curved else 2 if self.crossed > self.count / 2 else 4
+        sample, self.ready = self.ready or draw(problem, self.tangent, self.sketch, self.count, focus), None
+        grain = problem.grain(self.z)
+        ties = np.count_nonzero(abs(sample.residual) <= 8 * grain)
+        if not (self.jitter or self.is_curved) and ties > self.count / 4 and self.count < rows:
+            self.jitter, self.least, self.crossed = (
+                1e5 * grain,
+                np.inf,
+                np.inf,
+            )  # too many rows are tied at zero to keep them all
+            return None
+        objective = sample.loss + problem.spec.lam * problem.penalty(self.z)
+        if objective > self.least * (1 + 1e-12) + (10 * self.jitter + grain) * problem.survey.total_weight:
+            # The step overshot, so rows that it moves far must count as nearer. Go back most of the way.
+            step, R = self.z[: len(self.best)] - self.best, problem.factor.R
+            weight = np.linalg.norm(R @ self.sketch) / (norm(R @ step[: problem.p]) or np.inf)
+            self.sketch = np.column_stack([self.sketch, weight * step[: problem.p]])
+            share = np.clip(self.least / (objective - self.least) / 50, 1e-3, 0.4)
+            self.z, self.count = self.best + share * step, int(1.2 * self.count)
+            return None
+        self.best, self.least = self.z, objective if self.stride < np.inf or not problem.limits else np.inf
+        return sample
+
+    def step(self, sample: Sample) -> Result | None:
+        """Solve on the sample and move there. The result, if that is the exact optimum."""
+        problem, block, u, tangent = self.problem, sample.block, sample.slope, self.tangent
+        box, chance, bowl = shape_of(problem.spec.loss, block), sample.chance, None
+        assert isinstance(box, Box)
+        if self.is_curved:
+            chance = np.where((box.lower < u) & (u < box.upper), 1, chance)
+            bowl = self._bowl(sample.hessian - curvature(box, u, block, problem.spec.intercept))
+        slope = block.back(u / chance, problem.spec.intercept) - sample.gradient
+        program, (link,) = problem.program(
+            self.z, replace(self._excerpt(sample, block.weights / chance), slope=slope, bowl=bowl)
+        )
+        is_whole = self.count >= problem.survey.rows
+        rough = not is_whole and self.crossed > (np.inf if self.is_curved else 2) * np.count_nonzero(sample.chance == 1)
+        try:
+            point = self.task.solve(program, rough)
+        except Failure:  # the sample does not bound the step
+            if is_whole:
+                raise
+            self.count *= 3
+            return None
+        step, before = norm(problem.factor.R @ (point.z[: problem.p] - tangent.z)), self.stride
+        crossing = (program.d + program.times(point.z - program.z))[link.rows] * sample.residual > 0
+        self.z, self.stride, self.crossed = point.z, step, np.sum(crossing / sample.chance)
+        # The dual for the same rows when each stands only for itself. The rows hold −r, so their duals are −u.
+        dual = point.y[link.rows] + u / chance
+        if self.is_curved:
+            done = step <= 1e-13 * problem.size(self.z) or before / 2 < step <= 1e-8 * problem.factor.rest
+        else:
+            done = not (abs(dual * chance) > 1e-6 * abs(u))[chance < 1].any()
+        if not ((done or is_whole) and point.settled):
+            return None
+        kept, y = Kept(block, sample.ids, tangent), np.append(point.y[: program.loss.start], dual - u)
+        point = self.task.polish(problem.around(self.z, kept).program, y) if self.jitter else Point(self.z, y, True)
+        snapshot = problem.around(point.z, kept)
+        self.crossed = snapshot.part.strays
+        return Result(snapshot, point) if self.jitter or not self.crossed else None
+
+    def _bowl(self, hessian: Array) -> Array | None:
+        """Rows B with BᵀB = hessian."""
+        factor = self.problem.factor
+        values, vectors = np.linalg.eigh(factor.inverse.T @ hessian @ factor.inverse)
+        real = values > 1e-9 * self.problem.spec.loss.scale
+        return scaled(vectors.T[real], np.sqrt(values[real])) @ factor.R if real.any() else None

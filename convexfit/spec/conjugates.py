@@ -45,7 +45,10 @@ class Box:
         """A subgradient of f at v: the y whose tangent touches there. It is 0 at a kink."""
         if np.all(self.curvature):
             return np.clip(v / self.curvature, self.lower, self.upper)
-        return (v > 0) * self.upper + (v < 0) * self.lower
+        signs = np.sign(v)
+        if np.array_equal(self.upper, -self.lower):
+            return np.multiply(signs, self.upper, out=signs)
+        return signs * ((self.upper - self.lower) / 2 + signs * ((self.upper + self.lower) / 2))
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,105 @@
+"""One pass for the band: the loss and its gradient over all rows, and a sample that favours those near zero."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..linalg.matrices import Array, chunks, gram, is_dense, squares
+from ..problem import Problem
+from ..problem.block import Block
+from ..problem.excerpt import Tangent, shape_of
+from ..spec.conjugates import Box
+from ..spec.term import Term
+from .selection import Picked, lowest
+
+DIRECTIONS = 8
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Rows, each with its chance of having been picked, and with its residual and the loss's slope there."""
+
+    block: Block
+    ids: Array
+    chance: Array
+    residual: Array
+    slope: Array
+    loss: float  # over all the rows, like the next two
+    gradient: Array  # [A 1]ᵀ times the slopes
+    hessian: Any  # of the rows on a parabola; 0 if the loss has none
+
+
+def sketch(basis: Array) -> Array:
+    """A few columns S with ‖Sᵀa‖ about proportional to ‖basisᵀa‖, which says how far a step moves the row a."""
+    if basis.shape[1] <= DIRECTIONS:
+        return basis
+    return basis @ np.random.default_rng(0).standard_normal((basis.shape[1], DIRECTIONS))
+
+
+def draw(problem: Problem, tangent: Tangent, sketch: Array, count: int, focus: int) -> Sample:
+    """Pick `count` rows, with chances proportional to (reach / |residual|) ** focus; for 0, to their reach alone."""
+    sweep = partial(_sweep, problem.spec.loss, tangent, sketch, count, focus)
+    loss, gradient, hessian, picked = problem.data.fold(sweep, partial(_joined, count))
+    draws, residual, slope = picked.extras
+    # Priority sampling: a row is in if its score is below the cut that the others set.
+    cut = picked.scores.max() if count < problem.survey.rows else np.inf
+    chance = np.fmin(1, draws * (cut / picked.scores) ** max(focus, 1))
+    return Sample(picked.block, picked.ids, chance, residual, slope, loss, gradient, hessian)
+
+
+def curvature(box: Box, slope: Array, block: Block, intercept: bool) -> Array:
+    """The Hessian of the block's rows that lie on their parabolas."""
+    w = np.broadcast_to(((box.lower < slope) & (slope < box.upper)) / box.curvature, slope.shape)
+    H = gram(block.A, w)
+    if intercept:
+        edge = block.back(w, True)
+        H = np.block([[H, edge[:-1, None]], [edge]])
+    return H
+
+
+class _Sweep(NamedTuple):
+    loss: float
+    gradient: Array
+    hessian: Any
+    picked: Picked
+
+
+def _joined(count: int, first: _Sweep, second: _Sweep) -> _Sweep:
+    sums = first.loss + second.loss, first.gradient + second.gradient, first.hessian + second.hessian
+    return _Sweep(*sums, first.picked.joined(second.picked, count))
+
+
+def _stiffness(sketch: Array, block: Block) -> Array:
+    """One over each row's reach."""
+    known, found = block.memo.get("stiffness", (None, None))
+    if known is not sketch:
+        n, found = block.A.shape[1], np.empty(len(block.b))
+        for rows in chunks(block.A, 1 << 15) if is_dense(block.A) else [slice(None)]:
+            images = sketch[:n].T @ block.A[rows].T
+            found[rows] = squares(images + sketch[n, :, None] if len(sketch) > n else images)
+        found = 1 / np.sqrt((found if block.w is None else block.w * found) + 1e-300)
+        block.memo["stiffness"] = sketch, found
+    return found
+
+
+def _sweep(loss: Term, tangent: Tangent, sketch: Array, count: int, focus: int, block: Block) -> _Sweep:
+    box, r, intercept = shape_of(loss, block), tangent.residual(block), len(tangent.z) > block.A.shape[1]
+    assert isinstance(box, Box)
+    if "draws" not in block.memo:
+        block.memo["draws"] = 1 - np.random.default_rng([0, block.first]).random(len(r), np.float32)
+    draws, is_curved = block.memo["draws"], np.any(box.curvature)
+    scores = abs(r) if focus else np.ones(len(r))
+    if focus and is_curved:  # all rows on the parabola are equally near
+        np.maximum(scores, box.curvature * np.minimum(box.upper, -box.lower), out=scores)
+    scores *= _stiffness(sketch, block)
+    scores *= draws ** (1 / focus) if focus > 1 else draws
+    rows, u = lowest(scores, count), box.slope(r)
+    picked = Picked.of(block, rows, scores, draws[rows], r[rows], u[rows])
+    if not is_curved:
+        return _Sweep(float(u @ r), block.back(u, intercept) if focus else 0 * tangent.z, 0, picked)
+    value = float(u @ (r - box.curvature * u / 2))
+    return _Sweep(value, block.back(u, intercept), curvature(box, u, block, intercept) if focus else 0, picked)
