@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from ..fit import Fit
     from ..spec.model import Spec
 
+OUT_OF_TIME = "The time limit came before a checked answer. Raise time_limit."
+
 
 class Code(IntEnum):
     """YALMIP's codes."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import reduce
-from operator import mul
+from operator import add, mul
 
 import cvxpy as cp
 import numpy as np
@@ -165,11 +165,11 @@ def _convex(expression: Node) -> Node | None:
         forms = [dense(_bordered(left, widths).T @ (W @ _bordered(right, widths))) for left, W, right in products]
     except Unreadable:
         return None
-    form = sum(each + each.T for each in forms) / 2
-    if (root := _root(form[:-1, :-1], sum(abs(each.diagonal()[:-1]) for each in forms))) is None:
+    form = reduce(add, (each + each.T for each in forms)) / 2
+    if (root := _root(form[:-1, :-1], reduce(add, (abs(each.diagonal()[:-1]) for each in forms)))) is None:
         return None
     x = cp.hstack([cp.vec(variables[key], order="F") for key in widths])
-    found = sum(rest, (cp.sum_squares(root @ x) if len(root) else 0) + 2 * form[-1, :-1] @ x + form[-1, -1])
+    found: Node = sum(rest, (cp.sum_squares(root @ x) if len(root) else 0) + 2 * form[-1, :-1] @ x + form[-1, -1])
     return found if found.is_convex() else None
 
 

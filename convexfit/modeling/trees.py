@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias
 
@@ -9,6 +10,8 @@ import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 from cvxpy.atoms.affine.transpose import transpose
+from cvxpy.atoms.atom import Atom
+from cvxpy.constraints import Equality, Inequality
 from cvxpy.expressions.leaf import Leaf
 
 from ..spec.arguments import Array
@@ -16,6 +19,16 @@ from ..spec.arguments import Array
 # An expression, a constraint or an objective: anything with `args`.
 Node: TypeAlias = Any
 LONGEST_TEXT = 120
+# How cvxpy prints some atoms, and how people write them.
+_SPELLINGS = {
+    r"Pnorm(Approx)?\(": "norm(",
+    r"Power(Approx)?\(": "power(",
+    r"QuadForm\(": "quad_form(",
+    r"quad_over_lin\((.*?), 1\.0, None, False\)": r"sum_squares(\1)",
+    r"Promote\(([^(),]+), \([\d, ]+\)\)": r"\1",
+    r" \+ -": " - ",
+    r" - 0\.0(?![\de])": "",
+}
 
 
 def nodes(roots: Iterable[Node]) -> Iterator[Node]:
@@ -26,11 +39,16 @@ def nodes(roots: Iterable[Node]) -> Iterator[Node]:
         if id(node) not in seen:
             seen.add(id(node))
             yield node
-            stack += [node.expr] if isinstance(node, cp.constraints.Inequality | cp.constraints.Equality) else node.args
+            if isinstance(node, cp.Problem):  # inside a partial optimisation
+                stack += [node.objective, *node.constraints]
+            else:
+                stack += [node.expr] if isinstance(node, Inequality | Equality) else node.args
 
 
 def rebuilt(node: Node, change: Callable[[Node], Node], done: dict[int, Node]) -> Node:
     """The tree with `change` applied from the leaves up. Untouched branches, and constraints' ids, are kept."""
+    if not isinstance(node, Atom | Leaf | cp.Constraint | cp.Minimize | cp.Maximize):
+        return node  # an indicator or a partial optimisation, which cvxpy cannot copy
     if id(node) not in done:
         args = [rebuilt(arg, change, done) for arg in node.args]
         touched = any(new is not old for new, old in zip(args, node.args, strict=True))
@@ -94,4 +112,6 @@ def written(node: Node) -> str:
         return cp.Constant(leaf.value, name=f"[{'×'.join(map(str, leaf.shape))}]")
 
     text = " ".join(str(rebuilt(node, abridged, {})).split())
+    for internal, usual in _SPELLINGS.items():
+        text = re.sub(internal, usual, text)
     return text if len(text) <= LONGEST_TEXT else text[: LONGEST_TEXT - 1] + "…"

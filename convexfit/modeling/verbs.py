@@ -69,6 +69,8 @@ def flattened(given: Any) -> list[cp.Constraint]:
         return given.constraints
     if isinstance(given, bool | np.bool_):  # what a comparison of plain numbers leaves
         return [cp.Constant(0 if given else 2) <= 1]
+    if isinstance(given, np.ndarray) and given.dtype == object:
+        return flattened(given.tolist())
     if isinstance(given, Iterable) and not isinstance(given, str | bytes | np.ndarray | cp.Expression):
         return [constraint for each in given for constraint in flattened(each)]
     if given is None:

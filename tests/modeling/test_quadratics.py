@@ -81,7 +81,7 @@ x, y = cp.Variable(2, name="x"), cp.Variable(2, name="y")
     [
         ([], x @ y + cp.norm1(x), "x @ y in the objective"),
         ([], (x - 1) @ (y - 1), "neither convex nor concave"),
-        ([], cp.sum_squares(x) - cp.norm1(y), "-norm1(y) in the objective must be convex"),
+        ([], cp.sum_squares(x) - cp.norm1(y), "-(norm1(y)) in the objective must be convex"),
         ([], cp.Maximize(x @ x), "must be concave"),
         ([], x @ np.diag([1, -1e-6]) @ x, "in the objective"),
         ([], x @ np.array([[1e-12, 2e-12], [2e-12, 1e-12]]) @ x, "in the objective"),

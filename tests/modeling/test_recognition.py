@@ -271,3 +271,8 @@ def test_random_models_agree_with_cvxpy(loss, residual, penalties, rules, attrib
         objective, constraints = objective + cp.Parameter(nonneg=True, value=lam) * term, constraints + more
     goal = cp.Maximize(1 - objective) if maximise else cp.Minimize(objective)
     agrees_with_cvxpy(cp.Problem(goal, constraints + [rule(x, c) for rule in rules]))
+
+
+def test_a_projection_on_a_dense_polyhedron_is_no_regression():
+    x, (faces, _) = cp.Variable(4), noisy(40, 4)
+    assert agrees_with_cvxpy(cp.Problem(cp.Minimize(cp.sum_squares(x - b[:4])), [faces @ x <= 1])).spec is None

@@ -7,6 +7,8 @@ from cvxpy import constraints as cones
 from cvxpy.problems.problem_form import ProblemForm
 
 from ...engines.backends import Backend, installed
+from ...problem.cones import Semidefinite
+from .program import Program
 
 # The first cone that a problem has, in this order, names its class.
 _CLASSES = {
@@ -26,8 +28,11 @@ _SOLVERS = {
     "MILP": ("HIGHS",),
 }
 _INTEGER_SOLVERS = ("GUROBI", "MOSEK", "CPLEX", "SCIP")
-# Clarabel's work grows with the sixth power of a semidefinite matrix's order, and SCS's with the third.
-_LARGE_MATRIX = 20
+# Clarabel's work grows with the sixth power of a semidefinite matrix's order, and SCS's with the third. So SCS comes
+# first past this many entries in the variables and matrix inequalities,
+_SMALL_SDP = 300
+# and Clarabel is no fallback past this many in one cone, whose square it would store.
+_HUGE_CONE = 7500
 
 
 def classify(problem: cp.Problem) -> str:
@@ -43,7 +48,12 @@ def suited(problem: cp.Problem, kind: str) -> list[Backend]:
     """The installed solvers for this class, in the order to try them."""
     names = _SOLVERS.get(kind, _INTEGER_SOLVERS)
     if kind == "SDP":
-        matrices = [each for each in problem.constraints if isinstance(each, cones.PSD)] + problem.variables()
-        if any(each.ndim >= 2 and sum(each.shape[-2:]) > 2 * _LARGE_MATRIX for each in matrices):
+        stated = [each for each in problem.constraints if isinstance(each, cones.PSD)]
+        # An atom such as normNuc or log_det brings a cone of twice its argument's order.
+        if sum(each.size for each in stated + problem.variables()) * (1 if stated else 4) > _SMALL_SDP:
             names = names[::-1]
     return [Backend(name) for name in names if name in installed()]
+
+
+def outgrows_clarabel(program: Program) -> bool:
+    return any(isinstance(each, Semidefinite) and each.sizes.max() > _HUGE_CONE for each in program.cones)

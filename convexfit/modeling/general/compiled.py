@@ -100,7 +100,7 @@ class Compiled:
             x[program.integers] = np.round(x[program.integers]) + 0.0
         elif self.backend.name == "CLARABEL":
             ray = np.array(link.raw.x) / (1 if scaled else columns)
-        duals = [(run.solution.dual_vars or {}).get(constraint.id) for constraint in form.constraints]
+        duals: list[Any] = [(run.solution.dual_vars or {}).get(constraint.id) for constraint in form.constraints]
         if all(dual is not None for dual in duals):
             z = np.zeros(len(program.b))
             z[self._order] = self._signs * np.concatenate([np.zeros(0), *(np.ravel(dual, "F") for dual in duals)])

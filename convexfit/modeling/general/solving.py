@@ -14,10 +14,10 @@ from cvxpy.settings import INF_OR_UNB, USER_LIMIT
 
 from ...certify.certificate import Certificate, Verdict
 from ...engines.backends import Backend
-from ..diagnostics import Code, Diagnostics
+from ..diagnostics import OUT_OF_TIME, Code, Diagnostics
 from ..trees import dense
 from . import evidence
-from .choosing import classify, suited
+from .choosing import classify, outgrows_clarabel, suited
 from .compiled import Answer, Compiled
 
 TOLERANCE = 1e-6
@@ -56,6 +56,8 @@ class General:
             return search.ending(Code.NO_SOLVER, f"No installed solver takes this {self.kind}. {advice}"), None
         refusal, compiled = "", None
         for backend in backends:
+            if compiled and backend.name == "CLARABEL" and outgrows_clarabel(compiled.program):
+                continue
             try:
                 compiled = self.compiled(backend, compiled)
             except cp.SolverError as error:
@@ -118,8 +120,9 @@ class _Search:
         if self._miss < _NEAR * self._tol:
             yield max(first * 0.1 * self._tol / self._miss, tight), False
         yield min(first, self._tol * 1e-3), True
-        yield tight / 100, True
-        yield tight / 100, False
+        if last or name not in _FIRST_ORDER:
+            yield tight / 100, True
+            yield tight / 100, False
 
     def _solve(self, compiled: Compiled, accuracy: float, scaled: bool, aimless: bool = False) -> Answer:
         seconds = None if self._deadline == np.inf else self._deadline - time.perf_counter()
@@ -171,7 +174,7 @@ class _Search:
 
     def _witness(self, compiled: Compiled) -> Diagnostics | None:
         """Look, once, for a proof that the solver did not give."""
-        if self._witnessed:
+        if self._witnessed or outgrows_clarabel(compiled.program):
             return None
         self._witnessed, compiled = True, self._model.compiled(_WITNESS, compiled)
         answer = self._solve(compiled, self._tol * 1e-3, True)
@@ -210,7 +213,7 @@ class _Search:
     def failure(self) -> Diagnostics:
         last = self._last.run if self._last else None
         if time.perf_counter() >= self._deadline:
-            return self.ending(Code.LIMIT, "The time limit came before a checked answer. Raise time_limit.", self._best)
+            return self.ending(Code.LIMIT, OUT_OF_TIME, self._best)
         best = f"The best attempt was {self._least:.0e} off, and tol is {self._tol:g}. " * (self._least < np.inf)
         advice = "Rescale the model, bound its variables, name another solver or raise tol."
         if self._claim:

@@ -15,7 +15,7 @@ from ...spec.constraints import AtMost
 from ...spec.model import Spec
 from ...spec.term import Sum, Term
 from ...spec.terms import GroupNorm, Huber, Norm2, NormInf, Quantile, SumSquares
-from ..affine import Reader, Unreadable, stacked
+from ..affine import Affine, Reader, Unreadable, stacked
 from ..trees import Node, dense
 from .auxiliaries import Reduced, Values, attributes
 from .limits import Limits, declared, sides
@@ -24,6 +24,8 @@ from .pieces import Piece, Terms, degree
 
 if TYPE_CHECKING:
     from ...fit import Fit
+
+_MANY_FACES = 20
 
 
 def recognise(problem: cp.Problem, read: Reader) -> Regression | None:
@@ -58,6 +60,9 @@ class Regression:
         if elsewhere - self._widths.keys():
             raise Unreadable
 
+        if not others and _is_projection(loss, self._rows):
+            raise Unreadable
+
         self._intercept = _intercept(loss, model.variables, elsewhere)
         if self._intercept:
             del self._widths[self._intercept[0]]
@@ -86,7 +91,7 @@ class Regression:
         if self._intercept:
             key, entry = self._intercept
             values[key] = np.array([-fit.intercept * self._k / entry])
-        multipliers = fit.multipliers
+        multipliers: Any = fit.multipliers
         _share(multipliers.loss / self._k, self._data)
         for group, penalty, multiplier in zip(self._groups, self._penalties, multipliers.penalties, strict=True):
             slope = np.zeros(sum(piece.argument.size for piece in group))
@@ -115,6 +120,13 @@ def _data_pieces(pieces: list[Piece]) -> list[Piece]:
     if len(_alike(found)) != 1:
         raise Unreadable
     return found
+
+
+def _is_projection(loss: Piece, rows: list[tuple[Affine, bool]]) -> bool:
+    """The nearest point in a dense polyhedron has its data in the constraints, and is a job for a QP solver."""
+    matrices = [block.matrix for side, _ in rows for block in side.blocks.values()]
+    faces = sum(len(matrix) for matrix in matrices if isinstance(matrix, np.ndarray))
+    return faces >= _MANY_FACES and all(block.matrix is None for block in loss.argument.blocks.values())
 
 
 def _alike(pieces: list[Piece]) -> list[list[Piece]]:

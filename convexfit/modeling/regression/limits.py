@@ -59,7 +59,8 @@ class Limits:
         self._add_bounds(np.flatnonzero(~idle & (counts == 1)))
         others = np.flatnonzero(~idle & (counts > 1))
         if 0 < self._equal[others].sum() <= 3:
-            others = np.array([row for row in others if not (self._equal[row] and self._add_sum(row))], int)
+            sums = [row for row in others[self._equal[others]].tolist() if self._add_sum(row)]
+            others = np.setdiff1d(others, sums)
         self._add_linear(others)
 
     def _add_bounds(self, rows: Array) -> None:
@@ -75,7 +76,9 @@ class Limits:
             found = found[np.unique(places[found], return_index=True)[1]]
             limits.append(np.full(len(columns), sign * np.inf))
             limits[-1][places[found]] = values[found]
-            routes.append((places[found], rows[found], picked.data[found], *sorted((0, sign * np.inf))))
+            routes.append(
+                (places[found], rows[found], picked.data[found], min(sign * np.inf, 0), max(sign * np.inf, 0))
+            )
         self.constraints.append(Bounds(*_pair(*limits), on=on(columns, picked.shape[1])))
         self._routes.append(routes)
 
@@ -108,4 +111,5 @@ class Limits:
 def _pair(lower: Array, upper: Array) -> tuple[Any, Any]:
     if (lower > upper).any():
         return lower, upper  # as lists, so that `solve` reports the conflict
-    return tuple(None if np.isinf(limit).all() else compact(limit) for limit in (lower, upper))
+    low, high = (None if np.isinf(limit).all() else compact(limit) for limit in (lower, upper))
+    return low, high

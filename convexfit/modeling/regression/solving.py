@@ -15,7 +15,7 @@ from ...solving import solve
 from ...spec.constraints import AtMost
 from ...spec.model import Spec
 from ...spec.terms import GroupNorm, Huber, Norm2, SumSquares
-from ..diagnostics import Code, Diagnostics
+from ..diagnostics import OUT_OF_TIME, Code, Diagnostics
 from .lifting import Regression
 
 
@@ -40,10 +40,13 @@ def solve_regression(
     except InfeasibleError as error:
         fit, code, info = None, Code.INFEASIBLE, f"Infeasible. {error}"
     except SolveError as error:
-        fit, code, info = error.fit, Code.LIMIT if time.perf_counter() >= deadline else Code.NUMERICAL, str(error)
+        late = time.perf_counter() >= deadline
+        fit, code, info = error.fit, Code.LIMIT if late else Code.NUMERICAL, OUT_OF_TIME if late else str(error)
     except SpecError as error:  # the spec itself is sound, so it is the named solver that does not take it
         fit, code, info = None, Code.NOT_APPLICABLE, str(error)
-    facts = {"solver": fit.solver, "certificate": fit.certificate, "steps": tuple(fit.steps)} if fit else {}
+    facts: dict[str, Any] = (
+        {"solver": fit.solver, "certificate": fit.certificate, "steps": tuple(fit.steps)} if fit else {}
+    )
     found = Diagnostics(
         code, info, classify(spec), spec=spec, fit=fit, solver_seconds=time.perf_counter() - start, **facts
     )
