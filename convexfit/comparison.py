@@ -212,7 +212,7 @@ def _refined(name: str, tol: float, limit: float | None, problem: Problem) -> Ro
         status, error = "infeasible", str(failure)
     except SpecError as failure:
         status, error = "not_applicable", str(failure)
-    return Row(name, status, solve_seconds=clock.spent, error=error, point=fit and point_of(fit))
+    return Row(name, status, solve_seconds=clock.spent, error=error, point=None if fit is None else point_of(fit))
 
 
 def _estimated(name: str, problem: Problem) -> Row:

@@ -33,7 +33,7 @@ __all__ = [
     "residuals",
 ]
 
-MOST_NAMED = 8
+MOST_NAMED = 7  # the eighth default colour is grey
 MOST_POINTS = 20_000
 GREY = "0.65"
 _VERDICTS = {
@@ -57,7 +57,7 @@ def coefficient_paths(path: Path, ax: Axes | None = None) -> Axes:
     named, others = moving[:MOST_NAMED], moving[MOST_NAMED:]
     _lam_axis(ax, lams)
     ax.axhline(0, color="black", linewidth=0.6)
-    lines = [ax.plot(lams, coefs[:, j], marker="." if len(lams) < 15 else "")[0] for j in named]
+    lines: list[Any] = [ax.plot(lams, coefs[:, j], marker="." if len(lams) < 15 else "")[0] for j in named]
     labels = [_text(path.names[j]) for j in named]
     if len(others):
         curves = [np.column_stack([lams, coefs[:, j]]) for j in others]
@@ -126,7 +126,10 @@ def l_curve(path: Path, ax: Axes | None = None) -> Axes:
     order = order[(path.losses[order] > 0) & (path.penalties[order] > 0)]
     if len(order):
         ax.loglog(path.losses[order], path.penalties[order], ".-", markersize=4)
-        at = order[np.argmin(abs(path.lams[order] - (corner := path.corner())))]
+        if np.count_nonzero(np.unique(path.lams[order])) < 3 or (corner := path.corner()) <= path.lams[order[0]]:
+            ax.set_title("This curve has no corner", fontsize="medium")
+            return ax
+        at = order[np.argmin(abs(path.lams[order] - corner))]
         ax.plot(path.losses[at], path.penalties[at], "o", color="tab:red", label=f"corner, λ = {corner:.3g}")
         ax.legend()
     return ax
@@ -138,7 +141,7 @@ def residuals(
     """The data and one fit, or several by name, with the residuals in a strip below.
 
     The horizontal axis, named `label`, is `against`: a number for each row. By default it is A's only column, or else
-    the first fit's prediction. Of very many rows, evenly spaced ones are drawn. The strip is `ax.child_axes[0]`.
+    the first fit's prediction. Of very many rows, evenly spaced ones are drawn. The strip is `ax.figure.axes[-1]`.
     """
     named = dict(fits) if isinstance(fits, Mapping) else {"fit": fits}
     if not named or not all(isinstance(fit, Model) for fit in named.values()):
@@ -159,7 +162,7 @@ def residuals(
     ax, order, size = _axes(ax, "", "b", height=5.2), np.argsort(x), float(np.clip(60 / np.sqrt(len(x)), 1, 5))
     dots: dict[str, Any] = {"marker": "o", "linestyle": "", "markersize": size, "markeredgewidth": 0}
     dots["rasterized"] = len(x) > 2000
-    strip = ax.inset_axes((0, -0.48, 1, 0.42), sharex=ax)
+    strip = _strip_below(ax)
     strip.axhline(0, color="black", linewidth=0.6)
     lines = ax.plot(x, target, color=GREY, **dots)
     for k, predicted in enumerate(predictions):
@@ -168,14 +171,19 @@ def residuals(
     _style(strip, _text(label), "residual")
     ax.tick_params(labelbottom=False)
     shown = "data" if len(x) == count else f"{len(x):,} of {count:,} rows"
-    ax.legend(
-        lines, [shown, *map(_text, named)], loc="upper right" if is_curve and _falls(target[order]) else "upper left"
-    )
+    _legend_beside(ax, lines, [shown, *map(_text, named)])
     return ax
 
 
-def _falls(values: Array) -> bool:
-    return bool(values[: len(values) // 3 + 1].max() > values[-len(values) // 3 :].max())
+def _strip_below(ax: Axes) -> Axes:
+    """Give the lowest third of an Axes' room to a new one."""
+    if (room := ax.get_subplotspec()) is None:
+        left, bottom, width, height = ax.get_position().bounds
+        ax.set_position((left, bottom + 0.35 * height, width, 0.65 * height))
+        return ax.figure.add_axes((left, bottom, width, 0.3 * height), sharex=ax)
+    grid = room.subgridspec(2, 1, height_ratios=(2, 1))
+    ax.set_subplotspec(grid[0])
+    return ax.figure.add_subplot(grid[1], sharex=ax)
 
 
 def _some_rows(A: Any, b: Any) -> tuple[Named, Array, slice, int]:
@@ -267,10 +275,18 @@ def _name_points(ax: Axes, x: Array, y: Array, names: list[str]) -> None:
     # Positions are in shares of the Axes.
     points = (ax.transScale + ax.transLimits).transform(np.column_stack([x, y]))
     taken = [(left - 0.015, left + 0.015, height) for left, height in points]
-    for (left, height), name in zip(points, names, strict=True):
-        start, end, side = left + 0.02, left + 0.025 + 0.016 * len(name), 1 if height < 0.5 else -1
-        heights = height + side * 0.06 * np.arange(4 * len(names) + 1)
-        free = next(h for h in heights if not any(a < end and start < b and abs(h - c) < 0.05 for a, b, c in taken))
-        taken.append((start, end, free))
-        line = None if free == height else {"arrowstyle": "-", "color": GREY, "linewidth": 0.6, "relpos": (0, 0.5)}
-        ax.annotate(name, (left, height), (start, free), "axes fraction", va="center", size="small", arrowprops=line)
+    waiting = list(zip(points, names, strict=True))
+    for turn in range(8 * len(names)):  # first those that can stay beside their points
+        shift = 0.06 * ((turn + 1) // 2) * (1 if turn % 2 else -1)
+        for entry in waiting.copy():
+            (left, height), name = entry
+            start, level = left + (0.06 if turn else 0.02), height + shift
+            end = start + 0.02 * len(name)
+            if level > 0.02 and not any(a < end and start < b and abs(level - c) < 0.05 for a, b, c in taken):
+                taken.append((start, end, level))
+                waiting = [each for each in waiting if each is not entry]
+                ax.annotate(
+                    name, (left, height), (start, level), "axes fraction", va="center", size="small",
+                    bbox={"color": "white", "pad": 0.5},
+                    arrowprops={"arrowstyle": "-", "linewidth": 0.5, "relpos": (0, 0.5)} if turn else None,
+                )  # fmt: skip

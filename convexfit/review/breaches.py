@@ -39,6 +39,7 @@ class Leeway(NamedTuple):
 
     usual: Array
     at_zero: Array
+    share: float  # of a limit, by which a term may pass it
 
 
 def breaches(problem: Problem, x: Array, leeway: Leeway) -> tuple[Breach, ...]:
@@ -72,9 +73,9 @@ def _of_limit(limit: Limit, x: Array, leeway: Leeway, columns: Columns) -> Itera
     elif isinstance(constraint, AtMost):
         step = leeway.usual if constraint.limit else leeway.at_zero
         excess = sum(each.value(x) for each in limit.terms) - constraint.limit
-        if excess > 0 and (
-            sum(least_value(each, x, step) for each in limit.terms) > constraint.limit
-            or (abs(_way_back(constraint, x, leeway.at_zero, columns)) > step).any()
+        if excess > leeway.share * constraint.limit and (
+            sum(least_value(each, x, step) for each in limit.terms) > constraint.limit * (1 + leeway.share)
+            or (abs(_way_back(constraint, x, leeway.at_zero, columns)) > leeway.at_zero).any()
         ):
             yield Breach(written(constraint), excess)
     elif not _plainly_holds(constraint, x):
@@ -84,7 +85,7 @@ def _of_limit(limit: Limit, x: Array, leeway: Leeway, columns: Columns) -> Itera
 
 
 def _of_range(limits: Range, x: Array, leeway: Leeway, columns: Columns) -> Iterator[Breach]:
-    seen, (usual, at_zero) = limits.view.of(x), (_reach(limits.view, step) for step in leeway)
+    seen, (usual, at_zero) = limits.view.of(x), (_reach(limits.view, step) for step in (leeway.usual, leeway.at_zero))
     for side, limit, excess in (
         ("lower", limits.lower, limits.lower - seen),
         ("upper", limits.upper, seen - limits.upper),

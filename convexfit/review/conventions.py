@@ -27,6 +27,10 @@ class Sizes:
     intercept: bool
 
     @property
+    def rows(self) -> int:
+        return survey(self.data, self.intercept).rows
+
+    @property
     def m(self) -> float:
         """The number of rows, or their total weight."""
         return survey(self.data, self.intercept).total_weight
@@ -98,14 +102,14 @@ CONVENTIONS = (
 
 
 class Routine(NamedTuple):
-    """A library's routine for one loss and these penalties. `accuracy` is the relative gap that its defaults leave."""
+    """A library's routine for one loss and these penalties. Some stop well short of the optimum by default."""
 
     library: str
     name: str
     loss: type[Term]
     penalties: tuple[str, ...]
     convention: Convention = PLAIN
-    accuracy: float = 0.0
+    stops_early: bool = False
 
 
 LIBRARIES = {"sklearn": "scikit-learn", "sgd": "scikit-learn", "statsmodels": "statsmodels", "glmnet": "glmnet"}
@@ -114,19 +118,19 @@ _ANY = ("none", *_PENALISED)
 
 ROUTINES = (
     Routine("sklearn", "LinearRegression", SumSquares, ("none",)),
-    Routine("sklearn", "Ridge", SumSquares, ("l2",), PLAIN, 1e-6),
-    Routine("sklearn", "Lasso", SumSquares, ("l1",), ELASTIC_NET, 5e-3),
-    Routine("sklearn", "ElasticNet", SumSquares, ("elasticnet",), ELASTIC_NET, 5e-3),
-    Routine("sklearn", "QuantileRegressor", Quantile, ("none", "l1"), MEAN, 1e-6),
-    Routine("sklearn", "QuantileRegressor", Norm1, ("none", "l1"), HALF_MEAN, 1e-6),  # |r| is twice the pinball at ½
-    Routine("sgd", "SGDRegressor", SumSquares, _ANY, ELASTIC_NET, 5e-3),
-    Routine("sgd", "SGDRegressor", Huber, _ANY, ELASTIC_NET, 5e-3),
-    Routine("sgd", "SGDRegressor", Norm1, _ANY, MEAN_HALF_SQUARE, 5e-3),
+    Routine("sklearn", "Ridge", SumSquares, ("l2",)),
+    Routine("sklearn", "Lasso", SumSquares, ("l1",), ELASTIC_NET, True),
+    Routine("sklearn", "ElasticNet", SumSquares, ("elasticnet",), ELASTIC_NET, True),
+    Routine("sklearn", "QuantileRegressor", Quantile, ("none", "l1"), MEAN),
+    Routine("sklearn", "QuantileRegressor", Norm1, ("none", "l1"), HALF_MEAN),  # |r| is twice the pinball at ½
+    Routine("sgd", "SGDRegressor", SumSquares, _ANY, ELASTIC_NET, True),
+    Routine("sgd", "SGDRegressor", Huber, _ANY, ELASTIC_NET, True),
+    Routine("sgd", "SGDRegressor", Norm1, _ANY, MEAN_HALF_SQUARE, True),
     Routine("statsmodels", "fit", SumSquares, ("none",)),
-    Routine("statsmodels", "fit_regularized", SumSquares, _PENALISED, ELASTIC_NET, 5e-3),
+    Routine("statsmodels", "fit_regularized", SumSquares, _PENALISED, ELASTIC_NET, True),
     Routine("statsmodels", "QuantReg", Quantile, ("none",)),
     Routine("statsmodels", "QuantReg", Norm1, ("none",)),
-    Routine("glmnet", "glmnet", SumSquares, _ANY, GLMNET, 5e-3),
+    Routine("glmnet", "glmnet", SumSquares, _ANY, GLMNET, True),
 )
 
 

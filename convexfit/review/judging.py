@@ -19,6 +19,7 @@ from ..fit import Fit
 from ..linalg.matrices import Array, magnitude, or_one
 from ..problem import Problem, excerpt
 from ..problem.block import Block
+from ..problem.placed import Penalty
 from ..solving import solve_problem
 from ..spec.constraints import Bounds
 from ..spec.terms import SumSquares
@@ -76,16 +77,28 @@ class Judge:
             return Judgement(Verdict.INFEASIBLE, objective, gap, broken)
         if fit is None:
             return Judgement(Verdict.UNDETERMINED, objective, gap)
+        if self._is_lost_in_rounding(z, objective):
+            return Judgement(Verdict.UNDETERMINED, objective, gap)
         if gap <= self.tol and not (half and self.breaches(z, 0.0, self.tol)):
             return Judgement(Verdict.OPTIMAL, objective, gap)
         if half and self.has_optimum_near(z, half):
             return Judgement(Verdict.OPTIMAL, objective, gap, is_rounded=True)
-        if objective < fit.certificate.lower_bound and not half:  # a slight breach that pays is not slight
-            return Judgement(Verdict.INFEASIBLE, objective, gap, self.breaches(z, 0.0, 0.0))
+        if objective < fit.certificate.lower_bound and not half and (broken := self.breaches(z, 0.0, 0.0)):
+            return Judgement(Verdict.INFEASIBLE, objective, gap, broken)  # a slight breach that pays is not slight
         is_beaten = fit.certificate.verdict != Verdict.INFEASIBLE and (
             objective * (1 - self.tol) > fit.objective + self._allowance or (half and self.trouble is None)
         )
         return Judgement(Verdict.SUBOPTIMAL if is_beaten else Verdict.UNDETERMINED, objective, gap)
+
+    def _is_lost_in_rounding(self, z: Array, objective: float) -> bool:
+        """Whether z is so huge that even residuals in doubled precision cannot tell it from an optimum."""
+        problem = self.problem
+        if not 0 < 1e19 * problem.size(self.optimum) < problem.size(z) or problem.loss_shape is None:
+            return False
+        doubt = excerpt.total(problem.data, problem.spec.loss, partial(_sizes, z, ROUNDINGS**2))
+        return objective < np.inf and not (
+            max(objective - 4 * doubt, problem.spec.lam * problem.penalty(z)) > 4 * self.objective(self.optimum)
+        )
 
     def objective(self, z: Array) -> float:
         with np.errstate(all="ignore"):
@@ -137,8 +150,9 @@ class Judge:
         """The constraints broken by more than rounding by `half` and the relative `tol` explain."""
         if not self.problem.limits:
             return ()
-        usual = half + (tol + ROUNDINGS) * abs((z if self.fit is None else self.optimum)[: self.problem.n])
-        return breaches(self.problem, z[: self.problem.n], Leeway(usual, usual + (tol + ROUNDINGS) * self._typical))
+        n, share = self.problem.n, tol + ROUNDINGS
+        usual = half + share * abs((z if self.fit is None else self.optimum)[:n])
+        return breaches(self.problem, z[:n], Leeway(usual, usual + share * self._typical, share))
 
     def has_optimum_near(self, z: Array, half: Array | float) -> bool:
         """Whether some optimum, not only ours, is within ±half of z in every entry."""
@@ -160,6 +174,9 @@ class Judge:
     def _may_have_optimum(self, z: Array, step: Array) -> bool:
         """A quick necessary condition for an optimum within ±step of z."""
         problem, n = self.problem, self.problem.n
+        has_one_x = problem.spec.lam and any(_is_strictly_convex(each, n) for each in problem.penalties)
+        if has_one_x and (abs(z - self.optimum) > step)[:n].any():
+            return False
         if problem.loss_shape is None:
             return True
         if isinstance(problem.spec.loss, SumSquares):  # then all optima make the same predictions
@@ -167,6 +184,12 @@ class Judge:
         least = excerpt.total(problem.data, problem.spec.loss, partial(_least_residuals, z, step))
         least += problem.spec.lam * sum(least_value(each, z[:n], step[:n]) for each in problem.penalties)
         return least <= self.objective(self.optimum) * (1 + 1e-8) + self._allowance
+
+
+def _is_strictly_convex(penalty: Penalty, n: int) -> bool:
+    sees_all = penalty.view.operator is None and np.count_nonzero(penalty.weights) == n
+    is_stretched = penalty.stretch is None or penalty.stretch.all()
+    return bool(isinstance(penalty.term, SumSquares) and penalty.term.scale and sees_all and is_stretched)
 
 
 def _best_within(problem: Problem, lower: Array, upper: Array) -> Fit:

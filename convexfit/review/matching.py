@@ -1,15 +1,10 @@
-"""Which usual conventions would make a wrong answer right.
-
-A candidate combines an objective (see `readings`), a way to treat the intercept, and a way to treat the columns.
-Each is solved, and the answer is judged against it.
-"""
+"""Which usual conventions would make a wrong answer right: solve each candidate and judge the answer by it."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from itertools import product
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -21,14 +16,16 @@ from ..problem.block import Block
 from ..problem.data import Data
 from ..problem.survey import spreads
 from ..spec.model import Spec
-from ..spec.term import Term
-from ..spec.terms import SumSquares
-from .conventions import Sizes, counted, family
+from .candidates import Answer, Candidate, candidates
+from .conventions import Sizes, counted
 from .judging import TIE, Judge
-from .readings import readings, rescaled
 from .screen import Screen, stand_in
 from .variants import with_ones
 
+# The relative gap that a general solver leaves at its defaults.
+USUAL_GAP = 1e-6
+# Coordinate descent stops once it is sure to be within about this share of the loss at x = 0.
+EARLY_STOP = 2e-4
 # An inexact match must be so much nearer to the answer than the spec's optimum is, that a random point would come as
 # near at most this often.
 CHANCE = 1e-3
@@ -51,90 +48,59 @@ class Match:
         return self.description
 
 
-class Answer(NamedTuple):
-    coef: Array
-    intercept: float
-    half: float  # the most that rounding has moved a number
-
-
-class _Intercept(NamedTuple):
-    words: str = ""
-    is_fitted: bool = True
-    is_penalised: bool = False
-    is_reported: bool = True
-
-
-class _Columns(NamedTuple):
-    words: tuple[str, ...] = ()
-    standardize: bool = False
-    is_converted: bool = True  # back to the user's units
-    widening: float = 1.0  # their standard deviations over ours
-
-
-class _Candidate(NamedTuple):
-    spec: Spec
-    intercept: _Intercept
-    columns: _Columns
-    words: tuple[str, ...]
-    accuracy: float
-
-
-def _intercepts(spec: Spec, answer: Answer) -> Iterator[_Intercept]:
-    if spec.intercept or not answer.intercept:
-        yield _Intercept(is_fitted=spec.intercept)
-    else:
-        yield _Intercept("an intercept added")
-    if not answer.intercept and spec.intercept:
-        yield _Intercept("the intercept dropped", is_fitted=False)
-        yield _Intercept("the intercept fitted but not given (pass it as intercept=)", is_reported=False)
-    elif not answer.intercept:
-        yield _Intercept("an intercept added but not given (scikit-learn and glmnet add one)", is_reported=False)
-    if (answer.intercept or spec.intercept) and family(spec) not in (None, "none") and not spec.constraints:
-        what = "the intercept" if spec.intercept else "an intercept added and"
-        yield _Intercept(f"{what} penalised, as statsmodels or a column of ones would have it", is_penalised=True)
-
-
-def _columns(spec: Spec, intercept: _Intercept, rows: float) -> Iterator[_Columns]:
-    plain = ("the columns not standardised",) * spec.standardize
-    if intercept.is_penalised:
-        yield _Columns(plain)
-        return
-    yield _Columns(standardize=spec.standardize)
-    if spec.standardize and counted(spec):
-        yield _Columns(plain)
-    scaled = () if spec.standardize else ("standardised columns",)
-    for widening in (1.0, float(np.sqrt(rows / (rows - 1)))) if rows > 1 else (1.0,):
-        divisor = ("m − 1 as the variance's divisor",) * (widening != 1)
-        if counted(spec) and (scaled or divisor):
-            yield _Columns(scaled + divisor, True, True, widening)
-        if not spec.constraints:
-            yield _Columns((*scaled, "coefficients left in standardised units", *divisor), True, False, widening)
+class Explanation(NamedTuple):
+    matches: tuple[Match, ...] = ()
+    lam: float | None = None  # at which the spec has the answer as its optimum, if there is no match
 
 
 class _Found(NamedTuple):
     changes: frozenset[str]
     gap: float
     match: Match
+    objective: str
+
+    def makes_needless(self, other: _Found) -> bool:
+        """Whether the other only adds changes. Where this is inexact, another objective is a rival and no addition."""
+        return self.changes < other.changes and (not self.gap or self.objective == other.objective)
 
 
-def matches(judge: Judge, answer: Answer, is_feasible: bool) -> tuple[Match, ...]:
+def explain(judge: Judge, answer: Answer, is_feasible: bool) -> Explanation:
     """Every convention that explains the answer, without those that only add a needless change to another."""
     spec, search = judge.problem.spec, _Search(judge.problem.data, answer)
     z = np.append(answer.coef, [answer.intercept] * spec.intercept)
     own_gap = _nearest_gap(judge, z, answer.half) if is_feasible and judge.fit else 1.0
     # Gaps grow as squared distances, and chances as volumes.
-    convincing = own_gap * min(CHANCE ** (2 / len(z)), 0.05)
+    convincing = own_gap * min(CHANCE ** (2 / len(z)), 0.25)
     found: list[_Found] = []
-    for changes, candidate in sorted(search.candidates(spec), key=lambda each: len(each[0])):
+    for changes, candidate in sorted(candidates(spec, judge.problem.data, answer), key=lambda each: len(each[0])):
         if not changes or any(each.changes < changes and not each.gap for each in found):
             continue
-        if (gap := search.gap(candidate, min(candidate.accuracy, convincing))) is not None:
+        if (gap := search.gap(candidate, convincing)) is not None:
             how = f", up to a gap of {gap:.0e}," * (gap > judge.tol)
             sentence = f"It would be right{how} with {'; and with '.join(candidate.words)}."
-            found.append(_Found(changes, gap, Match(candidate.spec.lam, sentence, candidate.spec)))
+            found.append(
+                _Found(changes, gap, Match(candidate.spec.lam, sentence, candidate.spec), candidate.reading.key)
+            )
     least = min((each.gap for each in found), default=0.0)
     found = [each for each in found if each.gap <= OUTCLASSED * least]
-    return tuple(each.match for each in found if not any(other.changes < each.changes for other in found))
+    lam = None
+    if not found or least > USUAL_GAP:  # an exact answer at some other λ is no early stop at a library's
+        lam = _implied_lam(judge.problem, z, answer.half, min(convincing, 1e-8)) if is_feasible else None
+        found = [each for each in found if lam is None or abs(each.match.lam - lam) <= 0.02 * lam]
+    kept = tuple(each.match for each in found if not any(other.makes_needless(each) for other in found))
+    return Explanation(kept, None if kept else lam)
+
+
+def _implied_lam(problem: Problem, z: Array, half: float, accuracy: float) -> float | None:
+    """The λ at which stretching z neither pays nor costs, if z is the optimum there."""
+    if not counted(problem.spec) or problem.n < 2:
+        return None
+    ends = [z * (1 + each) for each in (-1e-4, 1e-4)]
+    fall = -np.diff([problem.with_lam(0.0).objective(each) for each in ends])[0]
+    lam = float(fall / np.diff([problem.penalty(each) for each in ends])[0])
+    if not 0 < lam < 1e100 or (judge := Judge(problem.with_lam(lam))).trouble:
+        return None
+    return lam if _nearest_gap(judge, z, half) <= accuracy else None
 
 
 def _nearest_gap(judge: Judge, z: Array, half: Array | float) -> float:
@@ -147,44 +113,33 @@ class _Search:
 
     def __init__(self, data: Data, answer: Answer) -> None:
         self.data, self.answer = data, answer
-        self.sizes = {each: Sizes(data, each) for each in (False, True)}
         self.judges: dict[tuple[object, ...], Judge] = {}
         self.screen = Screen(data)
 
     @cached_property
     def means(self) -> Array:
         """Of A's columns, then of b."""
-        return self.data.fold(_sums)[0] / self.sizes[True].m
+        return self.data.fold(_sums)[0] / Sizes(self.data, True).m
 
     @cached_property
     def with_ones(self) -> Data:
         return with_ones(self.data)
 
-    def candidates(self, spec: Spec) -> Iterator[tuple[frozenset[str], _Candidate]]:
-        """Each candidate, after the set of changes that make it."""
-        for intercept in _intercepts(spec, self.answer):
-            sizes = self.sizes[intercept.is_fitted]
-            for reading, columns in product(readings(spec, sizes), _columns(spec, intercept, sizes.m)):
-                solved = replace(reading.spec, intercept=intercept.is_fitted, standardize=columns.standardize)
-                solved = rescaled(solved, partial(_widened, columns.widening))
-                words = tuple(filter(None, (reading.words, intercept.words, *columns.words)))
-                changes = frozenset({reading.key, intercept.words, *columns.words} - {""})
-                yield changes, _Candidate(solved, intercept, columns, words, reading.accuracy)
-
-    def gap(self, candidate: _Candidate, accuracy: float) -> float | None:
-        """0 if the answer is this candidate's optimum, its gap if that is within the accuracy, and otherwise None."""
+    def gap(self, candidate: Candidate, most: float) -> float | None:
+        """0 if the answer is this candidate's optimum, its gap if that is small enough, and otherwise None."""
         spec = candidate.spec
         posed = (
             (replace(spec, intercept=False), self.with_ones) if candidate.intercept.is_penalised else (spec, self.data)
         )
         try:
             problem = Problem(*posed)
-            gaps = [self._gap(problem, candidate, *point, accuracy) for point in self._points(candidate)]
+            gaps = [self._gap(problem, candidate, *point, most) for point in self._points(candidate)]
         except (SpecError, SolveError):  # a candidate that cannot be solved, as some cannot on streamed data
             return None
         return min((gap for gap in gaps if gap is not None), default=None)
 
-    def _gap(self, problem: Problem, candidate: _Candidate, z: Array, half: Array, accuracy: float) -> float | None:
+    def _gap(self, problem: Problem, candidate: Candidate, z: Array, half: Array, most: float) -> float | None:
+        accuracy = most if candidate.reading.stops_early else min(most, USUAL_GAP)
         if self.screen.rejects(problem, z, half, accuracy) or (cheaper := stand_in(problem, z, half)) is None:
             return None
         spec = cheaper.spec
@@ -197,11 +152,14 @@ class _Search:
         if self.answer.half and judge.has_optimum_near(z, half):
             return 0.0
         gap = _nearest_gap(judge, z, half)
+        if USUAL_GAP < gap <= accuracy:
+            at_zero = np.append(np.zeros(len(self.answer.coef)), [self.means[-1]] * candidate.spec.intercept)
+            accuracy = min(accuracy, EARLY_STOP * judge.objective(at_zero) / judge.objective(z))
         if gap > max(accuracy, TIE) or judge.breaches(z, self.answer.half, 1e-4):
             return None
         return gap if gap > TIE else 0.0
 
-    def _points(self, candidate: _Candidate) -> Iterator[tuple[Array, Array]]:
+    def _points(self, candidate: Candidate) -> Iterator[tuple[Array, Array]]:
         """The answer in the user's units, as this candidate reads it, with how far each entry may be off."""
         (x, c, half), columns, means = self.answer, candidate.columns, self.means[:-1]
         unit = np.ones(len(x))
@@ -217,10 +175,6 @@ class _Search:
             yield np.append(x, c), np.append(halves, half)
             if not columns.is_converted:  # the columns may have been centred too
                 yield np.append(x, c - means @ x), np.append(halves, half + drift)
-
-
-def _widened(widening: float, term: Term) -> float:
-    return widening**2 if isinstance(term, SumSquares) else widening
 
 
 def _sums(block: Block) -> tuple[Array]:

@@ -12,9 +12,6 @@ from ..spec.term import Term
 from ..spec.terms import Norm2, Quantile, SumSquares
 from .conventions import CONVENTIONS, LIBRARIES, STACKED, Convention, Routine, Sizes, bare, counted, routines
 
-# The relative gap that a general solver leaves at its defaults.
-USUAL_ACCURACY = 1e-6
-
 
 class Reading(NamedTuple):
     """An objective. `key` names it whatever the data, and is empty for the spec's own."""
@@ -22,15 +19,16 @@ class Reading(NamedTuple):
     key: str
     spec: Spec
     words: str = ""
-    accuracy: float = USUAL_ACCURACY
+    stops_early: bool = False  # in some library that has this objective
 
 
 def readings(spec: Spec, sizes: Sizes) -> Iterator[Reading]:
-    yield Reading("", spec, accuracy=max([USUAL_ACCURACY, *(each.accuracy for each in routines(spec))]))
+    yield Reading("", spec, stops_early=any(each.stops_early for each in routines(spec)))
     if terms := counted(spec):
         # Where a lone term has a factor, α may have been taken with it or without.
         for alpha in dict.fromkeys([spec.lam, spec.lam * (terms[0].scale if len(terms) == 1 else 1)]):
             yield from _scalings(spec, alpha, sizes)
+    if terms and sizes.rows > sizes.data.columns.count:  # or it would explain any fit through all the rows
         yield Reading("unpenalised", replace(spec, lam=0.0), "no penalty")
     yield from _other_powers(spec)
     if isinstance(spec.loss, Quantile) and spec.loss.tau != 0.5:
@@ -72,7 +70,7 @@ def _scalings(spec: Spec, alpha: float, sizes: Sizes) -> Iterator[Reading]:
         if found.penalty != spec.penalty:
             words += " on " + " + ".join(f"{term.scale:.4g} {bare(term)}" for term in counted(found))
         words += f", which is {formula} at α = {alpha:.6g}" + _credit(users, first)
-        yield Reading(f"{formula} {alpha}", found, words, max([USUAL_ACCURACY, *(each.accuracy for each in users)]))
+        yield Reading(f"{formula} {alpha}", found, words, any(each.stops_early for each in users))
 
 
 def _credit(users: list[Routine], convention: Convention) -> str:

@@ -78,4 +78,4 @@ def stand_in(problem: Problem, z: Array, half: Array) -> Problem | None:
     if (type(spec.loss) is Norm2 and not loss > blur) or not all(0 < value < np.inf for _, value in values):
         return None
     penalty = sum(squared(*pair) for pair in values) or None
-    return Problem(replace(spec, loss=squared(spec.loss, loss), penalty=penalty), problem.data)  # type: ignore[arg-type]
+    return Problem(replace(spec, loss=squared(spec.loss, loss), penalty=penalty), problem.data)

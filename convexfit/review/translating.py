@@ -152,6 +152,8 @@ def _statsmodels(problem: Problem, routine: Routine, alpha: float, ratio: float)
         each = f"np.r_[0, [{alpha!r}] * {problem.n}]" if spec.intercept else repr(alpha)
         parameters = {"alpha": np.r_[0, [alpha] * problem.n] if spec.intercept else alpha, "L1_wt": ratio}
         code = f"{model}.fit_regularized(alpha={each}, L1_wt={ratio!r})"
+        if ratio:
+            note = f"{note} On correlated columns it can stop short of the optimum: check it with cf.verify.".strip()
     return Translation(spec, routine.library, routine.name, parameters, code, note)
 
 

@@ -19,9 +19,11 @@ from ..problem.data import prepare
 from ..spec.arguments import brief, by_name, flag, number, whole
 from ..spec.columns import Columns
 from ..spec.model import Spec, checked
+from . import matching
 from .breaches import Breach
+from .candidates import Answer
 from .judging import Judge, Judgement
-from .matching import Answer, Match, matches
+from .matching import Explanation, Match
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -109,16 +111,17 @@ def verify(
     found = judge(z, half)
     if not spec.intercept and answer.intercept:
         found = _with_stray_intercept(found, answer.intercept, judge)
-    explained: tuple[Match, ...] = ()
-    if explain and found.verdict != Verdict.OPTIMAL:
+    explained = None
+    is_wrong = found.verdict in (Verdict.SUBOPTIMAL, Verdict.INFEASIBLE)
+    if explain and is_wrong:
         with np.errstate(all="ignore"):
-            explained = matches(judge, answer, found.verdict != Verdict.INFEASIBLE)
+            explained = matching.explain(judge, answer, found.verdict != Verdict.INFEASIBLE)
     summary = _summary(found, judge, decimals)
-    if found.verdict != Verdict.OPTIMAL and not judge.trouble and (spec.intercept or not answer.intercept):
-        summary += _advice(z, judge, found, decimals, is_explained=bool(explained) or not explain)
+    if is_wrong and not judge.trouble and (spec.intercept or not answer.intercept):
+        summary += _advice(z, judge, found, decimals, explained)
     return Review(
         spec, answer.coef, answer.intercept, problem.data.columns.names, found.verdict, found.objective, found.gap,
-        summary, None if judge.trouble else judge.fit, found.breaches, explained,
+        summary, None if judge.trouble else judge.fit, found.breaches, explained.matches if explained else (),
     )  # fmt: skip
 
 
@@ -173,6 +176,8 @@ def _summary(found: Judgement, judge: Judge, decimals: int | None) -> str:
         return f"{verdict}: the objective is {value}, and there is no certified optimum. {judge.trouble}"
     if found.verdict == Verdict.INFEASIBLE:
         return f"{verdict}: the answer breaks a constraint. The least feasible objective is {fit.objective:.10g}."
+    if found.verdict == Verdict.UNDETERMINED:
+        return f"{verdict}: rounding errors hide whether {value} is the least objective, {fit.objective:.10g}."
     if found.is_rounded:
         return f"{verdict}: the answer is an optimum rounded to {decimals} decimal{'s' * (decimals != 1)}."
     text = f"{verdict}: the objective is {value} and the least possible is {fit.objective:.10g}"
@@ -181,13 +186,15 @@ def _summary(found: Judgement, judge: Judge, decimals: int | None) -> str:
     return f"{text}, a relative gap of {found.gap:.1e}. No optimum rounds to this answer."
 
 
-def _advice(z: Array, judge: Judge, found: Judgement, decimals: int | None, is_explained: bool) -> str:
+def _advice(z: Array, judge: Judge, found: Judgement, decimals: int | None, explained: Explanation | None) -> str:
     with np.errstate(all="ignore"):
         places = next((k for k in range(13) if (np.round(z, k) == z).all()), None)
     if places is not None and decimals is None and z.any() and (abs(z - judge.optimum) <= 0.5 * 10.0**-places).all():
         return f" It is the optimum rounded: pass decimals={places} to accept that."
-    if is_explained:
+    if explained is None or explained.matches:
         return ""
+    if explained.lam is not None:
+        return f" It is the optimum for λ ≈ {explained.lam:.3g}, which no usual convention gives."
     if found.gap < 1e-2 and decimals is None:
         return " No usual convention explains it; a solver that stops early leaves such a gap, which tol= can accept."
     return " No usual convention explains it."
