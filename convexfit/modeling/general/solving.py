@@ -66,10 +66,8 @@ class General:
             if found := search.run(compiled, last=backend is backends[-1]):
                 return found, search.solution
         if search.solver is None:
-            code = Code.NOT_APPLICABLE if named else Code.NO_SOLVER
-            return search.ending(
-                code, f"{refusal} Its class is {self.kind}." + ' Use solver="auto".' * bool(named)
-            ), None
+            info = f"{refusal} Its class is {self.kind}." + ' Use solver="auto".' * bool(named)
+            return search.ending(Code.NOT_APPLICABLE if named else Code.NO_SOLVER, info), None
         return search.failure(), None
 
 
@@ -112,7 +110,8 @@ class _Search:
 
     def _attempts(self, name: str, last: bool) -> Iterator[tuple[float, bool]]:
         """An accuracy to ask for, and whether in rescaled units. The order depends on how near the last try came."""
-        first = self._tol * _FIRST_ORDER.get(name, 1e-2)
+        # On an LP one more digit costs at most one more iteration, far less than a second run.
+        first = self._tol * _FIRST_ORDER.get(name, 1e-3 if self._model.kind == "LP" else 1e-2)
         yield first, False
         if name == "OSQP" and not last:
             return  # its answer is exact if its polishing step worked, and otherwise the next solver is quicker
@@ -180,6 +179,8 @@ class _Search:
         answer = self._solve(compiled, self._tol * 1e-3, True)
         if found := self._refuted(compiled, answer):
             return found
+        if answer.x is None:  # an objective adds noise to a certificate of infeasibility
+            return self._refuted(compiled, self._solve(compiled, self._tol * 1e-3, True, aimless=True))
         return self._optimal(compiled, answer) if self.solver == _WITNESS.name else None
 
     def _integer(self, compiled: Compiled, scaled: bool) -> Diagnostics | None:
