@@ -36,6 +36,7 @@ class Model:
         self._general: General | None = None
         everything = list(nodes([problem.objective, *problem.constraints]))
         refuse_broadcasts(everything)
+        self._constants = [node for node in everything if type(node) is cp.Constant]
         with quietly():
             posed = rebuilt_problem(problem, self._replaced) if stand_ins else problem
             self._posed = with_squares(posed, everything)
@@ -75,7 +76,7 @@ class Model:
         if regression := recognise(posed, self._read):
             return solve_regression(regression, posed, named.name if named else "auto", tol, deadline)
         with quietly():
-            refuse_nan(posed)
+            refuse_nan(self._constants + posed.parameters())
             if not posed.variables():
                 return _without_variables(posed)
             if posed.is_dcp():

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
@@ -39,15 +41,14 @@ def refuse_unset(problem: cp.Problem) -> None:
         raise SpecError(f"Every parameter needs a value; got none for {listing(unset)}. Set its .value first.")
 
 
-def refuse_nan(problem: cp.Problem) -> None:
-    for leaf in nodes([problem.objective, *problem.constraints]):
-        if isinstance(leaf, cp.Constant | cp.Parameter):
-            entries = leaf.value.data if sp.issparse(leaf.value) else leaf.value
-            if missing := np.count_nonzero(np.isnan(entries)):
-                raise DataError(
-                    f"The model's data must hold no NaN; got {missing} in an array of shape {leaf.shape}. "
-                    "Drop or fill those entries."
-                )
+def refuse_nan(data: Iterable[cp.Constant | cp.Parameter]) -> None:
+    for leaf in data:
+        entries = leaf.value.data if sp.issparse(leaf.value) else leaf.value
+        if missing := np.count_nonzero(np.isnan(entries)):
+            raise DataError(
+                f"The model's data must hold no NaN; got {missing} in an array of shape {leaf.shape}. "
+                "Drop or fill those entries."
+            )
 
 
 def culprit(problem: cp.Problem) -> tuple[Node, str]:

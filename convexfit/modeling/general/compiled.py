@@ -139,7 +139,9 @@ class _LastLink:
         name = self._solver.name()
         if name == "HIGHS" and form.is_mixed_integer():
             options |= {"mip_rel_gap": self._accuracy, "mip_abs_gap": 0.0, "mip_feasibility_tolerance": 1e-9}
-        # SCS goes on from its last point when asked for more accuracy.
+        # Asked for more accuracy, SCS goes on from its last point, with the step size that it had settled on.
+        if name == "SCS" and name in self._start:
+            options |= {"scale": self._start[name]["info"]["scale"]}
         self.raw = self._solver.solve_via_data(data, name == "SCS", verbose, options, self._start)
         return self.raw
 

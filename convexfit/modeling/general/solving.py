@@ -117,7 +117,7 @@ class _Search:
             return  # its answer is exact if its polishing step worked, and otherwise the next solver is quicker
         tight = self._tol * 1e-4
         if self._miss < _NEAR * self._tol:
-            yield max(first * 0.1 * self._tol / self._miss, tight), False
+            yield max(first * 0.25 * self._tol / self._miss, tight), False
         yield min(first, self._tol * 1e-3), True
         if last or name not in _FIRST_ORDER:
             yield tight / 100, True
