@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..errors import InfeasibleError, SolveError
-from ..linalg.matrices import Array, or_one
+from ..linalg.matrices import Array
 from ..problem import Problem
 from ..problem.data import Data
 from ..problem.foreign import constraints_of
@@ -75,13 +75,11 @@ def _of_limit(limit: Limit, x: Array, leeway: Leeway, columns: Columns) -> Itera
         excess = sum(each.value(x) for each in limit.terms) - constraint.limit
         if excess > leeway.share * constraint.limit and (
             sum(least_value(each, x, step) for each in limit.terms) > constraint.limit * (1 + leeway.share)
-            or (abs(_way_back(constraint, x, leeway.at_zero, columns)) > leeway.at_zero).any()
+            or _distance(constraint, x, leeway.at_zero, columns) > 0
         ):
             yield Breach(written(constraint), excess)
-    elif not _plainly_holds(constraint, x):
-        way = abs(_way_back(constraint, x, leeway.at_zero, columns))
-        if (way > leeway.at_zero).any():
-            yield Breach(written(constraint), float(way.max()))
+    elif not _plainly_holds(constraint, x) and (distance := _distance(constraint, x, leeway.at_zero, columns)):
+        yield Breach(written(constraint), distance)
 
 
 def _of_range(limits: Range, x: Array, leeway: Leeway, columns: Columns) -> Iterator[Breach]:
@@ -110,15 +108,17 @@ def _plainly_holds(function: Constraint, x: Array) -> bool:
         )
 
 
-def _way_back(constraint: Constraint, x: Array, step: Array, columns: Columns) -> Array:
-    """The move from x to the nearest point that meets the constraint, where distance is the most steps on any axis."""
-    step = or_one(step)
+def _distance(constraint: Constraint, x: Array, step: Array, columns: Columns) -> float:
+    """The largest move of a coefficient to the nearest point that meets the constraint; 0 if all are within a step."""
     data = Data(sp.diags_array(1 / step, format="csr"), x / step, None, columns)
     try:
-        return solve_problem(Problem(Spec(NormInf(), constraints=[constraint]), data), tol=1e-3).coef - x
+        nearest = solve_problem(Problem(Spec(NormInf(), constraints=[constraint]), data), tol=1e-3)
     except InfeasibleError:
-        return np.full(len(x), np.inf)
-    except SolveError as error:
-        if error.fit is None:
+        return np.inf
+    except SolveError as error:  # a rough answer will do, if it is on one side of a step for sure
+        nearest = error.fit
+        if nearest is None or not (
+            nearest.certificate.lower_bound > 1 or (nearest.objective <= 1 and nearest.certificate.violation < 1e-9)
+        ):
             raise
-        return error.fit.coef - x
+    return float(abs(nearest.coef - x).max()) if nearest.certificate.lower_bound > 1 else 0.0

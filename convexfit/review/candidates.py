@@ -15,7 +15,7 @@ from ..problem.data import Data
 from ..spec.model import Spec
 from ..spec.term import Term
 from ..spec.terms import SumSquares
-from .conventions import Sizes, counted, family
+from .conventions import Sizes, counted, family, routines
 from .readings import Reading, readings, rescaled
 
 
@@ -81,6 +81,8 @@ def _columns(spec: Spec, intercept: _Intercept, rows: float) -> Iterator[_Column
 
 def candidates(spec: Spec, data: Data, answer: Answer) -> Iterator[tuple[frozenset[str], Candidate]]:
     """Each candidate, after the set of changes that make it."""
+    # Many changes at once come from a library's defaults. Other specs are also the slow ones to solve.
+    most = np.inf if routines(spec) else 2
     for intercept in _intercepts(spec, answer):
         sizes = Sizes(data, intercept.is_fitted)
         for reading, columns in product(readings(spec, sizes), _columns(spec, intercept, sizes.m)):
@@ -88,7 +90,8 @@ def candidates(spec: Spec, data: Data, answer: Answer) -> Iterator[tuple[frozens
             solved = rescaled(solved, partial(_widened, columns.widening))
             words = tuple(filter(None, (reading.words, intercept.words, *columns.words)))
             changes = frozenset({reading.key, intercept.words, *columns.words} - {""})
-            yield changes, Candidate(solved, intercept, columns, words, reading)
+            if len(changes) <= most:
+                yield changes, Candidate(solved, intercept, columns, words, reading)
 
 
 def _widened(widening: float, term: Term) -> float:

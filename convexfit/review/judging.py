@@ -72,6 +72,8 @@ class Judge:
                 return Judgement(Verdict.UNDETERMINED, objective, gap)
 
     def _judge(self, z: Array, half: float, objective: float, gap: float) -> Judgement:
+        if half and self._rounds_to(z, half):
+            return Judgement(Verdict.OPTIMAL, objective, gap, is_rounded=True)
         fit, broken = self.fit, self.breaches(z, half, self.tol)
         if broken or isinstance(self.trouble, InfeasibleError):
             return Judgement(Verdict.INFEASIBLE, objective, gap, broken)
@@ -154,14 +156,19 @@ class Judge:
         usual = half + share * abs((z if self.fit is None else self.optimum)[:n])
         return breaches(self.problem, z[:n], Leeway(usual, usual + share * self._typical, share))
 
+    def _step(self, half: Array | float) -> Array:
+        return half * (1 + 1e-9) + ROUNDINGS * abs(self.optimum)  # a tie may round either way
+
+    def _rounds_to(self, z: Array, half: Array | float) -> bool:
+        return not self.trouble and bool((abs(z - self.optimum) <= self._step(half)).all())
+
     def has_optimum_near(self, z: Array, half: Array | float) -> bool:
         """Whether some optimum, not only ours, is within ±half of z in every entry."""
         if self.fit is None or self.trouble:
             return False
-        step = half * (1 + 1e-9) + ROUNDINGS * abs(self.optimum)  # a tie may round either way
-        if (abs(z - self.optimum) <= step).all():
+        if self._rounds_to(z, half):
             return True
-        if not self._may_have_optimum(z, step):
+        if not self._may_have_optimum(z, step := self._step(half)):
             return False
         try:
             boxed = _best_within(self.problem, z - step, z + step)
@@ -181,9 +188,18 @@ class Judge:
             return True
         if isinstance(problem.spec.loss, SumSquares):  # then all optima make the same predictions
             return problem.data.fold(partial(_predict_alike, z, self.optimum, step), min)
-        least = excerpt.total(problem.data, problem.spec.loss, partial(_least_residuals, z, step))
-        least += problem.spec.lam * sum(least_value(each, z[:n], step[:n]) for each in problem.penalties)
+        least = least_loss(problem, z, step) + least_penalty(problem, z, step)
         return least <= self.objective(self.optimum) * (1 + 1e-8) + self._allowance
+
+
+def least_loss(problem: Problem, z: Array, step: Array) -> float:
+    """A lower bound on a built-in loss over all points within ±step of z."""
+    return excerpt.total(problem.data, problem.spec.loss, partial(_least_residuals, z, step))
+
+
+def least_penalty(problem: Problem, z: Array, step: Array) -> float:
+    """Likewise for λ times the penalty."""
+    return problem.spec.lam * sum(least_value(each, z[: problem.n], step[: problem.n]) for each in problem.penalties)
 
 
 def _is_strictly_convex(penalty: Penalty, n: int) -> bool:

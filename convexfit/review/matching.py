@@ -66,7 +66,7 @@ class _Found(NamedTuple):
 
 def explain(judge: Judge, answer: Answer, is_feasible: bool) -> Explanation:
     """Every convention that explains the answer, without those that only add a needless change to another."""
-    spec, search = judge.problem.spec, _Search(judge.problem.data, answer)
+    spec, search = judge.problem.spec, _Search(judge, answer)
     z = np.append(answer.coef, [answer.intercept] * spec.intercept)
     own_gap = _nearest_gap(judge, z, answer.half) if is_feasible and judge.fit else 1.0
     # Gaps grow as squared distances, and chances as volumes.
@@ -111,10 +111,10 @@ def _nearest_gap(judge: Judge, z: Array, half: Array | float) -> float:
 class _Search:
     """Tries candidates on one answer, sharing what they have in common."""
 
-    def __init__(self, data: Data, answer: Answer) -> None:
-        self.data, self.answer = data, answer
+    def __init__(self, judge: Judge, answer: Answer) -> None:
+        self.data, self.answer = judge.problem.data, answer
         self.judges: dict[tuple[object, ...], Judge] = {}
-        self.screen = Screen(data)
+        self.screen = Screen(None if judge.trouble else judge.fit)
 
     @cached_property
     def means(self) -> Array:
@@ -140,7 +140,12 @@ class _Search:
 
     def _gap(self, problem: Problem, candidate: Candidate, z: Array, half: Array, most: float) -> float | None:
         accuracy = most if candidate.reading.stops_early else min(most, USUAL_GAP)
-        if self.screen.rejects(problem, z, half, accuracy) or (cheaper := stand_in(problem, z, half)) is None:
+        is_complete = candidate.intercept.is_reported or problem.is_squared  # or z's intercept is only a guess
+        if (
+            self.screen.loses_on_its_ray(problem, z, half, accuracy)
+            or (is_complete and self.screen.loses_to_rival(problem, z, half, accuracy))
+            or (cheaper := stand_in(problem, z, half)) is None
+        ):
             return None
         spec = cheaper.spec
         key = (replace(spec, constraints=()), bool(spec.constraints), cheaper.n)

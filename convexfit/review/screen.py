@@ -7,13 +7,13 @@ from functools import partial
 
 import numpy as np
 
+from ..fit import Fit
 from ..linalg.matrices import Array, norm
 from ..problem import Problem
 from ..problem.block import Block
-from ..problem.data import Data
 from ..spec.term import Term
 from ..spec.terms import Norm2
-from .breaches import least_value
+from .judging import least_loss, least_penalty
 from .readings import other_power
 
 _SHARES = np.geomspace(1e-3, 1, 7)
@@ -23,29 +23,41 @@ MANY_COLUMNS = 100
 
 
 class Screen:
-    """A point is no optimum if stretching or shrinking it pays.
+    """Rejects a point when another does better by more than the relative `accuracy`, even allowing for ±half."""
 
-    For a loss that depends only on ‖r‖, three sums over the rows give it along the whole ray through the point.
-    """
-
-    def __init__(self, data: Data) -> None:
-        self._data = data
+    def __init__(self, rival: Fit | None) -> None:
+        """`rival` meets the constraints of every problem that will be screened."""
+        self._rival = rival
         self._sums: dict[bytes, tuple[float, float, float]] = {}
+        self._losses: dict[tuple[object, ...], float] = {}
 
-    def rejects(self, problem: Problem, z: Array, half: Array, accuracy: float) -> bool:
-        """Whether every point within ±half of z has a relative gap above the accuracy."""
+    def loses_to_rival(self, problem: Problem, z: Array, half: Array, accuracy: float) -> bool:
+        if self._rival is None or problem.loss_shape is None:
+            return False
+        rival = np.append(self._rival.coef, self._rival.intercept)[: len(z)]
+        reached = self._loss(problem, rival, 0 * half) + problem.spec.lam * problem.penalty(rival)
+        half = half + 1e-12 * abs(z)
+        return reached < (self._loss(problem, z, half) + least_penalty(problem, z, half)) * (1 - accuracy - 1e-9)
+
+    def _loss(self, problem: Problem, z: Array, half: Array) -> float:
+        if (key := (problem.spec.loss, z.tobytes(), half.tobytes())) not in self._losses:
+            self._losses[key] = least_loss(problem, z, half)
+        return self._losses[key]
+
+    def loses_on_its_ray(self, problem: Problem, z: Array, half: Array, accuracy: float) -> bool:
+        """For a loss that depends only on ‖r‖, three sums over the rows give it at every multiple of z."""
         if not problem.is_squared or problem.limits:
             return False
         if (key := z.tobytes()) not in self._sums:
-            self._sums[key] = self._data.fold(partial(_products, z))
+            self._sums[key] = problem.data.fold(partial(_products, z))
         rr, rp, pp = self._sums[key]
-        n, lam, blur = problem.n, problem.spec.lam, 1e-12 * problem.size(z)
+        lam, blur = problem.spec.lam, 1e-12 * problem.size(z)
 
         def loss(length: float) -> float:
             return problem.spec.loss.scale * problem.spec.loss.value(np.array([length]), np.ones(1))
 
         least = loss(max(np.sqrt(rr) - half @ problem.survey.lengths - blur, 0))
-        least += lam * sum(least_value(each, z[:n], half[:n]) for each in problem.penalties)
+        least += least_penalty(problem, z, half)
         # The residual at (1 + s) z is r − s p, where p holds the predictions at z.
         squares = rr - 2 * STRETCHES * rp + STRETCHES**2 * pp + 1e-12 * (rr + STRETCHES**2 * pp)
         return any(
