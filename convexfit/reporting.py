@@ -21,7 +21,7 @@ from .spec.conjugates import Box
 def fit_of(snapshot: Snapshot, point: Point, certificate: Certificate, **history: Any) -> Fit:
     problem, program, z = snapshot.problem, snapshot.program, snapshot.z
     spec, data = problem.spec, problem.data
-    y = program.admissible(point.y) if point.y.shape == program.d.shape else np.zeros(len(program.d))
+    y = program.admissible(point.y)
     k = problem.constraint_rows.count
     binding = (y[:k] != 0) | ((program.d[:k] == 0) & ~program.conic[:k])
     for limit in problem.limits:

@@ -22,6 +22,7 @@ from .engines.conditioning import Effort, Frame
 from .engines.conic import Conic
 from .engines.engine import Clock, Engine, Failure, Point, TimeUp, Unsuited
 from .engines.formula import Formula, relative_distance
+from .engines.pivoting import Pivoting
 from .engines.polish import polish
 from .engines.shrinkage import Shrinkage
 from .errors import SolveError, SpecError
@@ -162,7 +163,7 @@ class _Run:
             return point if point.settled or rough else polished(frame, point)
 
         def cold(program: Program, rough: bool) -> Point:
-            if isinstance(engine, Shrinkage | Formula):
+            if isinstance(engine, Shrinkage | Formula | Pivoting):
                 return run(program, None)
             if warm is not None and warm.y.shape == program.d.shape and (point := again(program, warm.y)).settled:
                 return point
@@ -176,7 +177,7 @@ class _Run:
         start = self.best.snapshot.z if self.best and np.isfinite(self.best.snapshot.objective) else None
         if start is not None and modest(problem, start) is not start:
             start = None
-        if warm is not None and not isinstance(engine, Shrinkage | Formula):
+        if warm is not None and not isinstance(engine, Shrinkage | Formula | Pivoting):
             start = warm.z
         result = reduce(problem, start, Task(cold, again, self.steps.append), whole=effort > Effort.ORTHOGONAL)
         return self._certified(result, engine.name, again)
@@ -210,9 +211,11 @@ class _Run:
             z = tidied(snapshot.program, snapshot.z, problem.size(snapshot.z))
             if not np.array_equal(z, snapshot.z):
                 clean = problem.around(z, snapshot.kept)
-                if (certificate := certify(clean, point.y, self.tol)).verdict == Verdict.OPTIMAL:
-                    return _Attempt(clean, point._replace(z=z), certificate, name)
-        return _Attempt(snapshot, point, certify(snapshot, point.y, self.tol), name)
+                certificate, y = certify(clean, point.y, self.tol)
+                if certificate.verdict == Verdict.OPTIMAL:
+                    return _Attempt(clean, Point(z, y, point.settled), certificate, name)
+        certificate, y = certify(snapshot, point.y, self.tol)
+        return _Attempt(snapshot, Point(snapshot.z, y, point.settled), certificate, name)
 
     def _check_feasible(self) -> None:
         if not self.is_checked and not (self.best and self.best.certificate.verdict != Verdict.INFEASIBLE):

@@ -10,9 +10,13 @@ from ..problem.program import Program
 from ..problem.scales import natural_lengths
 
 
-def lower_bound(snapshot: Snapshot, y: Array) -> float:
-    """The best bound that the admissible dual y can be made to prove. Terms are never negative, so 0 always holds."""
-    bound = _proved(snapshot, y.copy())
+def lower_bound(snapshot: Snapshot, y: Array) -> tuple[float, Array]:
+    """The best bound that the admissible dual y can be mended to prove, and the mended dual.
+
+    Terms are never negative, so 0 always holds.
+    """
+    best = y.copy()
+    bound = _proved(snapshot, best)
     factor, program = snapshot.part.factor, snapshot.program
     if factor is not None and not bound >= snapshot.objective * (1 - 1e-13):
         # Under a squared loss the factor gives the loss's dual that balances whatever the other rows hold.
@@ -23,8 +27,10 @@ def lower_bound(snapshot: Snapshot, y: Array) -> float:
             y[-1] = program.d[-1] / program.curvature[-1]
         for _ in range(2):
             y[rows] -= program.imbalance(y)[: len(factor.inverse)] @ factor.inverse / np.max(link.factor)
-        bound = max(bound, _proved(snapshot, program.admissible(y)))
-    return bound
+        y = program.admissible(y)
+        if (other := _proved(snapshot, y)) > bound:
+            return other, y
+    return bound, best
 
 
 def rounding_level(program: Program, y: Array, dual_length: float) -> Array:
@@ -41,6 +47,7 @@ def rounding_level(program: Program, y: Array, dual_length: float) -> Array:
 
 
 def _proved(snapshot: Snapshot, y: Array) -> float:
+    """The bound from y, which is mended in place."""
     program = snapshot.program
     g = program.imbalance(y)
     level = rounding_level(program, y, snapshot.dual_length(y))

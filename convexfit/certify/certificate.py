@@ -41,14 +41,18 @@ def feasibility_tolerance(tol: float) -> float:
     return min(max(tol / 100, 1e-13), 1e-9)
 
 
-def certify(snapshot: Snapshot, y: Array | None, tol: float) -> Certificate:
-    """Judge the snapshot's point. The dual `y` is only a hint: a wrong one can lose a verdict but never win one."""
+def certify(snapshot: Snapshot, y: Array | None, tol: float) -> tuple[Certificate, Array]:
+    """Judge the snapshot's point, and give the dual that proves the bound.
+
+    `y` is only a hint: a wrong one can lose a verdict but never win one.
+    """
     objective, program = snapshot.objective, snapshot.program
     if not (np.isfinite(objective) and np.isfinite(program.z).all()):
-        return Certificate(Verdict.UNDETERMINED, np.inf, 0.0, np.inf)
+        return Certificate(Verdict.UNDETERMINED, np.inf, 0.0, np.inf), np.zeros(len(program.d))
     usable = y is not None and y.shape == program.d.shape and np.isfinite(y).all()
     dual = program.admissible(y if y is not None and usable else np.zeros(len(program.d)))
-    bound = lower_bound(snapshot, dual)
+    bound, mended = lower_bound(snapshot, dual)
+    dual = mended if bound else dual
     violation = max(violations(snapshot.problem, program), default=0.0)
     # An infeasible point can undercut the optimum, and that counts against it too.
     excess = abs(objective - bound + 2 * overshoot(snapshot, dual) * (bound > 0))
@@ -57,4 +61,4 @@ def certify(snapshot: Snapshot, y: Array | None, tol: float) -> Certificate:
     gap = excess / objective if objective > 0 else np.inf * (excess > 0) if excess else 0.0
     feasible = violation <= feasibility_tolerance(tol)
     verdict = Verdict.INFEASIBLE if not feasible else Verdict.OPTIMAL if gap <= tol else Verdict.UNDETERMINED
-    return Certificate(verdict, float(gap), min(bound, objective), violation)
+    return Certificate(verdict, float(gap), min(bound, objective), violation), dual

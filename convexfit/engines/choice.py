@@ -13,6 +13,7 @@ from .conic import Conic
 from .engine import Engine
 from .formula import Formula
 from .interior import InteriorPoint
+from .pivoting import Pivoting, bounds_of
 from .shrinkage import Shrinkage, separable_penalty
 
 
@@ -41,6 +42,8 @@ def _automatic(problem: Problem) -> Iterator[Route]:
         yield from (Route(formula, effort) for effort in (Effort.SCALED, Effort.ORTHOGONAL))
     elif squared and separable_penalty(fixed):
         yield Route(Shrinkage(), Effort.SCALED)
+    elif squared and problem.p <= min(problem.survey.rows, 5000) and not problem.data.sparse and bounds_of(fixed):
+        yield Route(Pivoting(), Effort.SCALED)
     direct, fallback = InteriorPoint(), Conic(Backend("CLARABEL"))
     for effort in Effort:
         yield Route(direct, effort)

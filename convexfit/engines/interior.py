@@ -107,7 +107,7 @@ class _Path:
         resistance[self.equalities] += max(1e-3 * min(self.mu, 1), 1e-10)
         D = 1 / resistance
         if cones:
-            D[cones.rows], coupling = cones.weights(len(D))
+            D[cones.rows], coupling = cones.weights()
         try:
             solve = self.newton.factor(D, 1e-14, 1e-11, coupling)
         except LinAlgError:

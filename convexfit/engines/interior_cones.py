@@ -7,10 +7,9 @@ a∘b = (aᵀb, a₀b₁ + b₀a₁). The scaling W has W s = W⁻¹ w = λ, and
 from __future__ import annotations
 
 import numpy as np
-import scipy.sparse as sp
 
+from ..linalg.coupling import Coupling
 from ..linalg.matrices import Array
-from ..linalg.newton import Coupling
 from ..problem.cones import Cones, SecondOrder
 
 
@@ -39,19 +38,16 @@ class ConePath:
         result[self.heads] = head
         return result
 
-    def weights(self, width: int) -> tuple[Array, Coupling]:
-        """W⁻² as a diagonal and its coupling, which spans `width` rows."""
+    def weights(self) -> tuple[Array, Coupling]:
+        """W⁻² as a diagonal and a coupling."""
         w_size, s_size = self._size(self.w), self._size(self.s)
         w, s = self.w / w_size, self.s / s_size
         self.axis = (w + self.mirror * s) / self.cones.each(np.sqrt(2 + 2 * self._dot(w, s)))
         self.stretch = np.sqrt(w_size / s_size)
         self.scaled = self._scale(self.s)
-        E, diagonal = self.cones.rows_of(self.mirror * self.axis, self.unit), self.stretch**-2
+        diagonal = self.stretch**-2
         shares = 2 * diagonal[self.heads]
-        return diagonal, (
-            sp.csr_array((E.data, self.rows[E.indices], E.indptr), (E.shape[0], width)),
-            np.append(shares, -shares),
-        )
+        return diagonal, self.cones.coupling((self.mirror * self.axis, shares), (self.unit, -shares))
 
     def _scale(self, a: Array) -> Array:
         return self.stretch * self._boost(self.axis, a)

@@ -12,13 +12,14 @@ solve on a guessed active set, this corrects a wrong guess, and it does not mind
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
-import scipy.sparse as sp
 from scipy.linalg import LinAlgError
 
+from ..linalg.coupling import Coupling
 from ..linalg.matrices import EPS, Array, norm, or_one, peak
-from ..linalg.newton import Coupling, Solve
+from ..linalg.newton import Solve
 from ..problem.program import Program
 from .conditioning import Frame
 from .engine import Clock, Point
@@ -88,14 +89,12 @@ class _Search:
     def _slopes(self) -> tuple[Array, Coupling | None]:
         """The derivative of `_respond`."""
         wanted = self.centre + self.gain * self.excess
-        D, parts, weights = self.gain * ((self.lower < wanted) & (wanted < self.upper)), [], []
+        D, parts = self.gain * ((self.lower < wanted) & (wanted < self.upper)), []
         for cones in self.cones:
-            diagonal, E, shares = cones.derivative(wanted[cones.rows])
+            diagonal, part = cones.derivative(wanted[cones.rows])
             D[cones.rows] *= 1 - diagonal
-            E = E[shares != 0]
-            parts.append(sp.csr_array((E.data, cones.rows[E.indices], E.indptr), (E.shape[0], len(D))))
-            weights.append(-shares[shares != 0] * self.gain[parts[-1].indices[E.indptr[:-1]]])
-        return D, (sp.vstack(parts, format="csr"), np.concatenate(weights)) if sum(map(len, weights)) else None
+            parts.append(replace(part, weights=-part.weights * self.gain[part.places[part.starts]]))
+        return D, Coupling.join(parts) if parts else None
 
     def tight(self) -> Array:
         """The rows held at their kink, or at their cone's tip."""
@@ -187,7 +186,7 @@ class _Search:
             if turn % 2 and high - low > 1e-9 * high:
                 middle = np.sqrt(low * high) if low else high / 64
             now = slope_at(middle)
-            if abs(now) <= -1e-4 * slope or high - low <= 1e-14 * high:
+            if abs(now) <= -(0.05 if self.cones else 1e-4) * slope or high - low <= 1e-14 * high:
                 return middle
             if now < 0:
                 low, falling, rising, side = middle, now, rising / (2 if side < 0 else 1), -1

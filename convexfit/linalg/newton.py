@@ -18,14 +18,13 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import LinAlgError, lapack
 
+from .coupling import Coupling
 from .matrices import Array, Matrix, dense, gram, scaled, squares, stacked
 from .roots import How, cholesky, root
 from .stack import Stack
 
 Solve: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]
 Inverse: TypeAlias = Callable[[Array], Array]
-# D may be diagonal plus Eᵀ diag(weights) E, with weights of either sign.
-Coupling: TypeAlias = tuple[sp.csr_array, Array]
 
 WIDEST_BAND = 24
 
@@ -38,22 +37,22 @@ class Newton:
         self._last_gram: tuple[Array, Array] | None = None
 
     def factor(self, D: Array, damping: float, floor: Array | float = 0.0, coupling: Coupling | None = None) -> Solve:
-        """The solver for these weights. ρ is `floor` plus `damping` times the matrix's diagonal."""
-        if self.suits_dense:
+        """The solver for D = diag(D) + coupling. ρ is `floor` plus `damping` times the matrix's diagonal."""
+        if self.suits_dense or (coupling is not None and len(self.M.dense) and self.M.shape[1] <= 1500):
             return self.from_inverse(self.dense_inverse(D, damping, floor, coupling), D, coupling)
         if coupling is None and len(self._fat):
             return self.bordered(D, damping, floor)
         if coupling is None:
             return self.from_inverse(self._thin.inverse(D, damping, floor), D)
         rows = sp.csr_array(self.M.joined())
-        whole = _Sparse(stacked([rows, coupling[0] @ rows]))
-        return self.from_inverse(whole.augmented(np.concatenate([D, coupling[1]]), damping, floor), D, coupling)
+        whole = _Sparse(stacked([rows, coupling.vectors(len(D)) @ rows]))
+        return self.from_inverse(whole.augmented(np.concatenate([D, coupling.weights]), damping, floor), D, coupling)
 
     def from_inverse(self, inverse: Inverse, D: Array, coupling: Coupling | None = None) -> Solve:
         """The solver, given a way to apply (MᵀDM + ρ)⁻¹."""
 
         def weigh(v: Array) -> Array:
-            return D * v if coupling is None else D * v + (coupling[1] * (coupling[0] @ v)) @ coupling[0]
+            return D * v if coupling is None else D * v + coupling.times(v)
 
         def solve(g: Array, e: Array) -> tuple[Array, Array]:
             dz = -inverse(g + self.M.back(weigh(e)))
@@ -71,19 +70,34 @@ class Newton:
         counts = counts[counts > 1]
         return n <= 8000 and 2 * (fat + len(counts)) >= n and 8 * (counts @ counts - counts.max(initial=0) ** 2) > n * n
 
+    def matrix(self, D: Array, coupling: Coupling | None = None) -> Array:
+        """MᵀDM, dense."""
+        M, weights = self.M, D[self.M.split :]
+        if self._last_gram is None or not np.array_equal(self._last_gram[0], weights):
+            self._last_gram = weights, gram(M.dense, weights)
+        H = self._last_gram[1].copy()
+        if M.sparse is None:
+            if coupling is not None:
+                rows = coupling.dense_vectors(len(D)) @ M.dense
+                H += (rows.T * coupling.weights) @ rows
+            return H
+        _add_gram(H, M.sparse, D[: M.split])
+        if coupling is not None:
+            E, signed = coupling.vectors(len(D)), coupling.weights
+            rows = E[:, : M.split] @ M.sparse
+            full = (np.diff(rows.indptr) > len(H) // 10) | (coupling.places[coupling.starts] >= M.split)
+            _add_gram(H, rows, signed * ~full)
+            if full.any():
+                rows = rows[full].toarray() + E[full][:, M.split :] @ M.dense
+                H += (rows.T * signed[full]) @ rows
+        return H
+
     def dense_inverse(
         self, D: Array, damping: float, floor: Array | float, coupling: Coupling | None = None
     ) -> Inverse:
         """By a Cholesky factorisation of the n × n matrix: the primal formula."""
-        M, weights = self.M, D[self.M.split :]
-        if self._last_gram is None or not np.array_equal(self._last_gram[0], weights):
-            self._last_gram = weights, gram(M.dense, weights)
-        H = self._last_gram[1].copy() if M.sparse is None else self._last_gram[1] + gram(M.sparse, D[: M.split])
-        if coupling is not None:
-            E, signed = coupling
-            rows = E[:, M.split :] @ M.dense + (0 if M.sparse is None else dense(E[:, : M.split] @ M.sparse))
-            H += (rows.T * signed) @ rows
-        diagonal = H.reshape(-1)[:: len(H) + 1]
+        H = self.matrix(D, coupling)
+        diagonal = np.einsum("ii->i", H)
         diagonal += damping * abs(diagonal) + floor
         return cholesky(H).solve
 
@@ -114,7 +128,8 @@ class Newton:
         M, thin, fat, slim = self.M, self._thin, self._fat, self._thin_rows
         rows = M.dense if len(fat) == len(M.dense) else np.vstack([dense(M.sparse[fat[fat < M.split]]), M.dense])
         stretch = np.sqrt(D[fat])
-        own, pull = squares(thin.S, D[slim]), squares(rows, D[fat])
+        own = squares(thin.S, D[slim])
+        pull = squares(rows, D[fat]) if damping or not own.all() else np.zeros(len(own))
         loose = np.flatnonzero(thin.alone & (own <= 1e-7 * pull))
         if len(loose) > 2 * len(fat):
             loose = loose[own[loose] == 0] if np.count_nonzero(own[loose] == 0) <= len(fat) else loose[:0]
@@ -122,7 +137,16 @@ class Newton:
         firm[loose] = 0
         if thin.alone.all():
             yields = firm / np.maximum(own + floor + damping * pull * (own == 0), 1e-300)
-            kernel = root(scaled(rows, stretch, np.sqrt(yields)).T, 1.0, how)
+            if (
+                how == "cholesky"
+                and np.ptp(yields[firm > 0] if firm.any() else 0) == 0
+                and (pull @ (1 - firm) <= pull @ firm / 100)
+            ):
+                # Plain ridge needs no scaled copy of the data.
+                product = yields.max() * (rows @ rows.T - rows[:, loose] @ rows[:, loose].T)
+                kernel = cholesky(scaled(product, stretch, stretch) + np.eye(len(fat)))
+            else:
+                kernel = root(scaled(rows, stretch, np.sqrt(yields)).T, 1.0, how)
             inverse: Inverse = yields.__mul__
         else:
             sparse = thin.inverse(D[slim], max(damping, 1e-11), floor + 1 - firm + 1e-11 * pull * (own == 0))
@@ -148,6 +172,21 @@ class Newton:
             return dz, dy
 
         return solve
+
+
+def _add_gram(H: Array, S: sp.csr_array, weights: Array) -> None:
+    counts = np.diff(S.indptr)
+    if counts.max(initial=0) <= 1:
+        np.einsum("ii->i", H)[:] += squares(S, weights)
+        return
+    long = (counts > len(H) // 4) & (weights > 0)  # far quicker as dense rows
+    if 0 < np.count_nonzero(long) <= len(H):
+        H += gram(S[long].toarray(), weights[long])
+        weights = weights * ~long
+    if not weights.all():
+        S, weights = S[weights != 0], weights[weights != 0]
+    entries = (S.T @ scaled(S, weights)).tocoo()
+    H[entries.col, entries.row] += entries.data
 
 
 class _Sparse:

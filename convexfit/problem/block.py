@@ -24,7 +24,7 @@ class Block:
     b: Array
     w: Array | None = None
     first: int = 0
-    memo: dict[str, Any] = field(default_factory=dict)
+    memo: dict[Any, Any] = field(default_factory=dict)
 
     @cached_property
     def weights(self) -> Array:

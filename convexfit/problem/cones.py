@@ -1,7 +1,7 @@
 """Second-order, semidefinite and exponential cones: the nearest point, and how it moves.
 
 Each class stands for many cones at once. `project(v)` gives the nearest point in them. `derivative(v)` gives that
-map's Jacobian as diag(d) + Eᵀ diag(w) E. By Moreau's decomposition, v − project(v) is the nearest point in the polar
+map's Jacobian as a diagonal and a coupling. By Moreau's decomposition, v − project(v) is the nearest point in the polar
 cone, where the duals live.
 """
 
@@ -12,11 +12,11 @@ from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
-import scipy.sparse as sp
 
+from ..linalg.coupling import Coupling
 from ..linalg.matrices import Array, or_one
 
-Derivative: TypeAlias = tuple[Array, sp.csr_array, Array]
+Derivative: TypeAlias = tuple[Array, Coupling]
 
 
 @dataclass(frozen=True)
@@ -37,11 +37,10 @@ class Cones:
     def lengths(self, v: Array) -> Array:
         return np.sqrt(np.add.reduceat(v * v, self.starts))
 
-    def rows_of(self, *vectors: Array) -> sp.csr_array:
-        """A matrix with a row for each cone and each vector, holding that cone's part of the vector."""
-        ends = np.concatenate([[0], np.cumsum(np.tile(self.sizes, len(vectors)))])
-        places = np.tile(np.arange(len(self.rows)), len(vectors))
-        return sp.csr_array((np.concatenate(vectors), places, ends), (len(ends) - 1, len(self.rows)))
+    def coupling(self, *vectors: tuple[Array, Array]) -> Coupling:
+        """Σ weight · e eᵀ over the cones and over pairs (e, each cone's weight), with e cut into the cones' parts."""
+        values, weights = map(np.concatenate, zip(*vectors, strict=True))
+        return Coupling(values, np.tile(self.rows, len(vectors)), np.tile(self.sizes, len(vectors)), weights)
 
     def project(self, v: Array) -> Array:
         raise NotImplementedError
@@ -82,7 +81,7 @@ class SecondOrder(Cones):
             (along - self.inward()) / np.sqrt(2),
             length > abs(head),
         )
-        return self.each(share), self.rows_of(ray, normal), np.concatenate([edge * (1 - share), edge * -share])
+        return self.each(share), self.coupling((ray, edge * (1 - share)), (normal, edge * -share))
 
     def inward(self) -> Array:
         return np.bincount(self.starts, minlength=len(self.rows)).astype(float)
@@ -121,7 +120,9 @@ class Semidefinite(Cones):
             bases.append((U[i][:, i] * U[j][:, j] + U[i][:, j] * U[j][:, i]).T * np.outer(stretch, stretch) / 2)
             kept = np.maximum(values, 0)
             shares.append((kept[i] + kept[j]) / or_one(abs(values[i]) + abs(values[j])))
-        return np.ones(len(v)), sp.csr_array(sp.block_diag(bases)), np.concatenate(shares) - 1
+        places = np.concatenate([np.tile(rows, len(rows)) for rows in np.split(self.rows, self.starts[1:])])
+        values = np.concatenate([each.ravel() for each in bases])
+        return np.ones(len(v)), Coupling(values, places, self.each(self.sizes), np.concatenate(shares) - 1)
 
     def inward(self) -> Array:
         return np.concatenate([1.0 * (i == j) for _, _, i, j, _ in self._blocks()])
@@ -180,7 +181,7 @@ class Exponential(Cones):
         shares[:, hard] = [-one, -outside / or_one(surface + outside)]
         diagonal = np.where(hard[:, None], 1.0, nearest != 0)
         diagonal[(nearest == v.reshape(-1, 3)).all(axis=1) & (nearest[:, 1] > 0)] = 1
-        return diagonal.ravel(), self.rows_of(*vectors.reshape(2, -1)), shares.ravel()
+        return diagonal.ravel(), self.coupling(*zip(vectors.reshape(2, -1), shares, strict=True))
 
     def inward(self) -> Array:
         return np.tile([-1.0, 1.0, 1.0], len(self.sizes))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 
 import numpy as np
 from scipy.linalg import LinAlgError, lapack, qr, solve_triangular
@@ -31,12 +31,13 @@ class Factor:
     target: Array
     rest: float
     lengths: Array  # of the columns, with 1 for 0
+    is_shortest: bool = False  # whether `inverse` gives the coefficients of least norm
 
     @property
     def rank(self) -> int:
         return len(self.R)
 
-    @property
+    @cached_property
     def condition(self) -> float:
         """About the condition number of A once its columns have unit length."""
         return float(np.sqrt((squares(self.inverse.T) * self.lengths**2).max(initial=1)))
@@ -51,6 +52,8 @@ class Factor:
         """The point with z's predictions and the shortest coefficients z[:n], in the user's units."""
         if self.rank in (0, len(z)):
             return z * bool(self.rank)
+        if self.is_shortest:
+            return self.inverse @ (self.R @ z)
         # Write each dependent column in terms of basic ones: the intercept first, then long columns before short.
         size = np.log(self.lengths / self.lengths.max())
         priority = np.exp(size * min(1, 12 / max(-size.min(), 1)))
@@ -89,7 +92,7 @@ def factor(data: Data, intercept: bool) -> Factor:
     """By the cheapest route that is safe: Cholesky, eigenvectors if columns depend exactly on others, or QR."""
     if ("factor", intercept) not in data.learnt:
         rows, n = data.A.shape
-        found = None if rows < n + intercept else _from_gram(data, intercept)
+        found = _from_kernel(data, intercept) if rows < n + intercept else _from_gram(data, intercept)
         data.learnt["factor", intercept] = found or _from_rows(data, intercept)
     return data.learnt["factor", intercept]
 
@@ -126,6 +129,27 @@ def _from_gram(data: Data, intercept: bool) -> Factor | None:
         return None
     R = (vectors[:, strong] * np.sqrt(values[strong])).T * lengths
     return Factor(R, inverse, moments @ inverse, rest(moments @ inverse), lengths)
+
+
+def _from_kernel(data: Data, intercept: bool) -> Factor | None:
+    """Wide data whose rows are clearly independent is its own factor, with the inverse Aᵀ(AAᵀ)⁻¹."""
+    if data.streamed or data.sparse or data.A.size < 100_000:
+        return None
+    block, lengths = data.block, or_one(survey(data, intercept).lengths)
+    ones = np.sqrt(block.weights)
+    A = scaled(block.A, None if block.w is None else ones)
+    try:
+        upper = cholesky(A @ A.T)
+    except LinAlgError:
+        return None
+    if upper.condition() > SAFE_CONDITION / 100:
+        return None
+    kernel = upper.solve(np.eye(len(A)))
+    if not intercept:
+        return Factor(A, (kernel @ A).T, ones * block.b, 0.0, lengths, True)
+    level = kernel @ ones / (ones @ kernel @ ones)
+    inverse = np.column_stack([(kernel - np.outer(level, kernel @ ones)) @ A, level]).T
+    return Factor(np.column_stack([A, ones]), inverse, ones * block.b, 0.0, lengths, True)
 
 
 def _images(directions: Array, intercept: bool, block: Block) -> tuple[Array, Array]:

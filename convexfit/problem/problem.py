@@ -134,10 +134,16 @@ class Problem:
         z = np.zeros(self.p) if z is None else z
         point, exact = z[: self.p], self.is_delicate
         part = self._excerpt(point, exact, kept)
-        if not exact and point.any() and self.needs_precision(point, self._length(part)):
+        penalty = self.spec.lam * self.penalty(z)
+        # The larger the penalty's share of the objective, the less the residuals' errors matter.
+        if (
+            not exact
+            and point.any()
+            and self.needs_precision(point, self._length(part) * (1 + penalty / (part.loss or 1)))
+        ):
             part = self._excerpt(point, exact := True, kept)
         program, links = self.program(z, part)
-        return Snapshot(self, program, part, links, part.loss + self.spec.lam * self.penalty(z), exact, kept)
+        return Snapshot(self, program, part, links, part.loss + penalty, exact, kept)
 
     def _length(self, part: Excerpt) -> float:
         length = float(np.sqrt((part.weights * part.residual) @ part.residual))

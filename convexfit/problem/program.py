@@ -166,10 +166,16 @@ class Program:
         """M as two matrices: the rows before the loss, and the loss's. Sparse data stays sparse unless it is tiny."""
         k, m, width = len(self.origin), len(self.d), len(self.z)
         last = [tile for tile in self.tiles if tile.rows.start >= k]
-        stored = sum(tile.matrix.size for tile in last)
+        stored = sum(_stored(tile.matrix) for tile in last)
         dense_loss = (m - k) * width <= max(20_000, 3 * stored)
         dense_rest = not k or (dense_loss and k * width <= 40_000)
         return self.top_matrix(dense_rest), _assemble(last, k, (m - k, width), dense_loss)
+
+
+def _stored(A: Matrix) -> int:
+    """How many entries count. An identity or one-hot matrix is often given dense."""
+    is_hollow = is_dense(A) and A.shape[-1] > 150 and 30 * np.count_nonzero(A[:: len(A) // 8 + 1]) < 8 * A.shape[-1]
+    return int(np.count_nonzero(A)) if is_hollow else A.size
 
 
 def _assemble(tiles: list[Tile], top: int, shape: tuple[int, int], as_dense: bool) -> Matrix:

@@ -53,6 +53,7 @@ class _Band:
             np.inf
         )  # in the last round: about how many rows crossed zero, and the step's length
         self.is_curved = bool(np.any(getattr(problem.loss_shape, "curvature", 0)))
+        self.trusted = problem.factor.rest or np.inf  # the length of the last step that went downhill
         self.ready: Sample | None = None
 
     @property
@@ -104,9 +105,12 @@ class _Band:
             step, R = self.z[: len(self.best)] - self.best, problem.factor.R
             weight = np.linalg.norm(R @ self.sketch) / (norm(R @ step[: problem.p]) or np.inf)
             self.sketch = np.column_stack([self.sketch, weight * step[: problem.p]])
-            share = np.clip(self.least / (objective - self.least) / 50, 1e-3, 0.4)
+            share = min(0.4, self.trusted / (norm(R @ step[: problem.p]) or np.inf))
             self.z, self.count = self.best + share * step, int(1.2 * self.count)
             return None
+        self.trusted = min(
+            self.trusted, norm(problem.factor.R @ (self.z[: problem.p] - self.best[: problem.p])) or np.inf
+        )
         self.best, self.least = self.z, objective if self.stride < np.inf or not problem.limits else np.inf
         return sample
 
@@ -125,7 +129,10 @@ class _Band:
         is_whole = self.count >= problem.survey.rows
         rough = not is_whole and self.crossed > (np.inf if self.is_curved else 2) * np.count_nonzero(sample.chance == 1)
         try:
-            point = self.task.solve(program, rough)
+            # Near the end of Newton's method, polish alone is enough.
+            is_close = bowl is not None and self.crossed < 2 * self.count
+            point = self.task.polish(program, program.slopes()) if is_close else None
+            point = point if point and point.settled else self.task.solve(program, rough)
         except Failure:  # the sample does not bound the step
             if is_whole:
                 raise

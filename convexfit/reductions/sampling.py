@@ -17,6 +17,7 @@ from ..spec.term import Term
 from .selection import Picked, lowest
 
 DIRECTIONS = 8
+RESERVE = 0.2  # the share of a sample that is picked by reach alone
 
 
 @dataclass(frozen=True)
@@ -42,23 +43,43 @@ def sketch(basis: Array) -> Array:
 
 def draw(problem: Problem, tangent: Tangent, sketch: Array, count: int, focus: int) -> Sample:
     """Pick `count` rows, with chances proportional to (reach / |residual|) ** focus; for 0, to their reach alone."""
-    sweep = partial(_sweep, problem.spec.loss, tangent, sketch, count, focus)
+    # Rare kinds of row must be there however far from zero, or nothing would bound a step that moves only them.
+    floor = RESERVE * count / float(np.linalg.norm(problem.factor.R @ sketch) ** 2 or 1)
+    sweep = partial(_sweep, problem.spec.loss, tangent, _Rule(sketch, count, focus, floor))
     loss, gradient, hessian, picked = problem.data.fold(sweep, partial(_joined, count))
-    draws, residual, slope = picked.extras
+    draws, scores, reserved, residual, slope = picked.extras
     # Priority sampling: a row is in if its score is below the cut that the others set.
     cut = picked.scores.max() if count < problem.survey.rows else np.inf
-    chance = np.fmin(1, draws * (cut / picked.scores) ** max(focus, 1))
+    chance = np.fmin(1, np.maximum(draws * (cut / scores) ** max(focus, 1), reserved))
     return Sample(picked.block, picked.ids, chance, residual, slope, loss, gradient, hessian)
 
 
 def curvature(box: Box, slope: Array, block: Block, intercept: bool) -> Array:
-    """The Hessian of the block's rows that lie on their parabolas."""
-    w = np.broadcast_to(((box.lower < slope) & (slope < box.upper)) / box.curvature, slope.shape)
-    H = gram(block.A, w)
-    if intercept:
-        edge = block.back(w, True)
-        H = np.block([[H, edge[:-1, None]], [edge]])
+    """The Hessian of the block's rows that lie on their parabolas, updated from the last one where there is one."""
+    w = ((box.lower < slope) & (slope < box.upper)) / box.curvature
+    before, H = block.memo.get(("curvature", intercept), (0.0, 0.0))
+    H = H + _gram(block, np.maximum(w - before, 0), intercept)
+    if np.ndim(before):
+        H -= _gram(block, np.maximum(before - w, 0), intercept)
+    block.memo["curvature", intercept] = w, H
     return H
+
+
+def _gram(block: Block, w: Array, intercept: bool) -> Array:
+    rows = np.flatnonzero(w)
+    if 10 * len(rows) < len(w):
+        block, w = block.take(rows), w[rows]
+    if not intercept:
+        return gram(block.A, w)
+    edge = block.back(w, True)
+    return np.block([[gram(block.A, w), edge[:-1, None]], [edge]])
+
+
+class _Rule(NamedTuple):
+    sketch: Array
+    count: int  # type: ignore[assignment]
+    focus: int
+    floor: float  # the least chance of a row, over its squared reach
 
 
 class _Sweep(NamedTuple):
@@ -86,7 +107,8 @@ def _stiffness(sketch: Array, block: Block) -> Array:
     return found
 
 
-def _sweep(loss: Term, tangent: Tangent, sketch: Array, count: int, focus: int, block: Block) -> _Sweep:
+def _sweep(loss: Term, tangent: Tangent, rule: _Rule, block: Block) -> _Sweep:
+    sketch, count, focus, floor = rule
     box, r, intercept = shape_of(loss, block), tangent.residual(block), len(tangent.z) > block.A.shape[1]
     assert isinstance(box, Box)
     if "draws" not in block.memo:
@@ -95,10 +117,15 @@ def _sweep(loss: Term, tangent: Tangent, sketch: Array, count: int, focus: int, 
     scores = abs(r) if focus else np.ones(len(r))
     if focus and is_curved:  # all rows on the parabola are equally near
         np.maximum(scores, box.curvature * np.minimum(box.upper, -box.lower), out=scores)
-    scores *= _stiffness(sketch, block)
+    stiffness = _stiffness(sketch, block)
+    scores *= stiffness
     scores *= draws ** (1 / focus) if focus > 1 else draws
+    reserved = np.flatnonzero(draws * stiffness**2 < floor)
+    scores[reserved] *= -1  # which puts them first
     rows, u = lowest(scores, count), box.slope(r)
-    picked = Picked.of(block, rows, scores, draws[rows], r[rows], u[rows])
+    picked = Picked.of(
+        block, rows, scores, draws[rows], abs(scores[rows]), floor / stiffness[rows] ** 2, r[rows], u[rows]
+    )
     if not is_curved:
         return _Sweep(float(u @ r), block.back(u, intercept) if focus else 0 * tangent.z, 0, picked)
     value = float(u @ (r - box.curvature * u / 2))

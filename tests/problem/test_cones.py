@@ -41,6 +41,6 @@ def test_moreau_decomposition(cones, seed):
 def test_derivative_matches_finite_differences(cones, seed):
     v, direction = point(cones, seed), point(cones, seed + 100)
     with np.errstate(all="ignore"):
-        diagonal, E, weights = cones.derivative(v)
+        diagonal, coupling = cones.derivative(v)
         expected = (cones.project(v + 1e-7 * direction) - cones.project(v - 1e-7 * direction)) / 2e-7
-    assert_allclose(diagonal * direction + E.T @ (weights * (E @ direction)), expected, atol=1e-6)
+    assert_allclose(diagonal * direction + coupling.times(direction), expected, atol=1e-6)
