@@ -66,7 +66,7 @@ def _conflict(program: Program, used: Array, clock: Clock) -> Array | None:
         origin=np.zeros(0),
     )
     point = Point(soft.z, np.zeros(len(used)))
-    for effort in (Effort.SCALED, Effort.COEFFICIENT_UNITS):
+    for effort in (Effort.COLUMN, Effort.CONSTRAINT):
         point = polish(Frame(soft.centred(point.z), effort), point, clock)
         y, broken = soft.admissible(point.y), row_violations(program.centred(point.z), len(used)) * used
         if broken.max() <= 1e-11:

@@ -11,7 +11,6 @@ import numpy as np
 
 from .certify.certificate import Certificate
 from .display import Grid, Shown
-from .engines.engine import Point
 from .errors import DataError, listing
 from .linalg.matrices import Array
 from .problem.arrays import check_finite, is_dask
@@ -75,8 +74,8 @@ class Multipliers(NamedTuple):
     """The dual solution.
 
     `loss` is the loss's subgradient at each residual (None for streamed data). `penalties` holds, for each term, the
-    subgradient of lam · term at the vector that it looks at. `constraints` holds, for Bounds, SumTo and Linear, a number
-    for each entry: how fast the optimum falls as that entry's limit rises. For other constraints it holds None.
+    subgradient of lam · term at the vector that it looks at. `constraints` holds, for Bounds, SumTo and Linear, how
+    fast the optimum falls as each entry's limit rises. For other constraints it holds None.
     """
 
     loss: Array | None
@@ -99,7 +98,6 @@ class Fit(Model):
     seconds: float
     cross_check: float | None = None
     rank: int | None = None
-    point: Point | None = None  # in the program's terms, for a warm start
     lazy: dict[str, Any] = field(default_factory=dict)  # values, or functions that compute them on first use
 
     def _lazy(self, name: str) -> Any:

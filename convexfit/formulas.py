@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
-from .engines.choice import Route, formula_for
+from .engines.choice import Route, formula_routes
 from .engines.conditioning import Effort
 from .engines.engine import Clock
 from .engines.formula import METHODS, Formula
-from .errors import SolveError, SpecError, suggestion
+from .errors import SpecError, suggestion
 from .fit import Fit
+from .ledger import Ledger
 from .problem import Problem
 from .problem.data import prepare
-from .solving import solve_problem
+from .solving import follow
 from .spec.model import Spec, checked
 
 
@@ -34,17 +35,6 @@ def closed_form(spec: Spec, A: Any, b: Any, *, weights: Any = None, method: str 
     problem = Problem(checked(spec), data, reduce=method == "auto" or data.streamed)
     if not problem.has_formula:
         raise SpecError(f"Only squares without constraints have a closed form; got {spec}. Use solve instead.")
-    if method == "auto":
-        formula = formula_for(problem)
-        return solve_problem(
-            problem, solver=[Route(formula, Effort.SCALED), Route(formula, Effort.ORTHOGONAL)], clock=clock
-        )
-    try:
-        return solve_problem(problem, solver=[Route(Formula(method), Effort.SCALED)], clock=clock)
-    except SolveError as error:
-        if "memory" in str(error) or " GB " in str(error):
-            raise
-        cause = str(error).partition(". Try")[0]
-        raise SolveError(
-            f'{cause}. The {method} formula is unstable on this data; use method="auto".', error.fit
-        ) from None
+    plan = formula_routes(problem) if method == "auto" else [Route(Formula(method), Effort.COLUMN)]
+    advice = "Use solve instead" if method == "auto" else f'The {method} formula is unstable here; use method="auto"'
+    return follow(plan, Ledger(problem, 1e-8, clock, advice))

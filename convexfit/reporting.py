@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from .certify.certificate import Certificate
-from .engines.engine import Point
 from .fit import Fit, Multipliers
 from .linalg.matrices import Array
 from .problem.placed import Limit
@@ -18,10 +17,10 @@ from .spec.columns import Columns
 from .spec.conjugates import Box
 
 
-def fit_of(snapshot: Snapshot, point: Point, certificate: Certificate, **history: Any) -> Fit:
+def fit_of(snapshot: Snapshot, dual: Array, certificate: Certificate, **history: Any) -> Fit:
     problem, program, z = snapshot.problem, snapshot.program, snapshot.z
     spec, data = problem.spec, problem.data
-    y = program.admissible(point.y)
+    y = program.admissible(dual)
     k = problem.constraint_rows.count
     binding = (y[:k] != 0) | ((program.d[:k] == 0) & ~program.conic[:k])
     for limit in problem.limits:
@@ -37,7 +36,7 @@ def fit_of(snapshot: Snapshot, point: Point, certificate: Certificate, **history
     intercept = float(z[problem.n]) if spec.intercept else 0.0
     return Fit(
         spec, z[: problem.n].copy(), intercept, data.columns.given, snapshot.objective, certificate,
-        rank=problem.factor.rank if known else None, point=point, lazy=lazy, **history,
+        rank=problem.factor.rank if known else None, lazy=lazy, **history,
     )  # fmt: skip
 
 

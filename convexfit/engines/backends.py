@@ -72,15 +72,14 @@ class Backend:
         with quietly():
             start = time.perf_counter()
             try:
-                compiled = problem.get_problem_data(self.name, solver_opts={})
+                data, chain, inverse = problem.get_problem_data(self.name, solver_opts={})
             except Exception as error:
                 status = "not_applicable" if isinstance(error, cp.SolverError) else "solver_error"
                 return Run(status, error=" ".join(str(error).split()))
             built = time.perf_counter()
             left = None if seconds is None else seconds - (built - called)
-            return self.run_compiled(problem, *compiled, accuracy=accuracy, seconds=left)._replace(
-                build_seconds=built - start
-            )
+            run = self.run_compiled(problem, data, chain, inverse, accuracy, left)
+        return run._replace(build_seconds=built - start)
 
     def run_compiled(
         self,

@@ -22,10 +22,10 @@ from .engine import Point
 class Effort(IntEnum):
     """Each attempt after the first starts from the best point so far, and conditions the program differently."""
 
-    SCALED = 0  # the data's columns have unit length; an orthogonal basis only if they are nearly dependent
+    COLUMN = 0  # the data's columns have unit length; an orthogonal basis only if they are nearly dependent
     ORTHOGONAL = 1  # an orthogonal basis, in which each row counts as much as it matters to the objective
-    COEFFICIENT_UNITS = 2  # coefficients are scaled as the penalties and constraints see them
-    EQUAL_ROWS = 3  # the loss's rows have unit length too, in an orthogonal basis
+    CONSTRAINT = 2  # coefficients are scaled as the penalties and constraints see them
+    ROW = 3  # the loss's rows have unit length too, in an orthogonal basis
 
 
 class Scaling(NamedTuple):
@@ -60,7 +60,7 @@ class Standard(NamedTuple):
 class Frame:
     """A program and, on demand, its conditioned form."""
 
-    def __init__(self, program: Program, effort: Effort = Effort.SCALED, rough: bool = False) -> None:
+    def __init__(self, program: Program, effort: Effort = Effort.COLUMN, rough: bool = False) -> None:
         self.program, self.effort = program, effort
         self.rough = rough  # whether a few digits will do
 
@@ -76,7 +76,7 @@ class Frame:
             left = np.sqrt(squares(loss))
             constant = left <= 1e-13 * raw
             columns, loss[:, constant] = np.where(constant, raw, left), 0
-        if self.effort == Effort.COEFFICIENT_UNITS:
+        if self.effort == Effort.CONSTRAINT:
             columns = as_rows_see_them(top, columns)
         rows, basis = carried_over(program, top, columns)
         M = Stack.of(scaled(top, rows, basis), scaled(loss, None, basis))
@@ -90,9 +90,9 @@ class Frame:
     def _loss_rows(self, loss: Matrix) -> Array | None:
         """Scales for the loss's rows: by their weights after a first attempt, by their lengths at the last."""
         program, rows = self.program, self.program.loss
-        if self.effort == Effort.SCALED or program.conic[rows].any():
+        if self.effort == Effort.COLUMN or program.conic[rows].any():
             return None
-        if self.effort == Effort.EQUAL_ROWS:
+        if self.effort == Effort.ROW:
             scales = 1 / or_one(np.sqrt(squares(scaled(loss, None, 1 / or_one(np.sqrt(squares(loss)))).T)))
         else:
             width, curvature = program.upper[rows] - program.lower[rows], program.curvature[rows]
@@ -102,13 +102,13 @@ class Frame:
     def _orthogonal(self, plain: Scaling) -> Scaling:
         M, k = plain.M, len(self.program.origin)
         rows, columns = M.shape
-        if self.effort == Effort.SCALED:
+        if self.effort == Effort.COLUMN:
             if M.sparse is not None or (rows >= columns and _is_well_conditioned(M.dense)):
                 return plain
-        elif self.effort == Effort.COEFFICIENT_UNITS or rows * columns > max(4 * M.dense.size, 500_000):
+        elif self.effort == Effort.CONSTRAINT or rows * columns > max(4 * M.dense.size, 500_000):
             return plain
         whole = dense(M.joined())
-        _, s, Vt, lengths = singular(whole if self.effort == Effort.SCALED else scaled(whole, self._strengths(plain)))
+        _, s, Vt, lengths = singular(whole if self.effort == Effort.COLUMN else scaled(whole, self._strengths(plain)))
         turn = scaled(Vt.T, 1 / lengths, 1 / s)
         if not k:  # leave out directions that are only rounding error of the columns before they were centred
             turn = turn[:, squares(turn, plain.blur**2) * negligible(rows, columns) ** 2 < 1]
@@ -139,7 +139,7 @@ class Frame:
         d, box = at.d * rows, Box(at.lower / rows, at.upper / rows, at.curvature * rows**2)
         lower, upper, curvature = (each[k:] for each in box.arrays)
         # Units come from the loss: a typical residual, and the loss's slope there.
-        count, is_robust = len(d) - k, self.effort != Effort.EQUAL_ROWS and np.isfinite(upper[-1] - lower[-1])
+        count, is_robust = len(d) - k, self.effort != Effort.ROW and np.isfinite(upper[-1] - lower[-1])
         typical = max(
             _typical(abs(d[k:]), is_robust), peak(at.breach(at.d[:k]) * rows[:k]) / np.sqrt(count) if k else 0
         )

@@ -18,6 +18,7 @@ from .engine import Clock, Failure, Point, Unsuited
 @dataclass(frozen=True)
 class Conic:
     backend: Backend
+    is_direct = False
 
     @property
     def name(self) -> str:
@@ -29,7 +30,7 @@ class Conic:
             problem, step, readers = _model(frame, form)
         clock.check()
         first = 1e-5 if self.backend.is_first_order else 1e-8
-        run = self.backend.run(problem, first if frame.effort == Effort.SCALED else 1e-10, clock.left)
+        run = self.backend.run(problem, first if frame.effort == Effort.COLUMN else 1e-10, clock.left)
         if run.status == "not_applicable":
             raise Unsuited("it takes no cones" if frame.program.cones else "it takes no quadratic objective")
         values = {} if run.solution is None else run.solution.primal_vars

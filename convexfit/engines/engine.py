@@ -55,6 +55,11 @@ class Engine(Protocol):
     @property
     def name(self) -> str: ...
 
+    @property
+    def is_direct(self) -> bool:
+        """Whether it works on the program as it is, however wide, and needs no polish."""
+        ...
+
     def solve(self, frame: Frame, clock: Clock) -> Point:
         """Solve `frame.program`, or raise Failure or Unsuited. The frame also offers it conditioned."""
         ...

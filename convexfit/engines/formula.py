@@ -24,6 +24,8 @@ class Formula:
     `factor` is given for plain least squares, whose solution it already holds.
     """
 
+    is_direct = True
+
     def __init__(self, method: str = "auto", factor: Factor | None = None) -> None:
         self.method, self.factor = method, factor
         self.name = "closed form" if method == "auto" else f"closed form ({method})"
@@ -51,7 +53,7 @@ class Formula:
         is_wide = count < columns and is_diagonal
         if method == "auto":
             affordable = rows * columns <= max(4 * M.dense.size, 1_000_000)
-            if effort == Effort.SCALED and len(program.origin):
+            if effort == Effort.COLUMN and len(program.origin):
                 return newton.factor(D, 0.0)
             if not (affordable or (is_wide and len(M.dense))):
                 # Large and sparse. Equal damping on every coefficient leads to the solution of least norm.

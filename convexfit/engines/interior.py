@@ -27,6 +27,7 @@ SIGNS = np.array([[1.0], [-1.0]])  # how each slack moves with y
 
 class InteriorPoint:
     name = "interior point"
+    is_direct = False
 
     def solve(self, frame: Frame, clock: Clock) -> Point:
         if not all(isinstance(cones, SecondOrder) for cones in frame.program.cones):
@@ -65,8 +66,10 @@ class _Path:
         self.is_linear = self.cones is None and not self.curvature.any()
         self.sides = max(finite.sum() + (self.cones.count if self.cones else 0), 1)
         self.z, self.d, self.v, self.unmet = np.zeros(self.M.shape[1]), form.d, form.d.copy(), 1.0
-        # Start on the central path. A helper variable's cost is the size of its rows' duals.
-        boost = max(peak(self.cost), 1) if frame.program.cost[len(frame.program.lengths) :].any() else 1
+        # Start on the central path, far enough out: multipliers shrink in a few steps but grow only in many.
+        program = frame.program
+        boost = 300.0 if program.hard[: len(program.origin)].any() else 1.0
+        boost = max(peak(self.cost), boost) if program.cost[len(program.lengths) :].any() else boost
         boxed, half = finite.all(axis=0), (ends[1] - ends[0]) / 2
         tilt = np.where(boxed, form.d * half, 0)
         loss = abs(tilt[frame.program.loss])

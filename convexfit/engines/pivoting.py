@@ -35,6 +35,7 @@ def bounds_of(program: Program) -> tuple[Array, Array] | None:
 
 class Pivoting:
     name = "block pivoting"
+    is_direct = True
 
     def solve(self, frame: Frame, clock: Clock) -> Point:
         program = frame.program

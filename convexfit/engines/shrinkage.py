@@ -40,6 +40,7 @@ def separable_penalty(program: Program) -> Weights | None:
 
 class Shrinkage:
     name = "active set"
+    is_direct = True
 
     def solve(self, frame: Frame, clock: Clock) -> Point:
         from .lasso import lasso_coefs
@@ -59,6 +60,6 @@ class Shrinkage:
         # The loss's dual must be orthogonal to the unpenalised columns, beyond what the residuals' rounding gives.
         u, bare = stretch * at.d[loss], np.flatnonzero(penalty.l1 + penalty.l2 == 0)
         if ones or len(bare):
-            span = singular(np.column_stack([dense(A[:, bare]), *[free] * len(ones)]))[0]
+            span = singular(np.column_stack([dense(A[:, bare]), *([] if free is None else [free])]))[0]
             u -= span @ (u @ span)
         return Point(z, np.append(at.slopes()[: loss.start], u / stretch / program.curvature[loss]), True)

@@ -1,4 +1,4 @@
-"""A symmetric matrix of low rank: Σ weight · e eᵀ, where each vector e has a few entries and weights may be negative."""
+"""A symmetric matrix Σ weight · e eᵀ, where each vector e has few entries and weights may be negative."""
 
 from __future__ import annotations
 

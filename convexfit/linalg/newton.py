@@ -35,6 +35,7 @@ class Newton:
     def __init__(self, M: Stack) -> None:
         self.M = M
         self._last_gram: tuple[Array, Array] | None = None
+        self._orderings: list[Any] = []
 
     def factor(self, D: Array, damping: float, floor: Array | float = 0.0, coupling: Coupling | None = None) -> Solve:
         """The solver for D = diag(D) + coupling. ρ is `floor` plus `damping` times the matrix's diagonal."""
@@ -44,9 +45,12 @@ class Newton:
             return self.bordered(D, damping, floor)
         if coupling is None:
             return self.from_inverse(self._thin.inverse(D, damping, floor), D)
-        rows = sp.csr_array(self.M.joined())
-        whole = _Sparse(stacked([rows, coupling.vectors(len(D)) @ rows]))
+        whole = _Sparse(stacked([self._joined, coupling.vectors(len(D)) @ self._joined]), self._orderings)
         return self.from_inverse(whole.augmented(np.concatenate([D, coupling.weights]), damping, floor), D, coupling)
+
+    @cached_property
+    def _joined(self) -> sp.csr_array:
+        return sp.csr_array(self.M.joined())
 
     def from_inverse(self, inverse: Inverse, D: Array, coupling: Coupling | None = None) -> Solve:
         """The solver, given a way to apply (MᵀDM + ρ)⁻¹."""
@@ -110,10 +114,14 @@ class Newton:
         )
         return np.concatenate([long if len(long) <= 200 else long[:0], np.arange(self.M.split, rows)])
 
+    @property
+    def _sparse_rows(self) -> sp.csr_array:
+        return sp.csr_array((0, self.M.shape[1])) if self.M.sparse is None else self.M.sparse
+
     @cached_property
     def _thin(self) -> _Sparse:
-        S = sp.csr_array((0, self.M.shape[1])) if self.M.sparse is None else self.M.sparse
-        return _Sparse(S if len(self._fat) == len(self.M.dense) else S[self._thin_rows])
+        S = self._sparse_rows
+        return _Sparse(S if len(self._fat) == len(self.M.dense) else S[self._thin_rows], self._orderings)
 
     @cached_property
     def _thin_rows(self) -> Array:
@@ -126,7 +134,9 @@ class Newton:
         B barely holds, such as an intercept, would swamp it, so they are solved for last.
         """
         M, thin, fat, slim = self.M, self._thin, self._fat, self._thin_rows
-        rows = M.dense if len(fat) == len(M.dense) else np.vstack([dense(M.sparse[fat[fat < M.split]]), M.dense])
+        rows = (
+            M.dense if len(fat) == len(M.dense) else np.vstack([dense(self._sparse_rows[fat[fat < M.split]]), M.dense])
+        )
         stretch = np.sqrt(D[fat])
         own = squares(thin.S, D[slim])
         pull = squares(rows, D[fat]) if damping or not own.all() else np.zeros(len(own))
@@ -192,9 +202,9 @@ def _add_gram(H: Array, S: sp.csr_array, weights: Array) -> None:
 class _Sparse:
     """Inverts SᵀDS + ρ for a sparse S: as a band if it is one, else through the larger, sparser saddle-point matrix."""
 
-    def __init__(self, S: sp.csr_array) -> None:
+    def __init__(self, S: sp.csr_array, last: list[Any]) -> None:
         self.S = S
-        self._pattern: tuple[Array, Any] | None = None
+        self._last = last  # the last saddle-point matrix and its factors, whose ordering may serve again
 
     @cached_property
     def alone(self) -> Array:
@@ -235,6 +245,7 @@ class _Sparse:
         used = (D != 0) & (counts > 1)
         diagonal = squares(self.S, D * ~used) + max(damping, 1e-14) * squares(self.S, abs(D)) + floor + 1e-300
         S, k = self.S[used], int(used.sum())
+        S.sort_indices()
         # The upper triangle of [[diagonal, Sᵀ], [S, −1/D]], column by column.
         ends = S.indptr[1:]
         values = np.concatenate([diagonal, np.insert(S.data, ends, -1 / D[used])])
@@ -242,11 +253,17 @@ class _Sparse:
         starts = np.concatenate([np.arange(n), n + S.indptr + np.arange(k + 1)])
         K = sp.csc_matrix((values, places, starts), (n + k, n + k))
         try:
-            if self._pattern is not None and np.array_equal(self._pattern[0], used):
-                self._pattern[1].update(K, upper=True)
+            if self._last and all(
+                np.array_equal(getattr(K, part), getattr(self._last[0], part)) for part in ("indptr", "indices")
+            ):
+                self._last[1].update(K, upper=True)
             else:
-                self._pattern = used, qdldl.Solver(K, upper=True)
+                self._last[:] = K, qdldl.Solver(K, upper=True)
         except (RuntimeError, ValueError) as error:
             raise LinAlgError("the sparse matrix is singular to working precision") from error
-        factors, padding = self._pattern[1], np.zeros(k)
-        return lambda g: np.apply_along_axis(lambda each: factors.solve(np.concatenate([each, padding]))[:n], 0, g)
+        factors, padding = self._last[1], np.zeros(k)
+
+        def inverse(g: Array) -> Array:
+            return factors.solve(np.append(g, padding))[:n] if g.ndim == 1 else np.array([*map(inverse, g.T)]).T
+
+        return inverse

@@ -45,7 +45,8 @@ def labelled(value: Any, what: str, wanted: Sequence[str] | None = None) -> Name
         known = {name: j for j, name in enumerate(names)}
         if missing := [name for name in wanted if name not in known]:
             raise DataError(
-                f"{what} lacks columns that the fit uses: {listing(map(repr, missing))}. {suggestion(missing[0], names)}"
+                f"{what} lacks columns that the fit uses: {listing(map(repr, missing))}. "
+                + suggestion(missing[0], [name for name in names if name not in wanted] or names)
             )
         places, names = [known[name] for name in wanted], tuple(wanted)
     if isinstance(value, Named):
@@ -124,7 +125,7 @@ def _from_objects(array: Array, what: str, names: Sequence[str] | None) -> Array
     raise DataError(f"{what} must hold real numbers; got {brief(cells[first])}{place}. Convert or remove it.")
 
 
-def where(place: Sequence[int], names: Sequence[str] | None) -> str:
+def where(place: Any, names: Sequence[str] | None) -> str:
     if len(place) < 2:
         return f"row {place[0]}"
     return f"row {place[0]}, column {repr(names[place[1]]) if names else place[1]}"

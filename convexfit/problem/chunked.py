@@ -42,7 +42,9 @@ class Chunked(Streamed):
             for what, each in zip(("b", "weights"), vectors, strict=True):
                 _check_rows(what, each, A)
             vectors = [None if each is None else each.rechunk((A.chunks[0],)) for each in vectors]
-        super().__init__(A if A.numblocks[1] == 1 else A.rechunk({1: -1}), *vectors, Columns(A.shape[1], names))
+        super().__init__(
+            A if A.numblocks[1] == 1 else A.rechunk({1: -1}), vectors[0], vectors[1], Columns(A.shape[1], names)
+        )
 
     def _map(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         """One result for each chunk. As a blockwise step, Dask fuses it with whatever makes the chunk."""

@@ -82,7 +82,7 @@ class Streamed(Data):
     streamed = True
 
     @property
-    def block(self) -> Block:  # type: ignore[override]
+    def block(self) -> Block:
         raise SpecError(
             "This needs all rows in memory at once, but A is a Dask array or a memory map. Those take a built-in "
             "loss and far more rows than columns. If A fits in memory, pass numpy.array(A)."

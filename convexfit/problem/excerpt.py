@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -102,7 +102,7 @@ def sampled(data: Data, loss: Term, z: Array, exact: bool, kept: Kept, grain: fl
 
 def _sweep(
     loss: Term, z: Array, exact: bool, ids: Array, tangent: Tangent, grain: float, block: Block
-) -> tuple[float, Array, float, float, int]:
+) -> tuple[float, Array, Any, Any, int]:
     box, kept = shape_of(loss, block), block.local(ids)
     assert isinstance(box, Box)
     u, r = box.slope(tangent.residual(block)), block.residual(z, exact)

@@ -132,7 +132,7 @@ class _Band:
             # Near the end of Newton's method, polish alone is enough.
             is_close = bowl is not None and self.crossed < 2 * self.count
             point = self.task.polish(program, program.slopes()) if is_close else None
-            point = point if point and point.settled else self.task.solve(program, rough)
+            point = point if point and point.settled else self.task.solve(program, bool(rough))
         except Failure:  # the sample does not bound the step
             if is_whole:
                 raise

@@ -37,7 +37,7 @@ def solve(problem: Problem, start: Array | None, task: Task) -> Result:
         if kept is not None and point is not None and not beyond and not rough:
             task.note(f"solved on the {len(known):,} worst of {problem.survey.rows:,} rows, found in {rounds} rounds")
             return Result(problem.around(z, Kept(kept.block, kept.ids)), point)
-        rough = beyond > count // 4
+        rough = bool(beyond > count // 4)
         fresh = np.flatnonzero(worst.scores <= 0)
         worst = Picked(worst.block.take(fresh), worst.ids[fresh], worst.scores[fresh], worst.extras[:, fresh])
         kept = worst if kept is None else kept.joined(worst)

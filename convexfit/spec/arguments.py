@@ -42,7 +42,7 @@ def number(value: Any, what: str, low: float = -math.inf, high: float = math.inf
     """A finite number from `low` to `high`, or strictly between them."""
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value.item()
-    real = isinstance(value, Real) and not isinstance(value, bool) and abs(value) < 1e308
+    real = issubclass(type(value), Real) and not isinstance(value, bool) and abs(value) < 1e308
     if real and (low < value < high if strict else low <= value <= high):
         return float(value)
     limits = [f"{'above' if strict else 'at least'} {low:g}"] * (low > -math.inf)

@@ -27,7 +27,7 @@ def encode_fields(owner: Any, defaults: bool = False) -> dict[str, Any]:
 
 def _encode(value: Any) -> Any:
     if isinstance(value, Keyed):
-        pairs = [[key, _encode(number)] for key, number in value.pairs]
+        pairs: list[Any] = [[key, _encode(number)] for key, number in value.pairs]
         return dict(pairs) if all(isinstance(key, str) for key, _ in pairs) else pairs
     if isinstance(value, Matrix):
         entries = value.entries.tocoo()
@@ -81,7 +81,7 @@ def _decode(name: str, value: Any) -> Any:
     return _values(value) if name in ("lower", "upper", "weights") else value
 
 
-def _descendants(kind: type) -> Iterator[type]:
+def _descendants(kind: Any) -> Iterator[type]:
     for child in kind.__subclasses__():
         yield child
         yield from _descendants(child)
