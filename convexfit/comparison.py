@@ -6,8 +6,8 @@ import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
-from functools import cache, partial
-from typing import TYPE_CHECKING, Any
+from functools import cache
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -145,17 +145,11 @@ def compare(
     if refine and form is not None:
         raise SpecError(f"form={form!r} applies to the problem as built, which refine=True rewrites. Drop one of them.")
     problem = Problem(checked(spec), prepare(A, b, weights))
-    runs: list[Callable[[Problem], Row]] = []
-    for name in names:
-        if name in ESTIMATORS:
-            runs.append(partial(_estimated, name))
-        elif refine or name == "auto":
-            runs.append(partial(_refined, name, tol, limit))
-        else:
-            runs.append(partial(_as_built, name, form, limit))
-        _warm_up(runs[-1].func, name)  # type: ignore[attr-defined]
-    judge = Judge(problem, tol)
-    rows = tuple(_judged(run(problem), judge) for run in runs)
+    runners = {name: _runner(name, refine) for name in names}
+    for name, run in runners.items():
+        _warm_up(run, name)
+    judge, options = Judge(problem, tol), _Options(form, tol, limit)
+    rows = tuple(_judged(run(name, problem, options), judge) for name, run in runners.items())
     return Comparison(spec, rows, None if judge.trouble else judge.fit, _reference(judge), tol)
 
 
@@ -178,17 +172,26 @@ def _names(solvers: Any) -> list[str]:
     return list(dict.fromkeys(names))
 
 
+class _Options(NamedTuple):
+    form: str | None = None
+    tol: float = 1e-8
+    seconds: float | None = None
+
+
+def _runner(name: str, refine: bool) -> Callable[[str, Problem, _Options], Row]:
+    return _estimated if name in ESTIMATORS else _refined if refine or name == "auto" else _as_built
+
+
 @cache
-def _warm_up(run: Callable[..., Row], name: str) -> None:
+def _warm_up(run: Callable[[str, Problem, _Options], Row], name: str) -> None:
     """Pay for imports and other one-off work on a toy problem, so that no solver is charged for them."""
-    options = {_estimated: (), _refined: (1e-8, None), _as_built: (None, None)}[run]
-    run(name, *options, Problem(lasso(0.1), prepare([[1, 0], [2, 1], [1, 3]], [4, 5, 7])))
+    run(name, Problem(lasso(0.1), prepare([[1, 0], [2, 1], [1, 3]], [4, 5, 7])), _Options())
 
 
-def _as_built(name: str, form: str | None, limit: float | None, problem: Problem) -> Row:
+def _as_built(name: str, problem: Problem, options: _Options) -> Row:
     with quietly():
-        built = plain_problem(problem, form)  # anew for each solver, since cvxpy keeps what it has compiled
-    run, point = Backend(name).run(built, seconds=limit), None
+        built = plain_problem(problem, options.form)  # anew for each solver, since cvxpy keeps what it has compiled
+    run, point = Backend(name).run(built, seconds=options.seconds), None
     if run.solution is not None and run.solution.primal_vars:
         wanted = [built.var_dict[each].id for each in ("coef", "intercept")[: 1 + problem.spec.intercept]]
         point = np.concatenate([np.ravel(run.solution.primal_vars[each]) for each in wanted])
@@ -200,12 +203,12 @@ def _as_built(name: str, form: str | None, limit: float | None, problem: Problem
     )  # fmt: skip
 
 
-def _refined(name: str, tol: float, limit: float | None, problem: Problem) -> Row:
-    clock, data, fit, error = Clock(limit), problem.data, None, None
+def _refined(name: str, problem: Problem, options: _Options) -> Row:
+    clock, data, fit, error = Clock(options.seconds), problem.data, None, None
     if not data.streamed:  # start from nothing, as a call of `solve` would
         data = Data(data.A, data.b, data.w, data.columns)
     try:
-        fit, status = solve_problem(Problem(problem.spec, data), solver=name, tol=tol, clock=clock), "optimal"
+        fit, status = solve_problem(Problem(problem.spec, data), solver=name, tol=options.tol, clock=clock), "optimal"
     except SolveError as failure:
         fit, status, error = failure.fit, "not_certified", str(failure)
     except InfeasibleError as failure:
@@ -215,7 +218,7 @@ def _refined(name: str, tol: float, limit: float | None, problem: Problem) -> Ro
     return Row(name, status, solve_seconds=clock.spent, error=error, point=None if fit is None else point_of(fit))
 
 
-def _estimated(name: str, problem: Problem) -> Row:
+def _estimated(name: str, problem: Problem, options: _Options) -> Row:
     from sklearn.exceptions import ConvergenceWarning
 
     try:

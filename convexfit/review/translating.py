@@ -76,7 +76,8 @@ def translate_problem(problem: Problem, to: Any) -> Translation:
         * sum(term.scale / routine.convention.factor(term, sizes) for term in counted(spec) if type(term) is kind)
         for kind in (Norm1, SumSquares)
     )  # fmt: skip
-    return _WRITERS[library](problem, routine, l1 + l2, l1 / (l1 + l2) if l1 else 0.0)
+    alpha, ratio = (float(f"{each:.15g}") for each in (l1 + l2, l1 and l1 / (l1 + l2)))  # 0.1, not 0.09999…
+    return _WRITERS[library](problem, routine, alpha, ratio)
 
 
 def _refusal(library: str, what: str) -> SpecError:

@@ -177,7 +177,7 @@ def _summary(found: Judgement, judge: Judge, decimals: int | None) -> str:
     if found.verdict == Verdict.INFEASIBLE:
         return f"{verdict}: the answer breaks a constraint. The least feasible objective is {fit.objective:.10g}."
     if found.verdict == Verdict.UNDETERMINED:
-        return f"{verdict}: rounding errors hide whether {value} is the least objective, {fit.objective:.10g}."
+        return f"{verdict}: no proof either way. The objective is {value} and the least is {fit.objective:.10g}."
     if found.is_rounded:
         return f"{verdict}: the answer is an optimum rounded to {decimals} decimal{'s' * (decimals != 1)}."
     text = f"{verdict}: the objective is {value} and the least possible is {fit.objective:.10g}"

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 import convexfit as cf
 from convexfit.review import judging
+from tests.catalogue import case
 from tests.samples import TINY, TINY_RIDGE, noisy
 
 
@@ -233,3 +234,13 @@ def test_the_report_is_short_and_keeps_names_as_text():
     review = cf.verify(cf.ridge(1), pd.DataFrame(A).add_prefix("<b>"), b, np.ones(300))
     assert len(str(review).splitlines()) < 25
     assert "<b>" not in review._repr_html_()
+
+
+@pytest.mark.parametrize("seed", range(100, 125))
+def test_every_kind_of_spec_accepts_its_optimum_whole_or_rounded(seed):
+    problem = case(seed, [(12, 4), (40, 5), (5, 8)])
+    fit, data = problem.solve(), (problem.spec, problem.A, problem.b)
+    assert cf.verify(*data, fit.coef, intercept=fit.intercept, weights=problem.weights)
+    places = 3 - int(np.log10(abs(fit.coef).max() or 1))
+    coef, intercept = fit.coef.round(places), np.round(fit.intercept, places)
+    assert cf.verify(*data, coef, intercept=intercept, weights=problem.weights, decimals=places)
