@@ -87,7 +87,7 @@ class Ledger:
         """Certify the snapshot's point: with specks of rounding cleared from its zeros and bounds, if that passes."""
         problem = self.problem
         if not problem.fixed_program.box.is_parabola:
-            z = tidied(snapshot.program, snapshot.z, problem.size(snapshot.z))
+            z = tidied(snapshot.program, snapshot.z, problem.usual_size(snapshot.z))
             if not np.array_equal(z, snapshot.z):
                 clean = self._certified(problem.around(z, snapshot.kept), point)
                 if clean.certificate.verdict == Verdict.OPTIMAL:
@@ -139,7 +139,7 @@ class Ledger:
         """With no route left: the best attempt if it is certified, else an error."""
         if self.best is not None and self.best.certificate.verdict == Verdict.OPTIMAL:
             return self.fit(self.best)
-        if not self.steps:
+        if self.best is None and self.reason.startswith(tuple(f"{name} cannot" for name in self.unsuited)):
             raise SpecError(f'{self.reason}. Use solver="auto", or one such as CLARABEL or SCS.')
         best = "" if self.best is None else " The best attempt is this error's `fit`."
         message = f"No answer was certified: {self.reason}. {self.advice}.{best}"

@@ -141,4 +141,6 @@ class _Route:
                 tried.append(ledger.judge(snapshot, point))
             snapshot = problem.around(point.z, snapshot.kept)
             tried.append(ledger.judge(snapshot, point))
-        return next((each for each in reversed(tried) if each.is_final), min(tried, key=lambda each: each.rank))
+        return next(
+            (each for each in reversed(tried) if each.is_final), min(reversed(tried), key=lambda each: each.rank)
+        )

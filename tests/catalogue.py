@@ -15,10 +15,32 @@ import convexfit as cf
 
 SMALL = [(1, 1), (1, 4), (3, 3), (6, 6), (12, 4), (40, 5), (40, 5), (60, 12), (60, 12), (10, 30), (150, 8), (25, 120)]
 LARGE = [(6000, 3), (9000, 12), (30, 600), (400, 170)]
-DATA = ["gaussian", "gaussian", "integers", "indicators", "duplicates", "correlated", "exact", "outliers", "sparse", "zeros"]
+DATA = [
+    "gaussian",
+    "gaussian",
+    "integers",
+    "indicators",
+    "duplicates",
+    "correlated",
+    "exact",
+    "outliers",
+    "sparse",
+    "zeros",
+]
 LOSSES = ["squares", "squares", "l1", "l2", "linf", "huber", "quantile"]
 PENALTIES = ["none", "none", "l1", "ridge", "net", "some", "smooth", "fused", "groups", "l2", "linf"]
-CONSTRAINTS = ["none"] * 5 + ["positive", "box", "simplex", "rising", "linear", "l1 ball", "l2 ball", "cone", "exp", "psd"]
+CONSTRAINTS = ["none"] * 5 + [
+    "positive",
+    "box",
+    "simplex",
+    "rising",
+    "linear",
+    "l1 ball",
+    "l2 ball",
+    "cone",
+    "exp",
+    "psd",
+]
 
 
 def pick(rng, choices):

@@ -69,4 +69,5 @@ def _proved(snapshot: Snapshot, y: Array) -> float:
         ratios = y[elastic] / np.where(y[elastic] > 0, program.upper[elastic], program.lower[elastic])
         growth = ratios.max(initial=growth)
     bound = (bound + program.bound(y)) / growth
+    y /= growth
     return bound if not g.any() and 0 < bound < np.inf else 0.0

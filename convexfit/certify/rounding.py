@@ -45,9 +45,10 @@ def modest(problem: Problem, z: Array) -> Array:
             return z
     if problem.is_factorable:  # and so is any cancellation that the predictions need
         factor = problem.factor
-        fair = max(
-            fair, size if factor.rank == problem.p else problem.size(factor.inverse @ (factor.R @ z[: problem.p]))
-        )
+        if factor.rank == problem.p:
+            return z
+        shortest, fitted = (problem.size(factor.inverse @ each) for each in (factor.R @ z[: problem.p], factor.target))
+        fair = max(fair, min(shortest, 100 * fitted))
     return z if size <= 10 * fair else z * fair / size
 
 

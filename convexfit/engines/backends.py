@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ctypes
+import sys
 import time
 from dataclasses import dataclass
 from functools import cache
@@ -20,9 +22,15 @@ class _Dialect(NamedTuple):
     careful: Any = None  # further options for an accurate solve
 
 
+def _ecos_interrupted(raw: Any) -> bool:
+    # After Ctrl-C, ECOS often reports "close to optimal" or "close to infeasible". Its own flag tells the truth.
+    flag = getattr(ctypes.CDLL(sys.modules["_ecos"].__file__), "check_ctrlc", int)
+    return raw["info"]["exitFlag"] == -4 or bool(flag())
+
+
 _DIALECTS = {
     "CLARABEL": _Dialect(("tol_gap_abs", "tol_gap_rel", "tol_feas"), 1e-13, "time_limit"),
-    "ECOS": _Dialect(("abstol", "reltol", "feastol"), 1e-12, None, lambda raw: raw["info"]["exitFlag"] == -4),
+    "ECOS": _Dialect(("abstol", "reltol", "feastol"), 1e-12, None, _ecos_interrupted),
     "SCS": _Dialect(
         ("eps_abs", "eps_rel"), 1e-9, "time_limit_secs", lambda raw: raw["info"]["status_val"] == -5, "max_iters"
     ),
@@ -33,7 +41,7 @@ _DIALECTS = {
         ("primal_feasibility_tolerance", "dual_feasibility_tolerance", "mip_rel_gap"),
         1e-10,
         "time_limit",
-        careful={"qp_regularization_value": 1e-12, "qp_iteration_limit": 100_000, "mip_abs_gap": 0.0},
+        careful={"qp_iteration_limit": 100_000, "mip_abs_gap": 0.0},
     ),
 }
 # Variants of other solvers, left out when "every back end" is meant.

@@ -178,9 +178,12 @@ class Frame:
         solution as a more extreme one. Polish uses the true numbers.
         """
         at, p = self.program, len(self.program.lengths)
+        is_sloping = np.isfinite(at.upper[-1] - at.lower[-1])  # then outliers must not count
         if p > at.n and not at.z.any():
-            ones = at.times(np.eye(1, len(at.z), at.n)[0])
-            at = at.centred(np.eye(1, len(at.z), at.n)[0] * -(ones @ at.d) / (ones @ ones))
+            level = np.eye(1, len(at.z), at.n)[0]
+            ones = at.times(level)
+            centre = np.median(at.d[ones != 0] / ones[ones != 0]) if is_sloping else (ones @ at.d) / (ones @ ones)
+            at = at.centred(-centre * level)
         form = self.standard(at)
         lower, upper, curvature = form.box.arrays
         sloping = np.isfinite(np.where(form.d > 0, upper, lower))

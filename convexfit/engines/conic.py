@@ -65,9 +65,11 @@ def _model(frame: Frame, form: Standard) -> tuple[Any, Any, list[tuple[Array, An
         # Split each value into a part on the parabola and parts on the two slopes.
         parts: list[Any] = []
         if kind & 4:
-            inner = cp.Variable(len(rows))
-            parts.append(cp.multiply(np.sqrt(curvature[rows]), inner))
-            terms.append(cp.sum_squares(inner) / 2)
+            inner, root = cp.Variable(len(rows)), np.sqrt(curvature[rows])
+            # HiGHS fails on a QP with a small right-hand side, so small offsets go into the objective.
+            offset = form.d[rows] * (abs(form.d[rows]) < np.minimum(1e-3, 1e3 * root))
+            parts.append(cp.multiply(root, inner) + offset)
+            terms.append(cp.sum_squares(inner) / 2 + (offset / root) @ inner)
         for sign, slopes in ((1, upper), (-1, lower)):
             if np.isfinite(slopes[rows[0]]):
                 beyond = cp.Variable(len(rows))

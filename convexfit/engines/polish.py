@@ -46,7 +46,9 @@ def polish(frame: Frame, point: Point, clock: Clock, budget: int = 150) -> Point
     if not (np.isfinite(step).all() and np.isfinite(search.y).all()):
         return point
     z = at.pinned(at.z + step, search.tight() if settled else None)
-    return Point(z, frame.dual(search.form, search.y), settled)
+    # Seen from a distant centre, the rows' values are blurred by rounding, so the caller must measure them again.
+    far, near = (norm(each[: len(at.lengths)] * at.lengths) for each in (frame.program.z, z))
+    return Point(z, frame.dual(search.form, search.y), settled and far <= 1e3 * (near + search.form.value))
 
 
 class _Search:

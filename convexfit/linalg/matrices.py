@@ -82,6 +82,19 @@ def used(A: Matrix, x: Array) -> tuple[Matrix, Array]:
     return A, x
 
 
+def back(A: Matrix, u: Array) -> Array:
+    """Aᵀ @ u. Rounding errors must not pile up over many rows, as they do when the same numbers recur."""
+    runs = len(u) // 512
+    if runs < 8:
+        return u @ A
+    if not is_dense(A):  # for indicator columns, sums of the short parts are exact
+        short = (spread := 536870913.0 * u) - (spread - u)
+        return short @ A + (u - short) @ A
+    head = 512 * runs
+    parts = u[:head].reshape(runs, 1, 512) @ A[:head].reshape(runs, 512, A.shape[1])
+    return np.ascontiguousarray(parts[:, 0].T).sum(axis=1) + u[head:] @ A[head:]
+
+
 def magnitude(A: Matrix, x: Array) -> Array:
     """|A| @ |x|, which scales the rounding error of A @ x."""
     if not is_dense(A):

@@ -26,7 +26,7 @@ def is_dask(value: Any) -> bool:
 
 
 def _is_frame(value: Any) -> bool:
-    return hasattr(value, "columns") and not is_dask(value)
+    return hasattr(type(value), "columns") and not is_dask(value)
 
 
 def labelled(value: Any, what: str, wanted: Sequence[str] | None = None) -> Named:
@@ -34,6 +34,8 @@ def labelled(value: Any, what: str, wanted: Sequence[str] | None = None) -> Name
     if not isinstance(value, Named) and not _is_frame(value):
         name = getattr(value, "name", None) if hasattr(value, "to_frame") and not is_dask(value) else None
         return Named(value, (name,) if name and isinstance(name, str) else None)
+    if hasattr(type(value), "collect"):
+        raise DataError(f"{what} must be a frame held in memory; got {type(value).__name__}. Collect it first.")
     given = value.names if isinstance(value, Named) else getattr(value, "column_names", value.columns)
     if given is None:
         return value
@@ -59,7 +61,7 @@ def _frame_values(native: Any, places: list[int] | None, names: Sequence[str], w
 
     frame = nw.from_native(native, eager_only=True, pass_through=True)
     if not isinstance(frame, nw.DataFrame):
-        raise DataError(f"{what} must be a frame held in memory; got {type(native).__name__}. Collect it first.")
+        raise DataError(f"{what} is a {type(native).__name__}, which Narwhals cannot read. Pass a NumPy array.")
     frame = frame if places is None else frame[:, places]
     # Asking pandas itself is far quicker than Narwhals' schema on thousands of columns.
     if frame.implementation.is_pandas() and all(kind.kind in "biuf" for kind in set(frame.to_native().dtypes)):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..linalg import precise
-from ..linalg.matrices import Array, Matrix, magnitude, stacked, used
+from ..linalg.matrices import Array, Matrix, back, magnitude, stacked, used
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +59,7 @@ class Block:
 
     def back(self, u: Array, intercept: bool) -> Array:
         """[A 1]ᵀ u."""
-        return np.append(u @ self.A, u.sum()) if intercept else u @ self.A
+        return np.append(back(self.A, u), u.sum()) if intercept else back(self.A, u)
 
     def exact_back(self, u: precise.Pair, intercept: bool) -> precise.Pair:
         parts = [precise.product(self.A.T, u[0])] + [precise.product(np.ones((1, len(self.b))), u[0])] * intercept

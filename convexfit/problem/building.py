@@ -25,8 +25,8 @@ FORMS = ("qp", "socp", "sdp")
 def build(spec: Spec, A: Any, b: Any, *, weights: Any = None, form: str | None = None) -> cp.Problem:
     """The spec as an unsolved `cvxpy.Problem`. Its variables are named `coef` and, if there is one, `intercept`.
 
-    `form` rewrites a squared loss as a "qp" (as by default), an "socp" or an "sdp". All have the same solution and
-    the same optimal value.
+    `form` rewrites a squared loss as a "qp" (as by default), an "socp" or an "sdp". All have the same solution. Where
+    the whole objective is a sum of squares, the last two minimise its root, which solvers handle at any scale.
     """
     return plain_problem(Problem(spec, prepare(A, b, weights)), form)
 
@@ -41,13 +41,14 @@ def plain_problem(problem: Problem, form: str | None = None) -> cp.Problem:
         raise SpecError(f"form={form!r} rewrites a squared loss, but the loss is {spec.loss!r}. Leave `form` out.")
     x, c = cp.Variable(problem.n, name="coef"), cp.Variable(name="intercept")
     constraints = [each for limit in problem.limits for each in _constraints(limit, x)]
+    penalties = [each for each in problem.penalties if spec.lam]
     if form in ("socp", "sdp"):
-        loss = _conic_square(problem, cp.hstack([x, c]) if spec.intercept else x, form, constraints)
+        objective = _conic_objective(problem, penalties, x, c, form, constraints)
     else:
         predicted = block.A @ x + c if spec.intercept else block.A @ x
-        loss = expression_of(spec.loss, block.b - predicted, block.weights)
-    penalties = [spec.lam * _expression(each, x) for each in problem.penalties if spec.lam]
-    built = cp.Problem(cp.Minimize(sum(penalties, _times(spec.loss.scale, loss))), constraints)
+        loss = _times(spec.loss.scale, expression_of(spec.loss, block.b - predicted, block.weights))
+        objective = sum((spec.lam * _expression(each, x) for each in penalties), loss)
+    built = cp.Problem(cp.Minimize(objective), constraints)
     if form == "qp" and not built.is_qp():
         raise SpecError(f"The penalty or constraints need cones, so this is no QP: {spec}. Use form='socp'.")
     return built
@@ -57,11 +58,14 @@ def _times(factor: float, expression: cp.Expression) -> cp.Expression:
     return expression if factor == 1 else factor * expression
 
 
-def _expression(penalty: Penalty, x: cp.Variable) -> cp.Expression:
+def _seen(penalty: Penalty, x: cp.Variable) -> cp.Expression:
     import cvxpy as cp
 
-    seen = penalty.view.of(x if penalty.stretch is None else cp.multiply(penalty.stretch, x))
-    return _times(penalty.term.scale, expression_of(penalty.term, seen, penalty.weights))
+    return penalty.view.of(x if penalty.stretch is None else cp.multiply(penalty.stretch, x))
+
+
+def _expression(penalty: Penalty, x: cp.Variable) -> cp.Expression:
+    return _times(penalty.term.scale, expression_of(penalty.term, _seen(penalty, x), penalty.weights))
 
 
 def _constraints(limit: Limit, x: cp.Variable) -> list[Any]:
@@ -82,21 +86,28 @@ def _between(limits: Range, entries: list[Array], x: cp.Variable) -> list[Any]:
     )
 
 
-def _conic_square(problem: Problem, z: cp.Expression, form: str, constraints: list[Any]) -> cp.Expression:
-    """‖r‖² as a linear expression, given the cone that this adds to `constraints`.
+def _conic_objective(
+    problem: Problem, penalties: list[Penalty], x: cp.Variable, c: cp.Variable, form: str, constraints: list[Any]
+) -> cp.Expression:
+    """The objective with all its squares in one cone, which this adds to `constraints`.
 
-    The rows are the triangular factor's, so that the cone has about n entries rather than m. They are divided by
-    ‖b‖, since solvers fail on a cone whose entries differ in size as much as r and ‖r‖² can.
+    The loss's rows are the triangular factor's, so that the cone has about n entries rather than m.
     """
     import cvxpy as cp
 
-    factor, t = problem.factor, cp.Variable(name="squared_residual")
-    unit = float(np.sqrt(problem.survey.squares[-1])) or 1.0
-    R, target = (factor.R, factor.target) if factor.rank else (np.zeros((1, problem.p)), np.zeros(1))
-    r = target - R @ z
+    spec, factor, t = problem.spec, problem.factor, cp.Variable(name="ceiling")
+    R, target = np.vstack([factor.R, np.zeros(problem.p)]), np.append(factor.target, factor.rest)
+    parts, others = [np.sqrt(spec.loss.scale) * (target - R @ (cp.hstack([x, c]) if spec.intercept else x))], []
+    for each in penalties:
+        if isinstance(each.term, SumSquares):
+            parts.append(cp.multiply(np.sqrt(spec.lam * each.term.scale * each.weights), _seen(each, x)))
+        else:
+            others.append(spec.lam * _expression(each, x))
+    # The cone says ‖r‖² ≤ t·unit. Solvers fail if its entries differ in size as much as r and ‖r‖² can.
+    r, unit = cp.hstack(parts), (float(np.sqrt(spec.loss.scale * problem.survey.squares[-1])) or 1.0) if others else t
     if form == "socp":
-        constraints.append(cp.SOC(t + unit, cp.hstack([2 * r, t - unit])))
+        constraints.append(cp.SOC(t + unit, cp.hstack([2 * r, t - unit])) if others else cp.SOC(t, r))
     else:
-        column = r.reshape((len(R), 1), "C")
-        constraints.append(cp.bmat([[unit * np.eye(len(R)), column], [column.T, t.reshape((1, 1), "C")]]) >> 0)
-    return unit * t + factor.rest**2
+        column = r.reshape((r.size, 1), "C")
+        constraints.append(cp.bmat([[unit * np.eye(r.size), column], [column.T, t.reshape((1, 1), "C")]]) >> 0)
+    return sum(others, unit * t) if others else t

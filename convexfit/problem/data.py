@@ -83,10 +83,14 @@ class Streamed(Data):
 
     @property
     def block(self) -> Block:
-        raise SpecError(
-            "This needs all rows in memory at once, but A is a Dask array or a memory map. Those take a built-in "
-            "loss and far more rows than columns. If A fits in memory, pass numpy.array(A)."
-        )
+        refuse_to_collect()
+
+
+def refuse_to_collect() -> NoReturn:
+    raise SpecError(
+        "This needs all rows in memory at once, but A is a Dask array or a memory map. Those take a built-in "
+        "loss and more rows than columns. If A fits in memory, pass numpy.array(A)."
+    )
 
 
 class Mapped(Streamed):

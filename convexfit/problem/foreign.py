@@ -47,7 +47,19 @@ def expression_of(term: Term, v: Any, w: Array) -> Any:
 
 
 def add_function(rows: Rows, function: Callable[[Any], Any], coefficients: Affine) -> None:
-    _add(rows, coefficients, lambda x, t: constraints_of(function, x), written(function))
+    _add(rows, coefficients, lambda x, t: list(map(_unsquared, constraints_of(function, x))), written(function))
+
+
+def _unsquared(constraint: Any) -> Any:
+    """sum_squares(v) <= c as ‖v‖ <= √c. cvxpy's cone for the former holds 1 + c, which loses a small c."""
+    import cvxpy as cp
+
+    if isinstance(constraint, cp.constraints.Inequality) and isinstance(constraint.args[0], cp.quad_over_lin):
+        (v, divisor), limit = constraint.args[0].args, constraint.args[1]
+        if constraint.size == 1 and v.is_affine() and (limit * divisor).is_constant() and limit.is_nonneg():
+            radius = float(np.sqrt((limit * divisor).value).item())
+            return cp.norm2(v.flatten("C")) <= radius if radius else v == 0
+    return constraint
 
 
 def add_ceiling(rows: Rows, term: Term, vector: Affine, w: Array, factor: float, sign: int = 1) -> Array:

@@ -13,7 +13,7 @@ from ..linalg.matrices import EPS, Array, norm
 from ..spec.conjugates import Balls, Box, Conjugate
 from ..spec.model import Spec, checked
 from . import excerpt, foreign
-from .data import Data
+from .data import Data, refuse_to_collect
 from .excerpt import Excerpt, Kept
 from .factor import Factor, factor
 from .placed import Penalty, write_limit
@@ -36,8 +36,8 @@ class Problem:
         self.constraint_rows = Rows(self.p)
         self.limits = [write_limit(self.constraint_rows, each, data.columns) for each in spec.constraints]
         placed = [Penalty.of(term, data.columns) for term in spec.penalty or ()]
-        if data.streamed and self.loss_shape is None:
-            data.block  # noqa: B018 (refuses before the first pass)
+        if data.streamed and (self.loss_shape is None or data.A.shape[0] < self.n):
+            refuse_to_collect()
         self.survey: Survey = survey(data, spec.intercept, with_gram=self.is_tall and reduce)
         stretch = spreads(data, spec.intercept) if spec.standardize and placed else None
         self.penalties = [replace(each, stretch=stretch) for each in placed]
@@ -114,9 +114,14 @@ class Problem:
         """A bound on the length of |A||x| + |c| + |b|, which scales the rounding error of the residuals."""
         return float(abs(z[: self.p]) @ self.survey.lengths + np.sqrt(self.survey.squares[-1]))
 
+    def usual_size(self, z: Array) -> float:
+        """Like `size`, but blind to outliers in b."""
+        target = self.survey.typical_target * np.sqrt(self.survey.total_weight)
+        return float(abs(z[: self.p]) @ self.survey.lengths + min(target, np.sqrt(self.survey.squares[-1])))
+
     def grain(self, z: Array) -> float:
         """The typical rounding error of one residual."""
-        return EPS * self.size(z) / float(np.sqrt(self.survey.total_weight))
+        return EPS * self.usual_size(z) / float(np.sqrt(self.survey.total_weight))
 
     def needs_precision(self, z: Array, length: float) -> bool:
         """Whether cancellation spoils residuals of about this length, so that they need extra precision."""

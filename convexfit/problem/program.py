@@ -21,7 +21,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from ..linalg.matrices import Array, Matrix, dense, is_dense, magnitude, used
+from ..linalg.matrices import Array, Matrix, back, dense, is_dense, magnitude, used
 from ..spec.conjugates import Box
 from .cones import Cones
 
@@ -46,7 +46,7 @@ class Tile(NamedTuple):
         part = y[self.rows]
         if self.matrix.ndim == 1:
             return np.bincount(self.columns, abs(self.matrix * part) if absolute else self.matrix * part, width)
-        return np.bincount(self.columns, magnitude(self.matrix.T, part) if absolute else part @ self.matrix, width)
+        return np.bincount(self.columns, magnitude(self.matrix.T, part) if absolute else back(self.matrix, part), width)
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,6 +24,12 @@ class Survey(NamedTuple):
     total_weight: float
     squares: Array
     gram: Any  # 0 if not asked for
+    logs: Array  # the sum of log |b| over some rows where b is not 0, and their number
+
+    @property
+    def typical_target(self) -> float:
+        """The size of an entry of b, whatever the size of a few outliers."""
+        return float(np.exp(self.logs[0] / self.logs[1])) if self.logs[1] else 0.0
 
     @property
     def lengths(self) -> Array:
@@ -45,7 +51,8 @@ def _measure(intercept: bool, with_gram: bool, block: Block) -> Survey:
         empty = np.flatnonzero(sums[:n] == 0)
         sums[empty] = 1e-300 * (np.asarray((A[:, empty] != 0).sum(axis=0)) > 0)
         sums[-1] = max(sums[-1], 1e-300 * b.any())
-    return Survey(len(b), total, sums, G)
+    some = abs(b[:: len(b) // 500 + 1])
+    return Survey(len(b), total, sums, G, np.array([np.log(some[some > 0]).sum(), np.count_nonzero(some)]))
 
 
 def survey(data: Data, intercept: bool, with_gram: bool = False) -> Survey:

@@ -93,11 +93,8 @@ class _Band:
         grain = problem.grain(self.z)
         ties = np.count_nonzero(abs(sample.residual) <= 8 * grain)
         if not (self.jitter or self.is_curved) and ties > self.count / 4 and self.count < rows:
-            self.jitter, self.least, self.crossed = (
-                1e5 * grain,
-                np.inf,
-                np.inf,
-            )  # too many rows are tied at zero to keep them all
+            # Too many rows are tied at zero to keep them all.
+            self.jitter, self.least, self.crossed = 1e5 * grain or 1e-150, np.inf, np.inf
             return None
         objective = sample.loss + problem.spec.lam * problem.penalty(self.z)
         if objective > self.least * (1 + 1e-12) + (10 * self.jitter + grain) * problem.survey.total_weight:

@@ -49,6 +49,7 @@ def at_zero(problem: Problem) -> Result:
 
 
 def least_squares(problem: Problem) -> Array:
-    """The plain least-squares fit: a start that removes b's level and trend, whatever the loss."""
-    z = problem.factor.inverse @ problem.factor.target
-    return z if np.isfinite(z).all() else np.zeros(problem.p)
+    """A start that removes b's level and trend, whatever the loss: the least-squares fit, unless outliers rule it."""
+    survey, z = problem.survey, problem.factor.inverse @ problem.factor.target
+    is_wild = problem.factor.rest > 1e4 * survey.typical_target * np.sqrt(survey.total_weight)
+    return np.zeros(problem.p) if is_wild or not np.isfinite(z).all() else z

@@ -1,0 +1,186 @@
+"""Answers: against exact arithmetic, plain cvxpy and published fits, and under changes that must not matter."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+import scipy.optimize
+import scipy.sparse as sp
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from statsmodels.datasets import engel, stackloss
+
+import convexfit as cf
+from convexfit.engines.backends import installed
+from tests import catalogue, exact
+from tests.samples import correlated, noisy
+
+# Cases that once went wrong, and then a run of others.
+KNOWN = [11, 36, 53, 55, 66, 83, 93, 105, 133, 143, 190, 220, 251, 256, 323, 337, 368, 396, 501, 560, 567, 751, 1311]
+KNOWN += [1396, 1518, 1641, 1713, 1792, 1895, 1953, 1980]
+LOSSES = [cf.SumSquares(), cf.Norm1(), cf.Norm2(), cf.Huber(0.8), cf.Quantile(0.3), cf.NormInf()]
+seeds = st.integers(0, 10**6)
+
+
+@pytest.mark.parametrize("solver", ["auto", *installed()])
+def test_the_five_models_against_exact_arithmetic(solver):
+    count = 400 if solver == "auto" else 60
+    assert [fault for seed in range(count) if (fault := exact.fault(seed, solver))] == []
+
+
+def test_the_exact_optima_are_not_beaten():
+    for model, lam, A, b in map(exact.awkward, range(100)):
+        spec = getattr(cf, model)(lam) if model in ("ridge", "lasso") else getattr(cf, f"{model}_regression")()
+        assert exact.optimum(model, lam, A, b)[0] <= exact.objective(model, lam, A, b, cf.solve(spec, A, b).coef)
+
+
+@pytest.mark.parametrize("seed", [*KNOWN, *range(5000, 5150)])
+def test_any_spec_against_its_well_scaled_twin(seed):
+    case = catalogue.case(seed)
+    assert case.fault(case.solve()) is None, case.name
+
+
+@pytest.mark.parametrize("solver", ["SCS", "CLARABEL"])
+@pytest.mark.parametrize("seed", range(6000, 6025))
+def test_any_spec_on_a_named_back_end(seed, solver):
+    case = catalogue.case(seed)
+    fit = case.solve(solver=solver)
+    assert fit.solver == solver and case.fault(fit) is None, case.name
+
+
+def test_stack_loss_matches_the_published_l1_fit():
+    data = stackloss.load_pandas()
+    fit = cf.solve(cf.l1_regression(intercept=True), data.exog, data.endog)
+    assert_allclose([fit.intercept, *fit.coef], [-39.68985507, 0.83188406, 0.57391304, -0.06086957], atol=1e-8)
+
+
+def test_engel_matches_the_published_median_fit():
+    data = engel.load_pandas().data
+    fit = cf.solve(cf.quantile_regression(0.5, intercept=True), data[["income"]], data.foodexp)
+    assert_allclose([fit.intercept, fit.named["income"]], [81.48225, 0.56018], atol=1e-5)
+
+
+@pytest.mark.parametrize("solver", ["auto", *installed()])
+def test_zeros_and_bounds_are_exact(solver):
+    A, b = noisy(30, 200)
+    coef = cf.solve(cf.lasso(2), A, b, solver=solver).coef
+    assert np.count_nonzero(coef) <= 30 and abs(coef[coef != 0]).min() > 1e-9
+    bounds = cf.Bounds([0.1, 0.3, -np.inf, -0.7], [0.1, 0.7, np.inf, -0.1])
+    coef = cf.solve(cf.l1_regression(constraints=bounds), A[:, :4], A[:, :4] @ [5, 5, 5, -5], solver=solver).coef
+    assert coef[[0, 1, 3]].tolist() == [0.1, 0.7, -0.7]
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        cf.Spec(cf.SumSquares(), cf.GroupNorm(np.arange(12).reshape(4, 3)), 150),
+        cf.l2_regression(constraints=cf.AtMost(cf.Norm1(), 1)),
+        cf.l2_regression(constraints=lambda x: [cp.norm1(x) <= 1]),
+        cf.Spec(cf.Norm2(), cf.Norm1() + cf.Norm1(operator=cf.Difference(1)), 1),
+    ],
+    ids=["groups", "ball", "function", "fused"],
+)
+def test_other_zeros_are_exact(spec):
+    coef = cf.solve(spec, *noisy(60, 12)).coef
+    assert 0 < np.count_nonzero(coef) < 12 and abs(coef[coef != 0]).min() > 1e-6
+
+
+@pytest.mark.parametrize("outlier", [1e6, 1e12, 1e18])
+@pytest.mark.parametrize("solver", ["auto", "CLARABEL", "OSQP"])
+@pytest.mark.parametrize("rows", [50, 6000])
+def test_the_size_of_an_outlier_does_not_move_an_l1_fit(outlier, solver, rows):
+    A, b = noisy(rows, 3)
+    spec = cf.l1_regression(intercept=True)
+    near, far = (cf.solve(spec, A, np.append(size, b[1:]), solver=solver).coef for size in (1e3, outlier))
+    assert_allclose(far, near, rtol=1e-9)
+
+
+@pytest.mark.parametrize("shape", [(80, 20), (3000, 40), (60, 60), (20, 60)])
+def test_non_negative_least_squares(shape):
+    A, b = correlated(*shape, rho=0.9)
+    fit, (_, length) = cf.solve(cf.l2_regression(constraints=cf.Bounds(lower=0)), A, b), scipy.optimize.nnls(A, b)
+    assert fit.objective == pytest.approx(length**2, rel=1e-10, abs=1e-18) and fit.coef.min() == 0
+
+
+def test_isotonic_regression():
+    b = np.linspace(0, 3, 3000) + np.random.default_rng(0).normal(size=3000)
+    fit = cf.solve(cf.l2_regression(constraints=cf.Linear(cf.Difference(1), lower=0)), sp.eye_array(3000), b)
+    assert_allclose(fit.coef, scipy.optimize.isotonic_regression(b).x, atol=1e-10)
+
+
+@given(seed=seeds, loss=st.sampled_from(LOSSES), power=st.integers(-12, 12))
+def test_units_and_order_do_not_matter(seed, loss, power):
+    (A, b), rng, unit = noisy(25, 4, seed), np.random.default_rng(seed), 10.0**power
+    rows, columns, units = rng.permutation(25), rng.permutation(4), 10.0 ** rng.integers(-9, 9, 4)
+    degree = 2 if isinstance(loss, cf.SumSquares | cf.Huber) else 1
+    fit = cf.solve(cf.Spec(loss, cf.SumSquares(), 0.5, cf.Bounds(upper=0.5), True), A, b)
+    spec = cf.Spec(
+        cf.Huber(0.8 * unit) if isinstance(loss, cf.Huber) else loss,
+        cf.SumSquares(weights=(units / unit) ** 2),
+        0.5 * unit**degree,
+        cf.Bounds(upper=0.5 * unit / units),
+        intercept=True,
+    )
+    other = cf.solve(spec, A[rows][:, columns] * units, b[rows] * unit)
+    assert_allclose(other.coef * units / unit, fit.coef[columns], atol=1e-8)
+
+
+@given(seed=seeds, loss=st.sampled_from(LOSSES[:-1]))
+def test_a_weight_repeats_its_row(seed, loss):
+    (A, b), counts = noisy(20, 3, seed), np.random.default_rng(seed).permutation(20) % 4
+    spec = cf.Spec(loss, cf.SumSquares(), 0.7, intercept=True, standardize=True)
+    weighted, repeated = cf.solve(spec, A, b, weights=counts), cf.solve(spec, A.repeat(counts, 0), b.repeat(counts))
+    assert_allclose(weighted.coef, repeated.coef, atol=1e-9)
+    assert_allclose(weighted.residuals, b - weighted.predict(A), atol=1e-12)
+
+
+@pytest.mark.parametrize("kind", [np.asarray, sp.csr_array])
+def test_standardize_penalises_unit_variance_columns(kind):
+    A, b = noisy(40, 3)
+    A = np.maximum(A, 0) * [1, 100, 0.01]
+    by_hand = cf.solve(cf.lasso(9, intercept=True), A / A.std(axis=0), b)
+    fit = cf.solve(cf.lasso(9, intercept=True, standardize=True), kind(np.column_stack([A, np.full(40, 0.1)])), b)
+    assert_allclose(fit.coef, [*by_hand.coef / A.std(axis=0), 0], rtol=1e-10)
+
+
+class DeadZone(cf.Term):
+    width: float
+
+    def expression(self, v, w):
+        return w @ cp.pos(cp.abs(v) - self.width)
+
+
+class Expectile(cf.Term):
+    tau: float
+
+    def expression(self, v, w):
+        return w @ (self.tau * cp.pos(v) ** 2 + (1 - self.tau) * cp.neg(v) ** 2)
+
+
+class LogCosh(cf.Term):
+    def expression(self, v, w):
+        return w @ (cp.logistic(2 * v) - v - np.log(2))
+
+
+@pytest.mark.parametrize("role", ["loss", "penalty", "constraint"])
+@pytest.mark.parametrize("term", [DeadZone(0.3), Expectile(0.8), LogCosh()], ids=repr)
+def test_a_term_of_ones_own(term, role):
+    (A, b), x, w = noisy(40, 4), cp.Variable(4), np.linspace(0.5, 2, 40)
+    own, squares = term.expression(x, np.ones(4)), w @ (b - A @ x) ** 2
+    spec, objective, constraints = {
+        "loss": (cf.Spec(2 * term, cf.Norm1()), 2 * term.expression(b - A @ x, w) + cp.norm1(x), []),
+        "penalty": (cf.Spec(cf.SumSquares(), term, 9), squares + 9 * own, []),
+        "constraint": (cf.l2_regression(constraints=cf.AtMost(term, 0.4)), squares, [own <= 0.4]),
+    }[role]
+    expected = cp.Problem(cp.Minimize(objective), constraints).solve(solver="CLARABEL")
+    assert cf.solve(spec, A, b, weights=w).objective == pytest.approx(expected, rel=1e-7)
+    assert cf.Spec.from_dict(spec.to_dict()) == spec
+
+
+@pytest.mark.parametrize("limit", [0, 1e-12, 1e-4, 1e12])
+@pytest.mark.parametrize("form", ["term", "function"])
+def test_a_ball_of_any_size(limit, form):
+    A, b = noisy(30, 4)
+    ball = cf.AtMost(cf.SumSquares(), limit) if form == "term" else lambda x: [cp.sum_squares(x) <= limit]
+    coef, free = cf.solve(cf.l2_regression(constraints=ball), A, b).coef, np.linalg.lstsq(A, b)[0]
+    assert coef @ coef == pytest.approx(min(limit, free @ free), rel=1e-8, abs=1e-30)
