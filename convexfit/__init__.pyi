@@ -9,6 +9,8 @@ from .errors import DataError as DataError
 from .errors import InfeasibleError as InfeasibleError
 from .errors import SolveError as SolveError
 from .errors import SpecError as SpecError
+from .files import SavedFit as SavedFit
+from .files import Table as Table
 from .files import load_fit as load_fit
 from .files import load_spec as load_spec
 from .files import read_table as read_table

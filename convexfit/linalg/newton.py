@@ -39,14 +39,33 @@ class Newton:
 
     def factor(self, D: Array, damping: float, floor: Array | float = 0.0, coupling: Coupling | None = None) -> Solve:
         """The solver for D = diag(D) + coupling. ρ is `floor` plus `damping` times the matrix's diagonal."""
-        if self.suits_dense or (coupling is not None and len(self.M.dense) and self.M.shape[1] <= 1500):
+        is_slight = coupling is not None and len(coupling.weights) <= 8 and 4 * len(self._fat) < self.M.shape[1]
+        if self.suits_dense or (
+            coupling is not None and len(self.M.dense) and self.M.shape[1] <= 1500 - 900 * is_slight
+        ):
             return self.from_inverse(self.dense_inverse(D, damping, floor, coupling), D, coupling)
+        if coupling is not None and is_slight and len(self.M.dense):
+            return self._coupled(self.bordered(D, damping, floor), coupling)
         if coupling is None and len(self._fat):
             return self.bordered(D, damping, floor)
         if coupling is None:
             return self.from_inverse(self._thin.inverse(D, damping, floor), D)
         whole = _Sparse(stacked([self._joined, coupling.vectors(len(D)) @ self._joined]), self._orderings)
         return self.from_inverse(whole.augmented(np.concatenate([D, coupling.weights]), damping, floor), D, coupling)
+
+    def _coupled(self, plain: Solve, coupling: Coupling) -> Solve:
+        """Add a few coupling vectors to a solver that lacks them (Woodbury)."""
+        M, E = self.M, coupling.dense_vectors(self.M.shape[0])
+        pushes = np.array([M.back(vector) for vector in E])
+        Z, Y = map(np.array, zip(*(plain(push, 0 * E[0]) for push in pushes), strict=True))
+        capacitance = np.diag(1 / coupling.weights) - pushes @ Z.T
+
+        def solve(g: Array, e: Array) -> tuple[Array, Array]:
+            dz, dy = plain(g, e)
+            amounts = np.linalg.solve(capacitance, E @ e + pushes @ dz)
+            return dz + amounts @ Z, dy + amounts @ (Y + E)
+
+        return solve
 
     @cached_property
     def _joined(self) -> sp.csr_array:
