@@ -13,7 +13,7 @@ from .certify.certificate import Certificate
 from .display import Grid, Shown
 from .errors import DataError, listing
 from .linalg.matrices import Array
-from .problem.arrays import check_finite, is_dask
+from .problem.arrays import check_finite, is_dask, is_pandas
 from .problem.data import design
 from .spec.columns import Columns
 from .spec.model import Spec
@@ -58,7 +58,7 @@ class Model(Shown):
 
 def features(A: Any, count: int, names: Sequence[str] | None) -> Any:
     """New data as a matrix with the columns that a fit was made on."""
-    if count > 1 and hasattr(getattr(A, "index", None), "equals") and A.ndim == 1:
+    if count > 1 and is_pandas(A) and A.ndim == 1:
         A = A.to_frame().T  # one row of a pandas frame
     matrix, found = design(A, names, flat_is_row=count > 1)
     if matrix.shape[1] != count:

@@ -2,40 +2,13 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
-from ..linalg.matrices import Array, dense, scaled
+from ..linalg.matrices import dense, scaled
 from ..linalg.roots import singular
-from ..problem.program import Program
+from ..problem.penalised import separable_penalty
 from .conditioning import Frame
 from .engine import Clock, Point, Unsuited
-
-
-class Weights(NamedTuple):
-    """The penalty Σ l1·|x| + l2·x²."""
-
-    l1: Array
-    l2: Array
-
-
-def separable_penalty(program: Program) -> Weights | None:
-    """The penalty's weights, if the rows before the loss are only absolute values and squares of coefficients."""
-    l1, l2 = np.zeros((2, program.n))
-    for rows, columns, entries, lone, data in program.tiles:
-        if data:
-            continue
-        upper, curvature = program.upper[rows], program.curvature[rows]
-        if not lone or program.hard[rows].any() or (program.lower[rows] != -upper).any():
-            return None
-        if not curvature.any():
-            l1 += np.bincount(columns, upper * abs(entries), program.n)
-        elif np.isinf(upper).all():
-            l2 += np.bincount(columns, entries**2 / (2 * curvature), program.n)
-        else:
-            return None
-    return Weights(l1, l2)
 
 
 class Shrinkage:

@@ -25,15 +25,20 @@ def is_dask(value: Any) -> bool:
     return hasattr(value, "__dask_graph__")
 
 
+def is_pandas(value: Any) -> bool:
+    return not is_dask(value) and hasattr(getattr(value, "index", None), "equals")
+
+
 def _is_frame(value: Any) -> bool:
-    return hasattr(type(value), "columns") and not is_dask(value)
+    return hasattr(type(value), "columns") and not (is_dask(value) and value.ndim == 1)
 
 
 def labelled(value: Any, what: str, wanted: Sequence[str] | None = None) -> Named:
     """The values of a frame, or of its `wanted` columns in that order, with their names. Anything else as it is."""
     if not isinstance(value, Named) and not _is_frame(value):
-        name = getattr(value, "name", None) if hasattr(value, "to_frame") and not is_dask(value) else None
-        return Named(value, (name,) if name and isinstance(name, str) else None)
+        name = getattr(value, "name", None) if hasattr(value, "to_frame") else None
+        values = _dask_values(value.to_frame(), None, what) if hasattr(value, "to_dask_array") else value
+        return Named(values, (name,) if name and isinstance(name, str) else None)
     if hasattr(type(value), "collect"):
         raise DataError(f"{what} must be a frame held in memory; got {type(value).__name__}. Collect it first.")
     given = value.names if isinstance(value, Named) else getattr(value, "column_names", value.columns)
@@ -53,7 +58,23 @@ def labelled(value: Any, what: str, wanted: Sequence[str] | None = None) -> Name
         places, names = [known[name] for name in wanted], tuple(wanted)
     if isinstance(value, Named):
         return Named(value.values if places is None else value.values[:, places], names)
-    return Named(_frame_values(value, places, names, what), names)
+    return Named(
+        _dask_values(value, places, what) if is_dask(value) else _frame_values(value, places, names, what), names
+    )
+
+
+def _refuse_columns(odd: list[str], what: str) -> None:
+    if odd:
+        raise DataError(
+            f"{what} must hold numbers, but these columns do not: {listing(odd)}. "
+            "Convert them, turn them into indicator columns, or leave them out."
+        )
+
+
+def _dask_values(frame: Any, places: list[int] | None, what: str) -> Any:
+    frame = frame if places is None else frame.iloc[:, places]
+    _refuse_columns([f"{name!r} ({kind})" for name, kind in frame.dtypes.items() if kind.kind not in "biuf"], what)
+    return frame.astype(float).to_dask_array()
 
 
 def _frame_values(native: Any, places: list[int] | None, names: Sequence[str], what: str) -> Array:
@@ -68,11 +89,7 @@ def _frame_values(native: Any, places: list[int] | None, names: Sequence[str], w
         return frame.to_native().to_numpy(dtype=float, na_value=np.nan)
     kinds = zip(names, frame.schema.dtypes(), strict=True)
     odd = [f"{name!r} ({kind})" for name, kind in kinds if not (kind.is_numeric() or kind in (nw.Boolean, nw.Object))]
-    if odd:
-        raise DataError(
-            f"{what} must hold numbers, but these columns do not: {listing(odd)}. "
-            "Convert them, turn them into indicator columns, or leave them out."
-        )
+    _refuse_columns(odd, what)
     return frame.to_numpy()
 
 
@@ -152,7 +169,7 @@ def check_finite(values: Matrix, what: str, names: Sequence[str] | None = None, 
 
 def check_aligned(**given: Any) -> None:
     """Raise if pandas objects disagree about which row is which."""
-    indexed = [(name, each.index) for name, each in given.items() if hasattr(getattr(each, "index", None), "equals")]
+    indexed = [(name, each.index) for name, each in given.items() if is_pandas(each)]
     for name, index in indexed[1:]:
         base, expected = indexed[0]
         if len(index) == len(expected) and not index.equals(expected):

@@ -117,8 +117,6 @@ def design(
 ) -> tuple[Any, tuple[str, ...] | None]:
     """A as a matrix, with its column names. A Dask array or a large, tall memory map is not read."""
     values, names = labelled(A, "A", wanted)
-    if is_dask(values) and not hasattr(values, "chunks"):
-        raise DataError(f"A must be an array; got a Dask {type(values).__name__}. Pass A.to_dask_array().")
     mapped = isinstance(values, np.memmap) and values.size > MAPPED_BLOCK and len(values) ** 2 >= 4 * values.size
     values = values if mapped or is_dask(values) else floats(values, "A", names)
     if values.ndim not in (1, 2) or 0 in values.shape:
@@ -130,8 +128,6 @@ def design(
 
 def _vector(value: Any, what: str, rows: float) -> Any:
     values = labelled(value, what).values
-    if is_dask(values) and not hasattr(values, "chunks"):
-        raise DataError(f"{what} must be an array; got a Dask {type(values).__name__}. Pass {what}.to_dask_array().")
     values = values if is_dask(values) or isinstance(values, np.memmap) else dense(floats(values, what))
     if not values.ndim or values.shape[1:] not in ((), (1,)):
         raise DataError(f"{what} must be a vector or one column; got shape {values.shape}. Fit one column at a time.")
@@ -142,8 +138,7 @@ def _vector(value: Any, what: str, rows: float) -> Any:
 
 def prepare(A: Any, b: Any, weights: Any = None) -> Data:
     """Check the shapes of the user's data and wrap it. Nothing is copied that need not be, and nothing is changed."""
-    if not is_dask(A):
-        check_aligned(A=A, b=b, weights=weights)
+    check_aligned(A=A, b=b, weights=weights)
     matrix, names = design(A)
     target = _vector(b, "b", matrix.shape[0])
     w = None if weights is None else _vector(weights, "weights", matrix.shape[0])

@@ -6,7 +6,9 @@ import tracemalloc
 import cvxpy as cp
 import dask
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
@@ -99,6 +101,16 @@ def test_paths_and_verify_take_few_passes(monkeypatch):
     coef = cf.solve(cf.l1_regression(), A, b).coef
     verdicts = [cf.verify(cf.l1_regression(), lazy(A), lazy(b), each).verdict for each in (coef, coef + 0.1)]
     assert verdicts == ["optimal", "suboptimal"]
+
+
+def test_a_dask_frame_keeps_its_names():
+    frame = pd.DataFrame(A, columns=["tv", "radio", "web", "mail"]).assign(y=b, town="x")
+    parts, spec = dd.from_pandas(frame, npartitions=5), cf.lasso(9, constraints=cf.Bounds(0, on="web"))
+    fit = cf.solve(spec, parts[["web", "tv"]], parts.y)
+    assert fit.named == pytest.approx(cf.solve(spec, frame[["web", "tv"]], frame.y).named)
+    assert_allclose(fit.predict(parts).compute(), fit.predict(frame))
+    with pytest.raises(cf.DataError, match="'town'"):
+        cf.solve(spec, parts, parts.y)
 
 
 def test_bad_chunks_are_named():
