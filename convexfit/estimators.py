@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import fields, replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from .errors import SpecError, require
+from .errors import SpecError, require, suggestion
 from .fit import Fit
 from .problem.arrays import Named
 from .selection import cross_validate
@@ -23,9 +23,27 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, check_random_state, validate_data
 
 _MATRIX: dict[str, Any] = {"accept_sparse": ("csr", "csc"), "dtype": np.float64}
+_SCORES = {"neg_mean_squared_error": "mse", "neg_mean_absolute_error": "mae"}
 
 
 class _Regressor(RegressorMixin, BaseEstimator):
+    spec: Spec | None
+    _default: Spec
+
+    def set_params(self, **params: Any) -> Self:
+        """As in scikit-learn. `spec__lam`, `spec__loss` and the like give a changed copy of the spec."""
+        changes = {key.removeprefix("spec__"): params.pop(key) for key in list(params) if key.startswith("spec__")}
+        super().set_params(**params)
+        known = [field.name for field in fields(Spec)]
+        for name in changes.keys() - known:
+            raise SpecError(f"A spec has no field {name!r}. {suggestion(name, known)}")
+        if changes:
+            self.spec = replace(self._spec(), **changes)
+        return self
+
+    def _spec(self) -> Spec:
+        return self._default if self.spec is None else checked(self.spec)
+
     def _data(self, X: Any, y: Any, sample_weight: Any, least_rows: int = 1) -> tuple[Any, np.ndarray, Any]:
         X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=least_rows, **_MATRIX)
         weights = None if sample_weight is None else _check_sample_weight(sample_weight, X)
@@ -54,6 +72,8 @@ class ConvexRegressor(_Regressor):
     After `fit` it has `coef_`, `intercept_`, `objective_`, `certificate_`, `solver_` and `spec_`.
     """
 
+    _default = l2_regression(intercept=True)
+
     def __init__(
         self,
         spec: Spec | None = None,
@@ -66,7 +86,7 @@ class ConvexRegressor(_Regressor):
         self.spec, self.lam, self.solver, self.tol, self.time_limit = spec, lam, solver, tol, time_limit
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        spec = l2_regression(intercept=True) if self.spec is None else checked(self.spec)
+        spec = self._spec()
         if self.lam is not None:
             if spec.penalty is None:
                 raise SpecError(f"lam={self.lam!r} has no effect on '{spec}'. Use a spec with a penalty.")
@@ -84,6 +104,8 @@ class ConvexRegressorCV(_Regressor):
     `ConvexRegressor`, it has `lam_`, `lam_1se_`, `lams_` and `scores_` (the held-out error for each λ).
     """
 
+    _default = ridge(intercept=True)
+
     def __init__(
         self,
         spec: Spec | None = None,
@@ -100,7 +122,7 @@ class ConvexRegressorCV(_Regressor):
         self.n_jobs, self.solver, self.tol = n_jobs, solver, tol
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        spec = ridge(intercept=True) if self.spec is None else self.spec
+        spec, score = self._spec(), _SCORES.get(str(self.scoring), self.scoring or "mse")
         A, b, weights = self._data(X, y, sample_weight, least_rows=2)
         if groups is not None and (isinstance(self.cv, str) or not hasattr(self.cv, "split")):
             raise SpecError(f"groups need a splitter, such as cv=GroupKFold(5); got cv={self.cv!r}.")
@@ -108,7 +130,7 @@ class ConvexRegressorCV(_Regressor):
         folds = 5 if folds is None else folds  # As everywhere in scikit-learn.
         state = self.random_state
         seed = int(state if isinstance(state, Integral) else check_random_state(state).randint(2**31 - 1))
-        tuning = {"lams": self.lams, "folds": folds, "score": self.scoring, "seed": seed, "n_jobs": self.n_jobs}
+        tuning = {"lams": self.lams, "folds": folds, "score": score, "seed": seed, "n_jobs": self.n_jobs}
         found = cross_validate(spec, A, b, weights=weights, solver=self.solver, tol=self.tol, **tuning)
         self.lam_, self.lam_1se_, self.lams_, self.scores_ = found.lam, found.lam_1se, found.lams, found.scores
         return self._keep(found.fit)

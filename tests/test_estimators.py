@@ -88,3 +88,20 @@ def test_lam_needs_a_penalty():
 def test_the_extra_is_named():
     code = "import sys; sys.modules['sklearn'] = None; import convexfit.estimators"
     assert "convexfit[sklearn]" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+
+
+def test_a_search_over_the_parts_of_a_spec():
+    A, b = noisy(60, 3)
+    b = b + 100 * (np.arange(60) % 15 == 0)
+    grid = {"spec__loss": [cf.SumSquares(), cf.Norm1()], "spec__lam": [0.1, 1e6]}
+    search = GridSearchCV(ConvexRegressor(cf.lasso()), grid, scoring="neg_mean_absolute_error", cv=3).fit(A, b)
+    assert search.best_estimator_.spec_ == cf.Spec(cf.Norm1(), cf.Norm1(), 0.1)
+    with pytest.raises(cf.SpecError, match="Did you mean 'lam'"):
+        ConvexRegressor().set_params(spec__lamb=1)
+
+
+@pytest.mark.parametrize(("scoring", "score"), [(None, "mse"), ("neg_mean_absolute_error", "mae")])
+def test_scikit_learns_names_for_scores(scoring, score):
+    A, b = noisy(30, 3)
+    expected = cf.cross_validate(cf.ridge(intercept=True), A, b, score=score).scores
+    assert np.array_equal(ConvexRegressorCV(scoring=scoring).fit(A, b).scores_, expected)

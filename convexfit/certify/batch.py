@@ -11,7 +11,6 @@ for it, so where rounding matters the gap comes out too large and the point is l
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -19,59 +18,17 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import LinAlgError
 
-from ..linalg.matrices import EPS, Array, Matrix, dense, is_dense, scaled
+from ..linalg.matrices import EPS, Array, Matrix, dense, is_dense
 from ..linalg.roots import Root, cholesky
 from ..problem.block import Block
 from ..problem.data import Data
-from ..problem.problem import Problem
+from ..problem.penalised import Penalised
 from ..problem.survey import Survey, survey
-from ..spec.terms import Norm1, SumSquares
 
 FEW_ROWS = 2000
 MOST_FREE_COLUMNS = 1000
 SCREENING_MARGIN = 1e-5  # how far, over its length, the projection may move a residual that was screened
 SCREENING_STEP = 8
-
-
-@dataclass(frozen=True)
-class Penalised:
-    """A spec's objective over its loss's factor: ‖r‖² + λ (Σ l1 |x| + Σ l2 x² + ‖operator x‖²).
-
-    If there is an operator, it holds the whole penalty.
-    """
-
-    intercept: bool
-    l1: Array
-    l2: Array
-    operator: sp.csr_array | None = None
-
-    @staticmethod
-    def of(problem: Problem) -> Penalised | None:
-        """None if the spec has another form."""
-        spec, n = problem.spec, problem.n
-        if type(spec.loss) is not SumSquares or spec.constraints or spec.penalty is None:
-            return None
-        l1, l2, parts, units = np.zeros(n), np.zeros(n), [], np.ones(n)
-        for each in problem.penalties:
-            kind, (columns, operator) = type(each.term), each.view
-            w = each.weights * (each.term.scale / spec.loss.scale)
-            units = units if each.stretch is None else each.stretch
-            if kind is SumSquares and operator is not None:
-                parts.append(scaled(operator, np.sqrt(w)) @ sp.eye_array(n, format="csr")[columns])
-            elif kind in (Norm1, SumSquares) and operator is None:
-                (l1 if kind is Norm1 else l2)[columns] += w
-            else:
-                return None
-        if not parts:
-            return Penalised(spec.intercept, l1 * units, l2 * units**2)
-        parts.append(sp.diags_array(np.sqrt(l2), format="csr")[np.flatnonzero(l2)])
-        operator = scaled(sp.vstack(parts, format="csr"), None, units)
-        return None if l1.any() else Penalised(spec.intercept, l1, np.zeros(n), operator)
-
-    @property
-    def unpenalised(self) -> Array:
-        """The columns that l1 and l2 leave free, if there is no operator."""
-        return np.flatnonzero((self.l1 == 0) & (self.l2 == 0) & (self.operator is None))
 
 
 class Batch(NamedTuple):
@@ -240,7 +197,7 @@ def _quadratic_gaps(L: Matrix, data: Data, intercept: bool, lams: Array, x: Arra
     penalties = np.einsum("ij,ij->j", images, images)
     halves = np.column_stack([sums.rA - lams[:, None] * (L.T @ images).T, sums.rF[:, sums.rF.shape[1] - intercept :]])
     gram, curvature = survey(data, intercept, with_gram=True).gram[:-1, :-1], dense(L.T @ L)
-    gaps, bands = np.full(len(lams), np.inf), np.log10(lams / lams.min()) // 3
+    gaps, bands = np.full(len(lams), np.inf), (np.log10(lams) - np.log10(lams.min())) // 3
     for band in np.unique(bands):
         inside, H = bands == band, gram.copy()
         H[:n, :n] += lams[inside].min() * curvature

@@ -10,6 +10,7 @@ import convexfit as cf
 
 from ..errors import DataError, listing
 from ..files.documents import read_document
+from ..spec.arguments import brief
 from .options import as_number, split
 
 _INTERCEPT = ("intercept", "(intercept)", "const")
@@ -29,8 +30,12 @@ def filed_answer(path: Path) -> tuple[Any, float | None]:
         document = read_document(path, "JSON", DataError)
         if not isinstance(document, dict) or not isinstance(coef := document.get("coef"), list | dict):
             return document, None
-        if isinstance(coef, list) and len(names := document.get("names") or ()) == len(coef):
-            coef = dict(zip(names, coef, strict=True))
+        if isinstance(coef, list) and (names := document.get("names")) is not None:
+            if not isinstance(names, list) or len(names) != len(coef):
+                raise DataError(
+                    f"{path} has {len(coef)} coefficients, but the names {brief(names)}. Give one for each."
+                )
+            coef = _by_name(list(zip(map(str, names), coef, strict=True)), str(path))
         return coef, document.get("intercept")
     from ..files.table import read_vector
 
@@ -56,4 +61,4 @@ def with_intercept_apart(answer: Any, intercept: Any, spec: cf.Spec, names: Sequ
             intercept = answer.pop(found[0])
     if spec.intercept and intercept is None:
         raise DataError("The model has an intercept. Give the answer's with --intercept, or pass --no-intercept.")
-    return answer, intercept or 0.0
+    return answer, 0.0 if intercept is None else intercept

@@ -60,7 +60,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _explain(error: Exception) -> tuple[str, Exit]:
     if isinstance(error, SolveError | InfeasibleError):
-        return str(error), Exit.UNDECIDED
+        message = str(error).replace(" The best attempt is this error's `fit`.", "")
+        return message.replace("time_limit", "--time-limit"), Exit.UNDECIDED
     if isinstance(error, ConvexFitError):
         return str(error), Exit.MISTAKE
     if hasattr(error, "format_message"):  # Typer's usage errors have no public base class.

@@ -14,6 +14,8 @@ import scipy.sparse
 from ..errors import DataError, listing, suggestion
 from .sheet import Reading, Sheet, check_archive, check_cells, positional_names
 
+MAX_COLUMNS = 10_000_000  # Each gets a name, however sparse it is.
+
 
 def read_npy(stream: IO[bytes], reading: Reading) -> Sheet:
     array = _load(stream)
@@ -74,14 +76,20 @@ def _side_by_side(variables: Mapping[str, Any], reading: Reading) -> Sheet:
     if len(shaped) == 1 < len(tabular) and next(iter(shaped.values())).shape[1] == 1:
         shapes = listing(f"{name} is {' × '.join(map(str, value.shape))}" for name, value in tabular.items())
         raise DataError(f"Its variables differ in their number of rows: {shapes}. Store one observation a row.")
-    check_cells(rows, sum(value.shape[1] for value in shaped.values()))
+    check_cells(rows, 1)
+    if (width := sum(value.shape[1] for value in shaped.values())) > MAX_COLUMNS:
+        raise DataError(f"It has {width:,} columns, past the limit of {MAX_COLUMNS:,}. Pass the matrix in Python.")
     names: list[str] = []
     groups = {}
     for name, value in shaped.items():
         if (width := value.shape[1]) > 1:
             groups[name] = range(len(names), len(names) + width)
         names += [f"{name}[{j}]" for j in range(width)] if width > 1 else [name]
-    sheet = Sheet.of(pd.concat([_block(name, value) for name, value in shaped.items()], axis=1), names)
+    if any(map(scipy.sparse.issparse, shaped.values())) and all(each.dtype.kind in "biuf" for each in shaped.values()):
+        sheet = Sheet(names, scipy.sparse.hstack([*map(scipy.sparse.csc_array, shaped.values())], "csc", float))
+    else:
+        check_cells(rows, len(names))
+        sheet = Sheet.of(pd.concat([_block(name, value) for name, value in shaped.items()], axis=1), names)
     sheet.groups = groups
     if groups:  # Beside a matrix, a further vector is more often the noise or the truth than a feature.
         sheet.spare = dict.fromkeys(set(range(len(names))).difference(*groups.values()), "beside a matrix")

@@ -39,5 +39,5 @@ class Coding:
         return [f"{feature}={level}" for level in self.categories[feature].indicated]
 
     def classify(self, predictions: np.ndarray) -> list[str]:
-        """The label on each prediction's side of zero."""
-        return [self.classes[int(value > 0)] for value in predictions]
+        """The label on each prediction's side of zero. Exactly 0 counts as +1, as in the error rates."""
+        return [self.classes[int(value >= 0)] for value in predictions]

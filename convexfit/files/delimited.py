@@ -7,10 +7,10 @@ import io
 import itertools
 import re
 import warnings
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import IO, Any
 
-import chardet
 import clevercsv
 import numpy as np
 import pandas as pd
@@ -26,26 +26,32 @@ _TOP_CHARACTERS = 500_000
 _BLOCK = 2**18
 _SPACES = " "
 _SPELT = {"tab": "\t", "\\t": "\t", "space": _SPACES}
-# Among all code pages a few accents are not enough to choose by, and a wrong multi-byte one swallows delimiters.
-_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+# Before 3.1, pandas by default reads 0.000000000000000012 as 0, and cuts short a long row that starts one of its blocks.
+_IS_OLD = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
+_EXACT = {"float_precision": "round_trip"} if _IS_OLD else {}
 
 
 def read_delimited(stream: IO[bytes], reading: Reading) -> Sheet:
-    found = chardet.detect(stream.read(_BLOCK), include_encodings=_ENCODINGS, no_match_encoding="utf-8")
-    encoding = reading.encoding or (found["encoding"] or "ascii").replace("ascii", "utf-8")
     line_count, has_spaced_quote = _scan(stream)
     try:
-        with io.TextIOWrapper(stream, encoding=encoding) as text:
-            sheet = _read(text, reading, line_count, has_spaced_quote)
+        with io.TextIOWrapper(stream, encoding=reading.encoding or "utf-8-sig") as text:
+            return _read(text, reading, line_count, has_spaced_quote)
     except UnicodeError:
-        raise DataError(f"It is not {encoding} text. Save it as UTF-8, or name its encoding with --encoding.") from None
-    if not reading.encoding and not encoding.lower().startswith("utf"):
-        sheet.notes.append(f"The file is not UTF-8 and was read as {encoding}; --encoding names another.")
-    return sheet
+        raise _not_text(reading) from None
+
+
+def _not_text(reading: Reading) -> DataError:
+    return DataError(
+        f"It is not {reading.encoding or 'UTF-8'} text. Save it as UTF-8, or name its encoding: Excel on Western "
+        "Windows writes CSV with --encoding cp1252, and Unicode Text with --encoding utf-16. "
+        "A workbook, Parquet, NumPy or MATLAB file needs its usual suffix."
+    )
 
 
 def _read(text: IO[str], reading: Reading, line_count: int, has_spaced_quote: bool) -> Sheet:
     lines = [*("\n" for _ in range(min(reading.skip, line_count)) if text.readline()), *_top_lines(text)]
+    if any("\0" in line for line in lines[reading.skip :][:1]):
+        raise _not_text(reading)
     delimiter = _delimiter(lines, reading)
     if delimiter == _SPACES:
         lines = [line.replace("\t", " ").strip() for line in lines]
@@ -60,7 +66,9 @@ def _read(text: IO[str], reading: Reading, line_count: int, has_spaced_quote: bo
     names = layout.header or positional_names(_extent(body))
     width = max([len(names), *map(len, body)])
     check_cells(line_count, width)
-    mark = reading.decimal or _decimal(body, delimiter)
+    # Between semicolons neither mark can be assumed, so look as far down as it takes.
+    below = (line.split(";") for line in text if "." in line or "," in line) if delimiter == ";" else ()
+    mark = reading.decimal or _decimal(itertools.chain(body, below), delimiter)
 
     text.seek(0)
     for _ in range(numbered[layout.start - 1][1] if layout.start else 0):
@@ -107,8 +115,6 @@ def _top_lines(text: IO[str]) -> list[str]:
     while len(lines) < TOP_ROWS and (size < _TOP_CHARACTERS or long_lines < 5) and (line := text.readline(MAX_LINE)):
         if len(line) == MAX_LINE:
             raise DataError(f"Line {len(lines) + 1} is past the limit of {MAX_LINE:,} characters.")
-        if "\0" in line and not lines:
-            raise DataError("It is not text. A workbook, Parquet, NumPy or MATLAB file needs its usual suffix.")
         lines.append(line)
         size += len(line)
         long_lines += len(line) > 1000
@@ -148,8 +154,9 @@ def _header(header: list[str], body: list[list[str]], delimiter: str, reading: R
     return header
 
 
-def _decimal(body: list[list[str]], delimiter: str) -> str | None:
-    cells = [tidy(cell) for cell in itertools.islice(filter(re.compile("[.,]").search, itertools.chain(*body)), 500)]
+def _decimal(rows: Iterable[list[str]], delimiter: str) -> str | None:
+    marked = filter(re.compile("[.,]").search, itertools.chain.from_iterable(rows))
+    cells = [tidy(cell) for cell in itertools.islice(marked, 500)]
     mark = decimal_mark(cells)
     if mark or delimiter != ";":
         return mark
@@ -172,7 +179,8 @@ def _parse(text: IO[str], start: int, width: int, **dialect: Any) -> pd.DataFram
                 names=range(width),
                 skip_blank_lines=False,
                 keep_default_na=False,
-                low_memory=width < 500,
+                low_memory=width < 500 and not _IS_OLD,
+                **_EXACT,
                 **dialect,
             )
     except pd.errors.ParserError as error:

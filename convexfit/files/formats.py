@@ -16,10 +16,11 @@ import numpy as np
 import pandas as pd
 
 from ..errors import ConvexFitError, DataError, listing, require
+from ..linalg.matrices import dense
 from .arrays import read_mat, read_npy, read_npz
 from .cells import tidy
 from .delimited import read_delimited
-from .sheet import MAX_BYTES, Reading, Sheet, check_bytes, check_cells, count, positional_names
+from .sheet import LAYOUT, MAX_BYTES, Reading, Sheet, check_bytes, check_cells, count, positional_names
 from .workbook import read_workbook
 
 
@@ -43,7 +44,11 @@ _READERS: dict[str, Callable[[IO[bytes], Reading], Sheet]] = {
     ".mat": read_mat,
 }
 _COMPRESSED: dict[str, Any] = {".gz": gzip, ".bz2": bz2, ".xz": lzma}
-_UNREAD = {".xls", ".ods", ".numbers", ".zip", ".json", ".pkl", ".pickle", ".rds", ".rdata", ".dta", ".sav", ".h5"}
+_UNREAD = ".xls .ods .numbers .zip .json .pkl .pickle .rds .rdata .dta .sav .h5 .mtx".split()  # noqa: SIM905
+_OPTIONS: dict[Any, tuple[str, ...]] = {
+    read_delimited: ("header", "delimiter", "decimal", "encoding", "skip"),
+    read_workbook: ("header", "decimal", "sheet", "skip"),
+}
 
 
 @contextlib.contextmanager
@@ -62,13 +67,17 @@ def read_sheet(path: Path, reading: Reading) -> Sheet:
     suffix = path.suffix.lower()
     if suffix in _UNREAD:
         raise DataError(f"{suffix} files are not read. Save the table as CSV, xlsx, Parquet, npz or mat.")
+    reader = _READERS.get(suffix, read_delimited)
+    for option in LAYOUT:
+        if getattr(reading, option) != getattr(Reading, option) and option not in _OPTIONS.get(reader, ("decimal",)):
+            raise DataError(f"--{option} does not apply to a {suffix or 'text'} file. Leave it out.")
     with path.open("rb") as file:
         check_bytes(path.stat().st_size)
         stream = file if file.seekable() else io.BytesIO(file.read(MAX_BYTES + 1))
         try:
             if suffix in _COMPRESSED:
                 stream = _COMPRESSED[suffix].open(stream)
-            sheet = _READERS.get(suffix, read_delimited)(stream, reading)
+            sheet = reader(stream, reading)
         except (ConvexFitError, MemoryError):
             raise
         except Exception as error:  # Each library has its own exceptions for a damaged file.
@@ -78,7 +87,7 @@ def read_sheet(path: Path, reading: Reading) -> Sheet:
 
 def _without_empty_columns(sheet: Sheet) -> Sheet:
     unnamed = [j for j, name in enumerate(sheet.names) if not name or not sheet.has_header]
-    all_nan = np.isnan(sheet.numbers[:, unnamed]).all(axis=0)
+    all_nan: Any = np.isnan(dense(sheet.numbers[:, unnamed])).all(axis=0)
     empty = {j for j, nan in zip(unnamed, all_nan, strict=True) if nan and pd.isna(sheet.cells(j)).all()}
     if empty:  # Only the margins go, so that a position means what the user sees in the table.
         filled = [j for j in range(len(sheet.names)) if j not in empty]
@@ -91,7 +100,7 @@ def _without_empty_columns(sheet: Sheet) -> Sheet:
         sheet.names = [sheet.names[j] for j in kept] if sheet.has_header else positional_names(len(kept))
         sheet.numbers = sheet.numbers[:, kept.start : kept.stop]
         sheet.others = {new: sheet.others[old] for new, old in enumerate(kept) if old in sheet.others}
-    if not sheet.numbers.size:
+    if 0 in sheet.numbers.shape:
         raise DataError("It holds no rows of data.")
     return sheet
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 
 import numpy as np
 import pandas as pd
 
 from ..errors import DataError, listing, suggestion
+from ..linalg.matrices import Matrix, dense, is_dense
 from ..problem.arrays import Named
 from .cells import number
 from .coding import Coding
@@ -20,10 +22,15 @@ class Selection:
 
     def __init__(self, sheet: Sheet, reading: Reading, used: list[int], labels: set[int], undecided: set[int]) -> None:
         self.sheet, self.used = sheet, used
-        self.numbers = np.require(sheet.numbers, requirements="W") if sheet.others else sheet.numbers
+        marks = [mark for text in reading.missing if (mark := number(text, sheet.decimal or ".")) is not None]
+        if not is_dense(sheet.numbers) and (marks or labels or not np.isfinite(sheet.numbers.data).all()):
+            check_cells(*sheet.numbers.shape)  # A sparse matrix stays sparse only if no cell needs a closer look.
+            sheet.numbers = dense(sheet.numbers)
+        self.numbers: Matrix = np.require(sheet.numbers, requirements="W") if sheet.others else sheet.numbers
+        self.is_sparse = not is_dense(self.numbers)
         self.texts = {j: Column.of(sheet, j, reading) for j in used if j in sheet.others or j in labels}
         self.labels = labels.intersection(used)
-        self.filled = ~np.isnan(self.numbers).all(axis=1)
+        self.filled = np.ones(self.numbers.shape[0], bool) if self.is_sparse else ~np.isnan(self.numbers).all(axis=1)
         for j, cells in sheet.others.items():
             self.filled |= self.texts[j].codes >= 0 if j in self.texts else pd.notna(cells)
         if not self.filled.any():
@@ -36,7 +43,7 @@ class Selection:
                 self.labels.add(j)
             else:
                 self.numbers[:, j] = self.texts[j].numbers(reading, sheet.decimal)
-        if marks := [mark for text in reading.missing if (mark := number(text, sheet.decimal or ".")) is not None]:
+        if marks:
             self.numbers = np.where(np.isin(self.numbers, marks), np.nan, self.numbers)
         self.kept = self.filled
 
@@ -46,6 +53,8 @@ class Selection:
 
     def settle_rows(self, drop_missing: bool) -> None:
         """Refuse infinite values, and refuse or drop the rows with a missing one."""
+        if self.is_sparse:
+            return
         finite = np.isfinite(self.numbers)
         for j in self.labels:
             finite[:, j] = self.texts[j].codes >= 0
@@ -70,6 +79,10 @@ class Selection:
             )
         self.sheet.notes.append(f"Dropped {count(dropped.sum(), 'row')} with missing values in {where}.")
 
+    def values(self, j: int) -> np.ndarray:
+        """A numeric column in the rows in use."""
+        return dense(self.numbers[:, [j]])[self.kept, 0]
+
     def levels(self, j: int) -> tuple[str, ...]:
         """A text column's labels in the rows in use, sorted so that the order of rows does not matter."""
         column = self.texts[j]
@@ -78,7 +91,7 @@ class Selection:
     def target(self, j: int) -> tuple[np.ndarray, tuple[str, ...]]:
         """b, and the labels that stand for -1 and +1 if it is text."""
         if j not in self.labels:
-            return self.numbers[self.kept, j], ()
+            return self.values(j), ()
         column, classes = self.texts[j], self.levels(j)
         if len(classes) != 2:
             raise DataError(
@@ -89,7 +102,7 @@ class Selection:
         return np.where(column.codes[self.kept] == column.texts.index(classes[1]), 1.0, -1.0), classes
 
     def weights(self, j: int) -> np.ndarray:
-        weights = self.numbers[self.kept, j]
+        weights = self.values(j)
         if weights[i := weights.argmin()] < 0:
             raise DataError(
                 f"Row {self.rows[i]}, column {self.sheet.names[j]!r} holds {weights[i]:g}; a weight must be 0 or more."
@@ -103,6 +116,9 @@ class Selection:
             raise DataError(f"No feature is left: {listing(map(repr, coding.features))} has only one value.")
         if repeated := [name for name, times in Counter(names).items() if times > 1]:
             raise DataError(f"Both a column and an indicator would be named {repeated[0]!r}. Rename the column.")
+        if self.is_sparse:
+            A = self.numbers[:, xs]
+            return Named(A.toarray() if 2 * A.nnz > math.prod(A.shape) else A, names)
         check_cells(int(self.kept.sum()), len(names))
         numbers = self.numbers if self.kept.all() else self.numbers[self.kept]
         if not coding.categories:

@@ -11,6 +11,7 @@ from typing import IO, TYPE_CHECKING
 import numpy as np
 
 from ..errors import DataError, suggestion
+from ..linalg.matrices import Matrix, dense
 from ..spec.arguments import flag, whole
 from .cells import MISSING, tidy
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 MAX_BYTES = 4 * 2**30
 MAX_CELLS = 500_000_000
+LAYOUT = ("header", "delimiter", "decimal", "encoding", "sheet", "skip")  # The caller's part of a `Reading`.
 
 Key = str | int
 
@@ -70,7 +72,8 @@ class Sheet:
     """A file's cells. Most columns are plain numbers; only the others are looked at cell by cell."""
 
     names: list[str]
-    numbers: np.ndarray  # Every column has a place here. NaN marks an empty cell, and the columns in `others`.
+    # Every column has a place here. NaN marks an empty cell, and the columns in `others`. Sparse if the file is.
+    numbers: Matrix
     others: dict[int, np.ndarray] = field(default_factory=dict)  # By position: cells as objects, None if empty.
     first_row: int = 1  # The number that an editor or a spreadsheet shows beside the first row of data.
     has_header: bool = True
@@ -90,7 +93,7 @@ class Sheet:
         return cls(list(names), numbers, others)
 
     def cells(self, column: int) -> np.ndarray:
-        return self.others[column] if column in self.others else self.numbers[:, column]
+        return self.others[column] if column in self.others else dense(self.numbers[:, [column]])[:, 0]
 
     def find(self, keys: Sequence[Key]) -> list[int]:
         """The positions of columns given by name, by position from 0, or by the name of their matrix."""

@@ -13,14 +13,13 @@ import pandas as pd
 
 from ..display import Grid, Shown
 from ..errors import DataError, SpecError, listing, suggestion
+from ..linalg.matrices import dense
 from ..problem.arrays import Named
 from .cells import MISSING, tidy
 from .coding import Categories, Coding
 from .formats import about, read_sheet
 from .selection import Selection
-from .sheet import Key, Reading, Sheet, count
-
-_LAYOUT = ("header", "delimiter", "decimal", "encoding", "sheet", "skip")
+from .sheet import LAYOUT, Key, Reading, Sheet, count
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -75,9 +74,11 @@ def read_table(
         reading = _reading(wanted, forced, missing, layout)
         sheet = read_sheet(path, reading)
         y, w = _single(sheet, target, "target"), _single(sheet, weights, "weights")
-        xs = _features(sheet, chosen, _several(exclude), taken=[*y, *w])
+        xs = _features(sheet, chosen, _several(exclude), y, w)
         declared = set(sheet.find(forced))
-        cells = Selection(sheet, reading, [*xs, *y, *w], labels=declared - set(w), undecided=set(xs + y) - declared)
+        cells = Selection(
+            sheet, reading, [*dict.fromkeys(xs + y + w)], declared - set(w), set(xs + y) - declared - set(w)
+        )
         cells.settle_rows(drop_missing)
         coding = Coding(tuple(sheet.names[j] for j in xs), _categories(cells, xs, intercept), columns=(*sheet.names,))
         b = None
@@ -87,7 +88,7 @@ def read_table(
         if not sheet.has_header:
             sheet.notes.insert(0, "There is no header: every row is data, and columns are named by position from 0.")
         A = cells.matrix(coding, xs)
-        if chosen is None and xs[0] == 0 and len(A.values) > 4 and np.all(np.diff(sheet.numbers[cells.filled, 0]) == 1):
+        if chosen is None and xs[0] == 0 and len(cells.rows) > 4 and _counts_rows(cells):
             sheet.notes.append(f"{sheet.names[0]!r} counts up by one; if it only numbers the rows, --exclude it.")
         return Table(A, b, cells.weights(w[0]) if w else None, cells.rows, coding, tuple(sheet.notes), path)
 
@@ -122,7 +123,7 @@ def read_vector(path: Path) -> tuple[list[str] | None, list[float]]:
         used, labels = list(range(len(sheet.names))), {0} & sheet.others.keys() if len(sheet.names) == 2 else set()
         cells = Selection(sheet, reading, used, labels, undecided=set())
         cells.settle_rows(drop_missing=False)
-        numbers = cells.numbers[cells.kept]
+        numbers = dense(cells.numbers[cells.kept])
         if labels:
             return [cells.texts[0].texts[code] for code in cells.texts[0].codes[cells.kept]], numbers[:, 1].tolist()
         if 1 not in numbers.shape:
@@ -143,8 +144,8 @@ def _code_like(coding: Coding, sheet: Sheet, reading: Reading, drop_missing: boo
 
 
 def _reading(wanted: Sequence[Key], as_text: Sequence[Key], missing: Any, layout: dict[str, Any]) -> Reading:
-    for key in layout.keys() - set(_LAYOUT):
-        raise SpecError(f"There is no option {key!r} for reading a table. {suggestion(key, _LAYOUT)}")
+    for key in layout.keys() - set(LAYOUT):
+        raise SpecError(f"There is no option {key!r} for reading a table. {suggestion(key, LAYOUT)}")
     return Reading(wanted=wanted, as_text=as_text, missing=[tidy(each) for each in _several(missing)], **layout)
 
 
@@ -159,13 +160,16 @@ def _single(sheet: Sheet, key: Key | None, role: str) -> list[int]:
     return found
 
 
-def _features(sheet: Sheet, chosen: list[Key] | None, exclude: list[Key], taken: list[int]) -> list[int]:
-    if len(set(taken)) < len(taken):
-        raise DataError(f"Column {sheet.names[taken[0]]!r} cannot be both the target and the weights.")
-    left_out = {*sheet.find(exclude), *taken}
+def _features(sheet: Sheet, chosen: list[Key] | None, exclude: list[Key], y: list[int], w: list[int]) -> list[int]:
+    if y and y == w:
+        raise DataError(f"Column {sheet.names[y[0]]!r} cannot be both the target and the weights.")
+    excluded = set(sheet.find(exclude))
+    left_out = {*excluded, *y, *w}
     if chosen is not None:
-        if clash := set(taken[:1]) & set(sheet.find([key for key in chosen if key not in sheet.groups])):
-            raise DataError(f"Column {sheet.names[clash.pop()]!r} is also among --features. Take it out of them.")
+        by_name = set(sheet.find([key for key in chosen if key not in sheet.groups]))
+        if by_name.intersection(y):
+            raise DataError(f"Column {sheet.names[y[0]]!r} is also among --features. Take it out of them.")
+        left_out -= by_name - excluded  # The weights may be a feature too.
         xs = [j for j in dict.fromkeys(sheet.find(chosen)) if j not in left_out]
     else:
         if len(matrices := [name for name, group in sheet.groups.items() if set(group) - left_out]) > 1:
@@ -176,6 +180,10 @@ def _features(sheet: Sheet, chosen: list[Key] | None, exclude: list[Key], taken:
     if not xs:
         raise DataError(f"No column is left as a feature. Its columns are: {listing(map(repr, sheet.names))}.")
     return xs
+
+
+def _counts_rows(cells: Selection) -> bool:
+    return bool(np.all(np.diff(cells.values(0)) == np.diff(np.cumsum(cells.filled)[cells.kept])))
 
 
 def _names_by_position(coding: Coding, width: int) -> list[str]:

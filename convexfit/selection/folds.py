@@ -16,6 +16,8 @@ from ..spec.arguments import brief, whole
 from .progress import Progress
 
 T = TypeVar("T")
+# (train, test) rows. None stands for all the other rows, which saves m² of memory in leave-one-out.
+Split = tuple[Array | None, Array]
 
 
 class Rows:
@@ -49,12 +51,10 @@ class Rows:
         order = np.random.default_rng(whole(seed, "seed", 0)).permutation(self.counted)
         return [np.sort(part) for part in np.array_split(order, parts)]
 
-    def splits(self, folds: Any, seed: Any) -> list[tuple[Array | None, Array]]:
-        """(train, test) pairs. None stands for all the other rows, which saves m² of memory in leave-one-out."""
+    def splits(self, folds: Any, seed: Any) -> list[Split]:
+        """From a number of folds, a splitter or pairs."""
         if isinstance(folds, str):
-            if folds != "loo":
-                raise SpecError(f"folds has no kind {folds!r}. {suggestion(folds, ['loo', 'gcv'])}")
-            return [(None, row) for row in self.counted[:, None]]
+            raise SpecError(f"folds has no kind {folds!r}. {suggestion(folds, ['loo', 'gcv'])}")
         if not isinstance(folds, Iterable) and not hasattr(folds, "split"):
             return [(None, test) for test in self.shuffled(whole(folds, "folds", 2), seed, "folds")]
         if hasattr(folds, "split"):

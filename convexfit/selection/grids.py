@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import SolveError, SpecError
-from ..linalg.matrices import Array, or_one, scaled
+from ..linalg.matrices import Array, dense, norm, or_one, squares
 from ..linalg.roots import singular
+from ..problem import Problem
+from ..problem.penalised import Penalised, unweighted
 from ..spec.arguments import brief, numbers
 from ..spec.terms import Huber, SumSquares
 from .sweeper import Sweeper
@@ -39,32 +41,36 @@ def default_lams(sweeper: Sweeper) -> Array:
         values = sweeper.spectrum.values[: sweeper.spectrum.firm]
         return np.geomspace(100 * values[0], values[-1] / 100, 100) if len(values) else np.geomspace(1, depth, 100)
     if form and form.l1.any() and not form.l2[form.l1 == 0].any():
-        return _lasso_top(sweeper) * np.geomspace(1, depth, 100)
-    top, useful = _search(sweeper)
+        top, useful = _lasso_range(sweeper.levelled.problem, form)
+        return top * np.geomspace(1, useful / top * depth, 100)
     smooth = all(isinstance(each.term, SumSquares | Huber) for each in problem.penalties)
+    top, useful = _search(sweeper, smooth)
     return np.geomspace(top, useful * depth * (1e-4 if smooth else 1), 50)
 
 
-def _lasso_top(sweeper: Sweeper) -> float:
-    """λ_max = the largest 2 |aᵀr| / l1, where r is what the unpenalised columns leave of b."""
-    problem, form = sweeper.problem, sweeper.form
-    assert form is not None
-    n = problem.n
-    if problem.is_tall:
-        A, r, ones = problem.factor.R[:, :n], problem.factor.target, problem.factor.R[:, n:]
-        root = np.ones(len(r))
-    else:
-        A, root = problem.data.block.A, np.sqrt(problem.data.block.weights)
-        r, ones = root * problem.data.block.b, root[:, None][:, : int(form.intercept)]
-    free = scaled(A[:, form.unpenalised], root)
-    Q = singular(np.column_stack([free if isinstance(free, np.ndarray) else free.toarray(), ones]))[0]
+def _lasso_range(problem: Problem, form: Penalised) -> tuple[float, float]:
+    """λ_max, the largest 2 |aᵀr| / l1 for the r that the unpenalised columns leave, and the λ below which fits differ.
+
+    The second is lower if b is in small units, because then an elastic net's squares crush x far below λ_max.
+    """
+    A, ones, r = unweighted(problem.data, form.intercept, problem.is_tall)
+    Q = singular(np.column_stack([dense(A[:, form.unpenalised]), ones]))[0]
     for _ in range(2):
         r = r - Q @ (r @ Q)
     per_threshold = 2 / np.where(form.l1 > 0, form.l1, np.inf)
-    top = (abs((root * r) @ A) * per_threshold).max()
-    # When nothing is left to explain, every λ gives the same fit, and one at the level of rounding is hard to certify.
-    noise = 1e-14 * np.sqrt(problem.survey.squares[-1]) * (problem.survey.lengths[:n] * per_threshold).max()
-    return float(top * (1 + 1e-13) if top > noise else 1e14 * noise or 1.0)
+    pulls, reach = abs(r @ A) * per_threshold, problem.survey.lengths[: problem.n] * per_threshold
+    size, left = np.sqrt(problem.survey.squares[-1]), norm(r)
+    # Offsets in a column or in b cost digits. λ_max is rounded up by as much, so that its zeros are exact.
+    noise = 1e-14 * (left * reach + size / (left or 1.0) * pulls)
+    real = (pulls > noise) & (left > 1e-14 * size)
+    if not real.any():  # every λ gives the same fit, and one at the level of rounding is hard to certify
+        return (float(size * reach.max() or 1.0),) * 2
+    top = float((pulls + noise)[real].max())
+    if not form.l2.any():
+        return top, top
+    spreads = squares(A) - squares(Q.T @ A)
+    ridged = real & (form.l2 > 0) & (spreads > 0)
+    return top, min(top, 100 * float(np.median(spreads[ridged] / form.l2[ridged]))) if ridged.any() else top
 
 
 class _Probe(NamedTuple):
@@ -72,7 +78,7 @@ class _Probe(NamedTuple):
     penalty: float
 
 
-def _search(sweeper: Sweeper) -> tuple[float, float]:
+def _search(sweeper: Sweeper, smooth: bool) -> tuple[float, float]:
     """By trial fits: the top of the grid, and the λ below which the loss is clearly lower than at the top."""
     problem = sweeper.problem
 
@@ -100,7 +106,7 @@ def _search(sweeper: Sweeper) -> tuple[float, float]:
             low = guess
             break
         low /= 10
-    if all(isinstance(each.term, SumSquares | Huber) for each in problem.penalties):
+    if smooth:
         return 10 * low, 10 * low
     # Bisect for the least λ at which the penalty is as small as it gets.
     useful, goal = 10 * low, limit.penalty + 1e-7 * (probe(low).penalty - limit.penalty)

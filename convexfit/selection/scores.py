@@ -86,8 +86,9 @@ def measure(scores: Sequence[str], loss: Term, data: Data, coefs: Array, interce
     """A row for each score, and a last one that holds the total weight; a column for each point."""
     table = data.fold(partial(_totals, scores, loss, coefs, intercepts), partial(_merge, scores, loss))
     for i, score in enumerate(scores):
-        power = (
-            1.0 if score != "loss" else 0.0 if isinstance(loss, NormInf) else 0.5 if isinstance(loss, Norm2) else 1.0
-        )
-        table[i] *= (loss.scale if score == "loss" else 1.0) / table[-1] ** power
+        if score != "loss":
+            table[i] /= table[-1]
+        else:  # a worst row is no sum, and a length grows with the root of the weight
+            power = 0.0 if isinstance(loss, NormInf) else 0.5 if isinstance(loss, Norm2) else 1.0
+            table[i] *= loss.scale / table[-1] ** power
     return table

@@ -13,15 +13,15 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import blas, lapack, svd
 
-from ..certify.batch import Penalised
 from ..linalg.matrices import EPS, Array, Matrix, dense, is_dense, or_one, scaled, squares
 from ..linalg.roots import negligible, singular
 from ..problem.block import Block
 from ..problem.data import Data
-from ..problem.factor import factor
+from ..problem.penalised import Penalised, unweighted
 from ..problem.survey import survey
 
 LARGEST_DECOMPOSITION = 5000  # rows or columns, whichever are fewer; with an operator, columns
+SLOW_SVD = 1000  # rows of a factor
 SMALL_SPARSE = 1 << 22  # entries, zeros included
 
 
@@ -43,14 +43,7 @@ class Spectrum:
         n = data.columns.count
         self.rows = survey(data, form.intercept).rows
         self.tall = data.streamed or self.rows > n + form.intercept
-        if self.tall:
-            stand_in = factor(data, form.intercept)
-            X, ones, y = stand_in.R[:, :n], stand_in.R[:, n:], stand_in.target
-        else:
-            block = data.block
-            self.root = np.sqrt(block.weights)
-            X, y = scaled(block.A, None if block.w is None else self.root), self.root * block.b
-            ones = self.root[:, None][:, : int(form.intercept)]
+        X, ones, y = unweighted(data, form.intercept, self.tall)
         self.basis, weights = (None, form.l2) if form.operator is None else _diagonalised(form.operator)
         self.free, self.stretch = np.flatnonzero(weights == 0), 1 / np.sqrt(np.where(weights > 0, weights, np.inf))
         if self.basis is None:
@@ -73,7 +66,7 @@ class Spectrum:
         P = np.multiply(X, self.stretch, order="C") if is_dense(X) else scaled(X, None, self.stretch)
         for _ in range(2 if is_dense(P) and Q.size else 0):
             P = blas.dgemm(-1, P.T @ Q, Q.T, 1, P.T, overwrite_c=True).T
-        if not self.tall:
+        if not self.tall or len(P) > SLOW_SVD:
             K = dense(P @ P.T)
             size = np.trace(K)
             K -= Q @ (Q.T @ K)  # a sparse P was left unprojected
@@ -130,7 +123,7 @@ class Spectrum:
             if self.tall:
                 U = part.A @ self._directions[0].T + self._directions[1]
             else:
-                U = np.column_stack([self.U, self.Q]) / self.root[:, None]
+                U = np.column_stack([self.U, self.Q]) / np.sqrt(part.weights)[:, None]
             # What no λ changes is kept apart from the rest, and is exactly 0 for a row that can be fitted exactly.
             squared = U * U
             outside = 1 / part.weights - squared.sum(axis=1)

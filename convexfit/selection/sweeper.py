@@ -9,15 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..certify.batch import MOST_FREE_COLUMNS, Penalised, certify_batch
+from ..certify.batch import MOST_FREE_COLUMNS, certify_batch
 from ..engines.engine import Clock
 from ..engines.lasso import lasso_coefs
 from ..errors import SolveError
 from ..fit import Fit
-from ..linalg.matrices import Array, scaled
+from ..linalg.matrices import Array, or_one
 from ..problem import Problem
+from ..problem.penalised import Penalised, unweighted
 from ..solving import solve_problem
 from ..spec.arguments import number
+from .offsets import Levelled
 from .progress import Progress
 from .spectrum import Spectrum, decomposable
 
@@ -61,9 +63,15 @@ class Sweeper:
         self.form = Penalised.of(problem)
 
     @cached_property
+    def levelled(self) -> Levelled:
+        """What the shared work is done on."""
+        return Levelled(self.problem)
+
+    @cached_property
     def spectrum(self) -> Spectrum | None:
-        data = self.problem.data
-        return Spectrum(self.form, data) if self.form and decomposable(self.form, data) else None
+        if self.form is None or not decomposable(self.form, self.problem.data):
+            return None
+        return Spectrum(self.form, self.levelled.problem.data)
 
     def fit(self, lam: float, start: Fit | None = None) -> Fit:
         options = self.settings
@@ -110,30 +118,27 @@ class Sweeper:
                 np.zeros((len(lams), self.problem.n)), intercepts, losses, penalties, np.full(len(lams), np.inf)
             )
         assert self.form is not None
-        losses, penalties, gaps = certify_batch(self.form, self.problem.data, positive, *found, self.settings.tol)
-        scale = self.problem.spec.loss.scale
-        points = Points(*found, scale * losses, scale * penalties, gaps)
+        data, scale = self.levelled.problem.data, self.problem.spec.loss.scale
+        losses, penalties, gaps = certify_batch(self.form, data, positive, *found, self.settings.tol)
+        intercepts, errors = self.levelled.restored(*found)
+        # The root of the excess over the optimum obeys the triangle inequality along the intercept.
+        gaps = (np.sqrt(gaps) + errors / np.sqrt(or_one(losses + positive * penalties))) ** 2
+        points = Points(found[0], intercepts, scale * losses, scale * penalties, gaps)
         if len(positive) < len(lams):
             points = Points(*(np.concatenate([each, each[-1:]]) for each in points))
             points.gaps[-1] = np.inf
         return points
 
     def _candidates(self, lams: Array) -> tuple[Array, Array] | None:
-        problem, form = self.problem, self.form
+        form = self.form
         if form is None or len(form.unpenalised) > MOST_FREE_COLUMNS:
             return None
         if self.spectrum:
             return self.spectrum.points(lams)
         if form.operator is not None:
             return None
-        if problem.is_tall:
-            R, b = problem.factor.R, problem.factor.target
-            A, ones = np.ascontiguousarray(R[:, : problem.n]), R[:, -1]
-        else:
-            block = problem.data.block
-            ones = np.sqrt(block.weights)
-            A, b = scaled(block.A, None if block.w is None else ones), ones * block.b
-        free = ones if form.intercept else None
+        A, ones, b = unweighted(self.levelled.problem.data, form.intercept, self.problem.is_tall)
+        free = ones[:, 0] if form.intercept else None
         # The certificate checks every column at every λ, so the engine need not.
         return lasso_coefs(
             A,

@@ -18,7 +18,7 @@ from ..problem.block import Block
 from ..problem.data import prepare
 from ..spec.model import Spec
 from ..spec.term import Term
-from .folds import Rows, checked_jobs, each
+from .folds import Rows, Split, checked_jobs, each
 from .grids import best, checked_lams, default_lams, extended, largest_within
 from .paths import frame, penalised, spaced, without_lam
 from .progress import Progress
@@ -82,31 +82,29 @@ def _evaluator(
             )
         return partial(_by_formula, sweeper.spectrum, spec.loss, score, False, None), "Generalised cross-validation"
 
-    def refitting(splits: Callable[[Rows], list[tuple[Array | None, Array]]]) -> Callable[[Array], Array]:
-        def evaluate(lams: Array) -> Array:
-            rows = Rows(sweeper.problem.data)
-            task = partial(_held_out, spec, sweeper.settings, rows, score, lams)
-            means, sizes = np.stack(each(task, splits(rows), n_jobs, progress), axis=1)
-            mean = np.average(means, axis=0, weights=sizes)
-            return _summary(mean, np.average((means - mean) ** 2, axis=0, weights=sizes), len(means))
-
-        return evaluate
-
     if kind == "loo":
-        evaluate = refitting(lambda rows: rows.splits("loo", seed))
+        evaluate = partial(_by_refitting, sweeper, None, score, n_jobs, progress)
         # Standardising anew without each row changes the penalty, which the formula does not allow for.
         if sweeper.settings.solver == "auto" and not spec.standardize and sweeper.spectrum:
             evaluate = partial(_by_formula, sweeper.spectrum, spec.loss, score, True, evaluate)
         return evaluate, "Leave-one-out cross-validation"
     splits = Rows(sweeper.problem.data).splits(folds, seed)
-    return refitting(lambda _: splits), f"{len(splits)}-fold cross-validation" if len(
-        splits
-    ) > 1 else "One hold-out set"
+    method = f"{len(splits)}-fold cross-validation" if len(splits) > 1 else "One hold-out set"
+    return partial(_by_refitting, sweeper, splits, score, n_jobs, progress), method
 
 
-def _held_out(
-    spec: Spec, settings: Settings, rows: Rows, score: str, lams: Array, split: tuple[Array | None, Array]
+def _by_refitting(
+    sweeper: Sweeper, splits: list[Split] | None, score: str, n_jobs: int | None, progress: Progress, lams: Array
 ) -> Array:
+    """One path for each split or, without `splits`, for each row left out."""
+    rows = Rows(sweeper.problem.data)
+    task = partial(_held_out, sweeper.problem.spec, sweeper.settings, rows, score, lams)
+    means, sizes = np.stack(each(task, splits or [(None, row) for row in rows.counted[:, None]], n_jobs, progress), 1)
+    mean = np.average(means, axis=0, weights=sizes)
+    return _summary(mean, np.average((means - mean) ** 2, axis=0, weights=sizes), len(means))
+
+
+def _held_out(spec: Spec, settings: Settings, rows: Rows, score: str, lams: Array, split: Split) -> Array:
     train, test = split
     problem = Problem(spec, rows.take(rows.without(test) if train is None else train))
     points = Sweeper(problem, settings).points(lams)

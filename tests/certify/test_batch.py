@@ -11,10 +11,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import convexfit as cf
-from convexfit.certify.batch import Penalised, certify_batch
+from convexfit.certify.batch import certify_batch
 from convexfit.engines.lasso import lasso_coefs
 from convexfit.problem import Problem
 from convexfit.problem.data import prepare
+from convexfit.problem.penalised import Penalised
 
 PENALTIES = {
     "lasso": (cf.Norm1(), lambda x: cp.norm1(x)),

@@ -10,6 +10,8 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import scipy.io
+import scipy.sparse
 from sklearn.linear_model import Lasso, RidgeCV
 
 import convexfit as cf
@@ -235,3 +237,29 @@ def test_the_manuals_commands(run):
     page = (Path(__file__).parents[2] / "docs" / "command-line.md").read_text(encoding="utf-8")
     lines = [line.removeprefix("convexfit ") for line in page.splitlines() if line.startswith("convexfit ")]
     assert len(lines) > 5 and [run(line).code for line in lines] == [0] * len(lines)
+
+
+@pytest.mark.parametrize("names", [5, ["v"], ["u", "u"], [[1], [2]]])
+def test_an_answer_with_damaged_names(names, run):
+    Path("answer.json").write_text(json.dumps({"coef": list(TINY_RIDGE), "names": names}))
+    assert run(f"verify {TINY} --answer answer.json").code == 2
+
+
+def test_a_prediction_of_zero_is_the_second_label(run):
+    Path("labels.csv").write_text("y,u\nno,-1\nyes,1\nno,0\nyes,2\n")
+    run("fit labels.csv -t y --no-intercept --save fit.json")
+    assert run("predict fit.json labels.csv --json").data["labels"] == ["no", "yes", "yes", "yes"]
+
+
+def test_a_time_limit_is_explained_in_the_command_lines_terms(run):
+    done = run("fit data.csv -t y -m l1 --time-limit 1e-9")
+    assert done.code == 3 and done.err.endswith("Raise --time-limit.\n")
+
+
+def test_a_sparse_matrix_through_every_command(run):
+    X = scipy.sparse.csc_array(A * (abs(A) > 1))
+    scipy.io.savemat("data.mat", {"X": X, "y": b})
+    for command in ("path", "cv", "compare --solver SCS", "fit --save fit.json", "verify --answer fit.json"):
+        assert run(f"{command} data.mat -t y -m lasso").code == 0
+    expected = cf.solve(cf.lasso(intercept=True), X, b).predict(X)
+    assert run("predict fit.json data.mat --json").data["predictions"] == pytest.approx(expected)

@@ -184,3 +184,19 @@ def test_cholesky_follows_its_columns():
             held = np.delete(held, j)
         vector = rng.standard_normal(len(held))
         assert_allclose(gram[np.ix_(held, held)] @ factor.solve(vector), vector, atol=1e-11)
+
+
+def test_a_free_column_that_only_rounding_tells_from_the_intercept_stays_out():
+    rng = np.random.default_rng(9)
+    A, b = simulated("gaussian", 20, 4, rng)
+    A[:, 0] = 7 * (1 + 4e-15 * rng.standard_normal(20))
+    coefs, _ = lasso_coefs(A, b, [1.0], np.array([0.0, 1, 1, 1]), np.zeros(4), free=np.ones(20))
+    assert coefs[0, 0] == 0
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("shape", [(60, 8), (6, 12)])
+def test_many_values_of_lambda_between_the_kinks(kind, shape):
+    A, b = simulated(kind, *shape, np.random.default_rng(10))
+    lams, l1, l2, free = grid(A, b, 1e-5, 200), np.arange(shape[1]) % 5 / 2, np.zeros(shape[1]), np.ones(len(b))
+    assert stationarity(A, b, lams, l1, l2, free, *lasso_coefs(A, b, lams, l1, l2, free=free)) < 1e-11

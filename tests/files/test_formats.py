@@ -150,3 +150,26 @@ def test_a_damaged_file(suffix, tmp_path):
     (tmp_path / f"data{suffix}").write_text("y,x\n1,2\n")
     with pytest.raises(DataError, match=suffix):
         read_table(tmp_path / f"data{suffix}", "y")
+
+
+def test_a_sparse_matrix_stays_sparse(tmp_path):
+    X = scipy.sparse.random_array((40_000, 30_000), density=1e-5, format="csc", rng=0)
+    y = np.arange(40_000.0)
+    scipy.io.savemat(tmp_path / "data.mat", {"X": X, "y": y, "w": y % 3})
+    table = read_table(tmp_path / "data.mat", "y", weights="w", exclude="X[0]")
+    assert (table.A.values != X[:, 1:]).nnz == 0 and table.names[0] == "X[1]"
+    assert np.array_equal(table.b, y) and np.array_equal(table.weights, y % 3)
+
+
+def test_missing_values_beside_a_sparse_matrix(tmp_path):
+    scipy.io.savemat(tmp_path / "data.mat", {"X": scipy.sparse.eye_array(4), "y": [1, np.nan, 3, 4]})
+    with pytest.raises(DataError, match="first in row 2"):
+        read_table(tmp_path / "data.mat", "y")
+    assert read_table(tmp_path / "data.mat", "y", drop_missing=True).b.tolist() == [1, 3, 4]
+
+
+@pytest.mark.parametrize(("name", "option"), [("data.npy", {"skip": 1}), ("data.csv", {"sheet": "Sheet1"})])
+def test_an_option_that_would_be_ignored_is_refused(name, option, tmp_path):
+    (np.save if name.endswith("npy") else np.savetxt)(tmp_path / name, A)
+    with pytest.raises(DataError, match="does not apply"):
+        read_table(tmp_path / name, 0, **option)

@@ -53,8 +53,6 @@ SAVED_OTHERWISE = {
     "excel": "\ufeff" + CLEAN.replace("\n", "\r\n") + ",,\r\n",
     "capitals": CLEAN.replace("y,", "Y,"),
     "old mac": CLEAN.replace("\n", "\r"),
-    "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
-    "windows": ("Größe\n" + CLEAN).encode("cp1252"),
     "separator hint": "sep=;\n" + european(CLEAN),
     "title": "Trial results, final\nExported,2024\n\n" + CLEAN,
     "padded title": "Trial results,,\n,,\n" + CLEAN,
@@ -286,3 +284,28 @@ def test_every_bit_survives_any_dialect(tmp_path_factory, data, shape, marks, he
     path = tmp_path_factory.getbasetemp() / "any.txt"
     path.write_bytes((title * header + text.getvalue()).encode())
     assert np.array_equal(read_table(path).A.values, values)
+
+
+def test_a_doubtful_point_far_down_between_semicolons(read):
+    start = "y;x\n" + "1;2\n" * 300
+    with pytest.raises(DataError, match="decimals or thousands"):
+        read(start + "4;5.250\n")
+    assert read(start + "4;5.250\n1,5;3\n").A.values[-2, 0] == 5250
+
+
+def test_small_numbers_written_in_full(read):
+    assert read("y,x\n0.000000000000000000012,1\n").b.tolist() == [1.2e-20]
+
+
+def test_the_weights_are_a_feature_only_when_named(read):
+    assert read(CLEAN, weights="age").names == ("dose",)
+    assert read(CLEAN, weights="age", features=["dose", "age"]).A.values.tolist() == A
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize("rows", [0, 50_000])
+def test_another_encoding_is_named_and_never_guessed(encoding, rows, read):
+    content = ("y\ttown\n" + "1\tBern\n" * (rows + 2) + "2\tKöln\n").encode(encoding)
+    with pytest.raises(DataError, match=r"not UTF-8 text.*--encoding"):
+        read(content)
+    assert read(content, encoding=encoding).names == ("town=Köln",)

@@ -14,6 +14,7 @@ from sklearn.linear_model import lars_path
 
 import convexfit as cf
 from convexfit.selection import sweeper
+from tests.samples import noisy
 
 SQUARED = {
     "lasso": cf.Norm1(),
@@ -192,3 +193,39 @@ def test_corner_of_a_deconvolution():
 def test_errors_say_what_is_wrong(call, error, words):
     with pytest.raises(error, match=words):
         call(*simulated())
+
+
+@pytest.mark.parametrize("shape", [(22, 100), (200, 30)])
+@pytest.mark.parametrize("name", ["lasso", "ridge", "net", "lasso with a free column", "tikhonov"])
+def test_offsets_change_only_the_intercepts(name, shape, monkeypatch):
+    rng = np.random.default_rng(0)
+    A, b, offset = rng.integers(-99, 99, shape) / 64, rng.integers(-99, 99, shape[0]) / 64, 2.0**24
+    spec = cf.Spec(cf.SumSquares(), SQUARED[name], intercept=True)
+    expected = cf.path(spec, A, b)
+    monkeypatch.delattr(sweeper.Sweeper, "fit")  # no point may need a fit of its own
+    found = cf.path(spec, A + offset, b - offset)
+    assert_allclose(found.lams, expected.lams, rtol=1e-7)
+    assert_allclose(found.objectives, expected.objectives, rtol=1e-7)
+    assert_allclose(found.predict(A + offset) + offset, expected.predict(A), atol=1e-5)
+    assert_array_equal(found.nonzeros(), expected.nonzeros())
+
+
+@pytest.mark.parametrize("layout", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize("seed", range(5))
+def test_the_first_fit_is_exactly_zero_despite_offsets(seed, layout):
+    A, b = noisy(12, 4, seed=seed)
+    path = cf.path(cf.lasso(intercept=True), layout(A + 1e5), b + 1e3)
+    assert path.nonzeros()[0] == 0 < path.nonzeros()[1]
+
+
+@pytest.mark.parametrize("unit", [1, 1e6, 1e12])
+def test_an_elastic_nets_grid_reaches_least_squares_in_any_unit(unit):
+    A, b = noisy(60, 4)
+    path = cf.path(cf.elastic_net(l1_ratio=0.5), A, unit * b)
+    assert_allclose(path.coefs[-1] / unit, np.linalg.lstsq(A, b)[0], rtol=0.03, atol=0.01)
+
+
+def test_ridge_at_the_ends_of_the_floats():
+    A, b = noisy(30, 3)
+    path = cf.path(cf.ridge(), A, b, lams=[1e-300, 1e300])
+    assert_allclose(path.objectives, [np.linalg.lstsq(A, b)[1][0], b @ b])

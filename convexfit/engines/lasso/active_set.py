@@ -62,6 +62,27 @@ class ActiveSet(Method):
             else:
                 refinements += 1
 
+    def coast(self, lams: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+        """The lasso's path is straight while its support lasts, which is long if there are more λ than columns."""
+        if self.curved or len(self.l1) > len(lams) or not len(self.support):
+            return None
+        support, falls = self.support, self.lam - lams[:, None]
+        direction, kinks = np.zeros((2, len(self.l1)))
+        kinks[support] = self.l1[support] * self.signs
+        direction[support] = self.factor.solve(kinks[support])
+        image = self.columns.times(direction)
+        x, correlations = self.x + falls * direction, self.correlations - falls * self.columns.correlations(image)
+        noise = ROUNDING * (self.length + dasum(self.x))
+        breach = np.abs(correlations - lams[:, None] * kinks) - lams[:, None] * (self.l1 - np.abs(kinks))
+        optimal = ((breach <= noise) & (x * kinks >= noise * np.abs(kinks))).all(axis=1)
+        count = len(lams) if optimal.all() else int(optimal.argmin())
+        if not count:
+            return None
+        residuals = self.residual - falls[:count] * image
+        self._earlier, self.lam, self.values = (self.lam, self.correlations), lams[count - 1], x[count - 1, support]
+        self._measure()
+        return x[:count], residuals
+
     def _pull(self, thresholds: np.ndarray, ridge: np.ndarray | None) -> np.ndarray:
         """Minus the gradient on the support. It comes from the true residual, so each step refines the last."""
         pull = self.correlations[self.support] - thresholds[self.support] * self.signs

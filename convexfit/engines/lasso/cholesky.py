@@ -60,7 +60,5 @@ class Cholesky:
         self.size = k - 1
         if j < k - 1:
             buffer[:j, j : k - 1] = buffer[:j, j + 1 : k]
-            block = min(k - 1 - j, 4)
-            buffer[j : k - 1, j : k - 1] = dtpqrt(0, block, buffer[j + 1 : k, j + 1 : k], buffer[j : j + 1, j + 1 : k])[
-                0
-            ]
+            below, row = buffer[j + 1 : k, j + 1 : k], buffer[j : j + 1, j + 1 : k]
+            buffer[j : k - 1, j : k - 1] = dtpqrt(0, min(k - 1 - j, 4), below, row)[0]

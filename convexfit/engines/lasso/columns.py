@@ -7,6 +7,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+# What the projection leaves of a multiple of the free column, over its length. A factor's columns carry this much.
+LEFTOVER = 2e-14
+
 
 def _reciprocal_lengths(squares: np.ndarray, noise: np.ndarray) -> np.ndarray:
     """1 / length, or 0 for a column of which the projection left only rounding error."""
@@ -24,7 +27,7 @@ class DenseColumns:
                 along = rows @ free
                 rows -= along[:, None] * free
                 self.shift += along
-        self.scale = _reciprocal_lengths(np.einsum("ij,ij->i", rows, rows), (1e-15 * self.shift) ** 2)
+        self.scale = _reciprocal_lengths(np.einsum("ij,ij->i", rows, rows), (LEFTOVER * self.shift) ** 2)
         rows *= self.scale[:, None]
         self.rows = rows
 
@@ -53,7 +56,7 @@ class SparseColumns:
             along = rows @ free
             self.shift += along
         squares = rows.multiply(rows).sum(axis=1)
-        self.scale = _reciprocal_lengths(squares - along**2, 1e-13 * squares + (1e-15 * self.shift) ** 2)
+        self.scale = _reciprocal_lengths(squares - along**2, 1e-13 * squares + (LEFTOVER * self.shift) ** 2)
         self.counts = np.diff(rows.indptr)
         rows.data *= np.repeat(self.scale, self.counts)
         self.rows, self.columns = rows, rows.T.tocsr()

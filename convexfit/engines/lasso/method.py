@@ -30,6 +30,10 @@ class Method:
         """Move to the minimum for `lam`."""
         raise NotImplementedError
 
+    def coast(self, lams: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+        """Move on through as many of the lower `lams` as need no solving, and give their x and residuals as rows."""
+        return None
+
     def _measure(self) -> None:
         self.x = np.zeros(len(self.l1))
         self.x[self.support] = self.values

@@ -16,7 +16,7 @@ from .dual_newton import DualNewton
 from .method import Method
 
 STRIDE = 0.6  # one working set serves until λ has fallen by this factor
-LONGEST_BATCH = 64
+LONGEST_BATCH = 100
 SPARE_COLUMNS = 150
 CHEAP_SUPPORT = 2000  # columns whose factor costs less than loading the compiled sweep
 LARGEST_FACTOR = 10_000
@@ -59,7 +59,7 @@ def lasso_coefs(
     tracker = _Tracker(A, b, l1 / 2, l2, unit, check_time, descend_above)
     done = 0
     while done < len(lams):
-        reach = STRIDE * tracker.lam
+        reach = 0.0 if tracker.is_settled else STRIDE * tracker.lam
         if lams[done] < reach and reach > 1e-9 * tracker.start:
             tracker.solve(np.array([reach]))  # a stepping stone, which need not be exact
         else:
@@ -103,6 +103,12 @@ class _Tracker:
         self.promise = np.abs(b @ self.A) * self.per_threshold
         self.lam = self.start = float(self.promise.max(initial=0.0))
 
+    @property
+    def is_settled(self) -> bool:
+        """Whether the working set and the method will stay as they are, however far λ falls."""
+        m, n = self.A.shape
+        return not self.sparse and n <= m and (len(self.index) == n or n <= 2 * SPARE_COLUMNS)
+
     def solve(
         self, lams: np.ndarray, grow: bool = False, thorough: bool = True
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -110,13 +116,18 @@ class _Tracker:
         if self._change_method() or len(self.index) < len(self.l1):
             self._choose(grow)
         x, residuals = np.empty((len(lams), len(self.index))), np.empty((len(lams), len(self.solver.b)))
-        for i, lam in enumerate(lams.tolist()):
-            self.solver.solve(lam)
+        i = 0
+        while i < len(lams):
+            self.solver.solve(float(lams[i]))
             x[i], residuals[i] = self.solver.x, self.solver.residual
             if isinstance(self.solver, Descent) and self.solver.stalled and self.descend_above < LARGEST_FACTOR:
                 self.stalled = True
                 x[i:], residuals[i:] = x[i], residuals[i]
                 break
+            i += 1
+            if passed := self.solver.coast(lams[i:]):
+                run = slice(i, i := i + len(passed[0]))
+                x[run], residuals[run] = passed
         x *= self.columns.scale
         self.lam = lams[-1]
         duals = residuals / lams[:, None]
