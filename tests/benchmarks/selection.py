@@ -77,6 +77,22 @@ def path_sparse(rng):
 
 
 @workload
+def path_net(rng):
+    from sklearn.linear_model import enet_path
+
+    A, b = genes(rng, 100, 4000)
+    lams, spec = grid(A, b) / 0.05, cf.elastic_net(l1_ratio=0.05)
+
+    def objective(coefs):
+        return objectives(A, b, 0.05 * lams)(coefs) + 0.95 * lams * (coefs**2).sum(axis=1)
+
+    options = {"alphas": 0.975 * lams / len(b), "l1_ratio": 0.025 / 0.975, "tol": 1e-7}
+    peers = {"scikit-learn enet_path": lambda: enet_path(A, b, **options)[1].T}
+    title = "Elastic-net path with more non-zeros than rows, 100 λ, 100 × 4000"
+    race(title, lambda: cf.path(spec, A, b, lams=lams).coefs, peers, objective)
+
+
+@workload
 def path_general(rng):
     import cvxpy as cp
 
