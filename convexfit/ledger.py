@@ -35,6 +35,14 @@ class Attempt(NamedTuple):
         return self.certificate.verdict == Verdict.OPTIMAL and (self.settled or not self.certificate.lower_bound)
 
     @property
+    def shortfall(self) -> str:
+        if self.certificate.verdict == Verdict.INFEASIBLE:
+            return f"{self.engine} broke a constraint by a relative {self.certificate.violation:.1e}"
+        if self.certificate.verdict == Verdict.OPTIMAL:
+            return f"{self.engine} came within the tolerance, but its polish did not settle"
+        return f"{self.engine} left a relative gap of {self.certificate.gap:.1e}"
+
+    @property
     def rank(self) -> tuple[bool, float, float]:
         """Lower is better."""
         verdict, objective = self.certificate.verdict, np.nan_to_num(self.snapshot.objective, nan=np.inf)
@@ -46,9 +54,10 @@ class Ledger:
     problem: Problem
     tol: float
     clock: Clock
-    advice: str = 'Try solver="auto" or another, or a looser tol'
+    advice: str = "Try another solver or a looser tol"
     steps: list[str] = field(default_factory=list)
     engine: str = ""
+    is_direct: bool = False
     reason: str = ""  # why the last attempt was not enough
     best: Attempt | None = None
     latest: Array | None = None  # an engine's last point
@@ -60,7 +69,7 @@ class Ledger:
         """Note a new attempt; False if this engine has already turned the problem down."""
         if engine.name in self.unsuited:
             return False
-        self.engine = engine.name
+        self.engine, self.is_direct = engine.name, engine.is_direct
         self.clock.check()
         self.steps.append(
             engine.name + (f", again with {effort.name.lower().replace('_', ' ')} scaling" if effort else "")
@@ -72,6 +81,8 @@ class Ledger:
         if self.best is None or not np.isfinite(self.best.snapshot.objective):
             return None
         z = self.best.snapshot.z
+        if self.best.snapshot.problem is not self.problem:  # its helper variables suit other cones
+            return None
         return z if modest(self.problem, z) is z else None
 
     def saw(self, point: Point, program: Program) -> None:
@@ -86,7 +97,7 @@ class Ledger:
     def judge(self, snapshot: Snapshot, point: Point) -> Attempt:
         """Certify the snapshot's point: with specks of rounding cleared from its zeros and bounds, if that passes."""
         problem = self.problem
-        if not problem.fixed_program.box.is_parabola:
+        if not (problem.fixed_program.box.is_parabola or self.is_direct):
             z = tidied(snapshot.program, snapshot.z, problem.usual_size(snapshot.z))
             if not np.array_equal(z, snapshot.z):
                 clean = self._certified(problem.around(z, snapshot.kept), point)
@@ -109,13 +120,8 @@ class Ledger:
 
     def fell_short(self, attempt: Attempt) -> None:
         self.best = min(filter(None, (attempt, self.best)), key=lambda each: each.rank)
-        evidence = attempt.certificate
-        if evidence.verdict == Verdict.INFEASIBLE:
-            self._note(f"{self.engine} broke a constraint by a relative {evidence.violation:.1e}")
-        elif evidence.verdict == Verdict.OPTIMAL:
-            self._note(f"{self.engine} came within the tolerance, but its polish did not settle")
-        else:
-            self._note(f"{self.engine} left a relative gap of {evidence.gap:.1e}")
+        self._note(attempt.shortfall)
+        self.problem = self.problem.rebalanced(attempt.snapshot.program)
         self.check_feasible()
 
     def ran_out(self) -> None:
@@ -141,8 +147,11 @@ class Ledger:
             return self.fit(self.best)
         if self.best is None and self.reason.startswith(tuple(f"{name} cannot" for name in self.unsuited)):
             raise SpecError(f'{self.reason}. Use solver="auto", or one such as CLARABEL or SCS.')
-        best = "" if self.best is None else " The best attempt is this error's `fit`."
-        message = f"No answer was certified: {self.reason}. {self.advice}.{best}"
+        best, reason = "" if self.best is None else " The best attempt is this error's `fit`.", self.reason
+        if self.best is not None and self.clock.spent <= self.clock.limit:
+            reason = self.best.shortfall
+            check_feasible(self.problem, Clock())  # constraints that conflict by a hair let points pass as feasible
+        message = f"No answer was certified: {reason}. {self.advice}.{best}"
         raise SolveError(message, self.best and self.fit(self.best))
 
     def fit(self, attempt: Attempt) -> Fit:

@@ -10,6 +10,7 @@ import numpy as np
 from .certify.certificate import Certificate
 from .fit import Fit, Multipliers
 from .linalg.matrices import Array
+from .problem.data import is_counted
 from .problem.placed import Limit
 from .problem.problem import Snapshot
 from .problem.rows import multiplier
@@ -71,5 +72,5 @@ def _loss_slopes(snapshot: Snapshot, y: Array) -> Array:
     if len(u) == len(problem.data.b):
         return u
     every = np.zeros(len(problem.data.b))
-    every[problem.data.w > 0] = u
+    every[is_counted(problem.data.w)] = u
     return every

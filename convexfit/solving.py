@@ -24,7 +24,7 @@ from .linalg.matrices import Array, norm
 from .problem import Problem
 from .problem.data import prepare
 from .problem.program import Program
-from .reductions import reduce, working_set
+from .reductions import reduce, row_space, working_set
 from .reductions.task import Result, Task
 from .spec.arguments import number
 from .spec.model import Spec, checked
@@ -46,7 +46,7 @@ def solve(
     `time_limit` is in seconds and covers all attempts. `SolveError` carries the best attempt as `fit`, and
     `InfeasibleError` names the constraints that conflict.
     """
-    clock = Clock(None if time_limit is None else number(time_limit, "time_limit", 0, strict=True))
+    clock = Clock(None if time_limit in (None, np.inf) else number(time_limit, "time_limit", 0, strict=True))
     spec, data = checked(spec), prepare(A, b, weights)
     return solve_problem(Problem(spec, data, wants_factor(spec, data, solver)), solver=solver, tol=tol, clock=clock)
 
@@ -98,9 +98,14 @@ class _Route:
         return working_set.solve(program, None, lambda part, _: self.run_engine(part, rough), self.ledger.steps.append)
 
     def run_engine(self, program: Program, rough: bool) -> Point:
+        def on_fewer_variables(small: Program) -> Point:
+            return self.engine.solve(Frame(small, self.effort), clock)
+
+        clock, steps = self.ledger.clock, self.ledger.steps
         frame = Frame(program, self.effort, rough)  # conditions the program when the engine asks for it
         try:
-            point = self.engine.solve(frame, self.ledger.clock)
+            point = None if self.engine.is_direct else row_space.solve(program, on_fewer_variables, steps.append)
+            point = point or self.engine.solve(frame, clock)
         except Failure:
             self.ledger.check_feasible()
             raise

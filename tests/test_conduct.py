@@ -1,5 +1,6 @@
 """How a solve behaves: what it prints, changes and raises, under limits, interrupts and threads."""
 
+import contextlib
 import pickle
 import signal
 import subprocess
@@ -93,11 +94,12 @@ import numpy as np, convexfit as cf, sys
 from convexfit.engines import backends
 rng = np.random.default_rng(0)
 A, call = rng.normal(size=(3000, 200)), backends.Backend._call
-def announce(self, chain, problem, data, options):
+def endless(self, chain, problem, data, options):
+    limit = {"SCS": {"max_iters": 10**8}, "OSQP": {"max_iter": 10**8}}.get(self.name)
     print("solving", file=sys.stderr, flush=True)
-    endless = {"SCS": {"max_iters": 10**8}, "OSQP": {"max_iter": 10**8}}.get(self.name)
-    return call(self, chain, problem, data, endless | {"eps_abs": 1e-30, "eps_rel": 1e-30} if endless else options)
-backends.Backend._call = announce
+    call(self, chain, problem, data, limit | {"eps_abs": 1e-30, "eps_rel": 1e-30} if limit else options)
+    sys.exit("the interrupt was taken for the solver's answer")
+backends.Backend._call = endless
 try:
     cf.solve(cf.l1_regression(), A, rng.normal(size=3000), solver=sys.argv[1])
 except KeyboardInterrupt:
@@ -110,11 +112,18 @@ except KeyboardInterrupt:
 def test_ctrl_c_stops_the_call(solver):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     reset = lambda: signal.signal(signal.SIGINT, signal.default_int_handler)  # noqa: E731
-    with subprocess.Popen([sys.executable, "-c", INTERRUPTED, solver], preexec_fn=reset, **pipes) as process:
+    process = subprocess.Popen([sys.executable, "-c", INTERRUPTED, solver], preexec_fn=reset, **pipes)
+    try:
         assert process.stderr.readline() == "solving\n"
-        time.sleep(1)
-        process.send_signal(signal.SIGINT)
-        assert process.communicate(timeout=120) == ("interrupted\n", "")
+        time.sleep(0.5)
+        for _ in range(20):  # SCS is deaf while it factorises
+            process.send_signal(signal.SIGINT)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(timeout=3)
+                break
+    finally:
+        process.kill()
+    assert process.communicate() == ("interrupted\n", "")
 
 
 def test_small_fits_import_nothing_heavy():

@@ -58,3 +58,14 @@ def test_conflicts_show_through_reductions(spec, shape):
 def test_tight_constraints_on_badly_scaled_data_are_met(solver, unit):
     spec = cf.l2_regression(constraints=[cf.Bounds(lower=0.2), cf.SumTo(1), cf.SumTo(1)])
     np.testing.assert_allclose(cf.solve(spec, A, b * unit, solver=solver).coef, 0.2, rtol=1e-10)
+
+
+def test_conflicts_by_a_hair():
+    assert conflict([cf.Bounds(1e-20, on="tv"), cf.Bounds(upper=0, on="tv")]) == {"tv ≥ 1e-20", "tv ≤ 0"}
+    assert len(conflict([cf.SumTo(1), cf.SumTo(1 + 1e-9)])) == 2
+
+
+def test_functions_may_not_share_a_variable():
+    u = cp.Variable(5, name="u")
+    with pytest.raises(cf.SpecError, match="shares the variable u"):
+        cf.solve(cf.l2_regression(constraints=[lambda x: [x == u], lambda x: [u <= 1]]), A, b)

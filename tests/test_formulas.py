@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
+from scipy.sparse.linalg import lsqr
 from statsmodels.datasets import longley
 
 import convexfit as cf
@@ -103,3 +104,12 @@ def test_refusals():
         cf.closed_form(cf.l2_regression(), A * [1, 0, 1], b, method="primal")
     with pytest.raises(cf.SolveError, match="GB"):
         cf.closed_form(cf.ridge(), np.ones(2_000_000), np.ones(2_000_000), method="dual")
+
+
+@pytest.mark.parametrize("levels", [300, 5000])
+def test_sparse_dependent_columns_give_the_least_norm(levels):
+    rng, m = np.random.default_rng(0), 6 * levels
+    places = np.column_stack([rng.integers(0, levels - 5, m), rng.integers(levels - 5, levels, m)]).ravel()
+    A = sp.csr_array((np.ones(2 * m), (np.repeat(np.arange(m), 2), places)), (m, levels))
+    b = A @ rng.normal(size=levels) + 5 + rng.normal(size=m)
+    assert_allclose(cf.solve(cf.l2_regression(), A, b).coef, lsqr(A, b, atol=1e-14, btol=1e-14)[0], atol=1e-6)

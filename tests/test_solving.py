@@ -88,9 +88,10 @@ def test_other_zeros_are_exact(spec):
 @pytest.mark.parametrize("outlier", [1e6, 1e12, 1e18])
 @pytest.mark.parametrize("solver", ["auto", "CLARABEL", "OSQP"])
 @pytest.mark.parametrize("rows", [50, 6000])
-def test_the_size_of_an_outlier_does_not_move_an_l1_fit(outlier, solver, rows):
+@pytest.mark.parametrize("loss", [cf.Norm1(), cf.Huber(1)], ids=repr)
+def test_the_size_of_an_outlier_does_not_move_a_robust_fit(loss, outlier, solver, rows):
     A, b = noisy(rows, 3)
-    spec = cf.l1_regression(intercept=True)
+    spec = cf.Spec(loss, intercept=True)
     near, far = (cf.solve(spec, A, np.append(size, b[1:]), solver=solver).coef for size in (1e3, outlier))
     assert_allclose(far, near, rtol=1e-9)
 
@@ -184,3 +185,71 @@ def test_a_ball_of_any_size(limit, form):
     ball = cf.AtMost(cf.SumSquares(), limit) if form == "term" else lambda x: [cp.sum_squares(x) <= limit]
     coef, free = cf.solve(cf.l2_regression(constraints=ball), A, b).coef, np.linalg.lstsq(A, b)[0]
     assert coef @ coef == pytest.approx(min(limit, free @ free), rel=1e-8, abs=1e-30)
+
+
+@pytest.mark.parametrize(
+    "spec", [cf.ridge(1), cf.Spec(cf.Quantile(0.3), cf.Norm1()), cf.Spec(cf.Norm2(), cf.Norm1())], ids=str
+)
+def test_constraints_far_smaller_than_the_residuals(spec):
+    A, b = noisy(40, 5)
+    held = cf.Spec(spec.loss, spec.penalty, constraints=cf.SumTo(1))
+    assert cf.solve(held, A * 1e-8, b * 1e8).coef.sum() == pytest.approx(1, abs=1e-12)
+
+
+@pytest.mark.parametrize("loss", LOSSES, ids=repr)
+def test_kernel_weights_that_underflow(loss):
+    t = np.linspace(0, 10, 300)
+    A, b, w = (
+        np.column_stack([t - 3, (t - 3) ** 2]),
+        np.sin(t) + noisy(300)[1] / 9,
+        np.exp(-0.5 * ((t - 3) / 0.15) ** 2),
+    )
+    fit, near = (cf.solve(cf.Spec(loss, intercept=True), A, b, weights=w * (w > least)) for least in (0, 1e-20))
+    assert fit.objective == pytest.approx(near.objective, rel=1e-10)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_smoother_on_random_abscissae(seed):
+    rng = np.random.default_rng(seed)
+    t = np.sort(rng.random(2000))
+    b, L = np.sin(3 * t) + 0.2 * rng.normal(size=2000), cf.Difference(2, t)
+    for penalty in cf.SumSquares(operator=L), cf.Norm1(operator=L):
+        fit = cf.solve(cf.Spec(cf.SumSquares(), penalty, 0.1), sp.eye_array(2000), b)
+        # A line costs no penalty, so the residuals must be orthogonal to every line.
+        assert_allclose([fit.residuals.sum(), fit.residuals @ t], 0, atol=1e-7)
+        assert fit.objective < np.sum((b - np.polyval(np.polyfit(t, b, 1), t)) ** 2)
+
+
+def test_limits_as_people_write_them():
+    A, b = noisy(30, 3)
+    huge = np.finfo(float).max
+    forms = cf.Bounds([0, None, 0]), cf.Bounds([0, -huge, 0], huge), cf.Bounds({0: 0, 2: 0}, np.inf)
+    fits = [cf.solve(cf.l1_regression(constraints=[each, cf.SumTo(1)]), A, b, time_limit=np.inf) for each in forms]
+    assert_allclose([fit.coef for fit in fits], [fits[0].coef] * 3)
+    small = cf.solve(cf.l2_regression(constraints=lambda x: [cp.square(x) <= 1e-10]), A, b)
+    assert_allclose(abs(small.coef), 1e-5, rtol=1e-10)
+
+
+CURVED_LIMITS = {
+    "quad_form": lambda x, u: cp.quad_form(x, np.eye(4) + 0.1) <= u * u / 4,
+    "two sums": lambda x, u: cp.sum_squares(x[:2]) + cp.sum_squares(x[2:]) <= u * u / 4,
+    "huber": lambda x, u: cp.sum(cp.huber(x, u / 4)) <= u * u / 4,
+    "inverse": lambda x, u: cp.inv_pos(x[0]) <= 0.2 / u,
+    "fourth power": lambda x, u: cp.power(x, 4) <= u**4 / 50,
+}
+
+
+@pytest.mark.parametrize("unit", [1e-4, 1e2, 1e4, 1e8])
+@pytest.mark.parametrize("name", CURVED_LIMITS)
+def test_curved_constraint_functions_in_any_units(name, unit):
+    A, b = noisy(40, 4)
+    fits = [
+        cf.solve(cf.l2_regression(constraints=lambda x, u=u: [CURVED_LIMITS[name](x, u)]), A, b * u) for u in (1, unit)
+    ]
+    assert_allclose(fits[1].coef / unit, fits[0].coef, atol=1e-7)
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1e-3, 1e2, 1e6])
+def test_a_curved_loss_of_ones_own_in_any_units(unit):
+    (A, b), spec = noisy(40, 4), cf.Spec(Expectile(0.8), intercept=True)
+    assert_allclose(cf.solve(spec, A, b * unit).coef / unit, cf.solve(spec, A, b).coef, atol=1e-7)

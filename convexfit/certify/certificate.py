@@ -9,6 +9,7 @@ import numpy as np
 
 from ..linalg.matrices import Array
 from ..problem.problem import Snapshot
+from ..problem.rotated import Rotated
 from .bound import lower_bound
 from .rounding import allowance, overshoot, violations
 
@@ -53,7 +54,8 @@ def certify(snapshot: Snapshot, y: Array | None, tol: float) -> tuple[Certificat
     dual = program.admissible(y if y is not None and usable else np.zeros(len(program.d)))
     bound, mended = lower_bound(snapshot, dual)
     dual = mended if bound else dual
-    violation = max(violations(snapshot.problem, program), default=0.0)
+    hidden = [cones.hidden(program.d) for cones in program.cones if isinstance(cones, Rotated)]
+    violation = max([0.0, *violations(snapshot.problem, program), *hidden])
     # An infeasible point can undercut the optimum, and that counts against it too.
     excess = abs(objective - bound + 2 * overshoot(snapshot, dual) * (bound > 0))
     if excess > tol * objective:

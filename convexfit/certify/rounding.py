@@ -65,6 +65,9 @@ def row_violations(program: Program, count: int) -> Array:
     reach = peak(sizes[:p] * program.lengths) / or_one(program.lengths[:n]) * (program.lengths[:n] > 0)
     sizes[:n] += 1e-5 * np.minimum(reach, peak(sizes[:n]))
     scale = program.times(sizes, absolute=True, rows=count) + abs(program.origin[:count])
+    for tile in program.pinning:  # but a bound is met exactly
+        if tile.rows.start < count and not program.conic[tile.rows.start]:
+            scale[tile.rows] = abs(tile.times(program.z)) + abs(program.origin[tile.rows])
     for cones in program.cones:
         if cones.rows[0] < count:
             scale[cones.rows] = cones.each(cones.lengths(scale[cones.rows]))

@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from ..linalg.sparse import WIDEST_BAND
 from ..problem import Problem
 from ..problem.cones import SecondOrder
 from ..problem.data import Data
@@ -55,12 +58,20 @@ def routes(problem: Problem, solver: Any) -> Iterator[Route]:
     return (Route(named, effort) for effort in Effort)
 
 
+def _is_thin(data: Data) -> bool:
+    """Whether A is large, but banded or one-hot, so that sparse factorisations cost next to nothing."""
+    if not data.sparse or data.columns.count < 2000:
+        return False
+    entries = data.A.tocoo()
+    return entries.nnz <= 2 * data.A.shape[0] or np.ptp(entries.row - entries.col) <= WIDEST_BAND
+
+
 def _automatic(problem: Problem) -> Iterator[Route]:
     fixed, shape = problem.fixed_program, problem.loss_shape
     is_square = isinstance(shape, Box) and shape.is_parabola
     if problem.has_formula:
         yield from formula_routes(problem)
-    elif is_square and separable_penalty(fixed):
+    elif is_square and not _is_thin(problem.data) and separable_penalty(fixed):
         yield Route(Shrinkage(), Effort.COLUMN)
     elif is_square and problem.p <= min(problem.survey.rows, 5000) and not problem.data.sparse and bounds_of(fixed):
         yield Route(Pivoting(), Effort.COLUMN)

@@ -85,7 +85,7 @@ class Frame:
 
     @cached_property
     def newton(self) -> Newton:
-        return Newton(self.scaling.M)
+        return Newton(self.scaling.M, careful=self.effort > Effort.COLUMN)
 
     def _loss_rows(self, loss: Matrix) -> Array | None:
         """Scales for the loss's rows: by their weights after a first attempt, by their lengths at the last."""
@@ -105,7 +105,9 @@ class Frame:
         if self.effort == Effort.COLUMN:
             if M.sparse is not None or (rows >= columns and _is_well_conditioned(M.dense)):
                 return plain
-        elif self.effort == Effort.CONSTRAINT or rows * columns > max(4 * M.dense.size, 500_000):
+        elif self.effort == Effort.CONSTRAINT or rows * columns > max(
+            4 * M.dense.size, 500_000 if len(M.dense) else 50_000
+        ):
             return plain
         whole = dense(M.joined())
         _, s, Vt, lengths = singular(whole if self.effort == Effort.COLUMN else scaled(whole, self._strengths(plain)))
@@ -150,7 +152,9 @@ class Frame:
             price = at.cost @ ceiling / norm(at.times(ceiling) * rows) / np.sqrt(count)
         else:
             price = _typical(np.minimum(value / curvature, (upper - lower) / 2), robust=True)
-        if k and at.z[: at.n].any():  # unless the penalty dwarfs the loss
+        if self.effort == Effort.CONSTRAINT and at.origin.any():  # the limits may be tiny beside the residuals
+            value = min(value, _typical(abs(at.origin * rows[:k]), robust=True))
+        elif k and at.z[: at.n].any():  # unless the penalty dwarfs the loss
             duals = abs((at.slopes() if y is None else y)[:k] / rows[:k])
             energy = duals * abs(d[:k])
             if energy.sum() > 100 * typical * price * count:
@@ -189,7 +193,9 @@ class Frame:
         sloping = np.isfinite(np.where(form.d > 0, upper, lower))
         d = np.where(sloping, np.clip(form.d, -1e6, 1e6), form.d)
         lower, upper = (np.where(np.isinf(end), end, np.clip(end, -1e6, 1e6)) for end in (lower, upper))
-        return at, form._replace(d=d, box=Box(lower, upper, curvature))
+        faint = (upper - lower < 1e-30) | (curvature > 1e60)
+        box = Box(np.where(faint, -1e-30, lower), np.where(faint, 1e-30, upper), np.where(faint, 0, curvature))
+        return at, form._replace(d=d, box=box)
 
     def point(self, at: Program, form: Standard, s: Array, y: Array) -> Point:
         return Point(at.z + self.step(form, s), self.dual(form, y))

@@ -7,8 +7,9 @@ from scipy.linalg import LinAlgError
 
 from ..errors import SolveError
 from ..linalg.matrices import Array, dense, norm, scaled, squares
-from ..linalg.newton import Newton, Solve
+from ..linalg.newton import Newton
 from ..linalg.roots import root
+from ..linalg.sparse import Solve
 from ..linalg.stack import Stack
 from ..problem.factor import Factor
 from ..problem.program import Program
@@ -52,13 +53,13 @@ class Formula:
         is_diagonal = all(tile.lone for tile in program.tiles if not tile.data)
         is_wide = count < columns and is_diagonal
         if method == "auto":
-            affordable = rows * columns <= max(4 * M.dense.size, 1_000_000)
+            affordable = rows * columns <= max(4 * M.dense.size, 50_000 if len(program.origin) else 1_000_000)
             if effort == Effort.COLUMN and len(program.origin):
                 return newton.factor(D, 0.0)
             if not (affordable or (is_wide and len(M.dense))):
                 # Large and sparse. Equal damping on every coefficient leads to the solution of least norm.
-                equal = 1e-11 * squares(M.joined(), D).mean() * (np.arange(columns) < program.n)
-                return newton.factor(D, 1e-13 if effort else 0.0, 0.0 if effort else equal)
+                loss = squares(program.matrices()[1], D[program.loss]).mean() * (np.arange(columns) < program.n)
+                return Newton(M, bool(effort)).factor(D, 1e-13 * effort, (1e-16 if effort else 1e-7) * loss)
             method = "svd"
         if method == "dual" or (method == "svd" and is_wide and len(program.origin)):
             _check_memory(self.name, 2 * count**2 + 2 * count * columns)

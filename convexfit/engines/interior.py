@@ -16,7 +16,7 @@ import numpy as np
 from scipy.linalg import LinAlgError
 
 from ..linalg.matrices import Array, peak
-from ..linalg.newton import Solve
+from ..linalg.sparse import Solve
 from ..problem.cones import SecondOrder
 from .conditioning import Frame, Standard
 from .engine import Clock, Failure, Point, Unsuited
@@ -106,7 +106,10 @@ class _Path:
     def advance(self) -> bool:
         """One step; False if none can be made."""
         cones, ratio = self.cones, self.w / self.s
-        resistance, coupling = ratio[0] + ratio[1] + (self.curvature + 1e-14), None
+        resistance, coupling = (
+            ratio[0] + ratio[1] + (self.curvature + (1e-28 if self.newton.is_pivoted else 1e-14)),
+            None,
+        )
         resistance[self.equalities] += max(1e-3 * min(self.mu, 1), 1e-10)
         D = 1 / resistance
         if cones:

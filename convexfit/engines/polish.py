@@ -19,7 +19,7 @@ from scipy.linalg import LinAlgError
 
 from ..linalg.coupling import Coupling
 from ..linalg.matrices import EPS, Array, norm, or_one, peak
-from ..linalg.newton import Solve
+from ..linalg.sparse import Solve
 from ..problem.program import Program
 from .conditioning import Frame
 from .engine import Clock, Point
@@ -132,8 +132,10 @@ class _Search:
             g, errors = self._imbalance(self.y)
             if errors > 1 and not last / 2 < errors < 1e3:
                 stalled, last = errors > last / 2, errors
-                dz = self._solver()(g, zero)[0]
+                dz, dy = self._solver()(g, zero)
                 dv = self.M.times(dz)
+                if self.newton.is_pivoted and not self.cones:  # then dy is the more accurate of the two
+                    dv = np.where(dy != 0, dy / self.gain, dv)
                 length = self._line_search(float(g @ dz), dv, stalled)
                 if length > 0:
                     self.step += length * dz
@@ -146,7 +148,11 @@ class _Search:
             if off <= 1e-17 or (off <= 100 * self.form.grain and off > before / 2) or (self.cones and off <= 1e-14):
                 return True
             if off > 1e-3 * before or self.cones:
-                self._set_width(max(self.width / 100, 1e-12) if off > 1e-3 * before else self.width)
+                self._set_width(
+                    max(self.width / 100, 1e-26 if self.newton.is_pivoted else 1e-12)
+                    if off > 1e-3 * before
+                    else self.width
+                )
             before = off
         self.y = self._respond(self.excess)
         return False

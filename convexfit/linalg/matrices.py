@@ -65,12 +65,18 @@ def gram(A: Matrix, w: Array | None = None) -> Array:
     """Aᵀ diag(w) A as a dense matrix, for w ≥ 0, without a copy of a dense A."""
     if not is_dense(A):
         return (A.T @ scaled(A, w)).toarray()
-    if w is None:
+    if w is None and (len(A) < 4096 or not A.flags.c_contiguous):
         return A.T @ A
-    root, total = np.sqrt(w), np.zeros((A.shape[1],) * 2)
-    for rows in chunks(A, at_least=2048):
-        few = 2 * np.count_nonzero(each := root[rows]) < len(each)
-        part = A[rows][each > 0] * each[each > 0, None] if few else A[rows] * each[:, None]
+    total = np.zeros((A.shape[1],) * 2)
+    for rows in chunks(A, at_least=max(2048, 8 * A.shape[1])):
+        part = A[rows]
+        if w is not None:
+            root = np.sqrt(w[rows])
+            part = (
+                part[root > 0] * root[root > 0, None]
+                if 2 * np.count_nonzero(root) < len(root)
+                else part * root[:, None]
+            )
         total += part.T @ part
     return total
 

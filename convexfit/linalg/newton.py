@@ -10,47 +10,48 @@ removes its effect. M's shape and sparsity decide how it is factorised.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.linalg import LinAlgError, lapack
 
 from .coupling import Coupling
-from .matrices import Array, Matrix, dense, gram, scaled, squares, stacked
+from .matrices import Array, dense, gram, scaled, squares, stacked
 from .roots import How, cholesky, root
+from .sparse import Inverse, Solve, SparseRows, add_gram
 from .stack import Stack
-
-Solve: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]
-Inverse: TypeAlias = Callable[[Array], Array]
-
-WIDEST_BAND = 24
 
 
 class Newton:
     """Factorises the system for one matrix and many weights."""
 
-    def __init__(self, M: Stack) -> None:
+    def __init__(self, M: Stack, careful: bool = False) -> None:
         self.M = M
+        # Whether to pivot, which only sparse rows need: dense ones can be given an orthogonal basis.
+        self.is_pivoted = careful and M.sparse is not None and len(M.dense) <= 10
         self._last_gram: tuple[Array, Array] | None = None
         self._orderings: list[Any] = []
 
     def factor(self, D: Array, damping: float, floor: Array | float = 0.0, coupling: Coupling | None = None) -> Solve:
         """The solver for D = diag(D) + coupling. ρ is `floor` plus `damping` times the matrix's diagonal."""
-        is_slight = coupling is not None and len(coupling.weights) <= 8 and 4 * len(self._fat) < self.M.shape[1]
-        if self.suits_dense or (
-            coupling is not None and len(self.M.dense) and self.M.shape[1] <= 1500 - 900 * is_slight
-        ):
-            return self.from_inverse(self.dense_inverse(D, damping, floor, coupling), D, coupling)
-        if coupling is not None and is_slight and len(self.M.dense):
-            return self._coupled(self.bordered(D, damping, floor), coupling)
-        if coupling is None and len(self._fat):
+        if coupling is not None:
+            return self._with_coupling(D, damping, floor, coupling)
+        if self.is_pivoted:
+            return SparseRows(self._joined, []).pivoted(D, floor)
+        if self.suits_dense:
+            return self.from_inverse(self.dense_inverse(D, damping, floor), D)
+        if len(self._fat):
             return self.bordered(D, damping, floor)
-        if coupling is None:
-            return self.from_inverse(self._thin.inverse(D, damping, floor), D)
-        whole = _Sparse(stacked([self._joined, coupling.vectors(len(D)) @ self._joined]), self._orderings)
+        return self.from_inverse(self._thin.inverse(D, damping, floor), D)
+
+    def _with_coupling(self, D: Array, damping: float, floor: Array | float, coupling: Coupling) -> Solve:
+        has_dense, n = bool(len(self.M.dense)), self.M.shape[1]
+        if has_dense and not self.suits_dense and len(coupling.weights) <= 8 and n > max(600, 4 * len(self._fat)):
+            return self._coupled(self.bordered(D, damping, floor), coupling)
+        if self.suits_dense or (has_dense and n <= 1500):
+            return self.from_inverse(self.dense_inverse(D, damping, floor, coupling), D, coupling)
+        whole = SparseRows(stacked([self._joined, coupling.vectors(len(D)) @ self._joined]), self._orderings)
         return self.from_inverse(whole.augmented(np.concatenate([D, coupling.weights]), damping, floor), D, coupling)
 
     def _coupled(self, plain: Solve, coupling: Coupling) -> Solve:
@@ -104,12 +105,12 @@ class Newton:
                 rows = coupling.dense_vectors(len(D)) @ M.dense
                 H += (rows.T * coupling.weights) @ rows
             return H
-        _add_gram(H, M.sparse, D[: M.split])
+        add_gram(H, M.sparse, D[: M.split])
         if coupling is not None:
             E, signed = coupling.vectors(len(D)), coupling.weights
             rows = E[:, : M.split] @ M.sparse
             full = (np.diff(rows.indptr) > len(H) // 10) | (coupling.places[coupling.starts] >= M.split)
-            _add_gram(H, rows, signed * ~full)
+            add_gram(H, rows, signed * ~full)
             if full.any():
                 rows = rows[full].toarray() + E[full][:, M.split :] @ M.dense
                 H += (rows.T * signed[full]) @ rows
@@ -138,9 +139,9 @@ class Newton:
         return sp.csr_array((0, self.M.shape[1])) if self.M.sparse is None else self.M.sparse
 
     @cached_property
-    def _thin(self) -> _Sparse:
+    def _thin(self) -> SparseRows:
         S = self._sparse_rows
-        return _Sparse(S if len(self._fat) == len(self.M.dense) else S[self._thin_rows], self._orderings)
+        return SparseRows(S if len(self._fat) == len(self.M.dense) else S[self._thin_rows], self._orderings)
 
     @cached_property
     def _thin_rows(self) -> Array:
@@ -201,88 +202,3 @@ class Newton:
             return dz, dy
 
         return solve
-
-
-def _add_gram(H: Array, S: sp.csr_array, weights: Array) -> None:
-    counts = np.diff(S.indptr)
-    if counts.max(initial=0) <= 1:
-        np.einsum("ii->i", H)[:] += squares(S, weights)
-        return
-    long = (counts > len(H) // 4) & (weights > 0)  # far quicker as dense rows
-    if 0 < np.count_nonzero(long) <= len(H):
-        H += gram(S[long].toarray(), weights[long])
-        weights = weights * ~long
-    if not weights.all():
-        S, weights = S[weights != 0], weights[weights != 0]
-    entries = (S.T @ scaled(S, weights)).tocoo()
-    H[entries.col, entries.row] += entries.data
-
-
-class _Sparse:
-    """Inverts SᵀDS + ρ for a sparse S: as a band if it is one, else through the larger, sparser saddle-point matrix."""
-
-    def __init__(self, S: sp.csr_array, last: list[Any]) -> None:
-        self.S = S
-        self._last = last  # the last saddle-point matrix and its factors, whose ordering may serve again
-
-    @cached_property
-    def alone(self) -> Array:
-        """The columns that share no row with another."""
-        counts = np.diff(self.S.indptr)
-        return np.bincount(self.S.indices, np.repeat(counts > 1, counts), self.S.shape[1]) == 0
-
-    @cached_property
-    def _bands(self) -> list[Matrix] | None:
-        """For each diagonal of SᵀDS, the matrix that gives it from D."""
-        S, (m, n) = self.S, self.S.shape
-        S.sort_indices()
-        rows = np.repeat(np.arange(m), np.diff(S.indptr))
-        width = int((S.indices - S.indices[S.indptr[rows]]).max(initial=0))
-        if width > WIDEST_BAND:
-            return None
-        shifted = (sp.csr_array((S.data, S.indices + k, S.indptr), (m, n + width)) for k in range(width + 1))
-        base = next(shifted)
-        return [base.multiply(other).T for other in (base, *shifted)]
-
-    def inverse(self, D: Array, damping: float, floor: Array | float) -> Inverse:
-        if self._bands is None:
-            return self.augmented(D, damping, floor)
-        n = self.S.shape[1]
-        band = np.zeros((len(self._bands), n), order="F")
-        for k, products in enumerate(self._bands):
-            band[k, : n - k] = (products @ D)[k:n]
-        band[0] += damping * band[0] + floor
-        lower, failed = lapack.dpbtrf(band, lower=1, overwrite_ab=True)
-        if failed:
-            raise LinAlgError("the banded matrix is singular to working precision")
-        return lambda g: lapack.dpbtrs(lower, g, lower=1)[0]
-
-    def augmented(self, D: Array, damping: float, floor: Array | float) -> Inverse:
-        import qdldl
-
-        counts, n = np.diff(self.S.indptr), self.S.shape[1]
-        used = (D != 0) & (counts > 1)
-        diagonal = squares(self.S, D * ~used) + max(damping, 1e-14) * squares(self.S, abs(D)) + floor + 1e-300
-        S, k = self.S[used], int(used.sum())
-        S.sort_indices()
-        # The upper triangle of [[diagonal, Sᵀ], [S, −1/D]], column by column.
-        ends = S.indptr[1:]
-        values = np.concatenate([diagonal, np.insert(S.data, ends, -1 / D[used])])
-        places = np.concatenate([np.arange(n), np.insert(S.indices, ends, n + np.arange(k))])
-        starts = np.concatenate([np.arange(n), n + S.indptr + np.arange(k + 1)])
-        K = sp.csc_matrix((values, places, starts), (n + k, n + k))
-        try:
-            if self._last and all(
-                np.array_equal(getattr(K, part), getattr(self._last[0], part)) for part in ("indptr", "indices")
-            ):
-                self._last[1].update(K, upper=True)
-            else:
-                self._last[:] = K, qdldl.Solver(K, upper=True)
-        except (RuntimeError, ValueError) as error:
-            raise LinAlgError("the sparse matrix is singular to working precision") from error
-        factors, padding = self._last[1], np.zeros(k)
-
-        def inverse(g: Array) -> Array:
-            return factors.solve(np.append(g, padding))[:n] if g.ndim == 1 else np.array([*map(inverse, g.T)]).T
-
-        return inverse

@@ -167,6 +167,24 @@ def check_finite(values: Matrix, what: str, names: Sequence[str] | None = None, 
     )
 
 
+def aligned(A: Any, vector: Any, what: str) -> Any:
+    """The vector, checked against A's index. For Dask frames that happens as each partition is computed."""
+    kinds = [is_pandas(each) or 2 * hasattr(each, "to_dask_array") for each in (A, vector)]
+    if not all(kinds) or kinds == [1, 1]:
+        return vector
+    if kinds != [2, 2] or A.npartitions != vector.npartitions:
+        raise DataError(
+            f"The indexes of A and {what} cannot be compared, as they are not cut into the same partitions. "
+            f"Take both from one Dask frame, or pass {what}.values to pair rows by position."
+        )
+    return vector.map_partitions(_same_rows, A.index.to_series(), what, meta=vector._meta, align_dataframes=False)
+
+
+def _same_rows(part: Any, rows: Any, what: str) -> Any:
+    check_aligned(**{"A": rows, what: part})
+    return part
+
+
 def check_aligned(**given: Any) -> None:
     """Raise if pandas objects disagree about which row is which."""
     indexed = [(name, each.index) for name, each in given.items() if is_pandas(each)]

@@ -15,7 +15,7 @@ import numpy as np
 from ..errors import DataError, SpecError
 from ..linalg.matrices import Array, chunks, dense, is_dense
 from ..spec.columns import Columns
-from .arrays import check_aligned, check_finite, floats, is_dask, labelled
+from .arrays import aligned, check_aligned, check_finite, floats, is_dask, labelled
 from .block import Block
 
 T = TypeVar("T")
@@ -26,6 +26,11 @@ MAPPED_BLOCK = 1 << 19  # entries
 def add(first: Any, second: Any) -> Any:
     """Merge two tuples of sums."""
     return tuple(map(operator.add, first, second))
+
+
+def is_counted(w: Array) -> Array:
+    """Which rows count. A weight under 1e-100 of the largest is taken for 0, since its square would underflow."""
+    return w > 1e-100 * w.max(initial=0)
 
 
 def load(
@@ -42,7 +47,8 @@ def load(
     check_finite(w, "weights", None, first, part)
     if (w < 0).any():
         raise DataError(f"weights must be at least 0; got {w.min():g} at row {w.argmin() + first}{part}. Correct it.")
-    return Block(A, b, w, first) if w.all() else Block(A[w > 0], b[w > 0], w[w > 0], first)
+    counted = is_counted(w)
+    return Block(A, b, w, first) if counted.all() else Block(A[counted], b[counted], w[counted], first)
 
 
 class Data:
@@ -139,6 +145,7 @@ def _vector(value: Any, what: str, rows: float) -> Any:
 def prepare(A: Any, b: Any, weights: Any = None) -> Data:
     """Check the shapes of the user's data and wrap it. Nothing is copied that need not be, and nothing is changed."""
     check_aligned(A=A, b=b, weights=weights)
+    b, weights = aligned(A, b, "b"), aligned(A, weights, "weights")
     matrix, names = design(A)
     target = _vector(b, "b", matrix.shape[0])
     w = None if weights is None else _vector(weights, "weights", matrix.shape[0])

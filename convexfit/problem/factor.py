@@ -117,18 +117,22 @@ def _from_gram(data: Data, intercept: bool) -> Factor | None:
             return found
     except LinAlgError:
         pass
-    if seen.rows < max(2000, 10 * len(G)):
+    if seen.rows < 2000:
         return None
-    values, vectors = np.linalg.eigh(scaled(G, 1 / lengths, 1 / lengths))
-    strong = values > 1e-8
-    vectors[np.ix_(seen.lengths == 0, strong)] = 0
-    inverse = vectors[:, strong] / np.sqrt(values[strong]) / lengths[:, None]
+    # Pivoting finds columns that are clearly independent.
+    pivoted, order, rank, _ = lapack.dpstrf(scaled(G, 1 / lengths, 1 / lengths), tol=1e-8)
+    if not rank:
+        return None
+    upper_rows, basic, others = np.triu(pivoted[:rank]), order[:rank] - 1, order[rank:] - 1
+    R, inverse, weak = np.empty((rank, len(G))), np.zeros((len(G), rank)), np.zeros((len(G), len(others)))
+    R[:, order - 1], inverse[basic] = upper_rows, lapack.dtrtri(upper_rows[:, :rank])[0]
+    weak[basic], weak[others, np.arange(len(others))] = -inverse[basic] @ upper_rows[:, rank:], 1
+    inverse, weak = inverse / lengths[:, None], weak / np.sqrt(squares(weak)) / lengths[:, None]
+    found = Factor(R * lengths, inverse, moments @ inverse, rest(moments @ inverse), lengths)
     # The Gram matrix cannot tell a weak direction from a null one, so measure those on the rows.
-    cross, own = data.fold(partial(_images, vectors[:, ~strong] / lengths[:, None], intercept))
-    if (own - squares(inverse.T @ cross) > negligible(seen.rows, len(G)) ** 2).any():
-        return None
-    R = (vectors[:, strong] * np.sqrt(values[strong])).T * lengths
-    return Factor(R, inverse, moments @ inverse, rest(moments @ inverse), lengths)
+    cross, own = data.fold(partial(_images, weak, intercept))
+    is_null = own - squares(inverse.T @ cross) <= negligible(seen.rows, len(G)) ** 2
+    return found if is_null.all() and found.condition < SAFE_CONDITION else None
 
 
 def _from_kernel(data: Data, intercept: bool) -> Factor | None:

@@ -14,7 +14,8 @@ from ..quiet import quietly
 from ..spec.arguments import brief
 from ..spec.constraints import written
 from ..spec.term import Term
-from .cones import Exponential, SecondOrder, Semidefinite
+from .cones import Exponential, Semidefinite
+from .rotated import Rotated, boosted
 from .rows import AT_LEAST_ZERO, ZERO, Affine, Rows
 
 
@@ -51,14 +52,27 @@ def add_function(rows: Rows, function: Callable[[Any], Any], coefficients: Affin
 
 
 def _unsquared(constraint: Any) -> Any:
-    """sum_squares(v) <= c as ‖v‖ <= √c. cvxpy's cone for the former holds 1 + c, which loses a small c."""
+    """Squares at most c as lengths at most √c. cvxpy's cone for a square holds 1 + c, which loses a small c."""
     import cvxpy as cp
+    from cvxpy.atoms.elementwise.power import Power
 
-    if isinstance(constraint, cp.constraints.Inequality) and isinstance(constraint.args[0], cp.quad_over_lin):
-        (v, divisor), limit = constraint.args[0].args, constraint.args[1]
-        if constraint.size == 1 and v.is_affine() and (limit * divisor).is_constant() and limit.is_nonneg():
-            radius = float(np.sqrt((limit * divisor).value).item())
-            return cp.norm2(v.flatten("C")) <= radius if radius else v == 0
+    if not isinstance(constraint, cp.constraints.Inequality):
+        return constraint
+    left, limit = constraint.args
+    if not (
+        left.args and limit.is_constant() and limit.is_nonneg() and limit.value is not None and left.args[0].is_affine()
+    ):
+        return constraint
+    if isinstance(left, Power) and left.p.value == 2:
+        return cp.abs(left.args[0]) <= np.sqrt(limit.value)
+    if (
+        isinstance(left, cp.quad_over_lin)
+        and constraint.size == 1
+        and left.args[1].is_constant()
+        and left.args[1].value
+    ):
+        radius = float(np.sqrt(limit.value * left.args[1].value).item())
+        return cp.norm2(left.args[0].flatten("C")) <= radius if radius else left.args[0] == 0
     return constraint
 
 
@@ -67,6 +81,20 @@ def add_ceiling(rows: Rows, term: Term, vector: Affine, w: Array, factor: float,
     ceiling = rows.variables(1)
     _add(rows, vector, lambda v, t: [factor * expression_of(term, sign * v, w) <= t], repr(term), ceiling)
     return ceiling
+
+
+def _check_leaves(rows: Rows, problem: Any, ours: set[int], name: str) -> None:
+    theirs = {variable.id: variable for variable in problem.variables() if variable.id not in ours}
+    for shared in rows.borrowed & theirs.keys():
+        raise SpecError(
+            f"{name} shares the variable {theirs[shared]} with another constraint. Join them in one function."
+        )
+    rows.borrowed |= theirs.keys()
+    if problem.is_mixed_integer():
+        raise SpecError(f"{name} has integer or boolean variables, so it is not convex. Make them continuous.")
+    for parameter in problem.parameters():
+        if parameter.value is None:
+            raise SpecError(f"{name} uses the parameter {parameter}, which has no value. Set it first.")
 
 
 def _add(
@@ -79,11 +107,11 @@ def _add(
         problem = cp.Problem(cp.Minimize(cp.sum(v) + t), write(v, t))
         if not problem.constraints:
             return
+        _check_leaves(rows, problem, {v.id, t.id}, name)
         try:
             data = problem.get_problem_data(cp.SCS, ignore_dpp=True)[0]
-        except (cp.SolverError, cp.error.ParameterError, ValueError) as error:
-            advice = "Variables must be continuous, parameters set and constants finite."
-            raise SpecError(f"cvxpy cannot put {name} in conic form ({error}). {advice}") from error
+        except (cp.SolverError, ValueError) as error:
+            raise SpecError(f"cvxpy cannot put {name} in conic form ({error}). Rewrite it.") from error
     # cvxpy's form is: b − A u lies in the cones, where u holds v, t and helper variables of its own.
     G, h, dims, starts = -sp.csc_array(data["A"]), data["b"], data["dims"], data["param_prob"].var_id_to_col
     if dims.p3d or getattr(dims, "pnd", None):
@@ -104,12 +132,13 @@ def _add(
     single = np.diff(whole.parts[0][1].indptr)[inequalities] == 1  # kept apart, so that they are met exactly
     for chosen in (inequalities[single], inequalities[~single]):
         rows.add(whole.take(chosen), AT_LEAST_ZERO)
+    if dims.soc:
+        sizes, chosen = np.array(dims.soc), slice(place, place := place + sum(dims.soc))
+        M, offset, boosts = boosted(whole.parts[0][1][chosen], whole.offset[chosen], sizes, rows.boosts.get(rows.count))
+        added = rows.add(Affine([(np.arange(rows.width), M)], offset), ZERO)
+        rows.cones.append(Rotated(np.arange(added.start, added.stop), sizes, boosts))
     orders = np.array(dims.psd, int)
-    for kind, sizes in (
-        (SecondOrder, dims.soc),
-        (Semidefinite, orders * (orders + 1) // 2),
-        (Exponential, [3] * dims.exp),
-    ):
+    for kind, sizes in (Semidefinite, orders * (orders + 1) // 2), (Exponential, np.full(dims.exp, 3)):
         if len(sizes):
             added = rows.add(whole.take(np.arange(place, place := place + sum(sizes))), ZERO)
-            rows.cones.append(kind(np.arange(added.start, added.stop), np.array(sizes)))
+            rows.cones.append(kind(np.arange(added.start, added.stop), sizes))

@@ -18,6 +18,7 @@ from .excerpt import Excerpt, Kept
 from .factor import Factor, factor
 from .placed import Penalty, write_limit
 from .program import Program
+from .rotated import Rotated
 from .rows import Affine, Link, Rows, multiplier
 from .survey import Survey, spreads, survey
 
@@ -28,12 +29,12 @@ SMALL = 20_000
 class Problem:
     """Gives the program as seen from any point z: the coefficients, the intercept if any, then helper variables."""
 
-    def __init__(self, spec: Spec, data: Data, reduce: bool = True) -> None:
+    def __init__(self, spec: Spec, data: Data, reduce: bool = True, boosts: dict[int, Array] | None = None) -> None:
         self.spec, self.data, self._reduce = checked(spec), data, reduce
         self.n = data.columns.count
         self.p = self.n + spec.intercept
         self.loss_shape = spec.loss.conjugate(np.ones(1))
-        self.constraint_rows = Rows(self.p)
+        self.constraint_rows = Rows(self.p, boosts=boosts or {})
         self.limits = [write_limit(self.constraint_rows, each, data.columns) for each in spec.constraints]
         placed = [Penalty.of(term, data.columns) for term in spec.penalty or ()]
         if data.streamed and (self.loss_shape is None or data.A.shape[0] < self.n):
@@ -49,6 +50,13 @@ class Problem:
         for name in ("_fixed", "fixed_program"):
             vars(other).pop(name, None)
         return other
+
+    def rebalanced(self, program: Program) -> Problem:
+        """The same problem, with cvxpy's rotated cones balanced at the program's centre."""
+        rotated = [each for each in program.cones if isinstance(each, Rotated) and each.boosts.any()]
+        boosts = {int(each.rows[0]): each.balanced(program.d) for each in rotated}
+        usable = boosts and all(np.isfinite(each).all() for each in boosts.values())
+        return Problem(self.spec, self.data, self._reduce, boosts) if usable else self
 
     @cached_property
     def _fixed(self) -> tuple[Rows, list[list[Link]]]:

@@ -17,6 +17,7 @@ from .cones import Cones, SecondOrder
 from .program import Program, Tile
 
 AT_MOST_ZERO, AT_LEAST_ZERO, ZERO = Box(0.0, np.inf), Box(-np.inf, 0.0), Box(-np.inf, np.inf)
+NO_LIMIT = 1e150  # such as the largest float, which people write for infinity
 
 
 class Affine(NamedTuple):
@@ -83,6 +84,8 @@ class Rows:
     runs: list[tuple[slice, Array, Box]] = field(default_factory=list)
     cones: list[Cones] = field(default_factory=list)
     costs: list[Array] = field(default_factory=list)  # helper variables that count once in the objective
+    boosts: dict[int, Array] = field(default_factory=dict)  # for rotated cones, by their first row
+    borrowed: set[int] = field(default_factory=set)  # the ids of the user's own cvxpy variables
 
     def copy(self) -> Rows:
         return Rows(**{name: copy.copy(value) for name, value in vars(self).items()})
@@ -158,9 +161,12 @@ class Rows:
     def between(self, limits: Range) -> list[Link]:
         """Add a linear constraint, leaving out infinite limits. The links are for equalities, lower, then upper."""
         vector, equal, links = Affine.of(limits.view), limits.lower == limits.upper, []
-        kinds = (limits.lower, equal, ZERO), (limits.lower, ~equal, AT_LEAST_ZERO), (limits.upper, ~equal, AT_MOST_ZERO)
-        for limit, wanted, box in kinds:
-            entries = np.flatnonzero(wanted & np.isfinite(limit))
+        for limit, wanted, box in (
+            (limits.lower, equal, ZERO),
+            (limits.lower, ~equal & (limits.lower > -NO_LIMIT), AT_LEAST_ZERO),
+            (limits.upper, ~equal & (limits.upper < NO_LIMIT), AT_MOST_ZERO),
+        ):
+            entries = np.flatnonzero(wanted)
             links.append(Link(self.add(vector.take(entries).plus(-limit[entries]), box), entries))
         return links
 

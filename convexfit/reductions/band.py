@@ -141,7 +141,7 @@ class _Band:
         # The dual for the same rows when each stands only for itself. The rows hold −r, so their duals are −u.
         dual = point.y[link.rows] + u / chance
         if self.is_curved:
-            done = step <= 1e-13 * problem.size(self.z) or before / 2 < step <= 1e-8 * problem.factor.rest
+            done = step <= (1e-10 if step > before / 2 else 1e-13) * problem.usual_size(self.z)
         else:
             done = not (abs(dual * chance) > 1e-6 * abs(u))[chance < 1].any()
         if not ((done or is_whole) and point.settled):

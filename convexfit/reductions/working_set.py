@@ -19,7 +19,7 @@ Solve = Callable[[Program, Array | None], Point]
 def optional_columns(program: Program) -> Array | None:
     """A mask of the coefficients that a kink or a cone's tip can hold at 0, if leaving them out is worthwhile."""
     rows, p = len(program.d) - len(program.origin), len(program.lengths)
-    if program.n < max(2 * rows, 100) or not all(isinstance(cones, SecondOrder) for cones in program.cones):
+    if program.n < max(2 * rows, 100) or not all(type(cones) is SecondOrder for cones in program.cones):
         return None
     optional, breached = np.zeros(len(program.z), bool), program.breach(program.origin) > 0
     for tile in program.pinning:

@@ -82,7 +82,7 @@ def keys(value: Any, what: str) -> tuple[Key, ...]:
     several = isinstance(value, Iterable) and not isinstance(value, str | bytes)
     given = list(value) if several else [value]
     if not given or not all(isinstance(key, str | Integral) and not isinstance(key, bool) for key in given):
-        raise SpecError(f"{what} must list at least one column name or position; got {brief(value)}.")
+        raise SpecError(f"{what} must list columns, each by column name or position (no mask); got {brief(value)}.")
     if isinstance(value, set | frozenset):
         raise SpecError(f"{what} needs its columns in an order: give a list, not the set {brief(value)}.")
     found = tuple(str(key) if isinstance(key, str) else int(key) for key in given)

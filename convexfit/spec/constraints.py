@@ -53,11 +53,15 @@ class _Between:
             raise SpecError(f"{name} needs `lower`, `upper` or both; got neither.")
         for side, impossible in (("lower", np.inf), ("upper", -np.inf)):
             if (given := getattr(self, side)) is not None:
-                freeze(self, **{side: values(given, f"{name}'s {side}")})
+                if isinstance(given, list | tuple):  # None for no limit, as in SciPy
+                    given = [-impossible if each is None else each for each in given]
+                freeze(self, **{side: values(given, f"`{side}` of {name}")})
                 if impossible in flat(getattr(self, side)):
-                    raise SpecError(f"{name}'s {side} holds {impossible}, which nothing meets. Use None for no limit.")
+                    raise SpecError(
+                        f"`{side}` of {name} holds {impossible}, which nothing meets. Use None for no limit."
+                    )
         if isinstance(self.lower, float) and isinstance(self.upper, float) and self.lower > self.upper:
-            raise SpecError(f"{name}'s lower ({self.lower:g}) is above its upper ({self.upper:g}). Swap them.")
+            raise SpecError(f"In {name}, lower ({self.lower:g}) is above its upper ({self.upper:g}). Swap them.")
 
     def written(self) -> str:
         middle = subject(self)
@@ -80,13 +84,13 @@ class Bounds(_Between):
     operator = None
 
     def __post_init__(self) -> None:
-        freeze(self, on=None if self.on is None else keys(self.on, "Bounds' `on`"))
+        freeze(self, on=None if self.on is None else keys(self.on, "`on` of Bounds"))
         self._freeze_limits()
 
     def place(self, columns: Columns) -> Range:
         seen = view(self, columns)
-        lower = spread(self.lower, -np.inf, columns, seen.columns, "Bounds' lower")
-        return Range(seen, lower, spread(self.upper, np.inf, columns, seen.columns, "Bounds' upper"))
+        lower = spread(self.lower, -np.inf, columns, seen.columns, "`lower` of Bounds")
+        return Range(seen, lower, spread(self.upper, np.inf, columns, seen.columns, "`upper` of Bounds"))
 
 
 @dataclass(frozen=True, repr=False)
@@ -169,4 +173,5 @@ def checked(given: Any) -> tuple[Constraint, ...]:
 def written(constraint: Constraint) -> str:
     if isinstance(constraint, Named):
         return constraint.written()
-    return f"{getattr(constraint, '__name__', 'function').strip('<>')}(x)"
+    name = getattr(constraint, "__name__", "function")
+    return f"the lambda on line {constraint.__code__.co_firstlineno}" if name == "<lambda>" else f"{name}(x)"

@@ -111,6 +111,9 @@ def test_a_dask_frame_keeps_its_names():
     assert_allclose(fit.predict(parts).compute(), fit.predict(frame))
     with pytest.raises(cf.DataError, match="'town'"):
         cf.solve(spec, parts, parts.y)
+    for target in frame.y[::-1], parts.y.sample(frac=1, random_state=0):
+        with pytest.raises(cf.DataError, match="index"):
+            cf.solve(spec, parts[["web", "tv"]], target)
 
 
 def test_bad_chunks_are_named():

@@ -85,3 +85,12 @@ def test_named_back_ends_get_the_reductions(spec, shape, solver):
     fit = cf.solve(spec, *noisy(*shape), solver=solver)
     assert fit.solver == solver and f"{max(shape):,}" in fit.steps[1]
     np.testing.assert_allclose(fit.coef, cf.solve(spec, *noisy(*shape)).coef, atol=1e-9)
+
+
+@pytest.mark.parametrize("loss", [cf.SumSquares(), cf.Norm1(), cf.Norm2(), cf.NormInf()], ids=repr)
+def test_a_wide_ridge_is_solved_in_the_span_of_its_rows(loss):
+    (A, b), w = noisy(20, 400), np.arange(1, 21) / 9
+    spec = cf.Spec(loss, cf.SumSquares(weights=np.linspace(1, 3, 400)), 20, intercept=True)
+    fit = cf.solve(spec, A, b, weights=w, solver="SCS")
+    assert "span of the rows" in fit.steps[1] and len(fit.steps) == 3 and (fit.cross_check or 0) < 1e-3
+    assert fit.objective == pytest.approx(cf.build(spec, A, b, weights=w).solve(solver="CLARABEL"), rel=1e-6)

@@ -1,0 +1,64 @@
+"""A wide problem with a ridge penalty has its solution in the span of its rows, whatever the loss."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from ..engines.engine import Point
+from ..linalg.matrices import Array, is_dense, scaled
+from ..problem.program import Program, Tile
+
+
+def _ridge(program: Program) -> Array | None:
+    """Each coefficient's curvature, if the program is wide and dense, and all that it adds to the loss is a ridge."""
+    k, n, ridge = len(program.origin), program.n, np.zeros(program.n)
+    if n < 4 * (len(program.d) - k) or program.z[:n].any() or not np.isinf(program.upper[:k]).all():
+        return None
+    for rows, columns, matrix, lone, data in program.tiles:
+        if rows.start < k:
+            if not (lone and program.curvature[rows].all() and np.isinf(program.lower[rows]).all()):
+                return None
+            ridge += np.bincount(columns, matrix**2 / program.curvature[rows], n)
+        elif columns[0] < n and not (data and is_dense(matrix)):
+            return None
+    return ridge if ridge.all() else None
+
+
+def solve(program: Program, inner: Callable[[Program], Point], note: Callable[[str], None]) -> Point | None:
+    """The engine's point, found with one variable for each row. None if the program has another form."""
+    if (ridge := _ridge(program)) is None:
+        return None
+    k, n, loss = (
+        len(program.origin),
+        program.n,
+        [tile for tile in program.tiles if tile.rows.start >= len(program.origin)],
+    )
+    weighted = scaled(loss[[tile.data for tile in loss].index(True)].matrix, None, ridge**-0.5)
+    values, vectors = np.linalg.eigh(weighted @ weighted.T)
+    lengths, vectors = np.sqrt(values[values > 1e-13 * values[-1]]), vectors[:, values > 1e-13 * values[-1]]
+    if not (r := len(lengths)):
+        return None
+    tiles = [Tile(slice(0, r), np.arange(r), np.ones(r), lone=True)]
+    for tile in loss:
+        rows, is_data = slice(tile.rows.start + r - k, tile.rows.stop + r - k), tile.columns[0] < n
+        columns, matrix = (np.arange(r), vectors * lengths) if is_data else (tile.columns + r - n, tile.matrix)
+        tiles.append(tile._replace(rows=rows, columns=columns, matrix=matrix))
+    heads = {"d": 0.0, "lower": -np.inf, "upper": np.inf, "curvature": 1.0}
+    small = replace(
+        program,
+        tiles=tuple(tiles),
+        cones=tuple(replace(cones, rows=cones.rows + r - k) for cones in program.cones),
+        z=np.append(np.zeros(r), program.z[n:]),
+        cost=np.append(np.zeros(r), program.cost[n:]),
+        origin=np.zeros(r),
+        n=r,
+        lengths=np.append(lengths, program.lengths[n:]),
+        **{name: np.append(np.full(r, value), getattr(program, name)[k:]) for name, value in heads.items()},  # type: ignore[arg-type]
+    )
+    found = inner(small)
+    note(f"solved in the span of the rows, with {r:,} variables for {n:,} columns")
+    z = np.append((vectors @ (found.z[:r] / lengths)) @ weighted * ridge**-0.5, found.z[r:])
+    return Point(z, np.append(program.times(z, rows=k) / program.curvature[:k], found.y[r:]))
