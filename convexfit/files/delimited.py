@@ -26,7 +26,7 @@ _TOP_CHARACTERS = 500_000
 _BLOCK = 2**18
 _SPACES = " "
 _SPELT = {"tab": "\t", "\\t": "\t", "space": _SPACES}
-# Before 3.1, pandas by default reads 0.000000000000000012 as 0, and cuts short a long row that starts one of its blocks.
+# Before 3.1, pandas by default reads 0.000000000000000012 as 0, and cuts short a long row at the start of a block.
 _IS_OLD = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
 _EXACT = {"float_precision": "round_trip"} if _IS_OLD else {}
 

@@ -11,7 +11,7 @@ import pandas as pd
 from ..errors import DataError, listing, suggestion
 from ..linalg.matrices import Matrix, dense, is_dense
 from ..problem.arrays import Named
-from .cells import number
+from .cells import number, tidy
 from .coding import Coding
 from .columns import Column, check_no_total
 from .sheet import Reading, Sheet, check_cells, count
@@ -31,8 +31,11 @@ class Selection:
         self.texts = {j: Column.of(sheet, j, reading) for j in used if j in sheet.others or j in labels}
         self.labels = labels.intersection(used)
         self.filled = np.ones(self.numbers.shape[0], bool) if self.is_sparse else ~np.isnan(self.numbers).all(axis=1)
-        for j, cells in sheet.others.items():
-            self.filled |= self.texts[j].codes >= 0 if j in self.texts else pd.notna(cells)
+        for j in sheet.others.keys() & self.texts.keys():
+            self.filled |= self.texts[j].codes >= 0
+        for j in sheet.others.keys() - self.texts.keys():
+            doubtful = ~self.filled & pd.notna(sheet.others[j])
+            self.filled[doubtful] = [bool(tidy(str(cell))) for cell in sheet.others[j][doubtful]]
         if not self.filled.any():
             raise DataError("It holds no rows of data.")
         if undecided:

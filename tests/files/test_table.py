@@ -309,3 +309,7 @@ def test_another_encoding_is_named_and_never_guessed(encoding, rows, read):
     with pytest.raises(DataError, match=r"not UTF-8 text.*--encoding"):
         read(content)
     assert read(content, encoding=encoding).names == ("town=Köln",)
+
+
+def test_a_line_of_spaces_is_empty_though_its_column_is_not_in_use(read):
+    assert read("id\ty\tx\na\t1\t2\n   \nb\t3\t4\n", exclude="id").b.tolist() == [1, 3]
