@@ -35,6 +35,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 ESTIMATORS = ("sklearn", "sgd")
+# At its defaults a solver can cycle for ever. Unless told otherwise, it gets these seconds, and more per entry of A.
+PATIENCE, PER_ENTRY = 10.0, 1e-4
 
 
 @dataclass(frozen=True)
@@ -191,7 +193,9 @@ def _warm_up(run: Callable[[str, Problem, _Options], Row], name: str) -> None:
 def _as_built(name: str, problem: Problem, options: _Options) -> Row:
     with quietly():
         built = plain_problem(problem, options.form)  # anew for each solver, since cvxpy keeps what it has compiled
-    run, point = Backend(name).run(built, seconds=options.seconds), None
+    # ECOS stops by itself, and a time limit would cost it a trial run.
+    usual = None if name == "ECOS" else PATIENCE + PER_ENTRY * problem.data.A.size
+    run, point = Backend(name).run(built, seconds=options.seconds or usual), None
     if run.solution is not None and run.solution.primal_vars:
         wanted = [built.var_dict[each].id for each in ("coef", "intercept")[: 1 + problem.spec.intercept]]
         point = np.concatenate([np.ravel(run.solution.primal_vars[each]) for each in wanted])

@@ -17,6 +17,7 @@ from .spec.arguments import brief, number
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
 
     from .comparison import Comparison
     from .review import Review
@@ -126,6 +127,7 @@ def l_curve(path: Path, ax: Axes | None = None) -> Axes:
     order = order[(path.losses[order] > 0) & (path.penalties[order] > 0)]
     if len(order):
         ax.loglog(path.losses[order], path.penalties[order], ".-", markersize=4)
+        _thin_ticks(ax.xaxis)
         if np.count_nonzero(np.unique(path.lams[order])) < 3 or (corner := path.corner()) <= path.lams[order[0]]:
             ax.set_title("This curve has no corner", fontsize="medium")
             return ax
@@ -205,7 +207,7 @@ def accuracy_against_time(comparison: Comparison, ax: Axes | None = None) -> Axe
     floor, drawn = 1e-16, [row for row in comparison if np.isfinite(row.gap)]
     times, gaps = np.array([[1e3 * row.seconds, max(row.gap, floor)] for row in drawn]).reshape(-1, 2).T
     ax.set(xscale="log", yscale="log", ylim=(floor / 10, 30), yticks=10.0 ** np.arange(-16, 1, 4))
-    ax.set_xlim((times.min() / 1.5, times.max() * 2) if drawn else (1, 10))
+    ax.set_xlim((times.min() / 1.5, times.max() * max(2, (times.max() / times.min()) ** 0.25)) if drawn else (1, 10))
     ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if not drawn or times.max() < 100 * times.min() else (1,)))
     ax.xaxis.set(major_formatter=FuncFormatter(lambda value, _: f"{value:g}"), minor_formatter=NullFormatter())
     ax.axhline(comparison.tol, color="black", linestyle="--", linewidth=0.8, label="tolerance")
@@ -262,8 +264,18 @@ def _lam_axis(ax: Axes, lams: Array) -> None:
     if (lams > 0).all():
         ax.set_xscale("log")
     elif lams.any():
-        ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(lams[lams > 0].min())))
-        ax.set_xlim(0, 1.2 * lams.max())
+        ax.set_xscale("symlog", linthresh=(least := 10 ** np.floor(np.log10(lams[lams > 0].min()))))
+        ax.set_xlim(0, end := 1.2 * lams.max())
+        ax.set_xticks([0, *(tick for tick in ax.get_xticks() if 0.9 * least < tick < end)])
+
+
+def _thin_ticks(axis: Axis) -> None:
+    """Over less than a decade or so, a log axis labels so many ticks that they can overlap."""
+    from matplotlib.ticker import MaxNLocator, NullLocator, ScalarFormatter
+
+    low, high = axis.get_data_interval()
+    if high < 20 * low:
+        axis.set(major_locator=MaxNLocator(3), major_formatter=ScalarFormatter(), minor_locator=NullLocator())
 
 
 def _legend_beside(ax: Axes, handles: list[Any], labels: list[str]) -> None:

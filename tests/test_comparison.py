@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pytest
+from sklearn.datasets import load_diabetes
 
 import convexfit as cf
 from convexfit.engines.backends import Backend, Run, installed
@@ -130,3 +131,11 @@ rows = cf.compare(cf.ridge(1), [[1, 0], [2, 1], [1, 3]], [4, 5, 7])
 assert not any(imported[-len(rows):]), imported
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr == ""
+
+
+def test_a_solver_that_cycles_is_stopped(monkeypatch):
+    monkeypatch.setattr("convexfit.comparison.PATIENCE", 0.1)
+    A, b = load_diabetes(return_X_y=True, scaled=False)
+    [row] = cf.compare(cf.lasso(40), A[:, [0, 2, 3]] * 1e-7, b * 1e7, solvers="HIGHS")
+    assert row.status in ("user_limit", "optimal")
+    assert row.point is not None

@@ -57,6 +57,18 @@ def test_grids_with_little_to_show(ax, plot, lams):
     assert plot(cf.path(cf.lasso(), A, b, lams=lams), ax=ax) is ax
 
 
+@pytest.mark.parametrize("plot", [plots.coefficient_paths, plots.l_curve])
+def test_tick_labels_do_not_overlap(ax, plot):
+    plot(cf.path(cf.ridge(), A, 1e3 * b + 3e3, lams=[0, 10, 100, 1e3, 1e7]), ax)
+    ax.figure.set_size_inches(4, 3)
+    ax.figure.draw_without_rendering()
+    low, high = ax.get_xlim()
+    labels = [each for each in ax.get_xticklabels(which="both") if low <= each.get_position()[0] <= high]
+    boxes = [each.get_window_extent() for each in labels if each.get_text()]
+    assert len(boxes) > 1
+    assert all(box.count_overlaps(boxes) == 1 for box in boxes)
+
+
 def test_names_stay_text(ax):
     path = cf.path(cf.ridge(), pd.DataFrame(A, columns=[r"$\broken{$", "_private", "long" * 50]), b)
     labels = legend(plots.coefficient_paths(path, ax))

@@ -20,10 +20,10 @@ from cvxpy.atoms.affine.affine_atom import AffAtom
 from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
 from cvxpy.atoms.affine.unary_operators import NegExpression
 
-from ..spec.arguments import Array
+from ..linalg.matrices import EPS, Array
 from .trees import Node, dense, equal
 
-ROUNDING = 8 * np.finfo(float).eps
+ROUNDING = 8 * EPS
 # Atoms that only move, repeat or drop entries.
 _MOVERS = (
     atoms.index.index, atoms.index.special_index, atoms.transpose.transpose, atoms.reshape.reshape,
@@ -71,13 +71,7 @@ class Affine:
     def __add__(self, other: Affine) -> Affine:
         blocks = {**self.blocks, **other.blocks}
         for key in self.blocks.keys() & other.blocks.keys():
-            one, two = self.blocks[key], other.blocks[key]
-            if one.matrix is not two.matrix:
-                blocks[key] = Block(1.0, one.whole(self.size) + two.whole(self.size))
-            elif one.factor + two.factor:
-                blocks[key] = Block(one.factor + two.factor, one.matrix)
-            else:
-                del blocks[key]
+            blocks[key] = Block(1.0, self.blocks[key].whole(self.size) + other.blocks[key].whole(self.size))
         return Affine(blocks, self.offset + other.offset)
 
     def mapped(self, left: Any) -> Affine:

@@ -21,7 +21,7 @@ from .quadratics import multiplied_out, with_squares
 from .regression.lifting import recognise
 from .regression.solving import solve_regression
 from .screening import culprit, refuse_broadcasts, refuse_nan, refuse_unset
-from .trees import Node, nodes, rebuilt_problem
+from .trees import Node, nodes, rebuilt_problem, sense
 from .verbs import check
 
 _STATUSES = {Code.INFEASIBLE: cp.INFEASIBLE, Code.UNBOUNDED: cp.UNBOUNDED, Code.LIMIT: cp.USER_LIMIT}
@@ -93,8 +93,7 @@ class Model:
         """A fit's bound is on the spec's objective, which lacks the problem's constant term and its sense."""
         objective, certificate = float(self.problem.value), found.certificate
         if found.fit and certificate:
-            sign = 1 if isinstance(self.problem.objective, cp.Minimize) else -1
-            bound = objective - sign * (found.fit.objective - certificate.lower_bound)
+            bound = objective - sense(self.problem) * (found.fit.objective - certificate.lower_bound)
             certificate = replace(certificate, lower_bound=bound)
         return replace(found, objective=objective, certificate=certificate)
 
@@ -102,7 +101,7 @@ class Model:
         status = _STATUSES.get(code, cp.SOLVER_ERROR)
         if code in (Code.INFEASIBLE, Code.UNBOUNDED):
             solution = failure_solution(status)
-            solution.opt_val *= 1 if isinstance(self.problem.objective, cp.Minimize) else -1
+            solution.opt_val *= sense(self.problem)
             self.problem.unpack(solution)
         else:
             self.problem._status = status  # unpack takes no other status without values

@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from cvxpy.atoms.affine.affine_atom import AffAtom
 from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
 from cvxpy.atoms.affine.promote import Promote
+from cvxpy.atoms.affine.sum import Sum
 from cvxpy.atoms.affine.transpose import transpose
 from cvxpy.atoms.affine.unary_operators import NegExpression
 from cvxpy.atoms.elementwise.power import Power
@@ -19,7 +20,7 @@ from cvxpy.atoms.quad_form import QuadForm
 
 from ..spec.arguments import Array
 from .affine import ROUNDING, Affine, Reader, Unreadable, constant, entries, linear_parts, pulled_back
-from .trees import Node, dense, rebuilt_problem, same
+from .trees import Node, dense, rebuilt_problem, same, sense
 
 # Past this many variables a quadratic is not multiplied out, which takes a dense eigendecomposition.
 MOST_EXPANDED = 3000
@@ -50,9 +51,8 @@ def _squared(node: Node) -> Node:
         factors, core = _peeled(node.args[0])
         if isinstance(core, Pnorm) and core.p == 2 and core.axis is None and node.size == 1:
             found = reduce(mul, [factor**2 for factor in factors], cp.sum_squares(core.args[0]))
-    elif _is_power(node, 0.5) and isinstance(core := node.args[0], cp.quad_over_lin):
-        if core.axis is None and core.args[1].is_constant():
-            found = cp.norm(cp.vec(core.args[0], order="F")) / cp.sqrt(core.args[1])
+    elif _is_power(node, 0.5) and node.size == 1:
+        found = _length(*_peeled(node.args[0]))
     elif isinstance(node, QuadForm):
         found = _enlarged(node)
     elif _is_product(node) and node.is_real() and all(arg.is_real() for arg in node.args):
@@ -63,6 +63,19 @@ def _squared(node: Node) -> Node:
     if found is None:
         return node
     return found if found.shape == node.shape else cp.reshape(found, node.shape, order="F")
+
+
+def _length(factors: list[Node], core: Node) -> Node | None:
+    """The root of a multiple of a sum of squares, such as a root mean square, as a norm."""
+    if isinstance(core, Sum) and is_square(core.args[0]):
+        core = core.args[0]
+    elif isinstance(core, cp.quad_over_lin) and core.args[1].is_constant():
+        factors = [*factors, 1 / core.args[1]]
+    else:
+        return None
+    if not all(factor.is_nonneg() for factor in factors):
+        return None
+    return reduce(mul, map(cp.sqrt, factors), cp.norm(cp.vec(core.args[0], order="F")))
 
 
 def _enlarged(node: Node) -> Node:
@@ -131,7 +144,7 @@ def multiplied_out(problem: cp.Problem) -> cp.Problem:
     """
     objective = problem.objective
     if not objective.is_dcp():
-        sign = 1 if isinstance(objective, cp.Minimize) else -1
+        sign = sense(problem)
         found = _convex(sign * objective.expr)
         objective = objective if found is None else type(objective)(sign * found)
     constraints = problem.constraints

@@ -25,6 +25,7 @@ _SPELLINGS = {
     r"Power(Approx)?\(": "power(",
     r"QuadForm\(": "quad_form(",
     r"quad_over_lin\((.*?), 1\.0, None, False\)": r"sum_squares(\1)",
+    r"Sum\((.*?), None, False\)": r"sum(\1)",
     r"Promote\(([^(),]+), \([\d, ]+\)\)": r"\1",
     r" \+ -": " - ",
     r" - 0\.0(?![\de])": "",
@@ -64,6 +65,11 @@ def rebuilt_problem(problem: cp.Problem, change: Callable[[Node], Node]) -> cp.P
     return (
         problem if all(new is old for new, old in zip(after, before, strict=True)) else cp.Problem(after[0], after[1:])
     )
+
+
+def sense(problem: cp.Problem) -> float:
+    """The sign that makes the objective one to minimise."""
+    return 1.0 if isinstance(problem.objective, cp.Minimize) else -1.0
 
 
 def dense(value: Any) -> Array:

@@ -13,14 +13,14 @@ from ..linalg.matrices import Array
 from ..problem import Problem
 from ..problem.data import Data
 from ..problem.foreign import constraints_of
-from ..problem.placed import Limit, Penalty
+from ..problem.placed import Limit
 from ..quiet import quietly
 from ..solving import solve_problem
 from ..spec.columns import Columns
 from ..spec.constraints import AtMost, Constraint, Range, written
 from ..spec.model import Spec
-from ..spec.term import View
 from ..spec.terms import NormInf
+from .boxes import least_value, reach
 
 
 class Breach(NamedTuple):
@@ -48,24 +48,6 @@ def breaches(problem: Problem, x: Array, leeway: Leeway) -> tuple[Breach, ...]:
     return tuple(sorted(found, key=lambda breach: -breach.amount))
 
 
-def towards_zero(v: Array, step: Array) -> Array:
-    return v - np.clip(v, -step, step)
-
-
-def least_value(penalty: Penalty, x: Array, step: Array) -> float:
-    """A lower bound on a term over all points within ±step of x."""
-    if penalty.term.conjugate(penalty.weights) is None:  # it need not grow away from 0
-        return 0.0
-    stretch = 1.0 if penalty.stretch is None else penalty.stretch
-    seen = towards_zero(penalty.view.of(x * stretch), _reach(penalty.view, step * stretch))
-    return penalty.term.scale * penalty.term.value(seen, penalty.weights)
-
-
-def _reach(view: View, step: Array) -> Array:
-    """How far each entry of the view can move when each coefficient moves by its step."""
-    return step[view.columns] if view.operator is None else abs(view.operator) @ step[view.columns]
-
-
 def _of_limit(limit: Limit, x: Array, leeway: Leeway, columns: Columns) -> Iterator[Breach]:
     constraint = limit.constraint
     if limit.range is not None:
@@ -83,7 +65,7 @@ def _of_limit(limit: Limit, x: Array, leeway: Leeway, columns: Columns) -> Itera
 
 
 def _of_range(limits: Range, x: Array, leeway: Leeway, columns: Columns) -> Iterator[Breach]:
-    seen, (usual, at_zero) = limits.view.of(x), (_reach(limits.view, step) for step in (leeway.usual, leeway.at_zero))
+    seen, (usual, at_zero) = limits.view.of(x), (reach(limits.view, step) for step in (leeway.usual, leeway.at_zero))
     for side, limit, excess in (
         ("lower", limits.lower, limits.lower - seen),
         ("upper", limits.upper, seen - limits.upper),

@@ -24,6 +24,9 @@ class Answer(NamedTuple):
     intercept: float
     half: float  # the most that rounding has moved a number
 
+    def point(self, spec: Spec) -> Array:
+        return np.append(self.coef, [self.intercept] * spec.intercept)
+
 
 class _Intercept(NamedTuple):
     words: str = ""

@@ -36,10 +36,14 @@ class Sizes:
         return survey(self.data, self.intercept).total_weight
 
     @cached_property
+    def mean(self) -> float:
+        """Of b, or 0 if there is no intercept."""
+        return self.data.fold(partial(_moment, 0.0, 1))[0] / self.m if self.intercept else 0.0
+
+    @cached_property
     def spread(self) -> float:
         """The root mean square of b, about its mean if there is an intercept: glmnet's unit for b."""
-        mean = self.data.fold(partial(_moment, 0.0, 1))[0] / self.m if self.intercept else 0.0
-        return float(np.sqrt(self.data.fold(partial(_moment, mean, 2))[0] / self.m)) or 1.0
+        return float(np.sqrt(self.data.fold(partial(_moment, self.mean, 2))[0] / self.m)) or 1.0
 
 
 def _moment(centre: float, power: int, block: Block) -> tuple[float]:

@@ -6,7 +6,6 @@ A point `z` is the coefficients, followed by the intercept if the spec has one.
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -16,15 +15,13 @@ from ..certify.certificate import Verdict
 from ..certify.rounding import ROUNDINGS
 from ..errors import InfeasibleError, SolveError
 from ..fit import Fit
-from ..linalg.matrices import Array, magnitude, or_one
+from ..linalg.matrices import Array, or_one
 from ..problem import Problem, excerpt
 from ..problem.block import Block
-from ..problem.placed import Penalty
 from ..solving import solve_problem
-from ..spec.constraints import Bounds
 from ..spec.terms import SumSquares
-from .breaches import Breach, Leeway, breaches, least_value, towards_zero
-from .variants import shifted
+from .boxes import best_within, fixed_by, least_loss, least_penalty, predict_alike
+from .breaches import Breach, Leeway, breaches
 
 # Where the optimum is 0 no gap is small relative to it. Residuals then count as 0 up to this share of their terms.
 EXACT_FIT = 1e-13
@@ -72,14 +69,12 @@ class Judge:
                 return Judgement(Verdict.UNDETERMINED, objective, gap)
 
     def _judge(self, z: Array, half: float, objective: float, gap: float) -> Judgement:
-        if half and self._rounds_to(z, half):
+        if half and not self.trouble and (abs(z - self.optimum) <= self._step(half)).all():
             return Judgement(Verdict.OPTIMAL, objective, gap, is_rounded=True)
         fit, broken = self.fit, self.breaches(z, half, self.tol)
         if broken or isinstance(self.trouble, InfeasibleError):
             return Judgement(Verdict.INFEASIBLE, objective, gap, broken)
-        if fit is None:
-            return Judgement(Verdict.UNDETERMINED, objective, gap)
-        if self._is_lost_in_rounding(z, objective):
+        if fit is None or self._is_lost_in_rounding(z, objective):
             return Judgement(Verdict.UNDETERMINED, objective, gap)
         if gap <= self.tol and not (half and self.breaches(z, 0.0, self.tol)):
             return Judgement(Verdict.OPTIMAL, objective, gap)
@@ -159,81 +154,44 @@ class Judge:
     def _step(self, half: Array | float) -> Array:
         return half * (1 + 1e-9) + ROUNDINGS * abs(self.optimum)  # a tie may round either way
 
-    def _rounds_to(self, z: Array, half: Array | float) -> bool:
-        return not self.trouble and bool((abs(z - self.optimum) <= self._step(half)).all())
-
     def has_optimum_near(self, z: Array, half: Array | float) -> bool:
         """Whether some optimum, not only ours, is within ±half of z in every entry."""
         if self.fit is None or self.trouble:
             return False
-        if self._rounds_to(z, half):
+        step, fixed = self._step(half), self._fixed
+        if not (is_far := abs(z - self.optimum) > step).any():
             return True
-        if not self._may_have_optimum(z, step := self._step(half)):
+        z, step = np.where(fixed, self.optimum, z), np.where(fixed, 0, step)
+        if is_far[fixed].any() or not self._may_have_optimum(z, step):
             return False
-        try:
-            boxed = _best_within(self.problem, z - step, z + step)
+        try:  # where all optima agree, no bound is needed
+            boxed = best_within(self.problem, z - (room := np.where(fixed, np.inf, step)), z + room)
         except InfeasibleError:
             return False
         return boxed.certificate.lower_bound <= self.fit.objective * (1 + TIE) + self._allowance and (
             self.gap(boxed.objective) <= 2 * max(self.tol, 1e-8)
         )
 
+    @cached_property
+    def _fixed(self) -> Array:
+        """Marks entries in which all optima agree."""
+        assert self.fit is not None
+        fit, fixed = self.fit, np.zeros(self.problem.p, bool)
+        has_dual = fit.certificate.lower_bound >= fit.objective * (1 - 1e-7)
+        for penalty, dual in zip(self.problem.penalties, fit.multipliers.penalties, strict=True):
+            fixed[fixed_by(penalty, self.problem.spec.lam, fit.coef, dual if has_dual else None)] = True
+        return fixed
+
     def _may_have_optimum(self, z: Array, step: Array) -> bool:
         """A quick necessary condition for an optimum within ±step of z."""
-        problem, n = self.problem, self.problem.n
-        has_one_x = problem.spec.lam and any(_is_strictly_convex(each, n) for each in problem.penalties)
-        if has_one_x and (abs(z - self.optimum) > step)[:n].any():
-            return False
+        problem = self.problem
         if problem.loss_shape is None:
             return True
         if isinstance(problem.spec.loss, SumSquares):  # then all optima make the same predictions
-            return problem.data.fold(partial(_predict_alike, z, self.optimum, step), min)
+            return problem.data.fold(partial(predict_alike, z, self.optimum, step), min)
         least = least_loss(problem, z, step) + least_penalty(problem, z, step)
         return least <= self.objective(self.optimum) * (1 + 1e-8) + self._allowance
 
 
-def least_loss(problem: Problem, z: Array, step: Array) -> float:
-    """A lower bound on a built-in loss over all points within ±step of z."""
-    return excerpt.total(problem.data, problem.spec.loss, partial(_least_residuals, z, step))
-
-
-def least_penalty(problem: Problem, z: Array, step: Array) -> float:
-    """Likewise for λ times the penalty."""
-    return problem.spec.lam * sum(least_value(each, z[: problem.n], step[: problem.n]) for each in problem.penalties)
-
-
-def _is_strictly_convex(penalty: Penalty, n: int) -> bool:
-    sees_all = penalty.view.operator is None and np.count_nonzero(penalty.weights) == n
-    is_stretched = penalty.stretch is None or penalty.stretch.all()
-    return bool(isinstance(penalty.term, SumSquares) and penalty.term.scale and sees_all and is_stretched)
-
-
-def _best_within(problem: Problem, lower: Array, upper: Array) -> Fit:
-    """The best fit in a box, which bounds the intercept too."""
-    n, spec = problem.n, problem.spec
-    spec = replace(spec, constraints=(*spec.constraints, Bounds(lower[:n], upper[:n])))
-    fit = solve_problem(Problem(spec, problem.data))
-    if not spec.intercept or lower[n] <= fit.intercept <= upper[n]:
-        return fit
-    # The least objective is convex in the intercept, so the best allowed one is the nearer end of its interval.
-    nearer = float(np.clip(fit.intercept, lower[n], upper[n]))
-    return solve_problem(Problem(replace(spec, intercept=False), shifted(problem.data, nearer)))
-
-
 def _sizes(z: Array, share: float, block: Block) -> Array:
     return share * block.size(z)
-
-
-def _swing(step: Array, block: Block) -> Array:
-    """How far each residual can move when each entry of the point moves by its step."""
-    n = block.A.shape[1]
-    return magnitude(block.A, step[:n]) + step[n:].sum()
-
-
-def _least_residuals(z: Array, step: Array, block: Block) -> Array:
-    return towards_zero(block.residual(z, True), _swing(step, block))
-
-
-def _predict_alike(z: Array, optimum: Array, step: Array, block: Block) -> bool:
-    apart = abs(block.residual(z) - block.residual(optimum))
-    return bool((apart <= _swing(step, block) + 1e-9 * block.size(optimum)).all())

@@ -10,16 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import SolveError, SpecError
-from ..linalg.matrices import Array, or_one
+from ..linalg.matrices import Array, norm, or_one
 from ..problem import Problem
-from ..problem.block import Block
 from ..problem.data import Data
-from ..problem.survey import spreads
+from ..problem.survey import moments, spreads
 from ..spec.model import Spec
 from .candidates import Answer, Candidate, candidates
 from .conventions import Sizes, counted
 from .judging import TIE, Judge
-from .screen import Screen, stand_in
+from .screen import MANY_COLUMNS, Screen, stand_in
 from .variants import with_ones
 
 # The relative gap that a general solver leaves at its defaults.
@@ -67,13 +66,15 @@ class _Found(NamedTuple):
 def explain(judge: Judge, answer: Answer, is_feasible: bool) -> Explanation:
     """Every convention that explains the answer, without those that only add a needless change to another."""
     spec, search = judge.problem.spec, _Search(judge, answer)
-    z = np.append(answer.coef, [answer.intercept] * spec.intercept)
+    z = answer.point(spec)
     own_gap = _nearest_gap(judge, z, answer.half) if is_feasible and judge.fit else 1.0
     # Gaps grow as squared distances, and chances as volumes.
     convincing = own_gap * min(CHANCE ** (2 / len(z)), 0.25)
     found: list[_Found] = []
     for changes, candidate in sorted(candidates(spec, judge.problem.data, answer), key=lambda each: len(each[0])):
-        if not changes or any(each.changes < changes and not each.gap for each in found):
+        simpler = [each.changes for each in found if not each.gap and len(each.changes) < len(changes)]
+        # Among many coefficients no exact match is a coincidence, so longer explanations are not worth their solves.
+        if not changes or any(each < changes or len(z) > MANY_COLUMNS for each in simpler):
             continue
         if (gap := search.gap(candidate, convincing)) is not None:
             how = f", up to a gap of {gap:.0e}," * (gap > judge.tol)
@@ -114,12 +115,8 @@ class _Search:
     def __init__(self, judge: Judge, answer: Answer) -> None:
         self.data, self.answer = judge.problem.data, answer
         self.judges: dict[tuple[object, ...], Judge] = {}
+        self.means, self.sizes = moments(self.data)[0], Sizes(self.data, True)
         self.screen = Screen(None if judge.trouble else judge.fit)
-
-    @cached_property
-    def means(self) -> Array:
-        """Of A's columns, then of b."""
-        return self.data.fold(_sums)[0] / Sizes(self.data, True).m
 
     @cached_property
     def with_ones(self) -> Data:
@@ -153,20 +150,28 @@ class _Search:
         if judge.trouble:
             return None
         if not candidate.intercept.is_reported:  # take the one that gives the optimum's mean prediction
-            z = np.append(z[:-1], judge.optimum[-1] + self.means[:-1] @ (judge.optimum - z)[:-1])
+            z = np.append(z[:-1], judge.optimum[-1] + self.means @ (judge.optimum - z)[:-1])
         if self.answer.half and judge.has_optimum_near(z, half):
             return 0.0
         gap = _nearest_gap(judge, z, half)
         if USUAL_GAP < gap <= accuracy:
-            at_zero = np.append(np.zeros(len(self.answer.coef)), [self.means[-1]] * candidate.spec.intercept)
+            at_zero = np.append(np.zeros(len(self.answer.coef)), [self.sizes.mean] * candidate.spec.intercept)
             accuracy = min(accuracy, EARLY_STOP * judge.objective(at_zero) / judge.objective(z))
         if gap > max(accuracy, TIE) or judge.breaches(z, self.answer.half, 1e-4):
             return None
-        return gap if gap > TIE else 0.0
+        return None if self._is_merely_small(judge, z, gap) else gap if gap > TIE else 0.0
+
+    def _is_merely_small(self, judge: Judge, z: Array, gap: float) -> bool:
+        """Whether the optimum is so near 0 that any tiny coefficients would do as well as these."""
+        n, best = len(self.answer.coef), judge.optimum
+        if norm((z - best)[:n]) <= norm(best[:n]) / 10:
+            return False
+        flat = np.append(np.zeros(n), best[n:] + self.means @ best[:n])
+        return judge.gap(judge.objective(flat)) <= max(OUTCLASSED * gap, TIE)
 
     def _points(self, candidate: Candidate) -> Iterator[tuple[Array, Array]]:
         """The answer in the user's units, as this candidate reads it, with how far each entry may be off."""
-        (x, c, half), columns, means = self.answer, candidate.columns, self.means[:-1]
+        (x, c, half), columns, means = self.answer, candidate.columns, self.means
         unit = np.ones(len(x))
         if not columns.is_converted:
             unit = columns.widening * or_one(spreads(self.data, candidate.spec.intercept))
@@ -175,12 +180,8 @@ class _Search:
         if not candidate.spec.intercept:
             yield x, halves
         elif not candidate.intercept.is_reported:  # the best for a squared loss
-            yield np.append(x, self.means[-1] - means @ x), np.append(halves, drift)
+            yield np.append(x, self.sizes.mean - means @ x), np.append(halves, drift)
         else:
             yield np.append(x, c), np.append(halves, half)
             if not columns.is_converted:  # the columns may have been centred too
                 yield np.append(x, c - means @ x), np.append(halves, half + drift)
-
-
-def _sums(block: Block) -> tuple[Array]:
-    return (np.append(block.back(block.weights, False), block.weights @ block.b),)

@@ -13,7 +13,7 @@ from ..problem import Problem
 from ..problem.block import Block
 from ..spec.term import Term
 from ..spec.terms import Norm2
-from .judging import least_loss, least_penalty
+from .boxes import least_loss, least_penalty
 from .readings import other_power
 
 _SHARES = np.geomspace(1e-3, 1, 7)

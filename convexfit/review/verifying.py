@@ -107,7 +107,7 @@ def verify(
     half = 0.0 if decimals is None else 0.5 * 10.0 ** -min(whole(decimals, "decimals", -300), 400)
     problem = Problem(checked(spec), prepare(A, b, weights))
     answer = Answer(_coefficients(coef, problem), _intercept(intercept), half)
-    z, judge = np.append(answer.coef, [answer.intercept] * spec.intercept), Judge(problem, tol)
+    z, judge = answer.point(spec), Judge(problem, tol)
     found = judge(z, half)
     if not spec.intercept and answer.intercept:
         found = _with_stray_intercept(found, answer.intercept, judge)
@@ -195,6 +195,6 @@ def _advice(z: Array, judge: Judge, found: Judgement, decimals: int | None, expl
         return ""
     if explained.lam is not None:
         return f" It is the optimum for λ ≈ {explained.lam:.3g}, which no usual convention gives."
-    if found.gap < 0.05 and decimals is None:
+    if found.gap < 5e-3 and decimals is None:
         return " No usual convention explains it; a solver that stops early leaves such a gap, which tol= can accept."
     return " No usual convention explains it."

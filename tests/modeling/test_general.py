@@ -13,6 +13,7 @@ from convexfit.modeling.general import evidence
 from convexfit.modeling.general.compiled import Compiled
 from tests.modeling import models
 from tests.modeling.judge import TIGHT, agrees_with_cvxpy
+from tests.samples import noisy
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
 SOLVERS = ["auto", *(name for name in ("SCS", "ECOS", "OSQP", "HIGHS") if name in installed())]
@@ -69,6 +70,35 @@ def test_status_at_any_scale(solver, unit):
     assert outcome([x >= unit, cp.sum(x) <= 1.9999 * unit], x[0]) == "code 1"
     assert outcome([x >= unit], -unit * x[0]) == "code 2"
     assert outcome([x[0] >= unit, x[0] <= 0], x[1]) == "code 1"
+
+
+def _fourth_powers(A, b, x, size):
+    return [], cp.sum((A @ x - b) ** 4), 4
+
+
+def _best_subset(A, b, x, size):
+    used = cp.Variable(x.size, boolean=True)
+    return [cp.abs(x) <= 10 * size * used, cp.sum(used) <= 2], cp.norm1(A @ x - b), 1
+
+
+def _normal_equations(A, b, x, size):
+    return [x >= 0], x @ (A.T @ A) @ x - 2 * (b @ A) @ x, 2
+
+
+@pytest.mark.parametrize("model", [_fourth_powers, _best_subset, _normal_equations])
+@pytest.mark.parametrize("of_A, of_b", [(1, 1e-12), (1, 1e3), (1, 1e12), (1e-6, 1e-6), (1e-9, 1e9)])
+def test_units_that_must_travel_far(model, of_A, of_b):
+    """Through a tower of cones, from whole numbers to the rest, and from the objective alone."""
+    A, b = noisy(30, 4)
+    constraints, objective, power = model(A, b, cp.Variable(4), 1)
+    twin = cp.Problem(cp.Minimize(objective), constraints)
+    least = twin.solve(solver="HIGHS" if twin.is_mixed_integer() else "CLARABEL")
+    found = cf.optimize(*model(A * of_A, b * of_b, cp.Variable(4), of_b / of_A)[:2])
+    assert found.objective / of_b**power == pytest.approx(least, rel=1e-5)
+
+
+def test_a_qp_written_in_a_loop_needs_one_run():
+    assert len(agrees_with_cvxpy(models.control(np.random.default_rng(0), 25)).steps) == 1
 
 
 @pytest.mark.parametrize("limit", [1e-10, 1e12])

@@ -44,7 +44,9 @@ def test_least_squares_however_written(name, column):
 def test_other_spellings():
     x, X = cp.Variable(3), cp.Variable((3, 2))
     r, R = b - A @ x, np.c_[b, b] - A @ X
-    assert cf.optimize([], cp.sqrt(r @ r)).objective == pytest.approx(np.sqrt(LEAST))
+    for total in r @ r, cp.sum(r**2), 12 * cp.mean(cp.square(r)), 4 * cp.sum_squares(r) / 4:
+        assert cf.optimize([], cp.sqrt(total)).objective == pytest.approx(np.sqrt(LEAST))
+    assert cf.optimize([], cp.sqrt(r @ r + 1 - cp.abs(x[0]))).problem == 14
     assert cf.optimize([], cp.trace(R.T @ R)).objective == pytest.approx(2 * LEAST)
     assert cf.optimize([], x @ A.T @ A @ x - 2 * b @ A @ x + b @ b).objective == pytest.approx(LEAST)
     assert cf.optimize([], cp.Maximize(x[0] * (1 - x[0]))).objective == pytest.approx(0.25)

@@ -122,6 +122,12 @@ SPECS = [
         None,
         cf.Spec(cf.SumSquares(), cf.GroupNorm([[0, 1], [2, 3]]), 9),
     ),
+    (
+        lambda x: squares(x) + 9 * cp.sum(cp.norm(x.reshape((2, 2), order="F"), axis=1)),
+        None,
+        cf.Spec(cf.SumSquares(), cf.GroupNorm([[0, 2], [1, 3]]), 9),
+    ),
+    (lambda x: cp.norm1(A @ (x + x) - b - A @ x), None, cf.l1_regression()),
     (squares, lambda x: [x >= 0, cp.sum(x) == 1], cf.l2_regression(constraints=[cf.Bounds(0), cf.SumTo(1)])),
     (squares, lambda x: cf.between(-0.1, x, 0.1), cf.l2_regression(constraints=[cf.Bounds(-0.1, 0.1)])),
     (squares, lambda x: [cp.diff(x) >= 0], cf.l2_regression(constraints=[cf.Linear(cf.Difference(1), 0)])),

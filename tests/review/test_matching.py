@@ -151,3 +151,9 @@ def test_an_exact_answer_at_another_lam_is_not_taken_for_an_early_stop(lam):
     review = cf.verify(cf.lasso(0.1), A, b, coef)
     assert not review.matches
     assert f"λ ≈ {lam}" in review.summary
+
+
+@pytest.mark.parametrize("spec", [cf.ridge(1e12), cf.lasso(50, standardize=True)], ids=str)
+def test_tiny_nonsense_is_not_taken_for_an_optimum_of_zero(spec):
+    coef = 1e-6 * np.random.default_rng(0).normal(size=6)
+    assert not cf.verify(spec, A * 1e6, b, coef).matches

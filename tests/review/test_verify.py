@@ -107,6 +107,18 @@ def test_any_split_between_duplicate_columns_may_be_rounded():
     assert cf.verify(cf.l2_regression(), A, b, [1.0, 0.25], decimals=2).verdict == "suboptimal"
 
 
+@pytest.mark.parametrize("penalty", [cf.Norm1(), cf.GroupNorm([[0], [1], *np.arange(2, 300).reshape(-1, 2).tolist()])])
+def test_among_many_columns_only_those_that_can_move_are_searched(penalty, monkeypatch):
+    A, b = noisy(40, 300)
+    A[:, :2], spec = b[:, None], cf.Spec(cf.SumSquares(), penalty, b @ b / 7)
+    coef = cf.solve(spec, A, b).coef
+    coef[:2] = coef[:2].sum() * np.array([0.3, 0.7])
+    assert cf.verify(spec, A, b, coef.round(3), decimals=3).summary.endswith("rounded to 3 decimals.")
+    monkeypatch.delattr(judging, "best_within")
+    for column in 0, 299:
+        assert cf.verify(spec, A, b, coef.round(3) + 0.003 * np.eye(300)[column], decimals=3).verdict == "suboptimal"
+
+
 def test_rounding_is_checked_digit_by_digit():
     assert cf.verify(cf.ridge(0.1), *TINY, [2.243, 1.464], decimals=3)
     assert not cf.verify(cf.ridge(0.1), *TINY, [2.242, 1.464], decimals=3)

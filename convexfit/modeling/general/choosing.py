@@ -33,6 +33,8 @@ _INTEGER_SOLVERS = ("GUROBI", "MOSEK", "CPLEX", "SCIP")
 _SMALL_SDP = 300
 # and Clarabel is no fallback past this many in one cone, whose square it would store.
 _HUGE_CONE = 7500
+# A model written in a loop takes longer to compile than to solve, so the solver that needs one run comes first.
+_MANY_CONSTRAINTS = 50
 
 
 def classify(problem: cp.Problem) -> str:
@@ -52,6 +54,8 @@ def suited(problem: cp.Problem, kind: str) -> list[Backend]:
         # An atom such as normNuc or log_det brings a cone of twice its argument's order.
         if sum(each.size for each in stated + problem.variables()) * (1 if stated else 4) > _SMALL_SDP:
             names = names[::-1]
+    elif kind == "QP" and len(problem.constraints) >= _MANY_CONSTRAINTS:
+        names = ("CLARABEL", "OSQP", "HIGHS")
     return [Backend(name) for name in names if name in installed()]
 
 

@@ -139,9 +139,10 @@ class _LastLink:
         name = self._solver.name()
         if name == "HIGHS" and form.is_mixed_integer():
             options |= {"mip_rel_gap": self._accuracy, "mip_abs_gap": 0.0, "mip_feasibility_tolerance": 1e-9}
-        # Asked for more accuracy, SCS goes on from its last point, with the step size that it had settled on.
-        if name == "SCS" and name in self._start:
-            options |= {"scale": self._start[name]["info"]["scale"]}
+        if name == "SCS":
+            options["acceleration_interval"] = 2  # saves about as many iterations as the extra digit costs
+            if name in self._start:  # go on from the last point, with the step size that it had settled on
+                options["scale"] = self._start[name]["info"]["scale"]
         self.raw = self._solver.solve_via_data(data, name == "SCS", verbose, options, self._start)
         return self.raw
 

@@ -12,14 +12,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...spec.arguments import Array
+from ...linalg.matrices import EPS, Array, peak
 from .program import Program
 
 # An objective that cancels to less than this share of its terms is held to the accuracy of that share.
 _CANCELLED = 1e-3
 # A certificate of infeasibility or unboundedness must beat its own residual by this factor.
 _MARGIN = 1e3
-_ROUNDING = 64 * np.finfo(float).eps
+_ROUNDING = 64 * EPS
 
 
 class Errors(NamedTuple):
@@ -39,7 +39,7 @@ class Errors(NamedTuple):
 def _floor(answer: Array, data: Array) -> float:
     """The size of a typical entry: the answer's largest, but no more than the data's, which is 1 in these units."""
     least = abs(data[data != 0]).min(initial=1.0)
-    return min(max(abs(answer).max(initial=0), least), 1.0)
+    return min(max(peak(answer), least), 1.0)
 
 
 def _share(errors: Array, sizes: Array) -> float:
@@ -88,7 +88,7 @@ def proves_infeasible(program: Program, z: Array, tol: float) -> bool:
 
 def proves_descent(program: Program, ray: Array, tol: float) -> bool:
     """A ray with A·ray in the cone, P·ray = 0 and cᵀray < 0: from any feasible point, the objective falls for ever."""
-    curvature = program.P / (abs(program.P.data).max(initial=0) or 1)
+    curvature = program.P / (peak(program.P.data) or 1)
 
     def residuals(ray: Array) -> tuple[Array, Array]:
         errors = program.outside(program.A @ ray), abs(curvature @ ray)
@@ -104,7 +104,7 @@ def _decisive(direction: Array, data: Array, residuals: Callable[[Array], tuple[
     Each residual must also be small beside its own terms, once the direction's noise is set to 0. A model whose
     solutions are merely huge gives a direction that fades out instead, and fails wherever it is cut.
     """
-    if not 0 < (size := abs(direction).max(initial=0)) < np.inf:
+    if not 0 < (size := peak(direction)) < np.inf:
         return False
     for noise in (0, *10.0 ** np.arange(-12, -1)):
         cut = np.where(abs(direction) > noise * size, direction / size, 0)

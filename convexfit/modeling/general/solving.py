@@ -10,12 +10,12 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine.add_expr import AddExpression
 from cvxpy.reductions.solution import Solution
-from cvxpy.settings import INF_OR_UNB, USER_LIMIT
+from cvxpy.settings import INF_OR_UNB
 
 from ...certify.certificate import Certificate, Verdict
 from ...engines.backends import Backend
 from ..diagnostics import OUT_OF_TIME, Code, Diagnostics
-from ..trees import dense
+from ..trees import dense, sense
 from . import evidence
 from .choosing import classify, outgrows_clarabel, suited
 from .compiled import Answer, Compiled
@@ -135,13 +135,14 @@ class _Search:
         if answer.x is None or answer.z is None or not (np.isfinite(answer.x).all() and np.isfinite(answer.z).all()):
             return None
         problem, errors = self._model.problem, evidence.errors(compiled.program, answer.x, answer.z)
-        sign, factor = 1 if isinstance(problem.objective, cp.Minimize) else -1, float(compiled.units.objective)
+        sign, factor = sense(problem), float(compiled.units.objective)
         if errors.worst <= self._tol:
             # A cone can hide an error: ‖x‖² ≤ t is stored as ‖(2x, 1 − t)‖ ≤ 1 + t. So evaluate the model itself too.
             problem.unpack(solution := compiled.solution(answer))
             excess = sign * problem.value * factor - compiled.program.objective(answer.x)
             gap = max(errors.gap, excess / errors.scale if np.isfinite(excess) else 0)
-            errors = errors._replace(gap=gap, violation=max(errors.violation, _overrun(problem)))
+            overrun = _overrun(problem) if compiled.program.cones else 0.0
+            errors = errors._replace(gap=gap, violation=max(errors.violation, overrun))
         self._miss = errors.worst
         verdict = Verdict.INFEASIBLE if errors.violation > self._tol else Verdict.UNDETERMINED
         verdict = Verdict.OPTIMAL if errors.worst <= self._tol else verdict
@@ -221,7 +222,7 @@ class _Search:
             return self.ending(
                 Code.NUMERICAL, f"{self._claim}, but that could not be confirmed. {best}{advice}", self._best
             )
-        if last and last.status == USER_LIMIT:
+        if last and last.status == cp.USER_LIMIT:
             return self.ending(Code.LIMIT, f"{self.solver} reached its limit of iterations. {best}{advice}", self._best)
         if not best and last and last.error:
             return self.ending(Code.FAILED, f"The solver failed: {last.error.rstrip('.')}. {advice}")

@@ -12,12 +12,15 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.sparse.linalg import LinearOperator, cg
 
+from ...linalg.matrices import or_one
 from ...problem.cones import SecondOrder
 from ...spec.arguments import Array
 from .program import Program
 
-_SWEEPS = 40
+# Conjugate gradients stop after so many steps, or at this residual, in bits.
+_MOST_STEPS, _SETTLED = 100, 0.1
 
 
 class Units:
@@ -66,37 +69,49 @@ def _rotated(program: Program) -> Array:
 
 
 def _exponents(program: Program, heads: Array) -> tuple[Array, Array, float]:
-    """The logarithms of the factors on the rows, the columns and the objective, by alternating least squares."""
+    """The logarithms of the factors on the rows, the columns and the objective. b and whole numbers keep their unit."""
     A, (m, n) = program.A, program.A.shape
-    group = np.arange(m)
-    for cones in program.cones:
-        group[cones.rows] = cones.each(cones.rows[cones.starts])
-    pattern = sp.csc_array((1.0 * (A.data != 0), A.indices, A.indptr), A.shape)
-    logs, transposed = sp.csc_array((_log(A.data), A.indices, A.indptr), A.shape), pattern.T
-    # The objective adds two rows, c and the root of P's diagonal, and b adds a column.
+    # The objective adds two rows, c and the root of P's diagonal.
     costs = np.array([program.c, np.sqrt(abs(program.P.diagonal()))])
-    has_b, log_b, has_cost, log_cost = 1.0 * (program.b != 0), _log(program.b), 1.0 * (costs != 0), _log(costs)
-    row_sums, counts = logs @ np.ones(n) + log_b, pattern @ np.ones(n) + has_b
-    column_sums, column_counts = logs.T @ np.ones(m) + log_cost.sum(0), transposed @ np.ones(m) + has_cost.sum(0)
-    group_counts = np.maximum(np.bincount(group, counts, m), 1)
-    columns, right, trade = np.zeros(n), 0.0, np.zeros(m)
-    for _ in range(_SWEEPS):
-        sums = row_sums + pattern @ columns + has_b * right
-        rows = -(np.bincount(group, sums + counts * trade, m) / group_counts)[group]
-        left = sums + counts * rows
-        trade[heads] = (left[heads + 1] - left[heads]) / np.maximum(counts[heads] + counts[heads + 1], 1)
-        trade[heads + 1] = -trade[heads]
-        tops = -(log_cost.sum(1) + has_cost @ columns) / np.maximum(has_cost.sum(1), 1)
-        before = columns
-        columns = -(column_sums + transposed @ (rows + trade) + tops @ has_cost) / np.maximum(column_counts, 1)
-        columns[program.integers] = 0
-        right = -(log_b.sum() + has_b @ (rows + trade)) / max(has_b.sum(), 1)
-        if abs(columns - before).max(initial=0) < 0.1:
-            break
-    # b's factor moves into the unit of x, unless whole numbers fix that unit.
-    shift = 0.0 if len(program.integers) else right
-    sizes = [(-tops[k] - shift) * (k + 1) for k in range(2) if has_cost[k].any()]
-    return np.round(rows + shift) + np.round(trade), columns - shift, -max(sizes, default=0.0)
+    pattern, logs = (sp.csc_array((each, A.indices, A.indptr), A.shape) for each in (1.0 * (A.data != 0), _log(A.data)))
+    transposed, has_cost, log_cost = pattern.T, 1.0 * (costs != 0), _log(costs)
+    counts = np.append(pattern @ np.ones(n) + (program.b != 0), has_cost.sum(1))
+    row_sums = np.append(logs @ np.ones(n) + _log(program.b), log_cost.sum(1))
+    column_counts, column_sums = transposed @ np.ones(m) + has_cost.sum(0), logs.T @ np.ones(m) + log_cost.sum(0)
+    inverse = np.where(np.isin(np.arange(n), program.integers), 0, 1 / or_one(column_counts))
+    # A row's exponent is its cone's, except that u and v have their own, and the other rows of their cone the mean.
+    first = np.arange(m + 2)
+    for cones in program.cones:
+        first[cones.rows] = cones.each(cones.rows[cones.starts])
+    second = first + np.isin(first, heads)
+    second[heads], first[heads + 1] = heads, heads + 1
+
+    def spread(unknowns: Array) -> Array:
+        return (unknowns[first] + unknowns[second]) / 2
+
+    def gathered(rows: Array) -> Array:
+        return (np.bincount(first, rows, m + 2) + np.bincount(second, rows, m + 2)) / 2
+
+    def best_columns(rows: Array, sums: Any = 0) -> Array:
+        return -(sums + transposed @ rows[:m] + rows[m:] @ has_cost) * inverse
+
+    def by_row(columns: Array) -> Array:
+        return np.append(pattern @ columns, has_cost @ columns)
+
+    def normal(unknowns: Array) -> Array:
+        return gathered(counts * (rows := spread(unknowns)) + by_row(best_columns(rows)))
+
+    # The normal equations, with the columns eliminated.
+    target = -gathered(row_sums + by_row(best_columns(np.zeros(m + 2), column_sums)))
+    system, jacobi = LinearOperator((m + 2, m + 2), normal, dtype=float), sp.diags_array(1 / or_one(gathered(counts)))
+    unknowns = cg(system, target, rtol=0, atol=_SETTLED, maxiter=_MOST_STEPS, M=jacobi)[0]
+    if has_cost.any(1).all() and not program.b.any() and not len(program.integers):
+        unknowns += unknowns[m] - 2 * unknowns[m + 1]  # with no b to fix the unit of x, let c and P balance
+    rows = spread(unknowns)
+    sizes = [-rows[m + k] * (k + 1) for k in range(2) if has_cost[k].any()]
+    whole = np.round(unknowns)
+    whole[heads + 1] += (whole[heads] + whole[heads + 1]) % 2  # or their mean would be no whole number
+    return spread(whole)[:m], best_columns(rows, column_sums), -max(sizes, default=0.0)
 
 
 def _log(values: Array) -> Array:

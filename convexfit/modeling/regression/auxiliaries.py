@@ -20,7 +20,7 @@ from cvxpy.constraints import SOC, Equality, Inequality, NonNeg, Zero
 from ...spec.arguments import Array
 from ...spec.terms import Norm2, NormInf
 from ..affine import Affine, Reader, Unreadable, close
-from ..trees import Node, dense
+from ..trees import Node, dense, sense
 from .pieces import Kink, Piece, Terms, norm_piece
 
 # Flat values by variable id, and flat duals by constraint id.
@@ -50,8 +50,7 @@ class Reduced:
         plain = all(attributes(variable) <= {*SIGNS, "bounds"} for variable in self.variables.values())
         if not (plain and all(isinstance(each, LINEAR | SOC) for each in problem.constraints)):
             raise Unreadable
-        sign = 1.0 if isinstance(problem.objective, cp.Minimize) else -1.0
-        terms = Terms(problem.objective.expr, np.array([sign]), read)
+        terms = Terms(problem.objective.expr, np.array([sense(problem)]), read)
         self.pieces, self._costs, self._read = terms.pieces, terms.costs, read
         if any((cost <= 0).any() for cost in self._costs.values()):
             raise Unreadable

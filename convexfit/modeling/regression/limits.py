@@ -21,11 +21,7 @@ def sides(constraints: Sequence[Node], read: Reader) -> list[tuple[Affine, bool]
     """Each linear constraint as e ≤ 0 or e = 0: its e, and whether it is an equality."""
     if not all(isinstance(each, LINEAR) for each in constraints):
         raise Unreadable
-    return [(read(each.expr) * _sign(each), isinstance(each, Equality | Zero)) for each in constraints]
-
-
-def _sign(constraint: Node) -> float:
-    return -1.0 if isinstance(constraint, NonNeg) else 1.0
+    return [(read(c.expr) * (-1 if isinstance(c, NonNeg) else 1), isinstance(c, Equality | Zero)) for c in constraints]
 
 
 def declared(variable: cp.Variable) -> list[tuple[Affine, bool]]:

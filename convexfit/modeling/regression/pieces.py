@@ -177,11 +177,7 @@ class Terms:
         """An affine e with |e| = node, entry by entry."""
         if isinstance(node, cp.abs | cp.norm1 | cp.norm_inf) and node.size == node.args[0].size:
             return self._unsigned(node.args[0])
-        if isinstance(node, cp.maximum):
-            kink = self._hinge(node, np.ones(1))
-            if kink.up == kink.down == 1:
-                return kink.argument
-        elif isinstance(node, AffAtom):
+        if isinstance(node, AffAtom):
             [(factors, arg), *others] = linear_parts(node)
             if not others and factors.ndim == 1 and (factors >= 0).all():
                 return self._magnitudes(arg).scaled(factors)
@@ -189,9 +185,8 @@ class Terms:
 
     def _quadratic_form(self, node: Node, w: float) -> Piece:
         """rᵀ W r = ‖R r‖² for W = RᵀR."""
-        if not node.args[1].is_constant() or not (argument := self._read(node.args[0])).blocks.keys().isdisjoint(
-            self.costs
-        ):
+        argument = self._read(node.args[0])
+        if not node.args[1].is_constant() or argument.blocks.keys() & self.costs.keys():
             raise Unreadable
         metric = constant(node.args[1])
         diagonal = metric.diagonal()
