@@ -138,10 +138,11 @@ class Judge:
     def _typical(self) -> Array:
         """For each coefficient, a size beside which to call it 0: small both in its own units and in its effect."""
         problem, x = self.problem, abs(self.optimum[: self.problem.n])
-        lengths = or_one(problem.survey.lengths[: problem.n])
+        lengths = problem.survey.lengths[: problem.n]
         left = np.sqrt(excerpt.total(problem.data, SumSquares(), partial(Block.residual, z=self.optimum)))
         effect = x @ lengths
-        return np.minimum((effect + left or 1.0) / lengths, x.max() if effect > 1e-6 * left else np.inf)
+        by_effect = np.where(lengths > 0, (effect + left or 1.0) / or_one(lengths), x.max() or 1.0)
+        return np.minimum(by_effect, x.max() if effect > 1e-6 * left else np.inf)
 
     def breaches(self, z: Array, half: float, tol: float) -> tuple[Breach, ...]:
         """The constraints broken by more than rounding by `half` and the relative `tol` explain."""

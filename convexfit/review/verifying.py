@@ -195,6 +195,6 @@ def _advice(z: Array, judge: Judge, found: Judgement, decimals: int | None, expl
         return ""
     if explained.lam is not None:
         return f" It is the optimum for λ ≈ {explained.lam:.3g}, which no usual convention gives."
-    if found.gap < 5e-3 and decimals is None:
+    if found.gap < 0.05 and decimals is None:
         return " No usual convention explains it; a solver that stops early leaves such a gap, which tol= can accept."
     return " No usual convention explains it."

@@ -17,9 +17,11 @@ def verify(rng):
             right, wrong = (cf.solve(replace(spec, lam=spec.lam * factor), A, b).coef for factor in (1, len(b)))
             solving = timed(partial(cf.solve, spec, A, b))
             accepting, explaining = (timed(partial(cf.verify, spec, A, b, coef)) for coef in (right, wrong))
+            rounded = timed(partial(cf.verify, spec, A, b, wrong.round(3), decimals=3))
             print(
                 f"{name}, {shape[0]:,} × {shape[1]:,}: solve {solving.seconds * 1e3:.1f} ms, "
                 f"verify {accepting.seconds * 1e3:.1f} ms ({accepting.result.verdict}), "
-                f"explain {explaining.seconds * 1e3:.0f} ms (matches: {len(explaining.result.matches)})",
+                f"explain {explaining.seconds * 1e3:.0f} ms (matches: {len(explaining.result.matches)}), "
+                f"explain rounded {rounded.seconds * 1e3:.0f} ms",
                 flush=True,
             )

@@ -167,6 +167,13 @@ def test_a_limit_of_zero_is_judged_in_any_units(unit):
     assert cf.verify(spec, A, b, [unit, -1e-5 * unit]).verdict == "infeasible"
 
 
+@pytest.mark.parametrize("unit", [1e-12, 1e12])
+def test_a_limit_of_zero_on_an_empty_column(unit):
+    spec, A = cf.l2_regression(constraints=cf.Bounds(0)), np.array([[1, 0], [2, 0]]) * unit
+    assert cf.verify(spec, A, [3, 1], np.array([1, -1e-15]) / unit)
+    assert cf.verify(spec, A, [3, 1], np.array([1, -1e-3]) / unit).verdict == "infeasible"
+
+
 def test_conflicting_constraints_are_a_verdict():
     review = cf.verify(cf.l2_regression(constraints=[cf.Bounds(1), cf.SumTo(1)]), *TINY, [1, 1])
     assert (review.verdict, review.fit) == ("infeasible", None)
