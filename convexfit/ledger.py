@@ -77,13 +77,14 @@ class Ledger:
         return True
 
     def start(self) -> Array | None:
-        """Where to go on from: the best point so far, unless it is wild."""
+        """Where to go on from: the best point so far, unless it is wild or worse than 0."""
         if self.best is None or not np.isfinite(self.best.snapshot.objective):
             return None
         z = self.best.snapshot.z
         if self.best.snapshot.problem is not self.problem:  # its helper variables suit other cones
             return None
-        return z if modest(self.problem, z) is z else None
+        is_no_gain = not self.problem.limits and self.best.snapshot.objective > self.problem.objective(0 * z)
+        return None if is_no_gain or modest(self.problem, z) is not z else z
 
     def saw(self, point: Point, program: Program) -> None:
         """Note an engine's own point, before any polish."""

@@ -146,6 +146,8 @@ class _Route:
                 tried.append(ledger.judge(snapshot, point))
             snapshot = problem.around(point.z, snapshot.kept)
             tried.append(ledger.judge(snapshot, point))
+            if not (point.settled or tried[0].settled):
+                break
         return next(
             (each for each in reversed(tried) if each.is_final), min(reversed(tried), key=lambda each: each.rank)
         )

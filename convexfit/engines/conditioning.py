@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import LinAlgError
 
-from ..linalg.matrices import EPS, Array, Matrix, dense, gram, is_dense, norm, or_one, peak, scaled, squares
+from ..linalg.matrices import EPS, Array, Matrix, dense, gram, is_dense, norm, or_one, peak, scaled, squares, stacked
 from ..linalg.newton import Newton
 from ..linalg.roots import cholesky, negligible, singular
 from ..linalg.stack import Stack
@@ -67,6 +67,11 @@ class Frame:
     @cached_property
     def scaling(self) -> Scaling:
         program, (top, loss) = self.program, self.program.matrices()
+        if not any(tile.data for tile in program.tiles) and len(program.z) > len(program.lengths):
+            # cvxpy wrote the loss, so its rows need scaling as much as the constraints' do.
+            whole, lengths = stacked([top, loss]), np.pad(program.lengths, (0, len(program.z) - len(program.lengths)))
+            rows, basis = carried_over(program, whole, lengths)
+            return Scaling(Stack.of(top[:0], scaled(whole, rows, basis)), rows, basis, None, np.ones(len(basis)))
         own = self._loss_rows(loss)
         loss, means, n = scaled(loss, own), None, program.n
         columns = raw = np.sqrt(squares(loss))
@@ -141,7 +146,7 @@ class Frame:
         d, box = at.d * rows, Box(at.lower / rows, at.upper / rows, at.curvature * rows**2)
         lower, upper, curvature = (each[k:] for each in box.arrays)
         # Units come from the loss: a typical residual, and the loss's slope there.
-        count, is_robust = len(d) - k, self.effort != Effort.ROW and np.isfinite(upper[-1] - lower[-1])
+        count, is_robust = len(d) - k, (self.effort != Effort.ROW or coarse > 0) and np.isfinite(upper[-1] - lower[-1])
         typical = max(
             _typical(abs(d[k:]), is_robust), peak(at.breach(at.d[:k]) * rows[:k]) / np.sqrt(count) if k else 0
         )
@@ -151,7 +156,8 @@ class Frame:
             ceiling = np.eye(1, len(at.z), np.flatnonzero(at.cost)[-1])[0]
             price = at.cost @ ceiling / norm(at.times(ceiling) * rows) / np.sqrt(count)
         else:
-            price = _typical(np.minimum(value / curvature, (upper - lower) / 2), robust=True)
+            slopes = np.minimum(value / curvature, (upper - lower) / 2)
+            price = max(_typical(slopes, robust=True), slopes.mean() / 30)  # most weights may be next to nothing
         if self.effort == Effort.CONSTRAINT and at.origin.any():  # the limits may be tiny beside the residuals
             value = min(value, _typical(abs(at.origin * rows[:k]), robust=True))
         elif k and at.z[: at.n].any():  # unless the penalty dwarfs the loss
@@ -178,8 +184,8 @@ class Frame:
     def for_engine(self) -> tuple[Program, Standard]:
         """The centre and form for a cold start: the intercept takes b's level, and extreme numbers are cut back.
 
-        A row a million units from its kink, or a penalty a million times steeper than the loss, gives the same
-        solution as a more extreme one. Polish uses the true numbers.
+        A row far from its kink, or a penalty far steeper than the loss, nearly always gives the same solution as a
+        more extreme one. Polish uses the true numbers.
         """
         at, p = self.program, len(self.program.lengths)
         is_sloping = np.isfinite(at.upper[-1] - at.lower[-1])  # then outliers must not count
@@ -191,8 +197,11 @@ class Frame:
         form = self.standard(at)
         lower, upper, curvature = form.box.arrays
         sloping = np.isfinite(np.where(form.d > 0, upper, lower))
-        d = np.where(sloping, np.clip(form.d, -1e6, 1e6), form.d)
-        lower, upper = (np.where(np.isinf(end), end, np.clip(end, -1e6, 1e6)) for end in (lower, upper))
+        d, most = (
+            np.where(sloping, np.clip(form.d, -1e4, 1e4), form.d),
+            1e12 if self.effort == Effort.ORTHOGONAL else 1e6,
+        )
+        lower, upper = (np.where(np.isinf(end), end, np.clip(end, -most, most)) for end in (lower, upper))
         faint = (upper - lower < 1e-30) | (curvature > 1e60)
         box = Box(np.where(faint, -1e-30, lower), np.where(faint, 1e-30, upper), np.where(faint, 0, curvature))
         return at, form._replace(d=d, box=box)

@@ -125,7 +125,7 @@ class _Search:
 
     def run(self, clock: Clock, budget: int) -> bool:
         """Whether it converged."""
-        zero, before, last = np.zeros(len(self.y)), np.inf, np.inf
+        zero, before, last, stalls = np.zeros(len(self.y)), np.inf, np.inf, 0
         for _ in range(budget):
             clock.check()
             self.y = self._respond(self.excess)
@@ -147,12 +147,13 @@ class _Search:
             self.centre, last = self.y, np.inf
             if off <= 1e-17 or (off <= 100 * self.form.grain and off > before / 2) or (self.cones and off <= 1e-14):
                 return True
+            # Narrow the width while progress is slow, and give up when even the narrowest makes none.
+            finest = 1e-26 if self.newton.is_pivoted else 1e-12
+            stalls = stalls + 1 if off > 0.8 * before and self.width < 2 * finest and not self.cones else 0
+            if stalls == 8:
+                break
             if off > 1e-3 * before or self.cones:
-                self._set_width(
-                    max(self.width / 100, 1e-26 if self.newton.is_pivoted else 1e-12)
-                    if off > 1e-3 * before
-                    else self.width
-                )
+                self._set_width(max(self.width / 100, finest) if off > 1e-3 * before else self.width)
             before = off
         self.y = self._respond(self.excess)
         return False

@@ -104,8 +104,11 @@ class Program:
         return y
 
     def slopes(self) -> Array:
-        """A dual read off the rows' values: each cost's subgradient, and 0 for the hard rows."""
-        return np.nan_to_num(np.clip(self.d / self.curvature, self.lower, self.upper)) * ~self.hard
+        """A rough dual: each cost's subgradient, a norm's cost for its cone's head, else 0."""
+        y = np.nan_to_num(np.clip(self.d / self.curvature, self.lower, self.upper)) * ~self.hard
+        if self.cones:
+            self.absorb(y, self.cost * (np.arange(len(self.z)) >= len(self.lengths)), self.conic)
+        return y
 
     def bound(self, y: Array) -> float:
         return float(self.constant + y @ (self.d - 0.5 * self.curvature * y))

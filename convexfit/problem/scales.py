@@ -23,6 +23,7 @@ def carried_over(program: Program, top: Matrix, lengths: Array) -> tuple[Array, 
     Rows get unit length in the columns scaled so far, then the other columns get unit length in those rows, and so on.
     """
     rows, columns = np.zeros(top.shape[0]), (lengths > 0) / or_one(lengths)
+    origin = np.pad(program.origin, (0, len(rows) - len(program.origin)))
     entries = top * top if is_dense(top) else top.multiply(top)
     for _ in range(20 if len(rows) else 0):
         found = per_cone(program, 1 / np.sqrt(entries @ columns**2))
@@ -36,10 +37,10 @@ def carried_over(program: Program, top: Matrix, lengths: Array) -> tuple[Array, 
             if columns.all():
                 break
             # These columns share no row with the data's. A limit on them still shows their size.
-            limited = (rows == 0) & (program.origin != 0) & (entries @ (columns == 0) > 0)
+            limited = (rows == 0) & (origin != 0) & (entries @ (columns == 0) > 0)
             rows[limited] = (
                 norm(program.d[program.loss]) + program.lengths @ abs(program.z[: len(program.lengths)]) or 1
-            ) / abs(program.origin[limited])
+            ) / abs(origin[limited])
             if not limited.any():
                 columns[columns == 0] = np.median(columns[columns > 0]) if columns.any() else 1
     return or_one(rows), or_one(columns)

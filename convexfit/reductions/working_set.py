@@ -40,13 +40,17 @@ def solve(program: Program, y: Array | None, inner: Solve, note: Callable[[str],
     point = Point(program.z, np.zeros(len(program.d)) if y is None else y.copy())
     pull = _first_pull(program) if y is None else _pull(program, point.y)
     count = max(50, min(loss.stop - loss.start, 400) // 2)
-    for rounds in range(1, 60):
+    # Rows that tie many columns together make the pull an overestimate, and the set then grows slowly.
+    is_tied = any(
+        not tile.lone and tile.rows.start < loss.start and 2 * tile.matrix.shape[0] > n for tile in program.tiles
+    )
+    for rounds in range(1, 6 if is_tied else 60):
         best = np.argsort(-pull * ~chosen[:n])[:count]
         best = best[(pull[best] > 0) & ~chosen[best]]
         chosen[best] = True
         if chosen[:n].mean() > 0.6 or not chosen.any():
             break
-        small, rows, columns = _restricted(program.centred(point.z), chosen)
+        small, rows, columns = _restricted(program if y is None else program.centred(point.z), chosen)
         try:
             found = inner(small, None if y is None else point.y[rows])
         except Failure:  # these columns may be too few to meet the constraints
@@ -60,7 +64,7 @@ def solve(program: Program, y: Array | None, inner: Solve, note: Callable[[str],
             return point
         count = max(count, int(np.count_nonzero(point.z[:n])))
         if rounds < 5:  # forget the columns that stayed at 0, but not for ever, so that the loop ends
-            chosen[:n] &= ~optional[:n] | (point.z[:n] != 0)
+            chosen[:n] &= ~optional[:n] | (point.z[:n] != 0) | (program.z[:n] != 0)
     return inner(program, y)
 
 
