@@ -76,6 +76,10 @@ def _fourth_powers(A, b, x, size):
     return [], cp.sum((A @ x - b) ** 4), 4
 
 
+def _cubes(A, b, x, size):
+    return [], cp.sum(cp.power(cp.abs(A @ x - b), 3, approx=False)), 3
+
+
 def _best_subset(A, b, x, size):
     used = cp.Variable(x.size, boolean=True)
     return [cp.abs(x) <= 10 * size * used, cp.sum(used) <= 2], cp.norm1(A @ x - b), 1
@@ -85,7 +89,7 @@ def _normal_equations(A, b, x, size):
     return [x >= 0], x @ (A.T @ A) @ x - 2 * (b @ A) @ x, 2
 
 
-@pytest.mark.parametrize("model", [_fourth_powers, _best_subset, _normal_equations])
+@pytest.mark.parametrize("model", [_fourth_powers, _cubes, _best_subset, _normal_equations])
 @pytest.mark.parametrize("of_A, of_b", [(1, 1e-12), (1, 1e3), (1, 1e12), (1e-6, 1e-6), (1e-9, 1e9)])
 def test_units_that_must_travel_far(model, of_A, of_b):
     """Through a tower of cones, from whole numbers to the rest, and from the objective alone."""

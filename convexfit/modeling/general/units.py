@@ -17,7 +17,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from ...linalg.matrices import or_one
 from ...problem.cones import SecondOrder
 from ...spec.arguments import Array
-from .program import Program
+from .program import Power, Program
 
 # Conjugate gradients stop after so many steps, or at this residual, in bits.
 _MOST_STEPS, _SETTLED = 100, 0.1
@@ -26,7 +26,7 @@ _MOST_STEPS, _SETTLED = 100, 0.1
 class Units:
     """`program` is the given one in new units: x = columns · x̂, and the objective is multiplied by `objective`.
 
-    Every factor is a power of two.
+    Every factor is a power of two, except on a power cone's last row.
     """
 
     def __init__(self, given: Program) -> None:
@@ -37,7 +37,8 @@ class Units:
             places = np.concatenate([heads, heads + 1, heads + 1]), np.concatenate([heads + 1, heads, heads + 1])
             self._mixer = sp.eye_array(m) + sp.csr_array((np.repeat([1.0, 1, -2], len(heads)), places), (m, m))
         A, b = sp.csc_array(self._mixed(given.A)), self._mixed(given.b)
-        self._rows, self.columns, self.objective = map(_power, _exponents(replace(given, A=A, b=b), heads))
+        rows, columns, objective = _exponents(replace(given, A=A, b=b), heads)
+        self._rows, self.columns, self.objective = np.exp2(rows), np.exp2(columns), np.exp2(objective)
         self._halves = np.ones(m)
         self._halves[heads] = self._halves[heads + 1] = 0.5
         rows, columns, factor = self._rows * self._halves, self.columns, float(self.objective)
@@ -68,6 +69,26 @@ def _rotated(program: Program) -> Array:
     return heads[alike & (abs(program.b[heads]) == abs(program.b[heads + 1]))]
 
 
+def _ties(program: Program, heads: Array) -> sp.csr_array:
+    """The matrix from free exponents to those of the rows, and of the objective's two, that leave each cone as it is.
+
+    The rows of a cone share one. But in uᵅv¹⁻ᵅ ≥ ‖x‖, u and v have their own, and x has their weighted mean.
+    """
+    rows = np.arange(len(program.b) + 2)
+    first, entries = rows.copy(), []
+    for cones in program.cones:
+        if isinstance(cones, Power):
+            entries.append((cones.alphas, cones.each(cones.rows[cones.starts + cones.sizes - 1]), cones.rows))
+            rows = np.setdiff1d(rows, cones.rows[cones.alphas == 0])
+        else:
+            first[cones.rows] = cones.each(cones.rows[cones.starts])
+    second = first + np.isin(first, heads)
+    second[heads], first[heads + 1] = heads, heads + 1
+    entries += [(np.full(len(rows), 0.5), rows, source[rows]) for source in (first, second)]
+    shares, *places = map(np.concatenate, zip(*entries, strict=True))
+    return sp.csr_array((shares, tuple(places)), (len(first), len(first)))
+
+
 def _exponents(program: Program, heads: Array) -> tuple[Array, Array, float]:
     """The logarithms of the factors on the rows, the columns and the objective. b and whole numbers keep their unit."""
     A, (m, n) = program.A, program.A.shape
@@ -79,18 +100,8 @@ def _exponents(program: Program, heads: Array) -> tuple[Array, Array, float]:
     row_sums = np.append(logs @ np.ones(n) + _log(program.b), log_cost.sum(1))
     column_counts, column_sums = transposed @ np.ones(m) + has_cost.sum(0), logs.T @ np.ones(m) + log_cost.sum(0)
     inverse = np.where(np.isin(np.arange(n), program.integers), 0, 1 / or_one(column_counts))
-    # A row's exponent is its cone's, except that u and v have their own, and the other rows of their cone the mean.
-    first = np.arange(m + 2)
-    for cones in program.cones:
-        first[cones.rows] = cones.each(cones.rows[cones.starts])
-    second = first + np.isin(first, heads)
-    second[heads], first[heads + 1] = heads, heads + 1
-
-    def spread(unknowns: Array) -> Array:
-        return (unknowns[first] + unknowns[second]) / 2
-
-    def gathered(rows: Array) -> Array:
-        return (np.bincount(first, rows, m + 2) + np.bincount(second, rows, m + 2)) / 2
+    ties = _ties(program, heads)
+    gather = ties.T
 
     def best_columns(rows: Array, sums: Any = 0) -> Array:
         return -(sums + transposed @ rows[:m] + rows[m:] @ has_cost) * inverse
@@ -99,27 +110,23 @@ def _exponents(program: Program, heads: Array) -> tuple[Array, Array, float]:
         return np.append(pattern @ columns, has_cost @ columns)
 
     def normal(unknowns: Array) -> Array:
-        return gathered(counts * (rows := spread(unknowns)) + by_row(best_columns(rows)))
+        return gather @ (counts * (rows := ties @ unknowns) + by_row(best_columns(rows)))
 
     # The normal equations, with the columns eliminated.
-    target = -gathered(row_sums + by_row(best_columns(np.zeros(m + 2), column_sums)))
-    system, jacobi = LinearOperator((m + 2, m + 2), normal, dtype=float), sp.diags_array(1 / or_one(gathered(counts)))
+    target = gather @ -(row_sums + by_row(best_columns(np.zeros(m + 2), column_sums)))
+    system, jacobi = LinearOperator((m + 2, m + 2), normal, dtype=float), sp.diags_array(1 / or_one(gather @ counts))
     unknowns = cg(system, target, rtol=0, atol=_SETTLED, maxiter=_MOST_STEPS, M=jacobi)[0]
     if has_cost.any(1).all() and not program.b.any() and not len(program.integers):
         unknowns += unknowns[m] - 2 * unknowns[m + 1]  # with no b to fix the unit of x, let c and P balance
-    rows = spread(unknowns)
+    rows = ties @ unknowns
     sizes = [-rows[m + k] * (k + 1) for k in range(2) if has_cost[k].any()]
     whole = np.round(unknowns)
     whole[heads + 1] += (whole[heads] + whole[heads + 1]) % 2  # or their mean would be no whole number
-    return spread(whole)[:m], best_columns(rows, column_sums), -max(sizes, default=0.0)
+    return (ties @ whole)[:m], np.round(best_columns(rows, column_sums)), -round(max(sizes, default=0.0))
 
 
 def _log(values: Array) -> Array:
     return np.log2(abs(values) + (values == 0))
-
-
-def _power(exponents: Any) -> Any:
-    return np.exp2(np.round(exponents))
 
 
 def _between(rows: Array, matrix: sp.csc_array, columns: Array) -> sp.csc_array:
