@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from .certify.rounding import row_violations
-from .engines.conditioning import Effort, Frame
-from .engines.engine import Clock, Point
+from .engines.conditioning import Frame
+from .engines.engine import Clock, Effort, Point
 from .engines.polish import polish
 from .errors import InfeasibleError, listing
 from .linalg.matrices import Array, norm, or_one, peak, scaled, squares

@@ -5,8 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from .engines.choice import Route, formula_routes
-from .engines.conditioning import Effort
-from .engines.engine import Clock
+from .engines.engine import Clock, Effort
 from .engines.formula import METHODS, Formula
 from .errors import SpecError, suggestion
 from .fit import Fit

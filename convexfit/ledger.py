@@ -10,8 +10,7 @@ import numpy as np
 from .certify.certificate import Certificate, Verdict, certify
 from .certify.rounding import modest
 from .conflicts import check_feasible
-from .engines.conditioning import Effort
-from .engines.engine import Clock, Engine, Failure, Point, Unsuited
+from .engines.engine import Clock, Effort, Engine, Failure, Point, Unsuited
 from .engines.formula import relative_distance
 from .errors import SolveError, SpecError
 from .fit import Fit

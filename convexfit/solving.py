@@ -15,8 +15,8 @@ import numpy as np
 from scipy.linalg import LinAlgError
 
 from .engines.choice import Route, formula_for, routes, wants_factor
-from .engines.conditioning import Effort, Frame
-from .engines.engine import Clock, Engine, Failure, Point, TimeUp, Unsuited
+from .engines.conditioning import Frame
+from .engines.engine import Clock, Effort, Engine, Failure, Point, TimeUp, Unsuited
 from .engines.polish import polish
 from .fit import Fit
 from .ledger import Attempt, Ledger

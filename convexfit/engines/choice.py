@@ -15,9 +15,8 @@ from ..spec.conjugates import Box
 from ..spec.model import Spec
 from ..spec.terms import Norm1
 from .backends import Backend, backend
-from .conditioning import Effort
 from .conic import Conic
-from .engine import Engine
+from .engine import Effort, Engine
 from .formula import Formula
 from .interior import InteriorPoint
 from .pivoting import Pivoting, bounds_of

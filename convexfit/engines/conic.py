@@ -11,8 +11,8 @@ import scipy.sparse as sp
 from ..linalg.matrices import Array
 from ..quiet import quietly
 from .backends import Backend
-from .conditioning import Effort, Frame, Standard
-from .engine import Clock, Failure, Point, Unsuited
+from .conditioning import Frame, Standard
+from .engine import Clock, Effort, Failure, Point, Unsuited
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,22 @@ from __future__ import annotations
 
 import math
 import time
+from enum import IntEnum
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from ..linalg.matrices import Array
 
 if TYPE_CHECKING:
     from .conditioning import Frame
+
+
+class Effort(IntEnum):
+    """Each attempt after the first starts from the best point so far, and conditions the program differently."""
+
+    COLUMN = 0  # the data's columns have unit length; an orthogonal basis only if they are nearly dependent
+    ORTHOGONAL = 1  # an orthogonal basis, in which each row counts as much as it matters to the objective
+    CONSTRAINT = 2  # coefficients are scaled as the penalties and constraints see them
+    ROW = 3  # the loss's rows have unit length too, in an orthogonal basis
 
 
 class Point(NamedTuple):

@@ -13,8 +13,8 @@ from ..linalg.sparse import Solve
 from ..linalg.stack import Stack
 from ..problem.factor import Factor
 from ..problem.program import Program
-from .conditioning import Effort, Frame
-from .engine import Clock, Failure, Point, Unsuited
+from .conditioning import Frame
+from .engine import Clock, Effort, Failure, Point, Unsuited
 
 METHODS = ("auto", "primal", "dual", "stacked", "svd")
 

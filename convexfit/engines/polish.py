@@ -24,17 +24,16 @@ from ..problem.program import Program
 from .conditioning import Frame
 from .engine import Clock, Point
 
-# The unit of value is at least this many rounding errors, so that rounding cannot push a row across its ε.
-COARSE = 1e10
+MOST_STEPS = 150
 
 
-def polish(frame: Frame, point: Point, clock: Clock, budget: int = 150) -> Point:
-    """The optimum, starting from `point`, in at most `budget` Newton steps."""
+def polish(frame: Frame, point: Point, clock: Clock) -> Point:
+    """The optimum, starting from `point`; unsettled if it is not reached."""
     at = frame.program if point.z is frame.program.z else frame.program.centred(point.z)
     y = at.admissible(np.where(np.isfinite(point.y), point.y, 0))
     search = _Search(frame, at, y)
     try:
-        settled = search.run(clock, budget)
+        settled = search.run(clock)
         if settled:
             search.balance(search.imbalance)
         if settled and at is frame.program:  # a second polish: conditioning must not round the dual's balance away
@@ -53,7 +52,7 @@ def polish(frame: Frame, point: Point, clock: Clock, budget: int = 150) -> Point
 
 class _Search:
     def __init__(self, frame: Frame, at: Program, y: Array) -> None:
-        self.form = form = frame.standard(at, y, COARSE)
+        self.form = form = frame.for_polish(at, y)
         self.newton, self.M, self.cones = frame.newton, frame.scaling.M, frame.program.cones
         self.lower, self.upper, self.curvature = form.box.arrays
         self.y = self.centre = y / (form.price * frame.scaling.rows)
@@ -123,10 +122,10 @@ class _Search:
             level += EPS * norm((self.gain * self.excess * self.lengths * (y != 0))[self.conic])
         return g, peak(g / (self.blur + 7)) / level
 
-    def run(self, clock: Clock, budget: int) -> bool:
+    def run(self, clock: Clock) -> bool:
         """Whether it converged."""
         zero, before, last, stalls = np.zeros(len(self.y)), np.inf, np.inf, 0
-        for _ in range(budget):
+        for _ in range(MOST_STEPS):
             clock.check()
             self.y = self._respond(self.excess)
             g, errors = self._imbalance(self.y)

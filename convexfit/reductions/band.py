@@ -49,9 +49,8 @@ class _Band:
         self.z = self.best = z
         self.least = np.inf  # the objective at `best`
         self.sketch, self.jitter = sketch(problem.factor.inverse), 0.0
-        self.crossed = self.stride = (
-            np.inf
-        )  # in the last round: about how many rows crossed zero, and the step's length
+        self.crossed = np.inf  # about how many rows the last step took across zero
+        self.stride = np.inf  # that step's length
         self.is_curved = bool(np.any(getattr(problem.loss_shape, "curvature", 0)))
         self.trusted = problem.factor.rest or np.inf  # the length of the last step that went downhill
         self.ready: Sample | None = None
@@ -105,9 +104,8 @@ class _Band:
             share = min(0.4, self.trusted / (norm(R @ step[: problem.p]) or np.inf))
             self.z, self.count = self.best + share * step, int(1.2 * self.count)
             return None
-        self.trusted = min(
-            self.trusted, norm(problem.factor.R @ (self.z[: problem.p] - self.best[: problem.p])) or np.inf
-        )
+        downhill = norm(problem.factor.R @ (self.z[: problem.p] - self.best[: problem.p]))
+        self.trusted = min(self.trusted, downhill or np.inf)
         self.best, self.least = self.z, objective if self.stride < np.inf or not problem.limits else np.inf
         return sample
 
@@ -120,11 +118,10 @@ class _Band:
             chance = np.where((box.lower < u) & (u < box.upper), 1, chance)
             bowl = self._bowl(sample.hessian - curvature(box, u, block, problem.spec.intercept))
         slope = block.back(u / chance, problem.spec.intercept) - sample.gradient
-        program, (link,) = problem.program(
-            self.z, replace(self._excerpt(sample, block.weights / chance), slope=slope, bowl=bowl)
-        )
+        part = replace(self._excerpt(sample, block.weights / chance), slope=slope, bowl=bowl)
+        program, (link,) = problem.program(self.z, part)
         is_whole = self.count >= problem.survey.rows
-        rough = not is_whole and self.crossed > (np.inf if self.is_curved else 2) * np.count_nonzero(sample.chance == 1)
+        rough = not (is_whole or self.is_curved) and self.crossed > 2 * np.count_nonzero(sample.chance == 1)
         try:
             # Near the end of Newton's method, polish alone is enough.
             is_close = bowl is not None and self.crossed < 2 * self.count

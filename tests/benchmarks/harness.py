@@ -65,7 +65,9 @@ def race(title, ours, peers, objective=None):
     to the number it minimised (or to one number per λ); its error is the relative excess over the best of all.
     """
     ours()
-    runs = {name: timed(each) if callable(each) else each for name, each in {"convexfit": ours, **peers}.items() if each}
+    runs = {
+        name: timed(each) if callable(each) else each for name, each in {"convexfit": ours, **peers}.items() if each
+    }
     values = np.array([np.atleast_1d(objective(run.result) if objective else 1.0) for run in runs.values()], float)
     best = np.nanmin(values, axis=0)
     errors = dict(zip(runs, ((values - best) / np.maximum(abs(best), 1e-300)).max(axis=1), strict=True))

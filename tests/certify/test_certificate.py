@@ -9,8 +9,8 @@ import convexfit as cf
 from convexfit import solving
 from convexfit.certify.certificate import certify
 from convexfit.engines.choice import Route
-from convexfit.engines.conditioning import Effort, Frame
-from convexfit.engines.engine import Clock, Point
+from convexfit.engines.conditioning import Frame
+from convexfit.engines.engine import Clock, Effort, Point
 from convexfit.engines.interior import InteriorPoint
 from convexfit.engines.polish import polish
 from convexfit.ledger import Ledger

@@ -1,0 +1,105 @@
+"""Change a program's variables and rescale its rows so that its matrix is well conditioned."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import LinAlgError
+
+from ..linalg.matrices import Array, Matrix, dense, gram, is_dense, or_one, scaled, squares, stacked
+from ..linalg.roots import cholesky, negligible, singular
+from ..linalg.stack import Stack
+from ..problem.program import Program
+from ..problem.scales import as_rows_see_them, carried_over, per_cone
+from .engine import Effort
+
+
+class Scaling(NamedTuple):
+    """M = diag(rows) @ the program's matrix, less `means` times the intercept's column, @ basis.
+
+    A one-dimensional basis is a diagonal.
+    """
+
+    M: Stack
+    rows: Array
+    basis: Array
+    means: Array | None
+    blur: Array  # how much each new column magnifies the data's rounding errors
+
+    def gradient(self, g: Array, n: int) -> Array:
+        """A gradient in the new variables. Column n is the intercept's."""
+        g = g if self.means is None else g - self.means * g[n]
+        return g * self.basis if self.basis.ndim == 1 else g @ self.basis
+
+    def step(self, s: Array, n: int) -> Array:
+        """A step in the program's variables."""
+        step = self.basis * s if self.basis.ndim == 1 else self.basis @ s
+        if self.means is not None:
+            step[n] -= self.means @ step
+        return step
+
+
+def diagonal(program: Program, effort: Effort) -> Scaling:
+    """Centre the data's columns if there is an intercept, and give columns and the other rows unit length."""
+    (top, loss), n, p = program.matrices(), program.n, len(program.lengths)
+    if len(program.z) > p and not any(tile.data for tile in program.tiles):
+        # cvxpy wrote the loss, so its rows need scaling as much as the constraints' do.
+        whole = stacked([top, loss])
+        rows, basis = carried_over(program, whole, np.pad(program.lengths, (0, len(program.z) - p)))
+        return Scaling(Stack.of(top[:0], scaled(whole, rows, basis)), rows, basis, None, np.ones(len(basis)))
+    own = _loss_rows(program, loss, effort)
+    loss, means = scaled(loss, own), None
+    columns = raw = np.sqrt(squares(loss))
+    if p > n and is_dense(loss) and columns[n]:
+        means = np.append(loss[:, n] @ loss[:, :n] / columns[n] ** 2, np.zeros(len(columns) - n))
+        loss = loss - np.outer(loss[:, n], means)
+        left = np.sqrt(squares(loss))
+        constant = left <= 1e-13 * raw
+        columns, loss[:, constant] = np.where(constant, raw, left), 0
+    if effort == Effort.CONSTRAINT:
+        columns = as_rows_see_them(top, columns)
+    rows, basis = carried_over(program, top, columns)
+    M = Stack.of(scaled(top, rows, basis), scaled(loss, None, basis))
+    rows = np.append(rows, np.ones(loss.shape[0]) if own is None else own)
+    return Scaling(M, rows, basis, means, np.maximum(raw * basis, 1))
+
+
+def _loss_rows(program: Program, loss: Matrix, effort: Effort) -> Array | None:
+    """Scales for the loss's rows: by their weights after a first attempt, by their lengths at the last."""
+    rows = program.loss
+    if effort == Effort.COLUMN or program.conic[rows].any():
+        return None
+    if effort == Effort.ROW:
+        scales = 1 / or_one(np.sqrt(squares(scaled(loss, None, 1 / or_one(np.sqrt(squares(loss)))).T)))
+    else:
+        width, curvature = program.upper[rows] - program.lower[rows], program.curvature[rows]
+        scales = np.where(curvature > 0, 1 / np.sqrt(or_one(curvature)), np.where(np.isfinite(width), width, 1))
+    return scales / np.median(scales)
+
+
+def wants_basis(M: Stack, effort: Effort) -> bool:
+    """Whether an orthogonal basis is called for, and affordable: it makes all rows dense."""
+    rows, columns = M.shape
+    if effort != Effort.COLUMN:
+        most = max(4 * M.dense.size, 500_000 if len(M.dense) else 50_000)
+        return effort != Effort.CONSTRAINT and rows * columns <= most
+    try:
+        return M.sparse is None and (rows < columns or cholesky(gram(M.dense)).condition() > 300)
+    except LinAlgError:
+        return True
+
+
+def orthogonal(program: Program, plain: Scaling, strengths: Array | None) -> Scaling:
+    """Turn to a basis in which the columns are orthonormal, each row counting by its strength."""
+    whole, k = dense(plain.M.joined()), len(program.origin)
+    _, s, Vt, lengths = singular(scaled(whole, strengths))
+    turn = scaled(Vt.T, 1 / lengths, 1 / s)
+    if not k:  # leave out directions that are only rounding error of the columns before they were centred
+        turn = turn[:, squares(turn, plain.blur**2) * negligible(*whole.shape) ** 2 < 1]
+    if not turn.size:
+        return plain
+    whole, again = whole @ turn, np.ones(len(whole))
+    again[:k] = per_cone(program, 1 / or_one(np.sqrt(squares(whole[:k].T))))
+    basis, blur = scaled(turn, plain.basis), np.maximum(np.sqrt(squares(turn, plain.blur**2)), 1)
+    return Scaling(Stack(None, scaled(whole, again)), plain.rows * again, basis, plain.means, blur)
