@@ -33,6 +33,7 @@ def quietly() -> Iterator[None]:
     with CVXPY, warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.filterwarnings("ignore", module=r"(cvxpy|scs|osqp|ecos|scipy\.sparse)\b")
         warnings.filterwarnings("ignore", message="(?s).*(too many subexpressions|is not DPP|canonicalization)")
+        warnings.filterwarnings("ignore", category=FutureWarning, module="convexfit")  # cvxpy's, blamed on its caller
         before, sys.stdout = sys.stdout, _Muted(sys.stdout)
         try:
             yield

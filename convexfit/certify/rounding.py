@@ -18,12 +18,8 @@ def allowance(snapshot: Snapshot, y: Array) -> float:
     """How much the objective can rise when an optimum near this point is rounded."""
     problem, program = snapshot.problem, snapshot.program
     z, k = modest(problem, program.z), len(program.origin)
-    point, loss = z[: problem.p], problem.spec.loss
     if problem.loss_shape is None:  # it may not be 0 at 0, so take its slope from the dual
         return float(abs(y) @ program.times(ROUNDINGS * z, absolute=True))
-    one = np.ones(1)
-    costlier = ROUNDINGS if loss.value(one, one) >= loss.value(-one, one) else -ROUNDINGS
-    cost = excerpt.total(problem.data, loss, lambda block: costlier * block.size(point))
     shift = ROUNDINGS * (program.times(z, absolute=True, rows=k) + abs(program.origin))
     steepest = np.maximum(program.upper[:k], -program.lower[:k])
     curved = program.curvature[:k] > 0
@@ -31,7 +27,14 @@ def allowance(snapshot: Snapshot, y: Array) -> float:
     hard = program.hard[:k]
     # Constraints are charged at their multipliers, but never far beyond what the same rounding does to the loss.
     priced = min(abs(y[:k][hard]) @ shift[hard], 100 * ROUNDINGS * problem.size(z) * snapshot.dual_length(y))
-    return cost + float(slopes[~hard] @ shift[~hard] + priced)
+    return loss_allowance(problem, z, ROUNDINGS) + float(slopes[~hard] @ shift[~hard] + priced)
+
+
+def loss_allowance(problem: Problem, z: Array, share: float) -> float:
+    """The loss of residuals that are this share of the terms they are made of, with the costlier sign."""
+    loss, point, one = problem.spec.loss, z[: problem.p], np.ones(1)
+    signed = share if loss.value(one, one) >= loss.value(-one, one) else -share
+    return excerpt.total(problem.data, loss, lambda block: signed * block.size(point))
 
 
 def modest(problem: Problem, z: Array) -> Array:

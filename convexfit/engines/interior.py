@@ -106,12 +106,9 @@ class _Path:
     def advance(self) -> bool:
         """One step; False if none can be made."""
         cones, ratio = self.cones, self.w / self.s
-        resistance, coupling = (
-            ratio[0] + ratio[1] + (self.curvature + (1e-28 if self.newton.is_pivoted else 1e-14)),
-            None,
-        )
+        resistance = ratio[0] + ratio[1] + (self.curvature + (1e-28 if self.newton.is_pivoted else 1e-14))
         resistance[self.equalities] += max(1e-3 * min(self.mu, 1), 1e-10)
-        D = 1 / resistance
+        D, coupling = 1 / resistance, None
         if cones:
             D[cones.rows], coupling = cones.weights()
         try:

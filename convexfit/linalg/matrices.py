@@ -72,11 +72,9 @@ def gram(A: Matrix, w: Array | None = None) -> Array:
         part = A[rows]
         if w is not None:
             root = np.sqrt(w[rows])
-            part = (
-                part[root > 0] * root[root > 0, None]
-                if 2 * np.count_nonzero(root) < len(root)
-                else part * root[:, None]
-            )
+            if 2 * np.count_nonzero(root) < len(root):
+                part, root = part[root > 0], root[root > 0]
+            part = part * root[:, None]
         total += part.T @ part
     return total
 

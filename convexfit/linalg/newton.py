@@ -129,9 +129,7 @@ class Newton:
     def _fat(self) -> Array:
         """The dense rows, and the long ones among the sparse if they are few."""
         rows, n = self.M.shape
-        long = (
-            np.zeros(0, int) if self.M.sparse is None else np.flatnonzero(np.diff(self.M.sparse.indptr) > n // 20 + 24)
-        )
+        long = np.flatnonzero(np.diff(self._sparse_rows.indptr) > n // 20 + 24)
         return np.concatenate([long if len(long) <= 200 else long[:0], np.arange(self.M.split, rows)])
 
     @property
@@ -154,9 +152,8 @@ class Newton:
         B barely holds, such as an intercept, would swamp it, so they are solved for last.
         """
         M, thin, fat, slim = self.M, self._thin, self._fat, self._thin_rows
-        rows = (
-            M.dense if len(fat) == len(M.dense) else np.vstack([dense(self._sparse_rows[fat[fat < M.split]]), M.dense])
-        )
+        long = fat[fat < M.split]
+        rows = np.vstack([dense(self._sparse_rows[long]), M.dense]) if len(long) else M.dense
         stretch = np.sqrt(D[fat])
         own = squares(thin.S, D[slim])
         pull = squares(rows, D[fat]) if damping or not own.all() else np.zeros(len(own))

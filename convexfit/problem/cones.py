@@ -76,11 +76,8 @@ class SecondOrder(Cones):
     def derivative(self, v: Array) -> Derivative:
         head, body, length, share = self._parts(v)
         along = body / self.each(or_one(length))
-        ray, normal, edge = (
-            (along + self.inward()) / np.sqrt(2),
-            (along - self.inward()) / np.sqrt(2),
-            length > abs(head),
-        )
+        ray, normal = (along + self.inward()) / np.sqrt(2), (along - self.inward()) / np.sqrt(2)
+        edge = length > abs(head)
         return self.each(share), self.coupling((ray, edge * (1 - share)), (normal, edge * -share))
 
     def inward(self) -> Array:

@@ -38,9 +38,8 @@ def carried_over(program: Program, top: Matrix, lengths: Array) -> tuple[Array, 
                 break
             # These columns share no row with the data's. A limit on them still shows their size.
             limited = (rows == 0) & (origin != 0) & (entries @ (columns == 0) > 0)
-            rows[limited] = (
-                norm(program.d[program.loss]) + program.lengths @ abs(program.z[: len(program.lengths)]) or 1
-            ) / abs(origin[limited])
+            size = norm(program.d[program.loss]) + program.lengths @ abs(program.z[: len(program.lengths)])
+            rows[limited] = (size or 1) / abs(origin[limited])
             if not limited.any():
                 columns[columns == 0] = np.median(columns[columns > 0]) if columns.any() else 1
     return or_one(rows), or_one(columns)

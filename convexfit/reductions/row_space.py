@@ -31,12 +31,9 @@ def solve(program: Program, inner: Callable[[Program], Point], note: Callable[[s
     """The engine's point, found with one variable for each row. None if the program has another form."""
     if (ridge := _ridge(program)) is None:
         return None
-    k, n, loss = (
-        len(program.origin),
-        program.n,
-        [tile for tile in program.tiles if tile.rows.start >= len(program.origin)],
-    )
-    weighted = scaled(loss[[tile.data for tile in loss].index(True)].matrix, None, ridge**-0.5)
+    k, n = len(program.origin), program.n
+    loss = [tile for tile in program.tiles if tile.rows.start >= k]
+    weighted = scaled(next(tile.matrix for tile in loss if tile.data), None, ridge**-0.5)
     values, vectors = np.linalg.eigh(weighted @ weighted.T)
     lengths, vectors = np.sqrt(values[values > 1e-13 * values[-1]]), vectors[:, values > 1e-13 * values[-1]]
     if not (r := len(lengths)):

@@ -39,14 +39,9 @@ def lowest(scores: Array, count: int) -> Array:
     """The positions of the `count` lowest scores, in their order of position."""
     if count >= len(scores):
         return np.arange(len(scores))
-    among = np.arange(0)
-    if len(scores) > 8 * count:  # a sample gives a cut that spares sorting the rest
-        sample = scores[::7]
-        among = (
-            np.flatnonzero(scores <= np.partition(sample, count // 5 + 8)[count // 5 + 8])
-            if len(sample) > count // 5 + 8
-            else among
-        )
+    among, sample, rank = np.arange(0), scores[::7], count // 5 + 8
+    if len(sample) > 5 * rank:  # a cut from the sample spares sorting the rest
+        among = np.flatnonzero(scores <= np.partition(sample, rank)[rank])
     if len(among) < count:
         return np.sort(np.argpartition(scores, count - 1)[:count])
     return among[np.sort(np.argpartition(scores[among], count - 1)[:count])]

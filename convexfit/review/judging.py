@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..certify.certificate import Verdict
-from ..certify.rounding import ROUNDINGS
+from ..certify.rounding import ROUNDINGS, loss_allowance
 from ..errors import InfeasibleError, SolveError
 from ..fit import Fit
 from ..linalg.matrices import Array, or_one
@@ -92,7 +92,7 @@ class Judge:
         problem = self.problem
         if not 0 < 1e19 * problem.size(self.optimum) < problem.size(z) or problem.loss_shape is None:
             return False
-        doubt = excerpt.total(problem.data, problem.spec.loss, partial(_sizes, z, ROUNDINGS**2))
+        doubt = loss_allowance(problem, z, ROUNDINGS**2)
         return objective < np.inf and not (
             max(objective - 4 * doubt, problem.spec.lam * problem.penalty(z)) > 4 * self.objective(self.optimum)
         )
@@ -128,10 +128,10 @@ class Judge:
         return self._cost_of(EXACT_FIT) if self.fit.objective <= cost else cost
 
     def _cost_of(self, share: float) -> float:
-        problem, z, loss = self.problem, self.optimum, self.problem.spec.loss
+        problem, z = self.problem, self.optimum
         if problem.loss_shape is None:  # it may not be 0 at 0
             return abs(self.objective(z * (1 + share)) - self.objective(z))
-        residuals = max(excerpt.total(problem.data, loss, partial(_sizes, z, each)) for each in (share, -share))
+        residuals = loss_allowance(problem, z, share)
         return residuals + problem.spec.lam * sum(each.blur(z[: problem.n], share) for each in problem.penalties)
 
     @cached_property
