@@ -192,7 +192,3 @@ class Judge:
             return problem.data.fold(partial(predict_alike, z, self.optimum, step), min)
         least = least_loss(problem, z, step) + least_penalty(problem, z, step)
         return least <= self.objective(self.optimum) * (1 + 1e-8) + self._allowance
-
-
-def _sizes(z: Array, share: float, block: Block) -> Array:
-    return share * block.size(z)
