@@ -33,12 +33,12 @@ class InteriorPoint:
         if not all(isinstance(cones, SecondOrder) for cones in frame.program.cones):
             raise Unsuited("it takes no exponential or semidefinite cones")
         at, form = frame.for_engine()
-        path, goal = _Path(frame, form), 1e-3 if frame.rough else 1e-9
-        for _ in range(100):
+        path, goal = _Path(frame, form), 1e-2 if frame.rough else 1e-9
+        for steps in range(1, 101):
             clock.check()
             if path.is_within(goal) or not path.advance():
                 break
-            if not (path.mu < 1e14 and peak(path.y) < 1e14 and peak(path.z) < 1e14):
+            if steps % 10 == 0 and not max(path.mu, peak(path.y), peak(path.z)) < 1e14:
                 raise Failure("its iterates diverged")
         return frame.point(at, form, path.z, path.y)
 
@@ -107,7 +107,7 @@ class _Path:
         """One step; False if none can be made."""
         cones, ratio = self.cones, self.w / self.s
         resistance = ratio[0] + ratio[1] + (self.curvature + (1e-28 if self.newton.is_pivoted else 1e-14))
-        resistance[self.equalities] += max(1e-3 * min(self.mu, 1), 1e-10)
+        resistance[self.equalities] += 1e-10
         D, coupling = 1 / resistance, None
         if cones:
             D[cones.rows], coupling = cones.weights()
@@ -145,7 +145,7 @@ class _Path:
         cones, (dz, dy) = self.cones, solve(g, e)
         ds, cone_dw = self.signs * dy, dy
         dw = aim - self.w - ratio * ds
-        primal, dual = -(dw / (self.w + self.absent)).min(), -(ds / self.s).min()
+        primal, dual = (-np.minimum.reduce(each, None) for each in (dw / (self.w + self.absent), ds / self.s))
         if cones:
             cone_dw = cones.change(cone_aim, -dy[cones.rows])
             primal = np.max([primal, cones.shrinkage(cones.w, cone_dw), cones.shrinkage(cones.s, -dy[cones.rows])])

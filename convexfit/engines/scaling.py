@@ -60,7 +60,9 @@ def diagonal(program: Program, effort: Effort) -> Scaling:
     if effort == Effort.CONSTRAINT:
         columns = as_rows_see_them(top, columns)
     rows, basis = carried_over(program, top, columns)
-    M = Stack.of(scaled(top, rows, basis), scaled(loss, None, basis))
+    # Stored by columns, a tall matrix is far quicker to weigh row by row.
+    loss = np.multiply(loss, basis, order="F") if is_dense(loss) and len(basis) <= 32 else scaled(loss, None, basis)
+    M = Stack.of(scaled(top, rows, basis), loss)
     rows = np.append(rows, np.ones(loss.shape[0]) if own is None else own)
     return Scaling(M, rows, basis, means, np.maximum(raw * basis, 1))
 

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
+from scipy.linalg import blas
 
 Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Any  # an Array, or a SciPy CSR or CSC array
@@ -28,7 +29,7 @@ def norm(v: Array) -> float:
 
 
 def peak(v: Array) -> float:
-    return float(abs(v).max(initial=0))
+    return float(np.maximum.reduce(abs(v), initial=0))
 
 
 def or_one(v: Array) -> Array:
@@ -65,18 +66,27 @@ def gram(A: Matrix, w: Array | None = None) -> Array:
     """Aᵀ diag(w) A as a dense matrix, for w ≥ 0, without a copy of a dense A."""
     if not is_dense(A):
         return (A.T @ scaled(A, w)).toarray()
-    if w is None and (len(A) < 4096 or not A.flags.c_contiguous):
-        return A.T @ A
+    if w is None:
+        return _self_product(A)
+    if A.shape[1] <= 32 and A.size <= 1 << 17:
+        return (A.T * w) @ A
     total = np.zeros((A.shape[1],) * 2)
-    for rows in chunks(A, at_least=max(2048, 8 * A.shape[1])):
-        part = A[rows]
-        if w is not None:
-            root = np.sqrt(w[rows])
-            if 2 * np.count_nonzero(root) < len(root):
-                part, root = part[root > 0], root[root > 0]
-            part = part * root[:, None]
-        total += part.T @ part
+    for rows in chunks(A, at_least=max(4096, 8 * A.shape[1])):
+        part, root = A[rows], np.sqrt(w[rows])
+        if 2 * np.count_nonzero(root) < len(root):
+            part, root = part[root > 0], root[root > 0]
+        total += _self_product(part * root[:, None])
     return total
+
+
+def _self_product(A: Array) -> Array:
+    if not (32 < A.shape[1] < len(A) / 8 and A.flags.c_contiguous):
+        return A.T @ A
+    # For a tall matrix, OpenBLAS fills this triangle a quarter faster than the one that NumPy asks for.
+    upper = blas.dsyrk(1.0, A.T)
+    whole = np.add(upper, upper.T, order="C")
+    np.fill_diagonal(whole, upper.diagonal())
+    return whole
 
 
 def used(A: Matrix, x: Array) -> tuple[Matrix, Array]:

@@ -97,14 +97,15 @@ class Newton:
     def matrix(self, D: Array, coupling: Coupling | None = None) -> Array:
         """MᵀDM, dense."""
         M, weights = self.M, D[self.M.split :]
-        if self._last_gram is None or not np.array_equal(self._last_gram[0], weights):
-            self._last_gram = weights, gram(M.dense, weights)
-        H = self._last_gram[1].copy()
         if M.sparse is None:
+            H = np.ascontiguousarray(gram(M.dense, weights))
             if coupling is not None:
                 rows = coupling.dense_vectors(len(D)) @ M.dense
                 H += (rows.T * coupling.weights) @ rows
             return H
+        if self._last_gram is None or not np.array_equal(self._last_gram[0], weights):
+            self._last_gram = weights, gram(M.dense, weights)
+        H = self._last_gram[1].copy()
         add_gram(H, M.sparse, D[: M.split])
         if coupling is not None:
             E, signed = coupling.vectors(len(D)), coupling.weights
@@ -121,7 +122,7 @@ class Newton:
     ) -> Inverse:
         """By a Cholesky factorisation of the n × n matrix: the primal formula."""
         H = self.matrix(D, coupling)
-        diagonal = np.einsum("ii->i", H)
+        diagonal = H.reshape(-1)[:: len(H) + 1]
         diagonal += damping * abs(diagonal) + floor
         return cholesky(H).solve
 

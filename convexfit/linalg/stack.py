@@ -24,7 +24,7 @@ class Stack:
             return Stack(stacked([top, bottom]), np.empty((0, bottom.shape[1])))
         if not top.shape[0]:
             return Stack(None, bottom)
-        return Stack(None, np.vstack([top, bottom])) if is_dense(top) else Stack(top, bottom)
+        return Stack(None, _joined(top, bottom)) if is_dense(top) else Stack(top, bottom)
 
     @staticmethod
     def apart(top: Matrix, bottom: Matrix) -> Stack:
@@ -65,3 +65,8 @@ class Stack:
     @cached_property
     def row_squares(self) -> Array:
         return np.concatenate([squares(part.T) for part in (self.sparse, self.dense) if part is not None])
+
+
+def _joined(top: Array, bottom: Array) -> Array:
+    """The rows of both, in the memory order of `bottom`."""
+    return np.concatenate([top, bottom], out=np.empty_like(bottom, shape=(len(top) + len(bottom), top.shape[1])))

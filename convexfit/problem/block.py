@@ -61,6 +61,17 @@ class Block:
         """[A 1]ᵀ u."""
         return np.append(back(self.A, u), u.sum()) if intercept else back(self.A, u)
 
+    def back_again(self, u: Array, intercept: bool) -> Array:
+        """Like `back`, for a u that differs from the last in few rows."""
+        before, total = self.memo.get(("back", intercept), (0.0, 0.0))
+        changed = np.flatnonzero(u != before) if np.ndim(before) else None
+        if changed is not None and 20 * len(changed) < len(u):
+            total = total + self.take(changed).back(u[changed] - before[changed], intercept)
+        else:
+            total = self.back(u, intercept)
+        self.memo["back", intercept] = u, total
+        return total
+
     def exact_back(self, u: precise.Pair, intercept: bool) -> precise.Pair:
         parts = [precise.product(self.A.T, u[0])] + [precise.product(np.ones((1, len(self.b))), u[0])] * intercept
         high, low = (np.concatenate(each) for each in zip(*parts, strict=True))

@@ -111,4 +111,5 @@ def _sweep(
     strays = 0 if np.any(box.curvature) else np.count_nonzero(abs(r[moved]) > 8 * grain)
     rest = u @ (r - 0.5 * box.curvature * u) if np.any(box.curvature) else u @ r
     dual = u @ (u if block.w is None else u / block.w)
-    return loss.scale * loss.value(r, block.weights), block.back(u, len(z) > block.A.shape[1]), rest, dual, int(strays)
+    gradient = block.back_again(u, len(z) > block.A.shape[1])
+    return loss.scale * loss.value(r, block.weights), gradient, rest, dual, int(strays)

@@ -68,7 +68,7 @@ class Program:
     def loss(self) -> slice:
         return slice(len(self.origin), len(self.d))
 
-    @property
+    @cached_property
     def box(self) -> Box:
         return Box(self.lower, self.upper, self.curvature)
 

@@ -22,10 +22,12 @@ def carried_over(program: Program, top: Matrix, lengths: Array) -> tuple[Array, 
 
     Rows get unit length in the columns scaled so far, then the other columns get unit length in those rows, and so on.
     """
+    if not top.shape[0]:
+        return np.zeros(0), 1 / or_one(lengths)
     rows, columns = np.zeros(top.shape[0]), (lengths > 0) / or_one(lengths)
     origin = np.pad(program.origin, (0, len(rows) - len(program.origin)))
     entries = top * top if is_dense(top) else top.multiply(top)
-    for _ in range(20 if len(rows) else 0):
+    for _ in range(20):
         found = per_cone(program, 1 / np.sqrt(entries @ columns**2))
         rows = np.where((rows == 0) & np.isfinite(found), found, rows)
         if columns.all() and np.isfinite(found).all():
@@ -65,7 +67,7 @@ def as_rows_see_them(top: Matrix, lengths: Array) -> Array:
 
 def natural_lengths(program: Program) -> Array:
     """The length of each column of the data; for empty columns and helper variables, what their rows imply."""
-    lengths = np.pad(program.lengths, (0, len(program.z) - len(program.lengths)))
+    lengths = np.append(program.lengths, np.zeros(len(program.z) - len(program.lengths)))
     if lengths.all():
         return lengths
     top = program.top_matrix(as_dense=len(program.origin) * len(lengths) < 40_000)

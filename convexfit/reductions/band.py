@@ -24,9 +24,9 @@ from .task import Result, Task, least_squares
 
 
 def size(problem: Problem) -> int:
-    """How many rows a round keeps at first. More, where a pass over the data costs far more than a small solve."""
+    """How many rows a round keeps at first. This balances the cost of a pass against that of a small solve."""
     p, rows = problem.p, problem.survey.rows
-    return max(60 * p + 600, int(np.sqrt(rows * p) * (2 if problem.data.streamed else 1.3)))
+    return max(60 * p + 600, int(np.sqrt(rows * p) * 2))
 
 
 def solve(problem: Problem, start: Array | None, task: Task) -> Result:

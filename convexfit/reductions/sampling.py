@@ -99,7 +99,7 @@ def _stiffness(sketch: Array, block: Block) -> Array:
     known, found = block.memo.get("stiffness", (None, None))
     if known is not sketch:
         n, found = block.A.shape[1], np.empty(len(block.b))
-        for rows in chunks(block.A, 1 << 15) if is_dense(block.A) else [slice(None)]:
+        for rows in chunks(block.A, 1 << 16) if is_dense(block.A) else [slice(None)]:
             images = sketch[:n].T @ block.A[rows].T
             found[rows] = squares(images + sketch[n, :, None] if len(sketch) > n else images)
         found = 1 / np.sqrt((found if block.w is None else block.w * found) + 1e-300)
@@ -127,6 +127,6 @@ def _sweep(loss: Term, tangent: Tangent, rule: _Rule, block: Block) -> _Sweep:
         block, rows, scores, draws[rows], abs(scores[rows]), floor / stiffness[rows] ** 2, r[rows], u[rows]
     )
     if not is_curved:
-        return _Sweep(float(u @ r), block.back(u, intercept) if focus else 0 * tangent.z, 0, picked)
+        return _Sweep(float(u @ r), block.back_again(u, intercept) if focus else 0 * tangent.z, 0, picked)
     value = float(u @ (r - box.curvature * u / 2))
     return _Sweep(value, block.back(u, intercept), curvature(box, u, block, intercept) if focus else 0, picked)

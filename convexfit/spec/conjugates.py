@@ -7,6 +7,7 @@ know terms only through f*, so they have no case for any particular loss or pena
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
@@ -33,7 +34,7 @@ class Box:
     def arrays(self) -> tuple[Array, Array, Array]:
         return np.asarray(self.lower), np.asarray(self.upper), np.asarray(self.curvature)
 
-    @property
+    @cached_property
     def is_parabola(self) -> bool:
         return bool(np.all(self.curvature) and np.isinf(self.lower).all() and np.isinf(self.upper).all())
 

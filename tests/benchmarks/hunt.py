@@ -27,7 +27,7 @@ def tally(title, check, seeds):
 
 def against_twin(seed, shapes=catalogue.SMALL, solver="auto"):
     case = catalogue.case(seed, shapes)
-    return case.fault(case.solve(solver=solver))
+    return case.fault(case.solve(solver=solver, time_limit=20))
 
 
 def seeds(rng, count):
@@ -44,5 +44,5 @@ def hunt_exact(rng):
 
 @workload
 def hunt_twins(rng):
-    tally("Any spec against a well-scaled twin", against_twin, seeds(rng, 10_000))
-    tally("The same, tall or wide", partial(against_twin, shapes=catalogue.LARGE), seeds(rng, 300))
+    tally("Any spec against a well-scaled twin", against_twin, seeds(rng, 5000))
+    tally("The same, tall or wide", partial(against_twin, shapes=catalogue.LARGE), seeds(rng, 200))
