@@ -36,8 +36,10 @@ def objective(model, lam, A, b, x):
 
 def _candidates(model, lam, A, b):
     (m, n), G = A.shape, A.T @ A
-    if model in ("l2", "ridge"):
-        yield solve_exactly(G + rational(np.eye(n)) * (lam if model == "ridge" else 0), A.T @ b)
+    if model == "l2":  # the solution of least norm, which is the one promised
+        yield G @ solve_exactly(G @ G, A.T @ b)
+    elif model == "ridge":
+        yield solve_exactly(G + rational(np.eye(n)) * lam, A.T @ b)
     elif model == "lasso":
         for signs in map(np.array, product((-1, 0, 1), repeat=n)):
             yield solve_exactly(G * (signs != 0) * (signs != 0)[:, None], (A.T @ b - lam / 2 * signs) * (signs != 0))

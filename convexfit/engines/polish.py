@@ -34,9 +34,8 @@ def polish(frame: Frame, point: Point, clock: Clock) -> Point:
     search = _Search(frame, at, y)
     try:
         settled = search.run(clock)
-        if settled:
-            search.balance(search.imbalance)
-        if settled and at is frame.program:  # a second polish: conditioning must not round the dual's balance away
+        search.balance(search.imbalance)
+        if at is frame.program:  # a second polish: conditioning must not round the dual's balance away
             form = search.form
             search.balance(lambda y: frame.scaling.gradient(at.imbalance(frame.dual(form, y)), at.n) / form.price, 3)
     except LinAlgError:
@@ -144,10 +143,11 @@ class _Search:
             off = peak(self.rounding * change)  # how far rows still are from their kinks
             self.excess -= self.curvature * change
             self.centre, last = self.y, np.inf
-            if off <= 1e-17 or (off <= 100 * self.form.grain and off > before / 2) or (self.cones and off <= 1e-14):
+            noise = 1e3 if self.cones else 1  # projecting on a cone costs digits
+            if off <= 1e-17 * noise or (before / 2 < off <= 100 * noise * self.form.grain):
                 return True
             # Narrow the width while progress is slow, and give up when even the narrowest makes none.
-            finest = 1e-26 if self.newton.is_pivoted else 1e-12
+            finest = 1e-9 if self.cones else 1e-26 if self.newton.is_pivoted else 1e-12
             stalls = stalls + 1 if off > 0.8 * before and self.width < 2 * finest and not self.cones else 0
             if stalls == 8:
                 break

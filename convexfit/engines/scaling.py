@@ -97,8 +97,12 @@ def orthogonal(program: Program, plain: Scaling, strengths: Array | None) -> Sca
     whole, k = dense(plain.M.joined()), len(program.origin)
     _, s, Vt, lengths = singular(scaled(whole, strengths))
     turn = scaled(Vt.T, 1 / lengths, 1 / s)
-    if not k:  # leave out directions that are only rounding error of the columns before they were centred
-        turn = turn[:, squares(turn, plain.blur**2) * negligible(*whole.shape) ** 2 < 1]
+    if not k and (blurred := squares(turn, plain.blur**2) * negligible(*whole.shape) ** 2 > 1).any():
+        # Leave out directions that are only rounding error of the columns before they were centred. Tilt the others
+        # so that the imbalance which remains falls on the columns that have the error.
+        out, turn = turn[:, blurred], turn[:, ~blurred]
+        across = out.T * plain.blur**2
+        turn = turn - out @ np.linalg.solve(across @ out, across @ turn)
     if not turn.size:
         return plain
     whole, again = whole @ turn, np.ones(len(whole))

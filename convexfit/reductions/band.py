@@ -53,6 +53,7 @@ class _Band:
         self.stride = np.inf  # that step's length
         self.is_curved = bool(np.any(getattr(problem.loss_shape, "curvature", 0)))
         self.trusted = problem.factor.rest or np.inf  # the length of the last step that went downhill
+        self.is_retreating = False
         self.ready: Sample | None = None
 
     @property
@@ -97,13 +98,15 @@ class _Band:
             return None
         objective = sample.loss + problem.spec.lam * problem.penalty(self.z)
         if objective > self.least * (1 + 1e-12) + (10 * self.jitter + grain) * problem.survey.total_weight:
-            # The step overshot, so rows that it moves far must count as nearer. Go back most of the way.
+            # The step overshot, so rows that it moves far must count as nearer. Go back most of the way, then all.
             step, R = self.z[: len(self.best)] - self.best, problem.factor.R
             weight = np.linalg.norm(R @ self.sketch) / (norm(R @ step[: problem.p]) or np.inf)
             self.sketch = np.column_stack([self.sketch, weight * step[: problem.p]])
             share = min(0.4, self.trusted / (norm(R @ step[: problem.p]) or np.inf))
-            self.z, self.count = self.best + share * step, int(1.2 * self.count)
+            self.z, self.count = self.best + share * step * (not self.is_retreating), int(1.2 * self.count)
+            self.is_retreating = True
             return None
+        self.is_retreating = False
         downhill = norm(problem.factor.R @ (self.z[: problem.p] - self.best[: problem.p]))
         self.trusted = min(self.trusted, downhill or np.inf)
         self.best, self.least = self.z, objective if self.stride < np.inf or not problem.limits else np.inf
