@@ -168,8 +168,12 @@ def non_negative(rng):
 def simplex_tall(rng):
     A, b = correlated(20_000, 50, rng)
     spec = cf.l2_regression(constraints=[cf.Bounds(lower=0), cf.SumTo(1)])
-    peers = {f"cvxpy {name}": through_cvxpy(spec, A, b, name) for name in ("CLARABEL", "OSQP")}
-    race("Weights on the simplex, 20,000 × 50", fitted(spec, A, b), peers, lambda x: np.sum((b - A @ x) ** 2))
+    peers = {"cvxpy CLARABEL": through_cvxpy(spec, A, b, "CLARABEL")}
+
+    def objective(x):  # at the nearest point that is truly on the simplex
+        return np.sum((b - A @ (x.clip(0) / x.clip(0).sum())) ** 2)
+
+    race("Weights on the simplex, 20,000 × 50", fitted(spec, A, b), peers, objective)
 
 
 @workload

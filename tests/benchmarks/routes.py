@@ -9,7 +9,7 @@ from tests.samples import correlated
 
 from .harness import timed, workload
 
-PATIENCE = 20  # seconds that plain cvxpy gets
+PATIENCE = 10  # seconds that plain cvxpy gets
 
 
 def families(A, b):
