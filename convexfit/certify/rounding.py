@@ -9,6 +9,7 @@ from ..problem import excerpt
 from ..problem.placed import Limit
 from ..problem.problem import Problem, Snapshot
 from ..problem.program import Program
+from ..problem.scales import natural_lengths
 from ..problem.survey import moments
 
 ROUNDINGS = 4 * EPS
@@ -65,7 +66,8 @@ def row_violations(program: Program, count: int) -> Array:
     """How far each of the first `count` rows is from holding, relative to the terms that make it up."""
     # A row whose terms are all near 0 is measured against the rounding of the other coefficients.
     sizes, n, p = abs(program.z), program.n, len(program.lengths)
-    reach = peak(sizes[:p] * program.lengths) / or_one(program.lengths[:n]) * (program.lengths[:n] > 0)
+    lengths = program.lengths[:n] if program.lengths.all() else natural_lengths(program)[:n]
+    reach = peak(sizes[:p] * program.lengths) / or_one(lengths) * (lengths > 0)
     sizes[:n] += 1e-5 * np.minimum(reach, peak(sizes[:n]))
     scale = program.times(sizes, absolute=True, rows=count) + abs(program.origin[:count])
     for tile in program.pinning:  # but a bound is met exactly

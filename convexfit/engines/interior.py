@@ -10,6 +10,8 @@ with 1/D = curvature + Σ w/s. On the pinball loss this is the Frisch-Newton met
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -124,6 +126,8 @@ class _Path:
         if cones:
             e[cones.rows] -= cone_aim
         move = self._direction(solve, g, e, ratio, aim, cone_aim, 0.99 if cones else 0.9995)
+        if self.M.sparse is not None and not cones:  # then solves cost far less than the factorisation
+            move = self._recentred(move, partial(self._direction, solve, g), e, ratio, aim, mu)
         if not (np.isfinite(move.dz).all() and move.primal + move.dual > 1e-8):
             return False
         self.z += move.primal * move.dz
@@ -137,6 +141,23 @@ class _Path:
         self.unmet *= 1 - min(move.primal, move.dual)
         self.mu = self._gap(None)
         return True
+
+    def _recentred(
+        self, move: _Direction, direction: Callable[..., _Direction], e: Array, ratio: Array, aim: Array, mu: float
+    ) -> _Direction:
+        """Lengthen a short step by pushing the products s·w that block it back towards μ (Gondzio)."""
+        for _ in range(3):
+            if min(move.primal, move.dual) > 0.5:
+                break
+            primal, dual = (min(2 * each + 0.1, 1) for each in (move.primal, move.dual))
+            products = (self.s + dual * move.ds) * (self.w + primal * move.dw)
+            push = np.maximum(np.clip(products, mu / 10, 10 * mu) - products, -10 * mu) * self.finite / self.s
+            e, aim = e + (push[0] - push[1]), aim + push
+            longer = direction(e, ratio, aim, 0.0, 0.9995)
+            if longer.primal + longer.dual < 1.02 * (move.primal + move.dual):
+                break
+            move = longer
+        return move
 
     def _direction(
         self, solve: Solve, g: Array, e: Array, ratio: Array, aim: Array | float, cone_aim: Array | float, share: float

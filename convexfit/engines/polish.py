@@ -144,7 +144,7 @@ class _Search:
             self.excess -= self.curvature * change
             self.centre, last = self.y, np.inf
             noise = 1e3 if self.cones else 1  # projecting on a cone costs digits
-            if off <= 1e-17 * noise or (before / 2 < off <= 100 * noise * self.form.grain):
+            if off <= 1e-17 * noise or before / 2 < off <= (100 if self.width < 1e-7 else 2) * noise * self.form.grain:
                 return True
             # Narrow the width while progress is slow, and give up when even the narrowest makes none.
             finest = 1e-9 if self.cones else 1e-26 if self.newton.is_pivoted else 1e-12

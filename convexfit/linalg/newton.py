@@ -28,10 +28,10 @@ class Newton:
 
     def __init__(self, M: Stack, careful: bool = False) -> None:
         self.M = M
-        # Whether to pivot, which only sparse rows need: dense ones can be given an orthogonal basis.
-        self.is_pivoted = careful and M.sparse is not None and len(M.dense) <= 10
         self._last_gram: tuple[Array, Array] | None = None
         self._orderings: list[Any] = []
+        # Pivoting is for stiff bands. Dense rows can get an orthogonal basis, and other patterns would fill in.
+        self.is_pivoted = careful and M.sparse is not None and len(M.dense) <= 10 and self._thin.is_banded
 
     def factor(self, D: Array, damping: float, floor: Array | float = 0.0, coupling: Coupling | None = None) -> Solve:
         """The solver for D = diag(D) + coupling. ρ is `floor` plus `damping` times the matrix's diagonal."""
@@ -41,9 +41,10 @@ class Newton:
             return SparseRows(self._joined, []).pivoted(D, floor)
         if self.suits_dense:
             return self.from_inverse(self.dense_inverse(D, damping, floor), D)
-        if len(self._fat):
+        if len(self.M.dense) or (len(self._fat) and self._thin.is_banded):
             return self.bordered(D, damping, floor)
-        return self.from_inverse(self._thin.inverse(D, damping, floor), D)
+        rows = SparseRows(self._joined, self._orderings).augmented if len(self._fat) else self._thin.inverse
+        return self.from_inverse(rows(D, damping, floor), D)
 
     def _with_coupling(self, D: Array, damping: float, floor: Array | float, coupling: Coupling) -> Solve:
         has_dense, n = bool(len(self.M.dense)), self.M.shape[1]

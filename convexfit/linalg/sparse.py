@@ -60,6 +60,10 @@ class SparseRows:
         base = next(shifted)
         return [base.multiply(other).T for other in (base, *shifted)]
 
+    @property
+    def is_banded(self) -> bool:
+        return self._bands is not None
+
     def inverse(self, D: Array, damping: float, floor: Array | float) -> Inverse:
         if self._bands is None:
             return self.augmented(D, damping, floor)

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..engines.engine import Failure, Point
-from ..linalg.matrices import Array, or_one
+from ..linalg.matrices import Array, is_dense, or_one
 from ..problem.cones import SecondOrder
 from ..problem.program import Program, Tile
 
@@ -41,10 +41,11 @@ def solve(program: Program, y: Array | None, inner: Solve, note: Callable[[str],
     pull = _first_pull(program) if y is None else _pull(program, point.y)
     count = max(50, min(loss.stop - loss.start, 400) // 2)
     # Rows that tie many columns together make the pull an overestimate, and the set then grows slowly.
+    # With dense data, solving the whole is soon the cheaper way.
     is_tied = any(
         not tile.lone and tile.rows.start < loss.start and 2 * tile.matrix.shape[0] > n for tile in program.tiles
     )
-    for rounds in range(1, 6 if is_tied else 60):
+    for rounds in range(1, 6 if is_tied and all(is_dense(tile.matrix) for tile in program.tiles if tile.data) else 60):
         best = np.argsort(-pull * ~chosen[:n])[:count]
         best = best[(pull[best] > 0) & ~chosen[best]]
         chosen[best] = True

@@ -94,3 +94,15 @@ def test_a_wide_ridge_is_solved_in_the_span_of_its_rows(loss):
     fit = cf.solve(spec, A, b, weights=w, solver="SCS")
     assert "span of the rows" in fit.steps[1] and len(fit.steps) == 3 and (fit.cross_check or 0) < 1e-3
     assert fit.objective == pytest.approx(cf.build(spec, A, b, weights=w).solve(solver="CLARABEL"), rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    "constraint", [cf.AtMost(cf.Norm1(), 3), cf.Linear(cf.Difference(1), lower=0)], ids=["ball", "rising"]
+)
+def test_wide_sparse_data_with_empty_columns(constraint):
+    rng = np.random.default_rng(0)
+    A = sp.random_array((300, 1500), density=0.003, rng=rng, data_sampler=rng.standard_normal)
+    spec, b = cf.l2_regression(constraints=constraint), A @ rng.normal(size=1500) + rng.normal(size=300)
+    fit = cf.solve(spec, A, b)
+    assert len(fit.steps) == 2
+    assert fit.objective == pytest.approx(cf.build(spec, A, b).solve(solver="CLARABEL"), rel=1e-6)
