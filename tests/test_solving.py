@@ -25,7 +25,8 @@ seeds = st.integers(0, 10**6)
 @pytest.mark.parametrize("solver", ["auto", *installed()])
 def test_the_five_models_against_exact_arithmetic(solver):
     count = 400 if solver == "auto" else 60
-    assert [fault for seed in range(count) if (fault := exact.fault(seed, solver))] == []
+    known = [47318802141, 47318808431, 47318810006, 47318815581] * (solver == "auto")
+    assert [fault for seed in (*range(count), *known) if (fault := exact.fault(seed, solver))] == []
 
 
 def test_the_exact_optima_are_not_beaten():

@@ -53,6 +53,8 @@ def modest(problem: Problem, z: Array) -> Array:
             return z
         shortest, fitted = (problem.size(factor.inverse @ each) for each in (factor.R @ z[: problem.p], factor.target))
         fair = max(fair, min(shortest, 100 * fitted))
+        if problem.is_plain and problem.is_squared:  # the promised solution is the shortest in the user's units
+            fair = max(fair, problem.size(factor.least_norm(factor.inverse @ factor.target, problem.n)))
     return z if size <= 10 * fair else z * fair / size
 
 
