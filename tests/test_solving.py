@@ -17,7 +17,7 @@ from tests.samples import correlated, noisy
 
 # Cases that once went wrong, and then a run of others.
 KNOWN = [11, 36, 53, 55, 66, 83, 93, 105, 133, 143, 190, 220, 251, 256, 323, 337, 368, 396, 501, 560, 567, 751, 1311]
-KNOWN += [1396, 1518, 1641, 1713, 1792, 1895, 1953, 1980]
+KNOWN += [1396, 1518, 1641, 1713, 1792, 1895, 1953, 1980, 47318801567]
 LOSSES = [cf.SumSquares(), cf.Norm1(), cf.Norm2(), cf.Huber(0.8), cf.Quantile(0.3), cf.NormInf()]
 seeds = st.integers(0, 10**6)
 

@@ -44,6 +44,8 @@ def polish(frame: Frame, point: Point, clock: Clock) -> Point:
     if not (np.isfinite(step).all() and np.isfinite(search.y).all()):
         return point
     z = at.pinned(at.z + step, search.tight() if settled else None)
+    if frame.scaling.means is not None:  # on a column far from 0, even pinning shifts the predictions' level
+        z[at.n] -= frame.scaling.means @ (z - (at.z + step))
     # Seen from a distant centre, the rows' values are blurred by rounding, so the caller must measure them again.
     far, near = (norm(each[: len(at.lengths)] * at.lengths) for each in (frame.program.z, z))
     return Point(z, frame.dual(search.form, search.y), settled and far <= 1e3 * (near + search.form.value))
