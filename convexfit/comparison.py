@@ -19,6 +19,7 @@ from .engines.formula import relative_distance
 from .errors import InfeasibleError, SolveError, SpecError, listing, require, suggestion
 from .fit import Fit
 from .linalg.matrices import Array
+from .linalg.threads import one_pool
 from .problem import Problem
 from .problem.building import plain_problem
 from .problem.data import Data, prepare
@@ -124,6 +125,7 @@ def _cells(row: Row) -> tuple[object, ...]:
     return row.solver, row.status, row.verdict, *numbers, spent, row.iterations
 
 
+@one_pool
 def compare(
     spec: Spec,
     A: Any,

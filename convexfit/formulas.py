@@ -10,12 +10,14 @@ from .engines.formula import METHODS, Formula
 from .errors import SpecError, suggestion
 from .fit import Fit
 from .ledger import Ledger
+from .linalg.threads import one_pool
 from .problem import Problem
 from .problem.data import prepare
 from .solving import follow
 from .spec.model import Spec, checked
 
 
+@one_pool
 def closed_form(spec: Spec, A: Any, b: Any, *, weights: Any = None, method: str = "auto") -> Fit:
     """The certified Fit by formula, for a squared loss with squared penalties and no constraints.
 

@@ -21,6 +21,7 @@ from .engines.polish import polish
 from .fit import Fit
 from .ledger import Attempt, Ledger
 from .linalg.matrices import Array, norm
+from .linalg.threads import one_pool
 from .problem import Problem
 from .problem.data import prepare
 from .problem.program import Program
@@ -30,6 +31,7 @@ from .spec.arguments import number
 from .spec.model import Spec, checked
 
 
+@one_pool
 def solve(
     spec: Spec,
     A: Any,

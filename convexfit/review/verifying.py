@@ -13,6 +13,7 @@ from ..display import Grid, Shown
 from ..errors import DataError, listing, suggestion
 from ..fit import MOST_SHOWN, Fit
 from ..linalg.matrices import Array, dense
+from ..linalg.threads import one_pool
 from ..problem import Problem
 from ..problem.arrays import floats
 from ..problem.data import prepare
@@ -85,6 +86,7 @@ class Review(Shown):
         return [Grid(rows, ("column", "answer", "optimum", "difference")), *[note] * (len(shown) < len(self.coef))]
 
 
+@one_pool
 def verify(
     spec: Spec,
     A: Any,

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..errors import DataError, SpecError, suggestion
 from ..linalg.matrices import Array
+from ..linalg.threads import one_pool
 from ..problem.arrays import Named
 from ..problem.data import Data, prepare
 from ..spec.arguments import brief, whole
@@ -106,7 +107,12 @@ def each(task: Callable[[Any], T], items: Sequence[Any], n_jobs: int | None, pro
 
     progress.expect(len(items))
     results = []
-    for result in Parallel(n_jobs, return_as="generator")(delayed(task)(item) for item in items):
+    for result in Parallel(n_jobs, return_as="generator")(delayed(_run)(task, item) for item in items):
         results.append(result)
         progress.advance()
     return results
+
+
+@one_pool
+def _run(task: Callable[[Any], T], item: Any) -> T:
+    return task(item)

@@ -11,6 +11,7 @@ from ..display import Grid, Shown
 from ..errors import DataError, SpecError
 from ..fit import Fit, features
 from ..linalg.matrices import Array
+from ..linalg.threads import one_pool
 from ..problem import Problem
 from ..problem.arrays import Named, check_aligned, is_dask
 from ..problem.data import Data, prepare
@@ -25,6 +26,7 @@ from .sweeper import Settings, Sweeper
 SHOWN_ROWS = 12
 
 
+@one_pool
 def path(
     spec: Spec,
     A: Any,

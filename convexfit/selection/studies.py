@@ -13,6 +13,7 @@ import numpy as np
 from ..display import Grid, Shown
 from ..errors import SpecError, suggestion
 from ..linalg.matrices import Array
+from ..linalg.threads import one_pool
 from ..problem import Problem
 from ..problem.data import Data, prepare
 from ..spec.arguments import brief, whole
@@ -25,6 +26,7 @@ from .scores import check_labels, checked_score, measure
 from .sweeper import Settings, Sweeper
 
 
+@one_pool
 def train_tune_test(
     specs: Mapping[str, Spec],
     A: Any,

@@ -13,6 +13,7 @@ from ..display import Grid, Shown
 from ..errors import DataError, SpecError
 from ..fit import Fit
 from ..linalg.matrices import Array
+from ..linalg.threads import one_pool
 from ..problem import Problem
 from ..problem.block import Block
 from ..problem.data import prepare
@@ -27,6 +28,7 @@ from .spectrum import LARGEST_DECOMPOSITION, Spectrum
 from .sweeper import Settings, Sweeper
 
 
+@one_pool
 def cross_validate(
     spec: Spec,
     A: Any,

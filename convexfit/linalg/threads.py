@@ -1,0 +1,45 @@
+"""Keep SciPy's BLAS threads from competing with NumPy's.
+
+Their wheels each bring an OpenBLAS whose threads spin for a while after every call. Code that alternates between the
+two then waits milliseconds per call for a core. NumPy does the large products, so it is the one that keeps its threads.
+"""
+
+from __future__ import annotations
+
+import threading
+from contextlib import ContextDecorator
+from functools import cache
+from pathlib import Path
+
+import scipy.linalg
+from threadpoolctl import ThreadpoolController
+
+
+@cache
+def _scipy_own() -> ThreadpoolController:
+    """The BLAS inside SciPy's wheel; nothing where SciPy shares one with NumPy."""
+    every, home = ThreadpoolController(), Path(scipy.__file__).resolve().parent
+    folders = (home.with_name("scipy.libs"), home / ".dylibs")
+    return every.select(filepath=[lib["filepath"] for lib in every.info() if Path(lib["filepath"]).parent in folders])
+
+
+class _OnePool(ContextDecorator):
+    """The limit holds for the whole process, so the first caller sets it and the last to leave lifts it."""
+
+    def __init__(self) -> None:
+        self._lock, self._callers = threading.Lock(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._callers:
+                self._limit = _scipy_own().limit(limits=1)
+            self._callers += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._callers -= 1
+            if not self._callers:
+                self._limit.restore_original_limits()
+
+
+one_pool = _OnePool()
