@@ -9,6 +9,7 @@ import re
 import warnings
 from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import Path
 from typing import IO, Any
 
 import clevercsv
@@ -33,9 +34,10 @@ _EXACT = {"float_precision": "round_trip"} if _IS_OLD else {}
 
 def read_delimited(stream: IO[bytes], reading: Reading) -> Sheet:
     line_count, has_spaced_quote = _scan(stream)
+    path = Path(stream.name).absolute() if isinstance(stream, io.BufferedReader) else None
     try:
         with io.TextIOWrapper(stream, encoding=reading.encoding or "utf-8-sig") as text:
-            return _read(text, reading, line_count, has_spaced_quote)
+            return _read(text, path, reading, line_count, has_spaced_quote)
     except UnicodeError:
         raise _not_text(reading) from None
 
@@ -48,7 +50,9 @@ def _not_text(reading: Reading) -> DataError:
     )
 
 
-def _read(text: IO[str], reading: Reading, line_count: int, has_spaced_quote: bool) -> Sheet:
+def _read(
+    text: io.TextIOWrapper, path: Path | None, reading: Reading, line_count: int, has_spaced_quote: bool
+) -> Sheet:
     lines = [*("\n" for _ in range(min(reading.skip, line_count)) if text.readline()), *_top_lines(text)]
     if any("\0" in line for line in lines[reading.skip :][:1]):
         raise _not_text(reading)
@@ -71,21 +75,26 @@ def _read(text: IO[str], reading: Reading, line_count: int, has_spaced_quote: bo
     mark = reading.decimal or _decimal(itertools.chain(body, below), delimiter)
 
     text.seek(0)
-    for _ in range(numbered[layout.start - 1][1] if layout.start else 0):
-        text.readline()
+    above = [text.readline() for _ in range(numbered[layout.start - 1][1] if layout.start else 0)]
+    # This costs a fifth of the time. Spaces that it does not catch are stripped later, unless before a quote.
+    is_spaced = has_spaced_quote or any(f"{delimiter} " in line for line in lines)
+    # Given a path, pandas parses on all cores. But it must then skip the top itself, which is safe for a plain header.
+    # A name without a suffix may be a device, such as /dev/stdin, that cannot be opened twice.
+    is_plain = len(above) == layout.start <= 1 and not (is_spaced or reading.skip or reading.encoding)
+    by_path = path and path.suffix and is_plain and delimiter != _SPACES and text.newlines in ("\n", "\r\n")
     try:
         as_text = Sheet(names, np.empty(0)).find(reading.as_text)
     except DataError:  # The caller has yet to name the columns, or will report the unknown one.
         as_text = list(range(width))
     frame = _parse(
-        text,
-        layout.start,
+        path if by_path else text,
+        0 if by_path else layout.start,
         width,
+        skiprows=layout.start if by_path else None,
         sep=r"\s+" if delimiter == _SPACES else delimiter,
         decimal=mark or ".",
         dtype=dict.fromkeys(as_text, object) or None,
-        # This costs a fifth of the time. Spaces that it does not catch are stripped later, unless before a quote.
-        skipinitialspace=has_spaced_quote or any(f"{delimiter} " in line for line in lines),
+        skipinitialspace=is_spaced,
         # Between spaces an empty cell means a short row, which must be told from a marked one.
         na_values=["", *([] if delimiter == _SPACES else reading.missing)],
     )
@@ -169,12 +178,13 @@ def _decimal(rows: Iterable[list[str]], delimiter: str) -> str | None:
     return "," if doubtful else None
 
 
-def _parse(text: IO[str], start: int, width: int, **dialect: Any) -> pd.DataFrame:
-    """The text from row `start` of the file on. Empty rows stay, so that each row keeps its number."""
+def _parse(text: Any, start: int, width: int, **dialect: Any) -> pd.DataFrame:
+    """A stream or path, from row `start` of the file on. Empty rows stay, so that each row keeps its number."""
     try:
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             return pd.read_csv(
                 text,
+                compression=None,
                 header=None,
                 names=range(width),
                 skip_blank_lines=False,
