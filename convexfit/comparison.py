@@ -27,7 +27,7 @@ from .quiet import quietly
 from .review.judging import Judge, point_of
 from .review.translating import translate_problem
 from .solving import solve_problem
-from .spec.arguments import brief, flag, number
+from .spec.arguments import brief, checked_time_limit, checked_tol, flag
 from .spec.model import Spec, checked
 from .spec.presets import lasso
 
@@ -144,8 +144,8 @@ def compare(
     matching estimator) and "sgd" (its SGDRegressor). With `refine`, back ends run through `solve` instead. `form` is
     `build`'s, and `time_limit` is in seconds for each back end. A solver's failure is a row, never an exception.
     """
-    names, refine, tol = _names(solvers), flag(refine, "refine"), number(tol, "tol", 1e-14, 0.1)
-    limit = None if time_limit is None else number(time_limit, "time_limit", 0, strict=True)
+    names, refine, tol = _names(solvers), flag(refine, "refine"), checked_tol(tol)
+    limit = checked_time_limit(time_limit)
     if refine and form is not None:
         raise SpecError(f"form={form!r} applies to the problem as built, which refine=True rewrites. Drop one of them.")
     problem = Problem(checked(spec), prepare(A, b, weights))

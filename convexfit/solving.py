@@ -27,7 +27,7 @@ from .problem.data import prepare
 from .problem.program import Program
 from .reductions import reduce, row_space, working_set
 from .reductions.task import Result, Task
-from .spec.arguments import number
+from .spec.arguments import checked_time_limit, checked_tol
 from .spec.model import Spec, checked
 
 
@@ -48,7 +48,7 @@ def solve(
     `time_limit` is in seconds and covers all attempts. `SolveError` carries the best attempt as `fit`, and
     `InfeasibleError` names the constraints that conflict.
     """
-    clock = Clock(None if time_limit in (None, np.inf) else number(time_limit, "time_limit", 0, strict=True))
+    clock = Clock(None if time_limit == np.inf else checked_time_limit(time_limit))
     spec, data = checked(spec), prepare(A, b, weights)
     return solve_problem(Problem(spec, data, wants_factor(spec, data, solver)), solver=solver, tol=tol, clock=clock)
 
@@ -58,7 +58,7 @@ def solve_problem(
 ) -> Fit:
     """`solve` for a prepared problem. `start` is the fit of a similar one, which spares passes over tall data."""
     near = None if start is None else np.append(start.coef, start.intercept)[: problem.p]
-    return follow(routes(problem, solver), Ledger(problem, number(tol, "tol", 1e-14, 0.1), clock or Clock()), near)
+    return follow(routes(problem, solver), Ledger(problem, checked_tol(tol), clock or Clock()), near)
 
 
 def follow(plan: Iterable[Route], ledger: Ledger, near: Array | None = None) -> Fit:

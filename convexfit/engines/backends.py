@@ -64,6 +64,10 @@ class Backend:
     name: str
 
     @property
+    def _dialect(self) -> _Dialect:
+        return _DIALECTS.get(self.name, _Dialect())
+
+    @property
     def is_first_order(self) -> bool:
         """Whether each further digit costs it many iterations."""
         return self.name in ("SCS", "OSQP")
@@ -99,7 +103,7 @@ class Backend:
         seconds: float | None = None,
     ) -> Run:
         """Like `run`, given what `problem.get_problem_data` returns."""
-        dialect, options = _DIALECTS.get(self.name, _Dialect()), {}
+        dialect, options = self._dialect, {}
         if accuracy is not None:
             options = dict.fromkeys(dialect.tolerances, max(accuracy, dialect.finest)) | (dialect.careful or {})
             if self.is_first_order:
@@ -121,13 +125,13 @@ class Backend:
 
     def _call(self, chain: Any, problem: Any, data: Any, options: dict[str, Any]) -> Any:
         raw = chain.solve_via_data(problem, data, False, False, dict(options))
-        interrupted = _DIALECTS.get(self.name, _Dialect()).interrupted
+        interrupted = self._dialect.interrupted
         if interrupted and interrupted(raw):
             raise KeyboardInterrupt
         return raw
 
     def _time_options(self, call: Any, deadline: float) -> dict[str, Any]:
-        option, start = _DIALECTS.get(self.name, _Dialect()).seconds, time.perf_counter()
+        option, start = self._dialect.seconds, time.perf_counter()
         if option is not None:
             return {option: max(deadline - start, 1e-6)}
         if self.name != "ECOS":

@@ -12,7 +12,7 @@ import scipy.sparse as sp
 
 from ..errors import DataError, SpecError
 from ..quiet import quietly
-from ..spec.arguments import brief, number, numbers
+from ..spec.arguments import brief, checked_time_limit, checked_tol, numbers
 from .diagnostics import Diagnostics
 from .model import Model, clear
 from .screening import refuse_broadcasts
@@ -151,6 +151,6 @@ def _options(solver: Any, tol: Any, time_limit: Any) -> tuple[str, float | None,
         raise SpecError(f"solver must be a name, such as 'auto' or 'SCS'; got {brief(solver)}.")
     return (
         "auto" if solver is None else solver,
-        None if tol is None else number(tol, "tol", 1e-14, 0.1),
-        None if time_limit is None else number(time_limit, "time_limit", 0, strict=True),
+        None if tol is None else checked_tol(tol),
+        checked_time_limit(time_limit),
     )

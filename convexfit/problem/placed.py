@@ -29,16 +29,21 @@ class Penalty:
     def of(term: Term, columns: Columns, stretch: Array | None = None) -> Penalty:
         return Penalty(term, *term.place(columns), stretch)
 
-    def value(self, x: Array) -> float:
-        seen = self.view.of(x if self.stretch is None else x * self.stretch)
+    def stretched(self, x: Array) -> Array:
+        return x if self.stretch is None else x * self.stretch
+
+    def value_at(self, seen: Array) -> float:
+        """The value at this vector of the view."""
         return self.term.scale * self.term.value(seen, self.weights)
+
+    def value(self, x: Array) -> float:
+        return self.value_at(self.view.of(self.stretched(x)))
 
     def blur(self, x: Array, rounding: float) -> float:
         """How much the value can rise when each coefficient moves by this share of itself."""
-        sizes = rounding * abs(x if self.stretch is None else x * self.stretch)[self.view.columns]
-        shift = sizes if self.view.operator is None else abs(self.view.operator) @ sizes
-        seen = self.view.of(x if self.stretch is None else x * self.stretch)
-        return self.term.scale * self.term.value(seen + np.copysign(shift, seen), self.weights) - self.value(x)
+        x = self.stretched(x)
+        seen, shift = self.view.of(x), self.view.reach(rounding * abs(x))
+        return self.value_at(seen + np.copysign(shift, seen)) - self.value_at(seen)
 
     def counted(self, factor: float) -> tuple[Array, Affine, Conjugate | None] | None:
         """The entries that count, their vector, and the conjugate of factor times the term. None if none counts."""

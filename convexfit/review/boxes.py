@@ -15,7 +15,6 @@ from ..problem.placed import Penalty
 from ..solving import solve_problem
 from ..spec.conjugates import Balls, Box
 from ..spec.constraints import Bounds
-from ..spec.term import View
 from .variants import shifted
 
 # A multiplier within this share of its limit is short of it by far more than a certified gap could explain.
@@ -68,14 +67,8 @@ def least_value(penalty: Penalty, x: Array, step: Array) -> float:
     """A lower bound on a term over all points within ±step of x."""
     if penalty.term.conjugate(penalty.weights) is None:  # it need not grow away from 0
         return 0.0
-    stretch = 1.0 if penalty.stretch is None else penalty.stretch
-    seen = _towards_zero(penalty.view.of(x * stretch), reach(penalty.view, step * stretch))
-    return penalty.term.scale * penalty.term.value(seen, penalty.weights)
-
-
-def reach(view: View, step: Array) -> Array:
-    """How far each entry of the view can move when each coefficient moves by its step."""
-    return step[view.columns] if view.operator is None else abs(view.operator) @ step[view.columns]
+    view = penalty.view
+    return penalty.value_at(_towards_zero(view.of(penalty.stretched(x)), view.reach(penalty.stretched(step))))
 
 
 def _swing(step: Array, block: Block) -> Array:

@@ -20,7 +20,7 @@ from ..spec.columns import Columns
 from ..spec.constraints import AtMost, Constraint, Range, written
 from ..spec.model import Spec
 from ..spec.terms import NormInf
-from .boxes import least_value, reach
+from .boxes import least_value
 
 
 class Breach(NamedTuple):
@@ -65,7 +65,7 @@ def _of_limit(limit: Limit, x: Array, leeway: Leeway, columns: Columns) -> Itera
 
 
 def _of_range(limits: Range, x: Array, leeway: Leeway, columns: Columns) -> Iterator[Breach]:
-    seen, (usual, at_zero) = limits.view.of(x), (reach(limits.view, step) for step in (leeway.usual, leeway.at_zero))
+    seen, (usual, at_zero) = limits.view.of(x), (limits.view.reach(step) for step in (leeway.usual, leeway.at_zero))
     for side, limit, excess in (
         ("lower", limits.lower, limits.lower - seen),
         ("upper", limits.upper, seen - limits.upper),

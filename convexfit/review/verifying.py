@@ -17,7 +17,7 @@ from ..linalg.threads import one_pool
 from ..problem import Problem
 from ..problem.arrays import floats
 from ..problem.data import prepare
-from ..spec.arguments import brief, by_name, flag, number, whole
+from ..spec.arguments import brief, by_name, checked_tol, flag, whole
 from ..spec.columns import Columns
 from ..spec.model import Spec, checked
 from . import matching
@@ -105,7 +105,7 @@ def verify(
     objective is within the relative `tol` of the least possible, or if it is any optimum rounded to `decimals` places.
     The search for conventions solves some dozens of neighbouring problems; `explain=False` skips it.
     """
-    tol, explain = number(tol, "tol", 1e-14, 0.1), flag(explain, "explain")
+    tol, explain = checked_tol(tol), flag(explain, "explain")
     half = 0.0 if decimals is None else 0.5 * 10.0 ** -min(whole(decimals, "decimals", -300), 400)
     problem = Problem(checked(spec), prepare(A, b, weights))
     answer = Answer(_coefficients(coef, problem), _intercept(intercept), half)

@@ -18,7 +18,7 @@ from ..linalg.matrices import Array, or_one
 from ..problem import Problem
 from ..problem.penalised import Penalised, unweighted
 from ..solving import solve_problem
-from ..spec.arguments import number
+from ..spec.arguments import checked_time_limit, checked_tol
 from .offsets import Levelled
 from .progress import Progress
 from .spectrum import Spectrum, decomposable
@@ -35,8 +35,8 @@ class Settings:
 
     @staticmethod
     def checked(solver: str, tol: float, time_limit: float | None) -> Settings:
-        limit = None if time_limit is None else number(time_limit, "time_limit", 0, strict=True)
-        return Settings("auto" if str(solver).lower() == "auto" else solver, number(tol, "tol", 1e-14, 0.1), limit)
+        limit = checked_time_limit(time_limit)
+        return Settings("auto" if str(solver).lower() == "auto" else solver, checked_tol(tol), limit)
 
     def seconds_left(self) -> float | None:
         left = None if self.time_limit is None else self.started + self.time_limit - time.time()

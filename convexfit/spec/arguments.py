@@ -50,6 +50,14 @@ def number(value: Any, what: str, low: float = -math.inf, high: float = math.inf
     raise SpecError(f"{what} must be a finite number{', ' * bool(limits)}{' and '.join(limits)}; got {brief(value)}.")
 
 
+def checked_tol(value: Any) -> float:
+    return number(value, "tol", 1e-14, 0.1)
+
+
+def checked_time_limit(value: Any) -> float | None:
+    return None if value is None else number(value, "time_limit", 0, strict=True)
+
+
 def whole(value: Any, what: str, low: int) -> int:
     """An integer that is at least `low`."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < low:

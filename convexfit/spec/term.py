@@ -35,6 +35,10 @@ class View(NamedTuple):
         picked = x if np.array_equal(self.columns, np.arange(x.shape[0])) else x[self.columns]
         return picked if self.operator is None else self.operator @ picked
 
+    def reach(self, step: Array) -> Array:
+        """How far each of its entries can move when each coefficient moves by its step."""
+        return step[self.columns] if self.operator is None else abs(self.operator) @ step[self.columns]
+
 
 def view(part: Any, columns: Columns) -> View:
     """The view of a term or constraint that has `on` and `operator`."""
