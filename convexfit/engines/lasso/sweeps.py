@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-import contextlib
+from collections.abc import Callable
+from contextlib import suppress
 
 import numba
 import numpy as np
 
+# With a signature numba compiles at once, so any trouble with its cache comes here and not in the middle of a fit.
+_SIGNATURE = "void(uint64[::1], uint32[::1]" + ", float64[::1]" * 6 + ")"
+_OPTIONS = {"nogil": True, "error_model": "numpy"}
 
-@numba.njit(nogil=True, error_model="numpy")
-def sweep(
+
+def _sweep(
     starts: np.ndarray,
     rows: np.ndarray,
     entries: np.ndarray,
@@ -39,5 +43,15 @@ def sweep(
     residual[-1] = multiple
 
 
-with contextlib.suppress(RuntimeError):  # raised when there is no folder to write to
-    sweep.enable_caching()
+def _compiled(function: Callable[..., None]) -> Callable[..., None]:
+    """From numba's cache if that works. Under NUMBA_DISABLE_JIT, numba gives back the plain function."""
+    try:
+        return numba.njit(_SIGNATURE, cache=True, **_OPTIONS)(function)
+    except Exception:  # a damaged or unwritable cache raises all kinds
+        with suppress(Exception):
+            # This empties the cache, so that the next process can fill it again.
+            numba.njit(cache=True)(function).recompile()
+        return numba.njit(_SIGNATURE, **_OPTIONS)(function)
+
+
+sweep = _compiled(_sweep)
