@@ -55,7 +55,15 @@ def checked_tol(value: Any) -> float:
 
 
 def checked_time_limit(value: Any) -> float | None:
-    return None if value is None else number(value, "time_limit", 0, strict=True)
+    """Seconds, where inf means no limit. None stays None: the call's default."""
+    if value is None:
+        return None
+    if isinstance(value, Real) and value == math.inf:
+        return math.inf
+    try:
+        return number(value, "time_limit", 0, strict=True)
+    except SpecError:
+        raise SpecError(f"time_limit must be seconds above 0, or inf for no limit; got {brief(value)}.") from None
 
 
 def whole(value: Any, what: str, low: int) -> int:
