@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -160,6 +160,11 @@ def compare(
 def _names(solvers: Any) -> list[str]:
     if solvers is None:
         return installed()
+    if isinstance(solvers, Mapping):
+        raise SpecError(
+            f"solvers must be a name or a list of names; got the mapping {brief(solvers)}. compare runs each solver "
+            "at its default settings. For other settings, solve the problem from `build` and `verify` the answer."
+        )
     given = list(solvers) if isinstance(solvers, Iterable) and not isinstance(solvers, str) else [solvers]
     if not given:
         raise SpecError(
@@ -195,9 +200,13 @@ def _warm_up(run: Callable[[str, Problem, _Options], Row], name: str) -> None:
 def _as_built(name: str, problem: Problem, options: _Options) -> Row:
     with quietly():
         built = plain_problem(problem, options.form)  # anew for each solver, since cvxpy keeps what it has compiled
-    # ECOS stops by itself, and a time limit would cost it a trial run.
-    usual = None if name == "ECOS" else PATIENCE + PER_ENTRY * problem.data.A.size
-    run, point = Backend(name).run(built, seconds=options.seconds or usual), None
+    solver, point = Backend(name), None
+    try:
+        solver.check_time_limit(options.seconds)
+    except SpecError as refusal:
+        return Row(name, "not_applicable", error=str(refusal))
+    usual = PATIENCE + PER_ENTRY * problem.data.A.size if solver.has_clock else None
+    run = solver.run(built, seconds=options.seconds or usual)
     if run.solution is not None and run.solution.primal_vars:
         wanted = [built.var_dict[each].id for each in ("coef", "intercept")[: 1 + problem.spec.intercept]]
         point = np.concatenate([np.ravel(run.solution.primal_vars[each]) for each in wanted])

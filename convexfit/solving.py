@@ -48,7 +48,7 @@ def solve(
     `time_limit` is in seconds and covers all attempts. `SolveError` carries the best attempt as `fit`, and
     `InfeasibleError` names the constraints that conflict.
     """
-    clock = Clock(None if time_limit == np.inf else checked_time_limit(time_limit))
+    clock = Clock(checked_time_limit(time_limit))
     spec, data = checked(spec), prepare(A, b, weights)
     return solve_problem(Problem(spec, data, wants_factor(spec, data, solver)), solver=solver, tol=tol, clock=clock)
 

@@ -8,6 +8,7 @@ import pytest
 from sklearn.datasets import load_diabetes
 
 import convexfit as cf
+from convexfit.engines import backends
 from convexfit.engines.backends import Backend, Run, installed
 from tests.samples import TINY, TINY_RIDGE, noisy
 
@@ -106,6 +107,8 @@ def test_the_frame_has_a_line_for_each_row():
     [
         ({"solvers": ["SCZ"]}, "Installed"),
         ({"solvers": []}, "at least one"),
+        ({"solvers": {"OSQP": {"max_iter": 5}}}, "got the mapping .*max_iter"),
+        ({"solvers": [("OSQP", {"max_iter": 5})]}, "no solver .*max_iter"),
         ({"refine": "yes"}, "refine"),
         ({"refine": True, "form": "sdp"}, "Drop one"),
         ({"form": "lp"}, "no form"),
@@ -131,6 +134,22 @@ rows = cf.compare(cf.ridge(1), [[1, 0], [2, 1], [1, 3]], [4, 5, 7])
 assert not any(imported[-len(rows):]), imported
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr == ""
+
+
+def test_an_infinite_time_limit_lifts_the_default_one(monkeypatch):
+    monkeypatch.setattr("convexfit.comparison.PATIENCE", 0)
+    monkeypatch.setattr("convexfit.comparison.PER_ENTRY", 1e-15)
+    for limit, status in ((None, "user_limit"), (np.inf, "optimal")):
+        assert cf.compare(cf.l1_regression(), *noisy(), solvers="CLARABEL", time_limit=limit)[0].status == status
+
+
+@pytest.mark.parametrize("refine", [False, True])
+def test_a_solver_with_no_clock_runs_only_without_a_time_limit(refine, monkeypatch):
+    monkeypatch.delitem(backends._DIALECTS, "CLARABEL")
+    for limit, status in ((None, "optimal"), (np.inf, "optimal"), (60, "not_applicable")):
+        [row] = cf.compare(cf.ridge(0.1), *TINY, solvers="CLARABEL", time_limit=limit, refine=refine)
+        assert row.status == status
+    assert "cannot pass a time limit to CLARABEL" in row.error
 
 
 def test_a_solver_that_cycles_is_stopped(monkeypatch):

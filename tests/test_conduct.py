@@ -1,11 +1,14 @@
 """How a solve behaves: what it prints, changes and raises, under limits, interrupts and threads."""
 
 import contextlib
+import io
+import os
 import pickle
 import signal
 import subprocess
 import sys
 import time
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -16,6 +19,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import convexfit as cf
 from convexfit.engines import backends, engine
 from convexfit.engines.backends import installed
+from convexfit.estimators import ConvexRegressor
+from convexfit.quiet import quietly
 from tests.samples import TINY, noisy
 
 FIVE = [cf.l1_regression(), cf.l2_regression(), cf.linf_regression(), cf.ridge(3), cf.lasso(9, intercept=True)]
@@ -52,6 +57,91 @@ def test_threads_give_the_same_answers():
     assert sys.stdout is stdout
 
 
+@pytest.mark.parametrize("starts_first", [False, True])
+def test_a_redirection_that_overlaps_a_solve_leaves_print_and_warnings_alone(starts_first, capsys):
+    other, caught = contextlib.ExitStack(), io.StringIO()
+
+    def redirect():
+        other.enter_context(contextlib.redirect_stdout(caught))
+        other.enter_context(warnings.catch_warnings())
+        warnings.simplefilter("ignore")
+
+    with ThreadPoolExecutor(1) as thread, warnings.catch_warnings(record=True) as heard:
+        warnings.simplefilter("always")
+        if starts_first:
+            thread.submit(redirect).result()
+        with quietly():
+            thread.submit(other.close if starts_first else redirect).result()
+        thread.submit(other.close).result()
+        print("still here")
+        warnings.warn("this is not DPP", stacklevel=1)
+    assert (capsys.readouterr().out, caught.getvalue(), len(heard)) == ("still here\n", "", 1)
+
+
+def test_only_the_solving_thread_is_muted(capsys):
+    def speak(words):
+        print(words)
+        warnings.warn(f"{words} is not DPP", stacklevel=1)
+
+    with ThreadPoolExecutor(1) as thread, warnings.catch_warnings(record=True) as heard:
+        warnings.simplefilter("always")
+        before = list(warnings.filters)
+        with quietly():
+            with quietly():
+                speak("inner")
+            speak("outer")
+            thread.submit(speak, "other").result()
+        assert warnings.filters == before
+    assert capsys.readouterr().out == "other\n"
+    assert [str(each.message) for each in heard] == ["other is not DPP"]
+
+
+def test_a_process_without_stdout(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", None)
+    with ThreadPoolExecutor(1) as thread, quietly():
+        thread.submit(print, "to nowhere", flush=True).result()
+    assert sys.stdout is None
+
+
+# One sweep over orthonormal columns is soft thresholding: (3, −0.5) at a threshold of 1 gives (2, 0).
+SWEEP = """
+import numpy as np
+from convexfit.engines.lasso.sweeps import sweep
+identity = np.arange(3, dtype=np.uint64), np.arange(2, dtype=np.uint32), np.ones(2), np.zeros(2)
+values = np.zeros(2)
+sweep(*identity, np.ones(2), np.ones(2), values, np.array([3, -0.5, 0]))
+assert values.tolist() == [2, 0]
+"""
+
+
+def run_sweep(folder, then="", **variables):
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(folder), "NUMBA_DISABLE_JIT": "0"} | variables
+    done = subprocess.run([sys.executable, "-c", SWEEP + then], env=environment, capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+
+
+def test_descent_without_the_compiler(tmp_path):
+    run_sweep(tmp_path, NUMBA_DISABLE_JIT="1")
+
+
+@pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])
+def test_a_damaged_cache_is_passed_over_and_filled_again(pattern, tmp_path):
+    run_sweep(tmp_path)
+    [file] = tmp_path.rglob(pattern)
+    file.write_bytes(file.read_bytes()[:40])
+    run_sweep(tmp_path)
+    run_sweep(tmp_path)
+    run_sweep(tmp_path, "assert sweep.stats.cache_hits")
+
+
+def test_a_cache_that_cannot_be_written(tmp_path):
+    run_sweep(tmp_path)
+    [file] = tmp_path.rglob("*.nbc")
+    file.unlink()
+    file.mkdir()  # unlike a permission, this stops the superuser too
+    run_sweep(tmp_path)
+
+
 def test_the_same_call_gives_the_same_bits():
     A, b = noisy(20_000, 5)
     assert_array_equal(*(cf.solve(cf.l1_regression(), A, b).coef for _ in range(2)))
@@ -64,12 +154,39 @@ def test_the_same_call_gives_the_same_bits():
         ({"solver": "GUROBI"}, "not installed.*Installed: .*SCS"),
         ({"solver": None}, "no solver None"),
         ({"tol": 0}, "tol must be"),
-        ({"time_limit": -1}, "time_limit must be"),
+        ({"solver": "ECOS_BB", "time_limit": 60}, "cannot pass a time limit to ECOS_BB|not installed"),
     ],
 )
 def test_bad_options(options, words):
     with pytest.raises(cf.SpecError, match=words):
         cf.solve(cf.ridge(), *TINY, **options)
+
+
+def optimized(A, b, **options):
+    x = cf.sdpvar(2, 1)
+    return cf.optimize([], (b - A @ x) @ (b - A @ x) + x @ x, **options).fit.coef
+
+
+# Each gives the coefficients of a ridge fit at λ = 1.
+TIMED = {
+    "solve": lambda A, b, **options: cf.solve(cf.ridge(1), A, b, **options).coef,
+    "back end": lambda A, b, **options: cf.solve(cf.ridge(1), A, b, solver="SCS", **options).coef,
+    "path": lambda A, b, **options: cf.path(cf.ridge(), A, b, lams=[1], **options).coefs[0],
+    "cross_validate": lambda A, b, **options: cf.cross_validate(cf.ridge(), A, b, lams=[1], **options).fit.coef,
+    "compare": lambda A, b, **options: cf.compare(cf.ridge(1), A, b, solvers="CLARABEL", **options)[0].point,
+    "estimator": lambda A, b, **options: ConvexRegressor(cf.ridge(1), **options).fit(A, b).coef_,
+    "optimize": optimized,
+}
+
+
+@pytest.mark.parametrize("call", TIMED)
+def test_every_call_reads_time_limit_alike(call):
+    A, b = noisy(30, 2)
+    for limit in (None, np.inf, np.float32("inf"), 1e300):
+        assert_allclose(TIMED[call](A, b, time_limit=limit), np.linalg.solve(A.T @ A + np.eye(2), A.T @ b), rtol=1e-6)
+    for limit in (0, -np.inf, np.nan, True, "5", np.array([np.inf, 1])):
+        with pytest.raises(cf.SpecError, match="time_limit must be seconds above 0, or inf"):
+            TIMED[call](A, b, time_limit=limit)
 
 
 def test_a_named_solver_is_never_swapped(monkeypatch):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import math
 import sys
 import time
 from dataclasses import dataclass
@@ -20,6 +21,9 @@ class _Dialect(NamedTuple):
     interrupted: Any = None  # tells from the raw result that the solver swallowed a Ctrl-C
     iterations: str = ""
     careful: Any = None  # further options for an accurate solve
+    gaps: tuple[str, ...] | None = None  # the relative gap of a search over integers; () if it is 0, None if unknown
+    integer: Any = None  # further options for that search
+    within: str | None = None  # the keyword under which cvxpy wants all the options
 
 
 def _ecos_interrupted(raw: Any) -> bool:
@@ -28,6 +32,8 @@ def _ecos_interrupted(raw: Any) -> bool:
     return raw["info"]["exitFlag"] == -4 or bool(flag())
 
 
+_HIGHS_TOLERANCES = ("primal_feasibility_tolerance", "dual_feasibility_tolerance")
+_HIGHS_INTEGER = {"mip_abs_gap": 0.0, "mip_feasibility_tolerance": 1e-9}
 _DIALECTS = {
     "CLARABEL": _Dialect(("tol_gap_abs", "tol_gap_rel", "tol_feas"), 1e-13, "time_limit"),
     "ECOS": _Dialect(("abstol", "reltol", "feastol"), 1e-12, None, _ecos_interrupted),
@@ -38,12 +44,43 @@ _DIALECTS = {
         ("eps_abs", "eps_rel"), 1e-9, "time_limit", lambda raw: raw.info.status == "interrupted", "max_iter"
     ),
     "HIGHS": _Dialect(
-        ("primal_feasibility_tolerance", "dual_feasibility_tolerance", "mip_rel_gap"),
+        _HIGHS_TOLERANCES,
         1e-10,
         "time_limit",
-        careful={"qp_iteration_limit": 100_000, "mip_abs_gap": 0.0},
+        careful={"qp_iteration_limit": 100_000},
+        gaps=("mip_rel_gap",),
+        integer=_HIGHS_INTEGER,
     ),
+    "SCIPY": _Dialect(
+        _HIGHS_TOLERANCES, 1e-10, "time_limit", gaps=("mip_rel_gap",), integer=_HIGHS_INTEGER, within="scipy_options"
+    ),
+    "ECOS_BB": _Dialect(gaps=("mi_rel_eps", "mi_abs_eps"), integer={"mi_max_iters": 100_000}),
+    "GUROBI": _Dialect(
+        ("FeasibilityTol", "OptimalityTol", "BarConvTol", "BarQCPConvTol"),
+        1e-9,
+        "TimeLimit",
+        gaps=("MIPGap",),
+        integer={"MIPGapAbs": 0.0, "IntFeasTol": 1e-9},
+    ),
+    "CPLEX": _Dialect(
+        ("simplex.tolerances.feasibility", "simplex.tolerances.optimality", "barrier.convergetol"),
+        1e-9,
+        "timelimit",
+        gaps=("mip.tolerances.mipgap",),
+        integer={"mip.tolerances.absmipgap": 0.0, "mip.tolerances.integrality": 1e-9},
+        within="cplex_params",
+    ),
+    "MOSEK": _Dialect(
+        seconds="MSK_DPAR_OPTIMIZER_MAX_TIME",
+        gaps=("MSK_DPAR_MIO_TOL_REL_GAP",),
+        integer={"MSK_DPAR_MIO_TOL_ABS_GAP": 0.0},
+        within="mosek_params",
+    ),
+    "SCIP": _Dialect(("numerics/feastol",), 1e-8, "limits/time", gaps=()),
+    "PIQP": _Dialect(("eps_abs", "eps_rel", "eps_duality_gap_abs", "eps_duality_gap_rel"), 1e-12),
 }
+# SCIP refuses a longer time limit.
+_MOST_SECONDS = 1e20
 # Variants of other solvers, left out when "every back end" is meant.
 _VARIANTS = ("ECOS_BB", "SCIPY", "GLPK_MI", "DIFFCP")
 
@@ -72,11 +109,30 @@ class Backend:
         """Whether each further digit costs it many iterations."""
         return self.name in ("SCS", "OSQP")
 
+    @property
+    def has_clock(self) -> bool:
+        """Whether we know its option for a time limit."""
+        return self._dialect.seconds is not None
+
+    @property
+    def has_gap(self) -> bool:
+        """Whether we know how to hold its search over integers to a relative gap."""
+        return self._dialect.gaps is not None
+
+    def check_time_limit(self, seconds: float | None) -> None:
+        """Refuse a time limit that the solver would not hear of."""
+        if seconds not in (None, math.inf) and not self.has_clock and self.name != "ECOS":
+            others = listing(name for name in installed() if Backend(name).has_clock)
+            raise SpecError(
+                f"convexfit cannot pass a time limit to {self.name}; got one with {seconds:.3g} s to go. "
+                f"Leave out time_limit, or name one of {others}."
+            )
+
     def run(self, problem: Any, accuracy: float | None = None, seconds: float | None = None) -> Run:
         """Solve a cvxpy problem without touching its values, at the solver's defaults unless `accuracy` is given.
 
         Nothing is printed and a failure is a result, with the status "solver_error" or "not_applicable". Only Ctrl-C
-        raises.
+        and a time limit that cannot be kept raise.
         """
         import cvxpy as cp
 
@@ -103,15 +159,12 @@ class Backend:
         seconds: float | None = None,
     ) -> Run:
         """Like `run`, given what `problem.get_problem_data` returns."""
-        dialect, options = self._dialect, {}
-        if accuracy is not None:
-            options = dict.fromkeys(dialect.tolerances, max(accuracy, dialect.finest)) | (dialect.careful or {})
-            if self.is_first_order:
-                options[dialect.iterations] = 2000 if accuracy > 1e-6 else 20_000
+        self.check_time_limit(seconds)
+        options = {} if accuracy is None else self._accuracy_options(accuracy, problem.is_mixed_integer())
         with quietly():
             start = time.perf_counter()
             try:
-                if seconds is not None:
+                if seconds is not None and seconds < math.inf:
                     options |= self._time_options(
                         lambda trial: self._call(chain, problem, data, trial), start + seconds
                     )
@@ -123,7 +176,18 @@ class Backend:
             return Run(solution.status, None, *spent, f"{self.name} stopped without an answer")
         return Run(solution.status, solution, *spent)
 
+    def _accuracy_options(self, accuracy: float, has_integers: bool) -> dict[str, Any]:
+        dialect = self._dialect
+        options = dict.fromkeys(dialect.tolerances, max(accuracy, dialect.finest)) | (dialect.careful or {})
+        if self.is_first_order:
+            options[dialect.iterations] = 2000 if accuracy > 1e-6 else 20_000
+        if has_integers:
+            options |= dict.fromkeys(dialect.gaps or (), accuracy) | (dialect.integer or {})
+        return options
+
     def _call(self, chain: Any, problem: Any, data: Any, options: dict[str, Any]) -> Any:
+        if self._dialect.within:
+            options = {self._dialect.within: dict(options)}
         raw = chain.solve_via_data(problem, data, False, False, dict(options))
         interrupted = self._dialect.interrupted
         if interrupted and interrupted(raw):
@@ -133,9 +197,7 @@ class Backend:
     def _time_options(self, call: Any, deadline: float) -> dict[str, Any]:
         option, start = self._dialect.seconds, time.perf_counter()
         if option is not None:
-            return {option: max(deadline - start, 1e-6)}
-        if self.name != "ECOS":
-            return {}
+            return {option: min(max(deadline - start, 1e-6), _MOST_SECONDS)}
         # ECOS has no clock, so time one iteration and allow as many as fit.
         call({"max_iters": 1})
         now = time.perf_counter()

@@ -47,7 +47,7 @@ class Model:
     def solve(self, solver: str, tol: float | None, time_limit: float | None, start: float) -> Diagnostics:
         """Solve, and set the values, duals and status. Whatever goes wrong, none is left from before."""
         try:
-            found, solution = self._outcome(solver, tol, start + (time_limit or np.inf))
+            found, solution = self._outcome(solver, tol, time_limit, start)
         finally:
             clear(self.problem)
         if solution is None:
@@ -65,13 +65,21 @@ class Model:
             self.problem._compilation_time = found.modeling_seconds
         return found
 
-    def _outcome(self, solver: str, tol: float | None, deadline: float) -> tuple[Diagnostics, Solution | None]:
+    def _outcome(
+        self, solver: str, tol: float | None, time_limit: float | None, start: float
+    ) -> tuple[Diagnostics, Solution | None]:
         posed = self._posed
         refuse_unset(posed)
         try:
             named = None if solver.lower() == "auto" else backend(solver)
         except SpecError as error:
             return Diagnostics(Code.NOT_INSTALLED, str(error)), None
+        try:
+            if named:
+                named.check_time_limit(time_limit)
+        except SpecError as error:
+            return Diagnostics(Code.NOT_APPLICABLE, str(error)), None
+        deadline = start + (time_limit or np.inf)
         self._read.forget_parameters()
         if regression := recognise(posed, self._read):
             return solve_regression(regression, posed, named.name if named else "auto", tol, deadline)

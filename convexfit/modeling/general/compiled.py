@@ -89,14 +89,15 @@ class Compiled:
             if scaled and getattr(form, side) is not None:
                 setattr(form, side, getattr(form, side) / columns)
         data, inverse = self._solver.apply(form)
-        link = _LastLink(self._solver, accuracy, {} if aimless else self._starts[scaled])
+        link = _LastLink(self._solver, {} if aimless else self._starts[scaled])
         run = self.backend.run_compiled(form, data, link, SolverInverseData(inverse, self._solver), accuracy, seconds)
         if run.solution is None:
             return Answer(run)
         x = z = ray = None
         if run.status in SOLUTION_PRESENT:
             [point] = run.solution.primal_vars.values()
-            x = np.ravel(point) / (1 if scaled else columns)
+            point = np.ravel(point)[: len(columns)]  # SCIP and CPLEX append variables of their own
+            x = point / (1 if scaled else columns)
             x[program.integers] = np.round(x[program.integers]) + 0.0
         elif self.backend.name == "CLARABEL":
             ray = np.array(link.raw.x) / (1 if scaled else columns)
@@ -131,14 +132,12 @@ class Compiled:
 class _LastLink:
     """The end of cvxpy's chain alone, so that a run's solution stays in conic terms. It keeps the `raw` result."""
 
-    def __init__(self, solver: Any, accuracy: float, start: dict[str, Any]) -> None:
-        self._solver, self._accuracy, self._start = solver, accuracy, start
+    def __init__(self, solver: Any, start: dict[str, Any]) -> None:
+        self._solver, self._start = solver, start
         self.raw: Any = None
 
     def solve_via_data(self, form: Any, data: Any, warm: bool, verbose: bool, options: dict[str, Any]) -> Any:
         name = self._solver.name()
-        if name == "HIGHS" and form.is_mixed_integer():
-            options |= {"mip_rel_gap": self._accuracy, "mip_abs_gap": 0.0, "mip_feasibility_tolerance": 1e-9}
         if name == "SCS":
             options["acceleration_interval"] = 2  # saves about as many iterations as the extra digit costs
             if name in self._start:  # go on from the last point, with the step size that it had settled on

@@ -54,6 +54,10 @@ class General:
         if not backends:
             advice = "Install one that cvxpy supports, such as SCIP (pip install pyscipopt)."
             return search.ending(Code.NO_SOLVER, f"No installed solver takes this {self.kind}. {advice}"), None
+        if named and tol is not None and self.kind.startswith("MI") and not named.has_gap:
+            # Without integers our own check holds any solver to tol. With them only the solver's search can.
+            info = f"convexfit cannot pass tol to {named.name} for a model with integers; got tol={tol:g}."
+            return search.ending(Code.NOT_APPLICABLE, f'{info} Leave out tol, or use solver="auto".'), None
         refusal, compiled = "", None
         for backend in backends:
             if compiled and backend.name == "CLARABEL" and outgrows_clarabel(compiled.program):
@@ -93,7 +97,10 @@ class _Search:
         """The outcome, once this solver gives one that passes the check."""
         self.solver = compiled.backend.name
         if len(compiled.program.integers):
-            return self._integer(compiled, scaled=True) or self._integer(compiled, scaled=False)
+            found = self._integer(compiled, scaled=True)
+            if found is None and time.perf_counter() >= self._deadline:
+                return self.failure()
+            return found or self._integer(compiled, scaled=False)
         for accuracy, scaled in self._attempts(compiled.backend.name, last):
             self._miss = np.inf
             answer = self._last = self._solve(compiled, accuracy, scaled)
@@ -188,6 +195,10 @@ class _Search:
         """With whole numbers there is no dual to check, so only the point is checked."""
         self._last = answer = self._solve(compiled, self._tol / 100, scaled)
         trust = "With integer variables, that rests on the solver's search."
+        if not compiled.backend.has_gap:
+            trust = "With integer variables, that rests on the solver's search, at its own default gap."
+        if answer.run.status == cp.INFEASIBLE_INACCURATE:
+            return None  # how Gurobi and ECOS_BB say that a limit came before any feasible point
         if answer.run.status in INF_OR_UNB:
             answer = self._solve(compiled, self._tol / 100, True, aimless=True)
             if answer.run.status == cp.OPTIMAL and self._last.run.status != cp.INFEASIBLE:
