@@ -15,8 +15,8 @@ import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 from cvxpy.atoms import affine as atoms
+from cvxpy.atoms.affine import wraps
 from cvxpy.atoms.affine.add_expr import AddExpression
-from cvxpy.atoms.affine.affine_atom import AffAtom
 from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
 from cvxpy.atoms.affine.unary_operators import NegExpression
 
@@ -29,8 +29,17 @@ _MOVERS = (
     atoms.index.index, atoms.index.special_index, atoms.transpose.transpose, atoms.reshape.reshape,
     atoms.promote.Promote, atoms.hstack.Hstack, atoms.vstack.Vstack, atoms.concatenate.Concatenate, cp.broadcast_to,
 )  # fmt: skip
-# Any other linear atom is probed with unit vectors, if neither side has more entries than this.
+# Atoms that are linear in any one argument. They are probed with unit vectors,
+_PROBED = (
+    cp.cumsum, atoms.diag.diag_vec, atoms.diag.diag_mat, cp.upper_tri, cp.kron, cp.conv, cp.convolve,
+    cp.real, cp.imag, cp.conj, wraps.nonneg_wrap, wraps.nonpos_wrap, wraps.psd_wrap, wraps.nsd_wrap,
+    wraps.symmetric_wrap, wraps.skew_symmetric_wrap, wraps.hermitian_wrap,
+)  # fmt: skip
+# if neither side has more entries than this.
 _MOST_PROBED = 2000
+_ARITHMETIC = (AddExpression, NegExpression, MulExpression, cp.multiply, DivExpression, atoms.sum.Sum, cp.Trace)
+# Only these very classes count. A base class proves nothing: cvxpy derives cumprod from AffAtom, and log1p from log.
+LINEAR_ATOMS = frozenset(_ARITHMETIC + _MOVERS + _PROBED)
 
 
 class Unreadable(Exception):
@@ -150,6 +159,8 @@ def joined(parts: Sequence[Any], axis: int) -> Any:
 
 def constant(node: Node) -> Any:
     """The value of a constant expression: a float array, or a sparse matrix."""
+    if node.variables():  # cvxpy calls x**0 a constant, but cannot evaluate it without x
+        raise Unreadable
     value = node.value
     if value is None or np.iscomplexobj(value):
         raise Unreadable
@@ -166,6 +177,8 @@ def entries(node: Node, shape: tuple[int, ...] | None = None) -> Array:
 
 def linear_parts(node: Node) -> list[tuple[Any, Node]]:
     """A linear atom as a sum of (operator, argument). An operator is a matrix, or a vector of entrywise factors."""
+    if type(node) not in LINEAR_ATOMS:
+        raise Unreadable
     args = node.args
     if isinstance(node, AddExpression | NegExpression) and all(arg.size == node.size for arg in args):
         return [(np.broadcast_to(-1.0 if isinstance(node, NegExpression) else 1.0, node.size), arg) for arg in args]
@@ -232,7 +245,7 @@ def _moves(node: Node) -> list[tuple[Any, Node]]:
 
 def _probed(node: Node) -> tuple[Any, Node]:
     free = [arg for arg in node.args if not arg.is_constant()]
-    if not isinstance(node, AffAtom) or len(free) != 1 or max(node.size, free[0].size) > _MOST_PROBED:
+    if len(free) != 1 or max(node.size, free[0].size) > _MOST_PROBED:
         raise Unreadable
     [arg] = free
 

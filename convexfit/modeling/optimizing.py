@@ -11,6 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..errors import DataError, SpecError
+from ..problem.alignment import check_order
 from ..quiet import quietly
 from ..spec.arguments import brief, checked_time_limit, checked_tol, numbers
 from .diagnostics import Diagnostics
@@ -90,6 +91,7 @@ class Optimizer:
         if len(values) != len(self._inputs):
             names = ", ".join(map(written, self._inputs))
             raise DataError(f"This optimizer takes a value for each of {names}; got {len(values)} values.")
+        check_order({f"value {number}": given for number, given in enumerate(values, 1)})
         for leaf, given in zip(self._inputs, values, strict=True):
             _assign(parameter := self._stand_ins.get(leaf.id, leaf), given)
             if leaf is not parameter:

@@ -8,18 +8,17 @@ from operator import add, mul
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
-from cvxpy.atoms.affine.affine_atom import AffAtom
 from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
 from cvxpy.atoms.affine.promote import Promote
 from cvxpy.atoms.affine.sum import Sum
 from cvxpy.atoms.affine.transpose import transpose
 from cvxpy.atoms.affine.unary_operators import NegExpression
-from cvxpy.atoms.elementwise.power import Power
-from cvxpy.atoms.pnorm import Pnorm
+from cvxpy.atoms.elementwise.power import Power, PowerApprox
+from cvxpy.atoms.pnorm import Pnorm, PnormApprox
 from cvxpy.atoms.quad_form import QuadForm
 
 from ..spec.arguments import Array
-from .affine import ROUNDING, Affine, Reader, Unreadable, constant, entries, linear_parts, pulled_back
+from .affine import LINEAR_ATOMS, ROUNDING, Affine, Reader, Unreadable, constant, entries, linear_parts, pulled_back
 from .trees import Node, dense, rebuilt_problem, same, sense
 
 # Past this many variables a quadratic is not multiplied out, which takes a dense eigendecomposition.
@@ -31,12 +30,16 @@ def is_square(node: Node) -> bool:
     return _is_power(node, 2)
 
 
+def is_length(node: Node) -> bool:
+    return type(node) in (Pnorm, PnormApprox) and node.p == 2
+
+
 def _is_power(node: Node, p: float) -> bool:
-    return isinstance(node, Power) and isinstance(node.p, cp.Constant) and node.p.value == p
+    return type(node) in (Power, PowerApprox) and isinstance(node.p, cp.Constant) and node.p.value == p
 
 
 def _is_product(node: Node) -> bool:
-    return isinstance(node, MulExpression) and not any(arg.is_constant() for arg in node.args)
+    return type(node) in (MulExpression, cp.multiply) and not any(arg.is_constant() for arg in node.args)
 
 
 def with_squares(problem: cp.Problem, everything: list[Node]) -> cp.Problem:
@@ -49,7 +52,7 @@ def _squared(node: Node) -> Node:
     found = None
     if is_square(node):
         factors, core = _peeled(node.args[0])
-        if isinstance(core, Pnorm) and core.p == 2 and core.axis is None and node.size == 1:
+        if is_length(core) and core.axis is None and node.size == 1:
             found = reduce(mul, [factor**2 for factor in factors], cp.sum_squares(core.args[0]))
     elif _is_power(node, 0.5) and node.size == 1:
         found = _length(*_peeled(node.args[0]))
@@ -84,7 +87,8 @@ def _enlarged(node: Node) -> Node:
     if not (isinstance(metric, cp.Constant) and 0 < (size := abs(metric.value).max()) < _TINY):
         return node
     factor = np.exp2(np.floor(np.log2(size / _TINY)))
-    return factor * cp.quad_form(vector, metric.value / factor)
+    symmetric = (metric.value + metric.value.conj().T) / 2  # any tiny matrix passes as symmetric too
+    return factor * cp.quad_form(vector, symmetric / factor)
 
 
 def _peeled(node: Node) -> tuple[list[Node], Node]:
@@ -187,14 +191,14 @@ def _convex(expression: Node) -> Node | None:
 
 
 def _is_quadratic(node: Node) -> bool:
-    if isinstance(node, QuadForm | cp.quad_over_lin):
+    if type(node) in (QuadForm, cp.quad_over_lin):
         return node.size == 1 and node.args[0].is_affine() and node.args[1].is_constant()
     return (is_square(node) or _is_product(node)) and all(arg.is_affine() for arg in node.args)
 
 
 def _spine(node: Node) -> list[Node]:
     """The node, and those below it that are reached through linear atoms alone."""
-    linear = isinstance(node, AffAtom) and not _is_product(node)
+    linear = type(node) in LINEAR_ATOMS and not _is_product(node)
     return [node, *(each for arg in node.args for each in _spine(arg))] if linear else [node]
 
 

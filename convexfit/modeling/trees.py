@@ -93,7 +93,7 @@ def same(one: Node, other: Node) -> bool:
         return True
     if type(one) is not type(other) or one.shape != other.shape or len(one.args) != len(other.args):
         return False
-    if isinstance(one, Leaf):
+    if not isinstance(one, Atom):
         return isinstance(one, cp.Constant) and equal(one.value, other.value)
     flips = (
         isinstance(one, transpose) and one.ndim == 2 and (0, 1) not in (tuple(one.axes or ()), tuple(other.axes or ()))

@@ -13,6 +13,7 @@ from cvxpy.constraints import PSD, SOC, Equality, Inequality, NonNeg, NonPos, Ze
 
 from ..display import Grid, Shown
 from ..errors import SpecError, suggestion
+from ..problem.alignment import check_order
 from ..spec.arguments import Array, brief, numbers, whole
 from .trees import dense, written
 
@@ -43,6 +44,7 @@ def between(lower: Any, middle: Any, upper: Any) -> list[cp.Constraint]:
     """lower ≤ middle ≤ upper, entry by entry, as a list. A limit that is None or infinite is left out."""
     if middle is None or not any(isinstance(part, cp.Expression) for part in (lower, middle, upper)):
         raise SpecError(f"between(lower, middle, upper) needs a cvxpy expression; got {brief((lower, middle, upper))}.")
+    check_order({"lower": lower, "middle": middle, "upper": upper})
     middle = middle if isinstance(middle, cp.Expression) else cp.Constant(numbers(middle, "between's middle"))
     found = []
     for side, limit, none in (("lower", lower, -np.inf), ("upper", upper, np.inf)):

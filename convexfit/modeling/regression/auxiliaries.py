@@ -19,14 +19,14 @@ from cvxpy.constraints import SOC, Equality, Inequality, NonNeg, Zero
 
 from ...spec.arguments import Array
 from ...spec.terms import Norm2, NormInf
-from ..affine import Affine, Reader, Unreadable, close
+from ..affine import Affine, Reader, Unreadable, close, entries
 from ..trees import Node, dense, sense
 from .pieces import Kink, Piece, Terms, norm_piece
 
 # Flat values by variable id, and flat duals by constraint id.
 Values: TypeAlias = dict[int, Array]
 Step: TypeAlias = Callable[[Values, Values], None]
-LINEAR = Equality | Inequality | NonNeg | Zero
+LINEAR = (Equality, Inequality, NonNeg, Zero)
 # The s in s · variable ≤ 0 that each attribute stands for.
 SIGNS = {"nonneg": -1.0, "pos": -1.0, "nonpos": 1.0, "neg": 1.0}
 # A variable that is held by more constraints than this is part of the model proper.
@@ -48,7 +48,7 @@ class Reduced:
         self.constraints = {constraint.id: constraint for constraint in problem.constraints}
         self.steps: list[Step] = []
         plain = all(attributes(variable) <= {*SIGNS, "bounds"} for variable in self.variables.values())
-        if not (plain and all(isinstance(each, LINEAR | SOC) for each in problem.constraints)):
+        if not (plain and all(type(each) in (*LINEAR, SOC) for each in problem.constraints)):
             raise Unreadable
         terms = Terms(problem.objective.expr, np.array([sense(problem)]), read)
         self.pieces, self._costs, self._read = terms.pieces, terms.costs, read
@@ -240,7 +240,7 @@ def _is_floor(constraint: Node) -> bool:
     if not (isinstance(constraint, Inequality) and isinstance(constraint.args[1], cp.Variable)):
         return False
     low, t = constraint.args
-    return low.is_constant() and constraint.size == t.size and not dense(low.value).any()
+    return low.is_constant() and constraint.size == t.size and not entries(low).any()
 
 
 def _shares(piece: Piece) -> Array:

@@ -10,16 +10,25 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
 from cvxpy.atoms.affine.add_expr import AddExpression
-from cvxpy.atoms.affine.affine_atom import AffAtom
 from cvxpy.atoms.elementwise.huber import HuberAtom
-from cvxpy.atoms.pnorm import Pnorm
 from cvxpy.atoms.quad_form import QuadForm
 
 from ...spec.arguments import Array
 from ...spec.term import Term
 from ...spec.terms import Huber, Norm1, Norm2, NormInf, Quantile, SumSquares
-from ..affine import ROUNDING, Affine, Reader, Unreadable, constant, destinations, entries, linear_parts, pulled_back
-from ..quadratics import is_square
+from ..affine import (
+    LINEAR_ATOMS,
+    ROUNDING,
+    Affine,
+    Reader,
+    Unreadable,
+    constant,
+    destinations,
+    entries,
+    linear_parts,
+    pulled_back,
+)
+from ..quadratics import is_length, is_square
 from ..trees import Node, dense
 
 
@@ -100,6 +109,8 @@ class Terms:
                 self.constant += w @ argument.offset
                 for key, (factor, matrix) in argument.blocks.items():
                     self.costs[key] = self.costs.get(key, 0) + factor * (w if matrix is None else matrix.T @ w)
+        if not np.isfinite(self.constant):
+            raise Unreadable
         self.costs = {key: cost for key, cost in self.costs.items() if cost.any()}
         self.pieces += [kink.piece() for kink in self._kinks]
         self.pieces += [self._quadratic_form(*form) for form in self._forms]
@@ -107,7 +118,7 @@ class Terms:
     def _collect(self, node: Node, w: Array) -> None:
         if node.is_constant() or isinstance(node, cp.Variable) or (node.size > 1 and node.is_affine()):
             self._linear.append((self._read(node), w))
-        elif isinstance(node, AffAtom):
+        elif type(node) in LINEAR_ATOMS:
             parts = linear_parts(node)
             if isinstance(node, AddExpression) and node.size > 1:
                 # cvxpy flattens |r| + r to |r| + Ax − b. Put r together again.
@@ -118,9 +129,9 @@ class Terms:
                 self._collect(arg, pulled_back(operator, w))
         elif (w < 0).any() != isinstance(node, cp.minimum) and w.any():
             raise Unreadable
-        elif isinstance(node, cp.max) and node.args[0].size == node.size:
+        elif type(node) is cp.max and node.args[0].size == node.size:
             self._collect(node.args[0], w)
-        elif isinstance(node, QuadForm):
+        elif type(node) is QuadForm:
             self._forms.append((node, w[0]))
         elif isinstance(found := self._atom(node, w), Piece):
             self.pieces.append(found)
@@ -136,26 +147,26 @@ class Terms:
         return False
 
     def _atom(self, node: Node, w: Array) -> Piece | Kink:
-        arg = node.args[0]
-        if isinstance(node, cp.abs | cp.norm1):
-            w = w if isinstance(node, cp.abs) else w[destinations(node)]
+        kind, arg = type(node), node.args[0]  # a subclass may be another function
+        if kind in (cp.abs, cp.norm1):
+            w = w if kind is cp.abs else w[destinations(node)]
             return Kink(self._unsigned(arg), w, w)
-        if isinstance(node, cp.maximum | cp.minimum):
+        if kind in (cp.maximum, cp.minimum):
             return self._hinge(node, w)
         if is_square(node):
             return Piece(SumSquares(), self._unsigned(arg), w)
-        if isinstance(node, cp.quad_over_lin) and node.args[1].is_constant() and entries(node.args[1])[0] > 0:
+        if kind is cp.quad_over_lin and node.args[1].is_constant() and entries(node.args[1])[0] > 0:
             return Piece(SumSquares(), self._unsigned(arg), w[destinations(node)] / entries(node.args[1])[0])
-        if isinstance(node, HuberAtom) and 0 < entries(node.M)[0] < np.inf:
+        if kind is HuberAtom and 0 < entries(node.M)[0] < np.inf:
             return Piece(Huber(entries(node.M)[0]), self._unsigned(arg), w)
-        if isinstance(node, Pnorm) and node.p == 2:
+        if is_length(node):
             if node.size == 1:
                 return norm_piece(Norm2(), self._unsigned(arg), w[0])
             by_run = sp.eye_array(arg.size, format="csr")[np.argsort(destinations(node), kind="stable")]
             return Piece(Norm2(), self._unsigned(arg).mapped(by_run), w, np.full(node.size, arg.size // node.size))
-        if isinstance(node, cp.norm_inf) and node.size == 1:
+        if kind is cp.norm_inf and node.size == 1:
             return norm_piece(NormInf(), self._unsigned(arg), w[0])
-        if isinstance(node, cp.max) and node.size == 1:
+        if kind is cp.max and node.size == 1:
             return norm_piece(NormInf(), self._magnitudes(arg), w[0])
         raise Unreadable
 
@@ -175,9 +186,9 @@ class Terms:
 
     def _magnitudes(self, node: Node) -> Affine:
         """An affine e with |e| = node, entry by entry."""
-        if isinstance(node, cp.abs | cp.norm1 | cp.norm_inf) and node.size == node.args[0].size:
+        if type(node) in (cp.abs, cp.norm1, cp.norm_inf) and node.size == node.args[0].size:
             return self._unsigned(node.args[0])
-        if isinstance(node, AffAtom):
+        if type(node) in LINEAR_ATOMS:
             [(factors, arg), *others] = linear_parts(node)
             if not others and factors.ndim == 1 and (factors >= 0).all():
                 return self._magnitudes(arg).scaled(factors)
