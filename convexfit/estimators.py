@@ -10,9 +10,11 @@ import numpy as np
 
 from .errors import SpecError, require, suggestion
 from .fit import Fit
-from .problem.arrays import Named
+from .problem.alignment import check_order, row_index
+from .problem.arrays import Named, labelled, unmasked
 from .selection import cross_validate
 from .solving import solve
+from .spec.labels import is_numbering, labels
 from .spec.model import Spec, checked
 from .spec.presets import l2_regression, ridge
 
@@ -45,9 +47,17 @@ class _Regressor(RegressorMixin, BaseEstimator):
         return self._default if self.spec is None else checked(self.spec)
 
     def _data(self, X: Any, y: Any, sample_weight: Any, least_rows: int = 1) -> tuple[Any, np.ndarray, Any]:
+        # scikit-learn's checks drop masks, the labels of rows, and those of columns unless they are text.
+        check_order({"X": X, "y": y, "sample_weight": sample_weight}, axes=[0])
+        self._labels, rows = labels(X, 1), row_index(X, y)
+        X, y, sample_weight = unmasked(X, "X"), unmasked(y, "y"), unmasked(sample_weight, "sample_weight")
         X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=least_rows, **_MATRIX)
         weights = None if sample_weight is None else _check_sample_weight(sample_weight, X)
-        names = getattr(self, "feature_names_in_", None)
+        if rows is not None:  # for labelled masks among the splits
+            import pandas as pd
+
+            y = pd.Series(y, rows)
+        names = getattr(self, "feature_names_in_", None if is_numbering(self._labels) else self._labels)
         return X if names is None else Named(X, tuple(names)), y, weights
 
     def _keep(self, fit: Fit) -> Self:
@@ -58,7 +68,10 @@ class _Regressor(RegressorMixin, BaseEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         check_is_fitted(self, "coef_")
-        return validate_data(self, X, reset=False, **_MATRIX) @ self.coef_ + self.intercept_
+        fitted = getattr(self, "_labels", None)  # which an estimator pickled by an earlier release lacks
+        if fitted and not hasattr(self, "feature_names_in_") and set(fitted) & set(labels(X, 1) or ()):
+            X = labelled(X, "X", fitted).values
+        return validate_data(self, unmasked(X, "X"), reset=False, **_MATRIX) @ self.coef_ + self.intercept_
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -124,6 +137,7 @@ class ConvexRegressorCV(_Regressor):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         spec, score = self._spec(), _SCORES.get(str(self.scoring), self.scoring or "mse")
         A, b, weights = self._data(X, y, sample_weight, least_rows=2)
+        check_order({"X": X, "y": y, "groups": groups}, axes=[0])
         if groups is not None and (isinstance(self.cv, str) or not hasattr(self.cv, "split")):
             raise SpecError(f"groups need a splitter, such as cv=GroupKFold(5); got cv={self.cv!r}.")
         folds = self.cv if groups is None else list(self.cv.split(X, y, groups))

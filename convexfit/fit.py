@@ -13,9 +13,10 @@ from .certify.certificate import Certificate
 from .display import Grid, Shown
 from .errors import DataError, listing
 from .linalg.matrices import Array
-from .problem.arrays import check_finite, is_dask, is_pandas
+from .problem.arrays import Named, check_finite
 from .problem.data import design
 from .spec.columns import Columns
+from .spec.labels import is_dask, is_numbering, is_reordering, labels, numbering
 from .spec.model import Spec
 
 MOST_SHOWN = 20
@@ -58,16 +59,28 @@ class Model(Shown):
 
 def features(A: Any, count: int, names: Sequence[str] | None) -> Any:
     """New data as a matrix with the columns that a fit was made on."""
-    if count > 1 and is_pandas(A) and A.ndim == 1:
-        A = A.to_frame().T  # one row of a pandas frame
+    entries = labels(A) if getattr(A, "ndim", None) == 1 else None
+    if entries and (count > 1 or (names and names[0] in entries and not is_numbering(entries))):  # one row of a frame
+        A = Named(np.asarray(A)[None, :], entries)
     matrix, found = design(A, names, flat_is_row=count > 1)
+    if found and not names and any(is_reordering(found, own) for own in (Columns(count).names, numbering(count))):
+        raise DataError(
+            f"A has the columns {listing(found)}, and those of the fit have only positions, so the order is unclear. "
+            "Put them in the order of their numbers, or pass A.to_numpy() to take them as they stand."
+        )
     if matrix.shape[1] != count:
         raise DataError(
             f"A has {matrix.shape[1]} columns, but the fit has {count} coefficients. Give the same columns."
         )
-    if not is_dask(matrix) and not isinstance(matrix, np.memmap):
+    if is_dask(matrix):  # a masked value is missing, and so is its row's prediction
+        return matrix.map_blocks(_unmasked, dtype=matrix.dtype)
+    if not isinstance(matrix, np.memmap):
         check_finite(matrix, "A", found)
     return matrix
+
+
+def _unmasked(chunk: Any) -> Any:
+    return np.ma.filled(chunk.astype(float), np.nan) if np.ma.isMaskedArray(chunk) else chunk
 
 
 class Multipliers(NamedTuple):

@@ -11,9 +11,11 @@ from .display import plain
 from .errors import DataError, SpecError, require
 from .fit import Model
 from .linalg.matrices import Array, dense
-from .problem.arrays import Named, floats, is_dask
+from .problem.alignment import in_row_order, row_index
+from .problem.arrays import Named, floats
 from .problem.data import prepare
 from .spec.arguments import brief, number
+from .spec.labels import is_dask
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -156,7 +158,7 @@ def residuals(
             raise DataError(
                 f"against must hold one number for each of the {count} rows; got shape {np.shape(against)}."
             )
-        x = floats(against, "against")[kept]
+        x = floats(in_row_order(against, row_index(A, b), "against"), "against")[kept]
     elif is_curve:
         x, label = dense(rows.values).ravel(), label or (rows.names or ["A"])[0]
     else:

@@ -12,6 +12,7 @@ import scipy.sparse as sp
 from ..errors import DataError, listing, suggestion
 from ..linalg.matrices import Array, Matrix, is_dense
 from ..spec.arguments import brief
+from ..spec.labels import ABSENT, in_memory, is_dask, is_numbering, is_xarray, labels, places
 
 
 class Named(NamedTuple):
@@ -21,14 +22,6 @@ class Named(NamedTuple):
     names: Sequence[str] | None = None
 
 
-def is_dask(value: Any) -> bool:
-    return hasattr(value, "__dask_graph__")
-
-
-def is_pandas(value: Any) -> bool:
-    return not is_dask(value) and hasattr(getattr(value, "index", None), "equals")
-
-
 def _is_frame(value: Any) -> bool:
     return hasattr(type(value), "columns") and not (is_dask(value) and value.ndim == 1)
 
@@ -36,31 +29,43 @@ def _is_frame(value: Any) -> bool:
 def labelled(value: Any, what: str, wanted: Sequence[str] | None = None) -> Named:
     """The values of a frame, or of its `wanted` columns in that order, with their names. Anything else as it is."""
     if not isinstance(value, Named) and not _is_frame(value):
-        name = getattr(value, "name", None) if hasattr(value, "to_frame") else None
-        values = _dask_values(value.to_frame(), None, what) if hasattr(value, "to_dask_array") else value
-        return Named(values, (name,) if name and isinstance(name, str) else None)
+        if hasattr(value, "to_frame"):  # a series, which is one column whatever its name
+            name = getattr(value, "name", None)
+            values = _dask_values(value.to_frame(), None, what) if is_dask(value) else value
+            return Named(values, (name,) if name and isinstance(name, str) else None)
+        value = _unwrapped(value, what)
     if hasattr(type(value), "collect"):
         raise DataError(f"{what} must be a frame held in memory; got {type(value).__name__}. Collect it first.")
-    given = value.names if isinstance(value, Named) else getattr(value, "column_names", value.columns)
+    given = value.names if isinstance(value, Named) else labels(value, 1)
     if given is None:
         return value
     names = tuple(map(str, given))
     if repeats := [repr(name) for name, count in Counter(names).items() if count > 1]:
         raise DataError(f"{what} has more than one column named {listing(repeats)}. Give each column its own name.")
-    places = None
+    picked = None
     if wanted is not None and names != tuple(wanted):
-        known = {name: j for j, name in enumerate(names)}
-        if missing := [name for name in wanted if name not in known]:
+        picked = places(names, wanted, what, DataError)
+        if missing := [name for name, place in zip(wanted, picked, strict=True) if place == ABSENT]:
             raise DataError(
                 f"{what} lacks columns that the fit uses: {listing(map(repr, missing))}. "
                 + suggestion(missing[0], [name for name in names if name not in wanted] or names)
             )
-        places, names = [known[name] for name in wanted], tuple(wanted)
+        names = tuple(wanted)
     if isinstance(value, Named):
-        return Named(value.values if places is None else value.values[:, places], names)
+        return Named(value.values if picked is None else value.values[:, picked], names)
     return Named(
-        _dask_values(value, places, what) if is_dask(value) else _frame_values(value, places, names, what), names
+        _dask_values(value, picked, what) if is_dask(value) else _frame_values(value, picked, names, what), names
     )
+
+
+def _unwrapped(value: Any, what: str) -> Named:
+    """An array, with the names of its columns if it is an xarray or a list of labelled rows."""
+    if is_xarray(value) and not hasattr(type(value), "data"):
+        raise DataError(f"{what} must be one array; got an xarray {type(value).__name__}. Pick one of its variables.")
+    names = labels(value, 1)
+    if is_xarray(value):
+        return Named(value.data, names)
+    return Named(value) if names is None or is_numbering(names) else Named(floats(value, what, names), names)
 
 
 def _refuse_columns(odd: list[str], what: str) -> None:
@@ -97,9 +102,7 @@ def floats(value: Any, what: str, names: Sequence[str] | None = None) -> Matrix:
     """A float64 array, contiguous or CSR or CSC. It may share memory with `value`, so it is never written to."""
     if sp.issparse(value):
         return _sparse(value, what)
-    if np.ma.is_masked(value):
-        place = np.argwhere(np.ma.getmaskarray(value))[0]
-        raise DataError(f"{what} has a masked value at {where(place, names)}. Fill it, or drop that row.")
+    value = unmasked(value, what, names)
     try:
         array = np.asarray(value)
     except ValueError:
@@ -109,6 +112,15 @@ def floats(value: Any, what: str, names: Sequence[str] | None = None) -> Matrix:
     _check_real(array, what)
     array = array.astype(float, copy=False)
     return array if array.flags.forc else np.ascontiguousarray(array)
+
+
+def unmasked(value: Any, what: str, names: Sequence[str] | None = None) -> Any:
+    """The value in memory, checked to have nothing masked."""
+    value = in_memory(value)
+    if np.ma.is_masked(value):
+        place = np.argwhere(np.ma.getmaskarray(np.ma.atleast_1d(value)))[0]
+        raise DataError(f"{what} has a masked value at {where(place, names)}. Fill it, or drop that row.")
+    return value
 
 
 def _check_real(array: Any, what: str) -> None:
@@ -165,35 +177,3 @@ def check_finite(values: Matrix, what: str, names: Sequence[str] | None = None, 
         f"{what} holds {'NaN (a missing value)' if np.isnan(value) else value} at "
         f"{where([places[0][0] + first, *places[0][1:]], names)}{part}{others}. Drop those rows or fill them in."
     )
-
-
-def aligned(A: Any, vector: Any, what: str) -> Any:
-    """The vector, checked against A's index. For Dask frames that happens as each partition is computed."""
-    kinds = [is_pandas(each) or 2 * hasattr(each, "to_dask_array") for each in (A, vector)]
-    if not all(kinds) or kinds == [1, 1]:
-        return vector
-    if kinds != [2, 2] or A.npartitions != vector.npartitions:
-        raise DataError(
-            f"The indexes of A and {what} cannot be compared, as they are not cut into the same partitions. "
-            f"Take both from one Dask frame, or pass {what}.values to pair rows by position."
-        )
-    return vector.map_partitions(_same_rows, A.index.to_series(), what, meta=vector._meta, align_dataframes=False)
-
-
-def _same_rows(part: Any, rows: Any, what: str) -> Any:
-    check_aligned(**{"A": rows, what: part})
-    return part
-
-
-def check_aligned(**given: Any) -> None:
-    """Raise if pandas objects disagree about which row is which."""
-    indexed = [(name, each.index) for name, each in given.items() if is_pandas(each)]
-    for name, index in indexed[1:]:
-        base, expected = indexed[0]
-        if len(index) == len(expected) and not index.equals(expected):
-            row = next((i for i, pair in enumerate(zip(index, expected, strict=True)) if pair[0] != pair[1]), 0)
-            raise DataError(
-                f"The index of {name} differs from that of {base}: row {row} is {index[row]!r} in one and "
-                f"{expected[row]!r} in the other. Align them with {name}.loc[{base}.index], "
-                f"or pass {name}.to_numpy() to pair rows by position."
-            )

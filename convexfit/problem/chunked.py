@@ -32,7 +32,7 @@ class Chunked(Streamed):
                 f"A Dask array needs a known number of columns, at most {MOST_COLUMNS:,}; got shape {A.shape}. "
                 "Call A.compute_chunk_sizes(), or pass A.compute() if it fits in memory."
             )
-        vectors = [None if each is None else da.asarray(each) for each in (b, w)]
+        vectors = [None if each is None else da.asanyarray(each) for each in (b, w)]
         given = [each for each in vectors if each is not None]
         unknown = [np.isnan(each.shape[0]) for each in (A, *given)]
         if any(unknown) and not (all(unknown) and all(each.numblocks[0] == A.numblocks[0] for each in given)):

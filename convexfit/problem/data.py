@@ -15,7 +15,9 @@ import numpy as np
 from ..errors import DataError, SpecError
 from ..linalg.matrices import Array, chunks, dense, is_dense
 from ..spec.columns import Columns
-from .arrays import aligned, check_aligned, check_finite, floats, is_dask, labelled
+from ..spec.labels import is_dask
+from .alignment import aligned, row_index
+from .arrays import check_finite, floats, labelled
 from .block import Block
 
 T = TypeVar("T")
@@ -55,6 +57,7 @@ class Data:
     """A, b and the row weights, with their shapes checked. This base class holds them in memory, as one block."""
 
     streamed = False
+    index: Any = None  # the labels of the rows, if the user's data has any
 
     def __init__(self, A: Any, b: Any, w: Any, columns: Columns) -> None:
         self.A, self.b, self.w, self.columns = A, b, w, columns
@@ -144,15 +147,20 @@ def _vector(value: Any, what: str, rows: float) -> Any:
 
 def prepare(A: Any, b: Any, weights: Any = None) -> Data:
     """Check the shapes of the user's data and wrap it. Nothing is copied that need not be, and nothing is changed."""
-    check_aligned(A=A, b=b, weights=weights)
-    b, weights = aligned(A, b, "b"), aligned(A, weights, "weights")
+    index = row_index(A, b, weights)
+    b, weights = aligned(A, b, weights)
     matrix, names = design(A)
     target = _vector(b, "b", matrix.shape[0])
     w = None if weights is None else _vector(weights, "weights", matrix.shape[0])
+    data: Data
     if is_dask(matrix):
         from .chunked import Chunked
 
-        return Chunked(matrix, target, w, names)
-    if isinstance(matrix, np.memmap):
-        return Mapped(matrix, target, w, Columns(matrix.shape[1], names))
-    return Data(matrix, floats(target, "b"), w, Columns(matrix.shape[1], names))
+        data = Chunked(matrix, target, w, names)
+    elif isinstance(matrix, np.memmap):
+        data = Mapped(matrix, target, w, Columns(matrix.shape[1], names))
+    else:
+        w = None if w is None else floats(w, "weights")
+        data = Data(matrix, floats(target, "b"), w, Columns(matrix.shape[1], names))
+    data.index = index
+    return data

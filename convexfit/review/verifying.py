@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -17,8 +17,9 @@ from ..linalg.threads import one_pool
 from ..problem import Problem
 from ..problem.arrays import floats
 from ..problem.data import prepare
-from ..spec.arguments import brief, by_name, checked_tol, flag, whole
+from ..spec.arguments import brief, checked_tol, flag, whole
 from ..spec.columns import Columns
+from ..spec.labels import ABSENT, check_numbering, in_memory, is_numbering, labels, numbering, places
 from ..spec.model import Spec, checked
 from . import matching
 from .breaches import Breach
@@ -138,8 +139,7 @@ def _with_stray_intercept(found: Judgement, intercept: float, judge: Judge) -> J
 
 def _coefficients(given: Any, problem: Problem) -> Array:
     columns = problem.data.columns
-    if (named := by_name(given)) is not None:
-        given = _in_order(named, columns)
+    given = _in_order(in_memory(given), columns)
     x = np.array(dense(floats(given, "coef")))
     if x.size != columns.count or max(x.shape, default=1) != x.size:
         hint = " Give the intercept apart, as intercept=." * (x.size == columns.count + 1)
@@ -153,16 +153,30 @@ def _coefficients(given: Any, problem: Problem) -> Array:
     return x
 
 
-def _in_order(named: Any, columns: Columns) -> list[Any]:
-    values, known = {str(name): value for name, value in named.items()}, set(columns.names)
-    if strange := [name for name in values if name not in known]:
+def _in_order(given: Any, columns: Columns) -> Any:
+    """An answer that is labelled, as a vector or as a frame of one row or one column, in the order of the columns."""
+    if isinstance(given, Mapping):
+        found, entries = tuple(map(str, given)), list(given.values())
+    else:
+        is_row = labels(given, 1) is not None and len(given) == 1
+        found = labels(given, 1 if is_row else 0) or ()
+        if not found or (is_row and columns.count == 1):
+            return given
+        if is_numbering(found):
+            check_numbering(columns.names, "coef", DataError)
+            return given
+        entries = list(np.asarray(given).reshape(len(found), -1))
+    is_by_position = not columns.given and set(found) <= set(numbering(columns.count))
+    names = numbering(columns.count) if is_by_position else columns.names
+    if strange := sorted(set(found) - set(names)):
         raise DataError(
-            f"coef names {strange[0]!r}, which is not a column of A. {suggestion(strange[0], columns.names)} "
+            f"coef names {strange[0]!r}, which is not a column of A. {suggestion(strange[0], names)} "
             "An intercept goes in intercept=."
         )
-    if absent := [repr(name) for name in columns.names if name not in values]:
+    order = places(found, names, "coef", DataError)
+    if absent := [repr(name) for name, place in zip(names, order, strict=True) if place == ABSENT]:
         raise DataError(f"coef has no number for {listing(absent)}. Give one for every column, even if it is 0.")
-    return [values[name] for name in columns.names]
+    return [entries[place] for place in order]
 
 
 def _intercept(given: Any) -> float:

@@ -11,9 +11,11 @@ import numpy as np
 from ..errors import DataError, SpecError, suggestion
 from ..linalg.matrices import Array
 from ..linalg.threads import one_pool
-from ..problem.arrays import Named
-from ..problem.data import Data, prepare
+from ..problem.alignment import in_row_order
+from ..problem.arrays import Named, floats
+from ..problem.data import Data, is_counted, prepare
 from ..spec.arguments import brief, whole
+from ..spec.labels import ABSENT, in_memory, places
 from .progress import Progress
 
 T = TypeVar("T")
@@ -29,8 +31,10 @@ class Rows:
         if np.isnan(self.count):
             raise DataError("Splitting needs the number of rows, but A's is unknown. Call A.compute_chunk_sizes().")
         self.A, self.b = data.A.tocsr() if data.sparse else data.A, data.b
-        self.w = None if data.w is None else np.asarray(data.w, dtype=float)
-        self.columns, self.streamed = data.columns, data.streamed
+        self.w = None if data.w is None else floats(data.w, "weights")
+        if self.w is not None:  # judged among all rows, so that a row counts in every split or in none
+            self.w = self.w * is_counted(self.w)
+        self.columns, self.streamed, self.index = data.columns, data.streamed, data.index
         self.counted = np.arange(self.count) if self.w is None else np.flatnonzero(self.w)
 
     def take(self, rows: Array) -> Data:
@@ -73,7 +77,9 @@ class Rows:
 
     def _pair(self, pair: Any, number: int) -> tuple[Array, Array]:
         try:
-            train, test = (np.arange(self.count)[_positions(part)] for part in pair)
+            train, test = (np.arange(self.count)[self._positions(part, f"Split {number}")] for part in pair)
+        except DataError:
+            raise
         except (TypeError, ValueError, IndexError):
             raise SpecError(
                 f"Each split must be a (train, test) pair of row positions below {self.count}; "
@@ -87,12 +93,29 @@ class Rows:
             raise DataError(f"Split {number} has no training row with a weight above 0. Give it at least one.")
         return train, test
 
-
-def _positions(part: Any) -> Array:
-    positions = np.asarray(part)
-    if positions.ndim != 1:
-        raise ValueError
-    return positions if positions.size else positions.astype(int)
+    def _positions(self, part: Any, what: str) -> Array:
+        """One side of a split as positions or as a mask in the rows' order."""
+        part = in_memory(part)
+        positions = np.asarray(part)
+        if positions.ndim != 1 or np.ma.is_masked(part):
+            raise ValueError
+        if positions.dtype == bool:
+            return np.asarray(in_row_order(part, self.index, what))
+        if not positions.size:
+            return positions.astype(int)
+        is_index = hasattr(part, "get_indexer")
+        if not is_index or self.index is None or not part.isin(self.index).all():
+            return positions
+        by_label = np.array(places(tuple(map(str, self.index)), tuple(map(str, part)), "The data's index", DataError))
+        if ABSENT in by_label:
+            return positions
+        could_be_positions = positions.dtype.kind in "iu" and positions.max() < self.count
+        if could_be_positions and set(by_label) != set(positions):
+            raise DataError(
+                f"{what} holds the index {brief(part.tolist())}, which may be positions or row labels. "
+                "Pass A.index.get_indexer(index) if they are labels, or index.to_numpy() if they are positions."
+            )
+        return by_label
 
 
 def checked_jobs(n_jobs: Any) -> int | None:

@@ -13,7 +13,8 @@ from ..fit import Fit, features
 from ..linalg.matrices import Array
 from ..linalg.threads import one_pool
 from ..problem import Problem
-from ..problem.arrays import Named, check_aligned, is_dask
+from ..problem.alignment import aligned
+from ..problem.arrays import Named
 from ..problem.data import Data, prepare
 from ..spec.arguments import number
 from ..spec.model import Spec, checked
@@ -170,6 +171,5 @@ class Path(Shown):
             return self._problem.data
         if A is None or b is None:
             raise DataError("Give both A and b to score other rows, or neither to score the training rows.")
-        if not is_dask(A):
-            check_aligned(A=A, b=b, weights=weights)
+        b, weights = aligned(A, b, weights)
         return prepare(Named(self._matched(A), self._problem.data.columns.given), b, weights)

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import SpecError, listing
+from .labels import in_memory, is_numbering, labels
 
 Array: TypeAlias = NDArray[Any]
 Key: TypeAlias = str | int
@@ -27,6 +28,10 @@ class Keyed:
 
     def __repr__(self) -> str:
         return repr(dict(self.pairs))
+
+
+class Numbered(tuple[float, ...]):
+    """Numbers in order, from an object labelled 0, 1, 2, …. They do not suit entries that have those labels too."""
 
 
 Values: TypeAlias = float | tuple[float, ...] | Keyed
@@ -82,6 +87,7 @@ def flag(value: Any, what: str) -> bool:
 def numbers(value: Any, what: str) -> Array:
     """A float array with no NaN, from anything array-like that holds real numbers."""
     try:
+        value = in_memory(value)
         array = np.asarray(value)
         if array.dtype.kind not in "biufO" or np.ma.is_masked(value):
             raise TypeError
@@ -107,26 +113,30 @@ def keys(value: Any, what: str) -> tuple[Key, ...]:
     return found
 
 
-def by_name(value: Any) -> Mapping[Any, Any] | None:
-    """The value as a mapping, if it is one or is a pandas Series labelled with names."""
+def by_name(value: Any, what: str) -> Mapping[Any, Any] | None:
+    """The value as a mapping, if it is one or is a vector with labels other than 0, 1, 2, …."""
     if isinstance(value, Keyed):
         return dict(value.pairs)
-    labelled = hasattr(value, "to_dict") and np.ndim(value) == 1
-    if labelled and all(isinstance(label, str) for label in value.index):
-        keys(value.index, "A Series")
-        return value.to_dict()
+    given = labels(value)
+    if given and np.ndim(value) == 1 and not is_numbering(given):
+        return dict(zip(keys(given, what), np.asarray(value).tolist(), strict=True))
     return value if isinstance(value, Mapping) else None
 
 
-def values(value: Any, what: str) -> Values:
+def values(value: Any, what: str, sort: bool = True) -> Values:
     """One number for all entries, a number for each, or numbers by column."""
-    mapping = by_name(value)
+    value = in_memory(value)
+    mapping = by_name(value, what)
     array = numbers(value if mapping is None else list(mapping.values()), what)
     if array.ndim > 1 or not array.size:
         raise SpecError(f"{what} must be a number, a flat list or a dict; got shape {array.shape}.")
     if mapping is not None:
-        pairs = zip(keys(list(mapping), what), array.tolist(), strict=True)
-        return Keyed(tuple(sorted(pairs, key=lambda pair: (isinstance(pair[0], str), pair[0]))))
+        pairs = list(zip(keys(list(mapping), what), array.tolist(), strict=True))
+        if sort:  # so that the order in which they were written does not tell two specs apart
+            pairs.sort(key=lambda pair: (isinstance(pair[0], str), pair[0]))
+        return Keyed(tuple(pairs))
+    if isinstance(value, Numbered) or labels(value):
+        return Numbered(array.tolist())
     return tuple(array.tolist()) if array.ndim else float(array)
 
 

@@ -9,12 +9,13 @@ from functools import cached_property
 import numpy as np
 
 from ..errors import SpecError, suggestion
-from .arguments import Array, Key, Keyed, Values
+from .arguments import Array, Key, Keyed, Numbered, Values, brief
+from .labels import check_numbering, numbering
 
 
 @dataclass(frozen=True)
 class Columns:
-    """The columns of A. Those without names of their own are called x0, x1 and so on."""
+    """The columns of A. Those without names of their own are called x0, x1 and so on, and answer to '0', '1' too."""
 
     count: int
     given: tuple[str, ...] | None = None
@@ -25,21 +26,27 @@ class Columns:
 
     @cached_property
     def _positions(self) -> dict[str, int]:
-        return {name: j for j, name in enumerate(self.names)}
+        aliases = () if self.given else numbering(self.count)
+        return {name: j for names in (self.names, aliases) for j, name in enumerate(names)}
 
     def position(self, key: Key, what: str) -> int:
+        namesake = self._positions.get(str(key)) if self.given or isinstance(key, str) else None
         if isinstance(key, str):
-            if key not in self._positions:
-                raise SpecError(f"{what} names the column {key!r}, which A lacks. {suggestion(key, self.names)}")
-            return self._positions[key]
-        namesake = self._positions.get(str(key)) if self.given else None
+            if namesake is None:
+                raise SpecError(
+                    f"{what} names the column {key!r}, which A lacks. {suggestion(key, self.names)} "
+                    "To go by position, give a list or an array."
+                )
+            return namesake
+        if not -self.count <= key < self.count:
+            if namesake is None:
+                raise SpecError(f"{what} gives the position {key}, but there are {self.count} columns, counted from 0.")
+            return namesake
         if namesake not in (None, key):
             raise SpecError(
                 f"{what} gives the position {key}, but another column is named {key}. "
                 f"Write the name of the one you mean as text, such as '{key}'."
             )
-        if not -self.count <= key < self.count:
-            raise SpecError(f"{what} gives the position {key}, but there are {self.count} columns, counted from 0.")
         return key % self.count
 
     def find(self, keys: Sequence[Key] | None, what: str) -> Array:
@@ -65,6 +72,8 @@ def spread(values: Values | None, default: float, columns: Columns, among: Array
     elif isinstance(values, tuple) and len(values) != len(among):
         raise SpecError(f"{what} has {len(values)} numbers for {len(among)} entries. Give one for each.")
     elif values is not None:
+        if isinstance(values, Numbered):
+            check_numbering([columns.names[j] for j in among], what)
         result[:] = values
     return result
 
@@ -72,5 +81,5 @@ def spread(values: Values | None, default: float, columns: Columns, among: Array
 def spread_over(count: int, values: Values | None, default: float, what: str) -> Array:
     """A number for each of `count` entries that have positions but no names, such as an operator's rows."""
     if isinstance(values, Keyed) and any(isinstance(key, str) for key, _ in values.pairs):
-        raise SpecError(f"{what} is given by name ({values}), but its entries are not columns. Give a list.")
+        raise SpecError(f"{what} is given by name ({brief(values)}), but its entries have no labels. Give a list.")
     return spread(values, default, Columns(count), np.arange(count), what)

@@ -10,9 +10,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..errors import SpecError, listing
-from .arguments import Array, Keyed, brief, flat, freeze, keys, number, values
+from .arguments import Array, Keyed, brief, flat, freeze, keys, number
 from .columns import Columns, spread, spread_over
-from .operators import operator_and_columns
+from .operators import operator_and_columns, row_values
 from .term import Sum, Term, View, call, penalty, subject, view
 
 
@@ -46,6 +46,7 @@ class _Between:
 
     lower: Any
     upper: Any
+    operator: Any
 
     def _freeze_limits(self) -> None:
         name = type(self).__name__
@@ -53,9 +54,9 @@ class _Between:
             raise SpecError(f"{name} needs `lower`, `upper` or both; got neither.")
         for side, impossible in (("lower", np.inf), ("upper", -np.inf)):
             if (given := getattr(self, side)) is not None:
-                if isinstance(given, list | tuple):  # None for no limit, as in SciPy
+                if isinstance(given, list | tuple) and any(each is None for each in given):  # no limit, as in SciPy
                     given = [-impossible if each is None else each for each in given]
-                freeze(self, **{side: values(given, f"`{side}` of {name}")})
+                freeze(self, **{side: row_values(given, self.operator, -impossible, f"`{side}` of {name}")})
                 if impossible in flat(getattr(self, side)):
                     raise SpecError(
                         f"`{side}` of {name} holds {impossible}, which nothing meets. Use None for no limit."
@@ -103,11 +104,16 @@ class Linear(_Between):
     on: Any = None
 
     def __post_init__(self) -> None:
-        if self.operator is None or isinstance(self.lower, Keyed | dict) or isinstance(self.upper, Keyed | dict):
-            raise SpecError(f"Linear takes an operator, and limits that are numbers or lists; got {call(self)}.")
+        if self.operator is None:
+            raise SpecError("Linear needs an operator; got None. To limit the coefficients themselves, use Bounds.")
         operator, on = operator_and_columns(self.operator, self.on, "Linear")
         freeze(self, operator=operator, on=on)
         self._freeze_limits()
+        if isinstance(self.lower, Keyed) or isinstance(self.upper, Keyed):
+            raise SpecError(
+                "Linear takes limits that are numbers or lists, or are labelled as the operator's rows are; "
+                f"got {call(self)}. To pair them with its rows in order, pass a list or an array."
+            )
 
     def place(self, columns: Columns) -> Range:
         seen = view(self, columns)

@@ -8,8 +8,10 @@ from typing import Any, TypeAlias
 import numpy as np
 import scipy.sparse as sp
 
-from ..errors import SpecError
-from .arguments import Array, Key, brief, by_name, freeze, keys, numbers, whole
+from ..errors import SpecError, suggestion
+from .arguments import Array, Key, Keyed, Numbered, Values, brief, by_name, flat, freeze, keys, numbers, values, whole
+from .columns import Columns, spread
+from .labels import ABSENT, Labels, check_numbering, in_memory, is_numbering, labels, places
 
 
 @dataclass(frozen=True, repr=False)
@@ -26,15 +28,30 @@ class Difference:
     def __post_init__(self) -> None:
         freeze(self, order=whole(self.order, "Difference's order", 1))
         if self.grid is not None:
-            grid = numbers(self.grid, "Difference's grid")
-            if grid.ndim != 1 or not np.isfinite(grid).all() or (np.diff(grid) <= 0).any():
-                raise SpecError(f"Difference's grid must be finite and strictly increasing; got {brief(self.grid)}.")
-            freeze(self, grid=tuple(grid.tolist()))
+            freeze(self, grid=values(self.grid, "Difference's grid", sort=False))
+        if self.grid is None or isinstance(self.grid, Keyed):  # whose order is known only with the columns
+            return
+        if np.ndim(self.grid) != 1 or not np.isfinite(self.grid).all() or (np.diff(self.grid) <= 0).any():
+            raise SpecError(f"Difference's grid must be finite and strictly increasing; got {brief(self.grid)}.")
+
+    def place(self, columns: Columns, among: Array) -> sp.csr_array:
+        """The matrix for these columns."""
+        grid = self.grid
+        if isinstance(grid, Keyed):
+            # A grid is often a column of some other table, whose row labels say nothing about A's columns.
+            names = set(columns.names)
+            if any(isinstance(key, int) or key in names for key, _ in grid.pairs):
+                grid = spread(grid, np.inf, columns, among, "Difference's grid").tolist()
+            else:
+                grid = flat(grid).tolist()
+        elif isinstance(grid, Numbered):
+            check_numbering([columns.names[j] for j in among], "Difference's grid")
+        return Difference(self.order, grid).matrix(len(among))
 
     def matrix(self, n: int) -> sp.csr_array:
         if self.order >= n:
             raise SpecError(f"{self!r} needs more than {self.order} coefficients; there are {n}. Lower the order.")
-        grid = np.arange(n) if self.grid is None else np.array(self.grid)
+        grid = np.arange(n) if self.grid is None else flat(self.grid)
         if len(grid) != n:
             raise SpecError(f"Difference's grid has {len(grid)} points for {n} coefficients. Give one for each.")
         bands = np.ones((1, n))
@@ -55,6 +72,10 @@ class Difference:
 class Matrix:
     """A private copy of the user's dense or sparse operator. Equal entries make equal operators."""
 
+    # What its labels were, for matching weights, limits and A's columns to them.
+    row_labels: Labels | None = None
+    is_numbered = False
+
     def __init__(self, value: Any, what: str = "operator") -> None:
         if sp.issparse(value):
             entries = sp.csr_array(value.reshape(1, -1) if value.ndim == 1 else value, copy=True)
@@ -70,6 +91,15 @@ class Matrix:
         entries.eliminate_zeros()
         entries.data.flags.writeable = False
         self.entries: sp.csr_array = entries
+        is_row = np.ndim(value) == 1
+        self.row_labels = None if is_row else labels(value)
+        self.is_numbered = is_numbering(labels(value, 0 if is_row else 1))
+
+    def place(self, columns: Columns, among: Array) -> sp.csr_array:
+        """The matrix for these columns."""
+        if self.is_numbered:
+            check_numbering([columns.names[j] for j in among], "The operator")
+        return self.matrix(len(among))
 
     def matrix(self, n: int) -> sp.csr_array:
         if self.entries.shape[1] != n:
@@ -99,13 +129,38 @@ Operator: TypeAlias = Difference | Matrix
 
 
 def operator_and_columns(operator: Any, on: Any, what: str) -> tuple[Operator | None, tuple[Key, ...] | None]:
-    """The frozen forms of `operator` and `on`. A dict, or a frame with named columns, brings its own `on`."""
-    mapping = by_name(operator)
-    names = list(getattr(operator, "columns", ()) if mapping is None else mapping)
-    if mapping is not None or (names and all(isinstance(name, str) for name in names)):
-        if on is not None:
+    """The frozen forms of `operator` and `on`. A dict, or an operator with labelled columns, brings its own `on`."""
+    operator = in_memory(operator)
+    on = None if on is None else keys(on, f"{what}'s `on`")
+    mapping = by_name(operator, f"{what}'s operator")
+    names = labels(operator, 1) if mapping is None else tuple(mapping)
+    if names is not None and (mapping is not None or not is_numbering(names)):
+        if on is not None and list(map(str, on)) != list(map(str, names)):
             raise SpecError(f"{what}'s operator names its own columns; leave out on={brief(on)}.")
-        operator, on = operator if mapping is None else list(mapping.values()), names
+        on = keys(names, f"{what}'s operator")
     if not (operator is None or isinstance(operator, Difference | Matrix)):
-        operator = Matrix(operator, f"{what}'s operator")
-    return operator, None if on is None else keys(on, f"{what}'s `on`")
+        operator = Matrix(operator if mapping is None else list(mapping.values()), f"{what}'s operator")
+    return operator, on
+
+
+def row_values(value: Any, operator: Operator | None, default: float, what: str) -> Values:
+    """`values`, put in the order of the operator's rows if both have labels. Rows left out get `default`."""
+    rows = operator.row_labels if isinstance(operator, Matrix) else None
+    if rows is None:
+        return values(value, what)
+    found = values(np.asarray(value) if labels(value) == rows else value, what)
+    if isinstance(found, Numbered):
+        check_numbering(rows, what)
+    if not isinstance(found, Keyed):
+        return found
+    given = [str(key) for key, _ in found.pairs]
+    known = set(rows)
+    if positions := [key for key, _ in found.pairs if isinstance(key, int)]:
+        if known.isdisjoint(given) or is_numbering(rows):
+            return found
+        raise SpecError(f"{what} gives {positions}, which may be positions or the rows' labels. Write labels as text.")
+    if strangers := [label for label in given if label not in known]:
+        raise SpecError(
+            f"{what} names the row {strangers[0]!r}, which the operator lacks. {suggestion(strangers[0], rows)}"
+        )
+    return tuple(default if place == ABSENT else found.pairs[place][1] for place in places(given, rows, what))

@@ -78,7 +78,7 @@ def _decode(name: str, value: Any) -> Any:
         ]
     if name == "operator" and isinstance(value, Mapping) and isinstance(value.get("type"), str):
         return _typed(value, {"Difference": Difference, "Sparse": Matrix}, name)
-    return _values(value) if name in ("lower", "upper", "weights") else value
+    return _values(value) if name in ("lower", "upper", "weights", "grid") else value
 
 
 def _descendants(kind: Any) -> Iterator[type]:

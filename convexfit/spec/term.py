@@ -11,10 +11,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..errors import SpecError, listing
-from .arguments import Array, brief, flat, freeze, number, values
+from .arguments import Array, brief, flat, freeze, number
 from .columns import Columns, spread, spread_over
 from .conjugates import Conjugate
-from .operators import operator_and_columns
+from .operators import operator_and_columns, row_values
 
 if TYPE_CHECKING:
     import cvxpy as cp
@@ -43,7 +43,7 @@ class View(NamedTuple):
 def view(part: Any, columns: Columns) -> View:
     """The view of a term or constraint that has `on` and `operator`."""
     among = columns.find(part.on, type(part).__name__)
-    return View(among, None if part.operator is None else part.operator.matrix(len(among)))
+    return View(among, None if part.operator is None else part.operator.place(columns, among))
 
 
 def subject(part: Any) -> str:
@@ -87,7 +87,8 @@ class Term:
         operator, on = operator_and_columns(self.operator, self.on, name)
         freeze(self, on=on, operator=operator, scale=number(self.scale, f"The factor on {name}", 0))
         if self.weights is not None:
-            freeze(self, weights=values(self.weights, f"{name}'s weights"))
+            weighed = None if hasattr(self, "groups") else operator  # the weights of groups are not those of rows
+            freeze(self, weights=row_values(self.weights, weighed, 1.0, f"{name}'s weights"))
             if not ((flat(self.weights) >= 0) & (flat(self.weights) < np.inf)).all():
                 raise SpecError(f"{name}'s weights must be finite and at least 0; got {brief(self.weights)}.")
 
