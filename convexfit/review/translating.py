@@ -4,19 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ..display import Grid, Shown
 from ..errors import SpecError, require, suggestion
+from ..linalg.matrices import EPS, Array, dense, or_one
 from ..problem import Problem
+from ..problem.block import Block
 from ..problem.data import prepare
+from ..problem.survey import moments
 from ..spec.arguments import brief
 from ..spec.constraints import written
 from ..spec.model import Spec, checked
 from ..spec.terms import Huber, Norm1, SumSquares
 from .conventions import LIBRARIES, Routine, Sizes, counted, family, routines
+
+# On dense data, LinearRegression drops the directions whose singular values are under this share of the largest.
+SKLEARN_CUTOFF = 1e-6
+MOST_COLUMNS_CHECKED = 2000
 
 
 @dataclass(frozen=True, repr=False)
@@ -70,7 +78,7 @@ def translate_problem(problem: Problem, to: Any) -> Translation:
         raise _refusal(library, f"the objective of: {spec}")
     sizes = Sizes(problem.data, spec.intercept)
     # SGDRegressor averages over the rows, whatever their weights.
-    rescale = sizes.m / problem.survey.rows if library == "sgd" else 1.0
+    rescale = sizes.m / _all_rows(problem) if library == "sgd" else 1.0
     l1, l2 = (
         rescale * spec.lam / spec.loss.scale
         * sum(term.scale / routine.convention.factor(term, sizes) for term in counted(spec) if type(term) is kind)
@@ -83,6 +91,60 @@ def translate_problem(problem: Problem, to: Any) -> Translation:
 def _refusal(library: str, what: str) -> SpecError:
     name = "SGDRegressor" if library == "sgd" else LIBRARIES[library]
     return SpecError(f"{name} cannot express {what}. Use cf.solve, or cf.build for a cvxpy problem.")
+
+
+def _all_rows(problem: Problem) -> int:
+    """The number of rows that the library is given, with those of weight 0."""
+    data = problem.data
+    return problem.survey.rows if data.w is None else Sizes(prepare(data.A, data.b), False).rows
+
+
+def _refuse_columns(problem: Problem, library: str, are_odd: Array, reason: str) -> None:
+    """Raise if there is a constant column, or nearly so, that the library treats in its own way."""
+    if are_odd.any():
+        name = problem.data.columns.names[are_odd.argmax()]
+        raise SpecError(
+            f"{LIBRARIES[library]} cannot express this fit: {reason.format(repr(name))}. "
+            "Leave that column out and give the spec intercept=True, or use cf.solve."
+        )
+
+
+def _check_scaler(problem: Problem, library: str) -> None:
+    """StandardScaler gives the scale 1 to a column that it takes for constant, where a spec uses its true spread."""
+    means, deviations = moments(problem.data)
+    is_unscaled = deviations <= problem.survey.total_weight * EPS * abs(means)
+    # Beside an intercept, a constant column's coefficient is 0 at any scale.
+    matters = (deviations > 0) if problem.spec.intercept else (means != 0)
+    reason = "StandardScaler takes the column {} for constant and leaves it unscaled, which changes its penalty"
+    _refuse_columns(problem, library, is_unscaled & matters, reason)
+
+
+def _centred_gram(centres: Array, block: Block) -> tuple[Array]:
+    centred = dense(block.A) - centres
+    return ((centred.T * block.weights) @ centred,)
+
+
+def _needs_finer_cutoff(problem: Problem) -> bool:
+    """Whether LinearRegression would drop a real direction of A, as it does when columns differ much in size."""
+    if problem.data.sparse or problem.n > MOST_COLUMNS_CHECKED:
+        return False
+    centres = moments(problem.data)[0] * problem.spec.intercept
+    (gram,) = problem.data.fold(partial(_centred_gram, centres))
+    lengths = or_one(np.sqrt(gram.diagonal()))
+    kept = np.linalg.matrix_rank(gram, rtol=(2 * SKLEARN_CUTOFF) ** 2, hermitian=True)
+    return bool(kept < np.linalg.matrix_rank(gram / np.outer(lengths, lengths), rtol=100 * EPS, hermitian=True))
+
+
+def _check_glmnet_columns(problem: Problem) -> None:
+    """glmnet drops each column that is constant over all rows, whatever their weights."""
+    data, spec = problem.data, problem.spec
+    means, deviations = moments(data)
+    is_dropped = (deviations if data.w is None else moments(prepare(data.A, data.b))[1]) == 0
+    if not spec.intercept or is_dropped.all():
+        _refuse_columns(problem, "glmnet", is_dropped & (means != 0), "it drops the constant column {}")
+    if spec.standardize:
+        reason = "it cannot standardise the column {}, which varies only in rows of weight 0"
+        _refuse_columns(problem, "glmnet", (deviations == 0) & ~is_dropped, reason)
 
 
 def _is_scaled(spec: Spec) -> bool:
@@ -111,6 +173,8 @@ def _scikit_learn(problem: Problem, routine: Routine, alpha: float, ratio: float
     can_be_positive = name not in ("SGDRegressor", "QuantileRegressor")
     lower, _ = _bounds(problem, routine.library, lambda low, high: can_be_positive & (low == 0) & (high == np.inf))
     parameters: dict[str, Any] = {} if name == "LinearRegression" else {"alpha": alpha}
+    if name == "LinearRegression" and lower[0] != 0 and _needs_finer_cutoff(problem):
+        parameters["tol"] = 1e-15
     if kind == "elasticnet":
         parameters["l1_ratio"] = ratio
     if name == "QuantileRegressor":
@@ -124,6 +188,7 @@ def _scikit_learn(problem: Problem, routine: Routine, alpha: float, ratio: float
     parameters |= {"fit_intercept": spec.intercept} | ({"positive": True} if lower[0] == 0 else {})
     code, steps, note = f"{name}({_arguments(parameters)})", [""], ""
     if _is_scaled(spec):
+        _check_scaler(problem, routine.library)
         code, steps = (
             f"make_pipeline(StandardScaler(with_mean=False), {code})",
             ["standardscaler__", f"{name.lower()}__"],
@@ -162,6 +227,7 @@ def _glmnet(problem: Problem, routine: Routine, alpha: float, ratio: float) -> T
     spec = problem.spec
     if problem.n < 2:
         raise _refusal(routine.library, "a fit to one column")
+    _check_glmnet_columns(problem)
     limits = _bounds(problem, routine.library, lambda low, high: (low <= 0) & (high >= 0))
     parameters = {"alpha": ratio, "lambda": alpha, "intercept": spec.intercept, "standardize": spec.standardize}
     for name, values in zip(("lower.limits", "upper.limits"), limits, strict=True):

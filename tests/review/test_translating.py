@@ -111,3 +111,73 @@ def test_the_parameters_are_the_documented_ones():
 def test_what_a_library_cannot_express_is_refused(spec, to, message):
     with pytest.raises(cf.SpecError, match=message):
         translate(spec, A, b, to=to)
+
+
+ONES, ZEROS = np.c_[A[:, :3], np.ones(60)], np.c_[A[:, :3], np.zeros(60)]
+SOME = np.arange(60) % 3.0  # a third of the weights are 0
+CONSTANT_WHERE_WEIGHTED = np.c_[A[:, :3], 1 + (SOME == 0)]
+
+
+@pytest.mark.parametrize(
+    "spec, matrix, weights, to",
+    [
+        (cf.ridge(5, standardize=True), ONES, None, "sklearn"),
+        (cf.lasso(5, standardize=True), ONES, None, "sgd"),
+        (cf.ridge(5, standardize=True), CONSTANT_WHERE_WEIGHTED, SOME, "sklearn"),
+        (cf.ridge(5, standardize=True, intercept=True), np.c_[A[:, :3], 1 + 5e-15 * (-1) ** SOME], None, "sklearn"),
+        (cf.ridge(5), ONES, None, "glmnet"),
+        (cf.l2_regression(), ONES, WEIGHTS, "glmnet"),
+        (cf.lasso(5, standardize=True), ONES, None, "glmnet"),
+        (cf.lasso(5, standardize=True, intercept=True), CONSTANT_WHERE_WEIGHTED, SOME, "glmnet"),
+    ],
+)
+def test_a_constant_column_that_the_library_treats_differently_is_refused(spec, matrix, weights, to):
+    with pytest.raises(cf.SpecError, match=r"column 'x3'.*intercept=True"):
+        translate(spec, matrix, b, to=to, weights=weights)
+
+
+HARMLESS = [
+    (cf.ridge(30, intercept=True), ONES, None),
+    (cf.lasso(30, intercept=True, standardize=True), ONES, SOME),
+    (cf.ridge(30, standardize=True), ZEROS, None),
+    (cf.ridge(30), CONSTANT_WHERE_WEIGHTED, SOME),
+]
+
+
+@pytest.mark.parametrize("spec, matrix, weights", [*HARMLESS, (cf.ridge(30), ONES, None)])
+def test_other_constant_columns_in_scikit_learn(spec, matrix, weights):
+    model = run(translate(spec, matrix, b, to="sklearn", weights=weights), weights, matrix)
+    assert model.predict(matrix) == pytest.approx(cf.solve(spec, matrix, b, weights=weights).predict(matrix), abs=0.01)
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+@pytest.mark.parametrize("matrix", [ONES, ZEROS], ids=["ones", "zeros"])
+def test_constant_columns_in_statsmodels(matrix, intercept):
+    spec = cf.ridge(30, intercept=intercept)
+    params = run(translate(spec, matrix, b, to="statsmodels", weights=SOME), SOME, matrix).params
+    assert cf.verify(spec, matrix, b, params[-4:], intercept=params[0] * intercept, weights=SOME)
+
+
+@pytest.mark.parametrize("spec, matrix, weights", HARMLESS)
+def test_other_constant_columns_in_glmnet(spec, matrix, weights):
+    call = translate(spec, matrix, b, to="glmnet", weights=weights).code
+    found = in_r("glmnet", f"{{weights <- 0:59 %% 3; coef({call})[, 1]}}", matrix, b)
+    if found is None and in_r("glmnet", "0", A, b) is None:
+        pytest.skip("R with glmnet is not installed")
+    intercept, *coef = found.result
+    cf.verify(spec, matrix, b, coef, intercept=intercept, weights=weights, tol=1e-5).assert_optimal()
+
+
+def test_sgd_counts_rows_of_weight_0():
+    spec, options = cf.ridge(30), {"max_iter": 10_000, "tol": None, "random_state": 0, "power_t": 0.5, "eta0": 0.02}
+    model = translate(spec, A, b, to="sgd", weights=SOME).estimator(**options).fit(A, b, sample_weight=SOME)
+    assert cf.verify(spec, A, b, model.coef_, weights=SOME, tol=1e-4)
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+def test_least_squares_keeps_columns_of_any_size(intercept):
+    spec, matrix = cf.l2_regression(intercept=intercept), A * [1e8, 1, 1, 1]
+    plain = np.c_[A, np.ones(60) * intercept]
+    model = translate(spec, matrix, b, to="sklearn").estimator().fit(matrix, b)
+    assert model.predict(matrix) == pytest.approx(plain @ np.linalg.lstsq(plain, b)[0], abs=1e-5)
+    assert "tol" not in translate(spec, np.c_[ONES, A[:, 0]], b, to="sklearn").parameters
