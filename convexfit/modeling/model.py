@@ -54,6 +54,9 @@ class Model:
             self._fail(found.problem)
         else:
             solution.primal_vars |= {key: parameter.value for key, parameter in self._stand_ins.items()}
+            for variable in self.problem.variables():
+                if variable.id not in solution.primal_vars:  # it occurs only in x**0, so any value will do
+                    solution.primal_vars[variable.id] = variable.project(np.zeros(variable.shape))
             with quietly():
                 self.problem.unpack(solution)
             solution.opt_val = self.problem.value

@@ -54,6 +54,8 @@ def _squared(node: Node) -> Node:
         factors, core = _peeled(node.args[0])
         if is_length(core) and core.axis is None and node.size == 1:
             found = reduce(mul, [factor**2 for factor in factors], cp.sum_squares(core.args[0]))
+    elif _is_power(node, 0):
+        found = cp.Constant(np.ones(node.shape))  # cvxpy gives it the wrong shape while its base has no value
     elif _is_power(node, 0.5) and node.size == 1:
         found = _length(*_peeled(node.args[0]))
     elif isinstance(node, QuadForm):

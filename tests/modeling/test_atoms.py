@@ -181,6 +181,14 @@ def test_a_constant_that_is_not_finite_is_refused(constant):
         cf.optimize([], cp.sum_squares(A @ cp.Variable(4) - b) + constant)
 
 
+def test_a_power_of_zero_is_one_in_every_entry():
+    x, unused = cp.Variable(4), cp.Variable()
+    objective = cp.sum_squares(A @ x - b) - cp.sum(cp.multiply(x**0, x))
+    for extra in (0, unused**0):
+        assert cf.optimize([], objective + extra).problem == 0
+        assert_allclose(x.value, np.linalg.solve(A.T @ A, A.T @ b + 0.5), atol=1e-6)
+
+
 def test_a_small_lopsided_form_counts_both_triangles():
     x, W = cp.Variable(2), 1e-12 * np.array([[2.0, 2], [0, 3]])
     assert cf.optimize([cp.sum(x) == 1], x @ W @ x).problem == 0
