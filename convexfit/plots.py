@@ -45,7 +45,7 @@ _VERDICTS = {
     "infeasible": ("tab:purple", "s"),
     "undetermined": ("tab:gray", "D"),
 }
-_SCORES = {"mse": "mean squared error", "mae": "mean absolute error", "error_rate": "error rate", "loss": "loss"}
+_SCORES = {"mse": "mean squared error", "mae": "mean absolute error", "error_rate": "error rate"}
 
 
 def coefficient_paths(path: Path, ax: Axes | None = None) -> Axes:
@@ -104,7 +104,8 @@ def _trade_off(ax: Axes, path: Path, x: Array, measure: Any, A: Any, b: Any) -> 
 
 def cv_curve(result: CrossValidation, ax: Axes | None = None) -> Axes:
     """The held-out score against λ, with a band of one standard error and the two chosen λ."""
-    ax = _axes(ax, "λ", f"held-out {_SCORES.get(result.score, result.score)}")
+    own_loss = f"{type(result.fit.spec.loss).__name__} loss"
+    ax = _axes(ax, "λ", f"held-out {own_loss if result.score == 'loss' else _SCORES.get(result.score, result.score)}")
     order = np.argsort(result.lams)
     order = order[np.isfinite(result.scores[order])]
     lams, scores, errors = result.lams[order], result.scores[order], result.standard_errors[order]

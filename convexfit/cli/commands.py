@@ -118,7 +118,9 @@ def cv(
     solving: SolverOptions,
     lams: Lams = None,
     folds: Annotated[str, Option(help="A number of folds, loo or gcv.")] = "10",
-    score: Annotated[str, Option(help="mse, mae, error_rate or loss.")] = "mse",
+    score: Annotated[
+        str | None, Option(help="mse, mae, error_rate or loss. By default mse for a squared loss, and else loss.")
+    ] = None,
     seed: Annotated[int, Option(help="Seeds the shuffle of the rows.")] = 0,
     jobs: Annotated[int, Option(help="How many folds to fit at once; -1 for one per core.")] = 1,
     json: Json = False,
@@ -135,9 +137,9 @@ def cv(
     )  # fmt: skip
     curve = {key: getattr(result, key).tolist() for key in ("lams", "scores", "standard_errors")}
     outputs.write_fit(result.fit, table)
-    outputs.write_table(["lam", score, "standard_error"], zip(*curve.values(), strict=True))
+    outputs.write_table(["lam", result.score, "standard_error"], zip(*curve.values(), strict=True))
     outputs.write_plot(result.plot)
-    chosen = {"lam": result.lam, "lam_1se": result.lam_1se, "score": score, **curve, **_fit_data(result.fit)}
+    chosen = {"lam": result.lam, "lam_1se": result.lam_1se, "score": result.score, **curve, **_fit_data(result.fit)}
     _present(json, result.fit.spec, table, [*result.report(), *result.fit.report()], chosen)
 
 

@@ -3,24 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from ..errors import SolveError, SpecError
-from ..linalg.matrices import Array, dense, norm, or_one, squares
-from ..linalg.roots import singular
-from ..problem import Problem
-from ..problem.penalised import Penalised, unweighted
+from ..errors import SpecError
+from ..linalg.matrices import Array
 from ..spec.arguments import brief, numbers
 from ..spec.terms import Huber, SumSquares
+from .ranges import lasso_range, ridge_range, searched_range
 from .sweeper import Sweeper
 
 MOST_LAMS = 100_000
 MOST_COEFFICIENTS = 1 << 30
 EXTENSION = np.geomspace(1, 100, 26)[1:]
 MOST_EXTENSIONS = 5
+DECADES = 8  # a default grid that spans more has more values in proportion
 TIE = 1e-12  # scores that differ by this share are equal
 
 
@@ -34,89 +32,20 @@ def checked_lams(lams: Any, columns: int) -> Array:
 
 
 def default_lams(sweeper: Sweeper) -> Array:
-    """Descending from λ_max if there is one, and else from where the penalty has all but won."""
+    """Descending from λ_max, or from where the penalty has all but won, to where every column has had its say."""
     problem, form = sweeper.problem, sweeper.form
-    depth = 1e-4 if problem.survey.rows >= problem.n else 1e-2
+    depth = 1e-4 if problem.survey.rows >= problem.n else 1e-2  # as in glmnet
     if sweeper.spectrum:
-        values = sweeper.spectrum.values[: sweeper.spectrum.firm]
-        return np.geomspace(100 * values[0], values[-1] / 100, 100) if len(values) else np.geomspace(1, depth, 100)
+        return _descending(*ridge_range(sweeper.levelled.problem, sweeper.spectrum, depth), 100)
     if form and form.l1.any() and not form.l2[form.l1 == 0].any():
-        top, useful = _lasso_range(sweeper.levelled.problem, form)
-        return top * np.geomspace(1, useful / top * depth, 100)
+        return _descending(*lasso_range(sweeper.levelled.problem, form, depth), 100)
     smooth = all(isinstance(each.term, SumSquares | Huber) for each in problem.penalties)
-    top, useful = _search(sweeper, smooth)
-    return np.geomspace(top, useful * depth * (1e-4 if smooth else 1), 50)
+    return _descending(*searched_range(sweeper, smooth, depth), 50)
 
 
-def _lasso_range(problem: Problem, form: Penalised) -> tuple[float, float]:
-    """λ_max, the largest 2 |aᵀr| / l1 for the r that the unpenalised columns leave, and the λ below which fits differ.
-
-    The second is lower if b is in small units, because then an elastic net's squares crush x far below λ_max.
-    """
-    A, ones, r = unweighted(problem.data, form.intercept, problem.is_tall)
-    Q = singular(np.column_stack([dense(A[:, form.unpenalised]), ones]))[0]
-    for _ in range(2):
-        r = r - Q @ (r @ Q)
-    per_threshold = 2 / np.where(form.l1 > 0, form.l1, np.inf)
-    pulls, reach = abs(r @ A) * per_threshold, problem.survey.lengths[: problem.n] * per_threshold
-    size, left = np.sqrt(problem.survey.squares[-1]), norm(r)
-    # Offsets in a column or in b cost digits. λ_max is rounded up by as much, so that its zeros are exact.
-    noise = 1e-14 * (left * reach + size / (left or 1.0) * pulls)
-    real = (pulls > noise) & (left > 1e-14 * size)
-    if not real.any():  # every λ gives the same fit, and one at the level of rounding is hard to certify
-        return (float(size * reach.max() or 1.0),) * 2
-    top = float((pulls + noise)[real].max())
-    if not form.l2.any():
-        return top, top
-    spreads = squares(A) - squares(Q.T @ A)
-    ridged = real & (form.l2 > 0) & (spreads > 0)
-    return top, min(top, 100 * float(np.median(spreads[ridged] / form.l2[ridged]))) if ridged.any() else top
-
-
-class _Probe(NamedTuple):
-    loss: float
-    penalty: float
-
-
-def _search(sweeper: Sweeper, smooth: bool) -> tuple[float, float]:
-    """By trial fits: the top of the grid, and the λ below which the loss is clearly lower than at the top."""
-    problem = sweeper.problem
-
-    @cache
-    def probe(lam: float) -> _Probe:
-        try:
-            fit = sweeper.fit(lam)
-        except SolveError as error:  # a rough answer is enough to place a grid
-            if (fit := error.fit) is None:
-                raise
-        penalty = problem.penalty(fit.coef)
-        return _Probe(fit.objective - lam * penalty, penalty)
-
-    seen = problem.survey
-    typical = np.sqrt(seen.squares[-1] / problem.n) / or_one(seen.lengths[: problem.n])
-    typical *= np.random.default_rng(0).uniform(-1, 1, problem.n)
-    guess = (problem.with_lam(0.0).objective(np.zeros(problem.p)) or 1.0) / (problem.penalty(typical) or 1.0)
-    high = 100 * guess
-    while high < 1e16 * guess and abs(probe(100 * high).loss - probe(high).loss) > 1e-4 * probe(high).loss:
-        high *= 100
-    limit = probe(100 * high)
-    low = high
-    while not probe(low).loss < 0.999 * limit.loss:
-        if low < 1e-8 * guess:  # λ makes little difference
-            low = guess
-            break
-        low /= 10
-    if smooth:
-        return 10 * low, 10 * low
-    # Bisect for the least λ at which the penalty is as small as it gets.
-    useful, goal = 10 * low, limit.penalty + 1e-7 * (probe(low).penalty - limit.penalty)
-    while low < 100 * high and probe(10 * low).penalty > goal:
-        low *= 10
-    high = 10 * low
-    while high > 1.002 * low:
-        middle = float(np.sqrt(low * high))
-        low, high = (middle, high) if probe(middle).penalty > goal else (low, middle)
-    return high, min(high, useful)
+def _descending(top: float, bottom: float, least_count: int) -> Array:
+    decades = np.log10(top) - np.log10(bottom)
+    return np.geomspace(top, bottom, round(least_count * max(1, decades / DECADES)))
 
 
 def best(lams: Array, scores: Array) -> int:

@@ -15,12 +15,15 @@ from ..problem.block import Block
 from ..problem.data import Data
 from ..spec.arguments import brief
 from ..spec.term import Term
-from ..spec.terms import Norm2, NormInf
+from ..spec.terms import Norm2, NormInf, SumSquares
 
 SCORES = ("mse", "mae", "error_rate", "loss")
 
 
-def checked_score(score: Any) -> str:
+def checked_score(score: Any, loss: Term) -> str:
+    """The score's name. By default it is the loss itself, or "mse" if that depends only on the sum of squares."""
+    if score is None:
+        return "mse" if type(loss) in (SumSquares, Norm2) else "loss"
     if not isinstance(score, str) or score not in SCORES:
         raise SpecError(f"There is no score {brief(score)}. {suggestion(score, SCORES)}")
     return score

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import blas, lapack, svd
+from scipy.linalg import blas, lapack, qr, solve_triangular, svd, svdvals
 
 from ..linalg.matrices import EPS, Array, Matrix, dense, is_dense, or_one, scaled, squares
 from ..linalg.roots import negligible, singular
@@ -23,6 +23,13 @@ from ..problem.survey import survey
 LARGEST_DECOMPOSITION = 5000  # rows or columns, whichever are fewer; with an operator, columns
 SLOW_SVD = 1000  # rows of a factor
 SMALL_SPARSE = 1 << 22  # entries, zeros included
+SAFE_GRAM = 1e-8  # a Gram matrix keeps half the digits of an eigenvalue that is this share of its trace
+LONG_COLUMN = 1e4  # times the median squared length: such a column could drown the others in a Gram matrix
+FIRM_CONDITION = 1e5  # up to this, the fits along a direction are certified without extra precision
+# The leave-one-out formula is used where 1 − leverage is this many times its rounding error, which leaves 7 digits.
+LEVERAGE_MARGIN = 1e7
+# Above this, 1 − leverage is no cause of lost digits. Leverages sum to the rank, so about that many rows lie below.
+AMPLE_SLACK = 0.01
 
 
 def decomposable(form: Penalised, data: Data) -> bool:
@@ -35,7 +42,8 @@ class Spectrum:
     """`values` are the s², descending and positive. A point z is the coefficients and then any intercept."""
 
     basis: Array | None
-    firm: int | None = None  # how many values are well above the rounding error of their columns
+    from_gram = False  # whether the values are those of a Gram matrix, which holds none that are near rounding error
+    condition = 1.0  # of the columns at unit length: how much of them cancels in the weakest direction
     least_lam = 0.0  # below it, `residuals` has too few digits
 
     def __init__(self, form: Penalised, data: Data) -> None:
@@ -44,7 +52,7 @@ class Spectrum:
         self.rows = survey(data, form.intercept).rows
         self.tall = data.streamed or self.rows > n + form.intercept
         X, ones, y = unweighted(data, form.intercept, self.tall)
-        self.basis, weights = (None, form.l2) if form.operator is None else _diagonalised(form.operator)
+        self.basis, weights = (None, form.l2) if form.operator is None else _diagonalised(form.operator, squares(X))
         self.free, self.stretch = np.flatnonzero(weights == 0), 1 / np.sqrt(np.where(weights > 0, weights, np.inf))
         if self.basis is None:
             F, sizes = dense(X[:, self.free]), np.sqrt(squares(X))
@@ -57,6 +65,7 @@ class Spectrum:
         self.y, self.overlap = y, (self.Q.T @ X) * self.stretch
         # V diag(s) = (turn @ spanning)ᵀ. For wide data it is cheaper never to form the product.
         self.U, self.values, self.turn, self.spanning = self._decompose(X, sizes * self.stretch)
+        self.condition = max(self.condition, 1 / s.min(initial=1))
         self.moments = (y - self.Q @ (y @ self.Q)) @ self.U
 
     def _decompose(self, X: Matrix, sizes: Array) -> tuple[Array, Array, Array, Matrix]:
@@ -66,24 +75,55 @@ class Spectrum:
         P = np.multiply(X, self.stretch, order="C") if is_dense(X) else scaled(X, None, self.stretch)
         for _ in range(2 if is_dense(P) and Q.size else 0):
             P = blas.dgemm(-1, P.T @ Q, Q.T, 1, P.T, overwrite_c=True).T
+        is_large_sparse = not is_dense(P) and P.shape[0] * P.shape[1] > SMALL_SPARSE
         if not self.tall or len(P) > SLOW_SVD:
-            K = dense(P @ P.T)
-            size = np.trace(K)
-            K -= Q @ (Q.T @ K)  # a sparse P was left unprojected
-            K -= (K @ Q) @ Q.T
-            values, U = np.linalg.eigh(K)
-            values, U = values[::-1][:rank], U[:, ::-1][:, :rank]
-            # A Gram matrix is safe if it is far from singular. A large sparse matrix has no other way.
-            safe = values[-1] > 1e-8 * size
-            if safe or (not is_dense(P) and P.shape[0] * P.shape[1] > SMALL_SPARSE):
-                U, self.least_lam = U[:, values > 8 * EPS * size], 0.0 if safe else 1e-10 * size
-                U -= Q @ (Q.T @ U)
-                return U, values[: U.shape[1]], U.T, P
+            U, values, trace = self._gram_spectrum(P, rank)
+            if values[-1] > SAFE_GRAM * trace:
+                self.from_gram, self.condition = True, float(np.sqrt(values[0] / values[-1]))
+                return U, values, U.T, P
+            if is_large_sparse:
+                U, values = self._long_columns_apart(P, rank)
+                return U, values, U.T, P
             if not is_dense(P):
                 return self._decompose(dense(X), sizes)
         U, s, V = _graded_svd(P, sizes, negligible(self.rows, len(sizes)), rank)
-        self.firm = int(np.flatnonzero(s > 1e-5 * np.sqrt(squares(V * sizes[:, None]))).max(initial=0)) + 1
+        self.condition = float((np.sqrt(squares(V * sizes[:, None])) / s).max(initial=1))
         return U, s**2, np.diag(s), V.T
+
+    def _gram_spectrum(self, P: Matrix, rank: int) -> tuple[Array, Array, float]:
+        """U and s² from PPᵀ with the free columns projected off, and the trace that sets their rounding error."""
+        Q, K = self.Q, dense(P @ P.T)
+        trace = np.trace(K)
+        K -= Q @ (Q.T @ K)  # a sparse P was left unprojected
+        K -= (K @ Q) @ Q.T
+        values, U = np.linalg.eigh(K)
+        U, values = U[:, ::-1][:, :rank], values[::-1][:rank]
+        return U - Q @ (Q.T @ U), values, trace
+
+    def _long_columns_apart(self, P: Matrix, rank: int) -> tuple[Array, Array]:
+        """U and s² of a sparse P too large to make dense. A root of their Gram matrix stands for its short columns."""
+        lengths = squares(P)
+        longest = np.argsort(-lengths)[:rank]
+        long = longest[lengths[longest] > LONG_COLUMN * np.median(lengths[lengths > 0])]
+        U, values, trace = self._gram_spectrum(P[:, np.setdiff1d(np.arange(len(lengths)), long)], rank)
+        real = values > 8 * EPS * trace
+        U, values = U[:, real], values[real]
+        self.from_gram, self.least_lam = True, SAFE_GRAM / 100 * trace
+        if not len(long):
+            return U, values
+        columns = dense(P[:, long])
+        root = np.column_stack([columns - self.Q @ (self.Q.T @ columns), U * np.sqrt(values)])
+        sizes = np.sqrt(np.concatenate([lengths[long], values]))
+        U, s, _ = _graded_svd(root, sizes, negligible(self.rows, len(sizes)), rank)
+        return U, s**2
+
+    def firm(self, lengths: Array) -> int:
+        """How many values stand well above the rounding error of A's columns, which have these lengths."""
+        if self.from_gram:
+            return len(self.values)
+        coefs = self._directions[0][: len(self.values)]
+        conditions = np.sqrt(squares((coefs * lengths).T))
+        return int(np.flatnonzero(conditions < FIRM_CONDITION).max(initial=0)) + 1
 
     def points(self, lams: Array) -> tuple[Array, Array]:
         """The coefficients, one row per λ, and the intercepts."""
@@ -108,13 +148,18 @@ class Spectrum:
         k, f = len(self.values), self.Q.shape[1]
         return self._lifted(np.eye(k + f, k) / self.values, np.eye(k + f, f, -k))
 
-    def residuals(self, lams: Array, leave_out: bool, block: Block) -> Iterator[tuple[Block, Array]]:
-        """Runs of rows with their residuals, one column per λ. To `leave_out` is to divide by 1 − leverage.
+    def residuals(self, lams: Array, leave_out: bool, block: Block) -> Iterator[tuple[Block, Array, Array]]:
+        """Runs of rows with their residuals, one column per λ, and a mask of the rows for which those are unreliable.
 
-        That is NaN where a row alone decides some coefficient, so that its leverage is 1.
+        To `leave_out` is to divide by the slack, 1 − leverage. Rounding swamps it in a row that all but decides some
+        coefficient alone.
         """
         k, left = len(self.values), (lams[:, None] / (self.values + lams[:, None])).T
         moments = np.concatenate([self.moments, self.y @ self.Q])
+        # If U and Q span all the rows, the slack is a sum of shares of `left`, and its error shrinks with them.
+        spans_rows = len(moments) == self.rows
+        least = lams.argmin()  # where every row's slack is least
+        least_slack = self._least_slack() * (left[:, least].max(initial=0) if spans_rows else 1)
         step = 512 if self.tall else len(block.b)
         A = block.A if is_dense(block.A) else block.A.tocsr()
         for start in range(0, len(block.b), step):
@@ -124,32 +169,48 @@ class Spectrum:
                 U = part.A @ self._directions[0].T + self._directions[1]
             else:
                 U = np.column_stack([self.U, self.Q]) / np.sqrt(part.weights)[:, None]
-            # What no λ changes is kept apart from the rest, and is exactly 0 for a row that can be fitted exactly.
-            squared = U * U
-            outside = 1 / part.weights - squared.sum(axis=1)
-            real = outside * part.weights > 1e-11
             r = U[:, :k] @ (left * self.moments[:, None])
-            r += ((part.b - U @ moments) * real)[:, None]
+            if not spans_rows:
+                r += (part.b - U @ moments)[:, None]
+            unreliable = np.zeros(len(r), bool)
             if leave_out:
+                squared = U * U
                 slack = squared[:, :k] @ left
-                slack += (outside * real)[:, None]
+                if not spans_rows:
+                    slack += (1 / part.weights - squared.sum(axis=1))[:, None]
                 slack *= part.weights[:, None]
                 r /= slack
-                r[squared[:, k:].sum(axis=1) * part.weights > 1 - 1e-9] = np.nan
-            r[:, lams < self.least_lam] = np.nan
-            yield part, r
+                unreliable = (slack[:, least] <= least_slack) | (lams[least] < self.least_lam)
+            yield part, r, unreliable
+
+    def _least_slack(self) -> float:
+        """The least 1 − leverage to trust. Tall data's factor may come from AᵀA, which squares the condition number."""
+        error = EPS * self.condition ** (2 if self.tall else 1)
+        return min(LEVERAGE_MARGIN * error, AMPLE_SLACK)
 
 
-def _diagonalised(operator: Matrix) -> tuple[Array, Array]:
-    """A basis, and weights with ‖operator @ basis @ y‖² = Σ weights · y²."""
+def _diagonalised(operator: Matrix, column_squares: Array) -> tuple[Array, Array]:
+    """A basis, and weights with ‖operator @ basis @ y‖² = Σ weights · y².
+
+    It comes from a pivoted QR in which A's long columns come last. As it is triangular, they are added to few others,
+    whose digits they would drown.
+    """
     lengths = or_one(np.sqrt(squares(operator)))
     touched = np.flatnonzero(squares(operator))
     basis, weights = np.diag(1 / lengths), np.zeros(len(lengths))
-    if len(touched):
-        L = dense(operator[:, touched]) / lengths[touched]
-        _, s, Vt = svd(L, full_matrices=len(L) < len(touched))
-        basis[np.ix_(touched, touched)] = Vt.T / lengths[touched, None]
-        weights[touched[: len(s)]] = (s * (s > negligible(*L.shape))) ** 2
+    if not len(touched):
+        return basis, weights
+    L = dense(operator[:, touched]) / lengths[touched]
+    rank = np.count_nonzero(svdvals(L) > negligible(*L.shape))
+    sizes = or_one(np.sqrt(column_squares[touched])) / lengths[touched]
+    # The root keeps a long column's pivot above the rounding error of the others.
+    priority = np.maximum(np.sqrt(sizes.min() / sizes), np.sqrt(EPS))
+    R, order = qr(L * priority, mode="r", pivoting=True)
+    triangle = np.eye(len(touched))
+    triangle[:rank] = R[:rank] / priority[order]
+    pivots = touched[order]
+    basis[np.ix_(pivots, pivots)] = solve_triangular(triangle, np.eye(len(touched))) / lengths[pivots, None]
+    weights[pivots[:rank]] = 1
     return basis, weights
 
 

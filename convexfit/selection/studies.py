@@ -35,7 +35,7 @@ def train_tune_test(
     subsets: int = 10,
     seed: int = 0,
     lams: Any = None,
-    score: str = "mse",
+    score: str | None = None,
     weights: Any = None,
     n_jobs: int | None = None,
     tol: float = 1e-8,
@@ -44,14 +44,16 @@ def train_tune_test(
     """Deal the rows into subsets. For every ordered pair, choose λ on one, test on the other, and train on the rest.
 
     `specs` maps names to specs; one with no penalty serves as a baseline. `lams` is one grid, or grids by name; by
-    default each training set makes its own. `score` chooses λ, as in `cross_validate`.
+    default each training set makes its own. `score` chooses λ, as in `cross_validate`: by default each
+    spec follows its own loss.
     """
     if not isinstance(specs, Mapping) or not specs:
         raise SpecError(f'specs must map names to specs, as in {{"lasso": cf.lasso()}}; got {brief(specs)}.')
-    settings, score, n_jobs = Settings.checked("auto", tol, time_limit), checked_score(score), checked_jobs(n_jobs)
+    settings, n_jobs = Settings.checked("auto", tol, time_limit), checked_jobs(n_jobs)
+    score_names = {name: checked_score(score, checked(spec).loss) for name, spec in specs.items()}
     data = prepare(A, b, weights)
     for spec in specs.values():
-        Problem(checked(spec), data)  # reports bad data with the user's own row numbers
+        Problem(spec, data)  # reports bad data with the user's own row numbers
     grids = dict(lams) if isinstance(lams, Mapping) else {} if lams is None else dict.fromkeys(specs, lams)
     for name in grids:
         if name not in specs:
@@ -62,7 +64,7 @@ def train_tune_test(
     targets = np.asarray(data.b)[rows.counted]
     if score == "error_rate":
         check_labels(targets)
-    plan = _Plan(dict(specs), grids, score, bool((abs(targets) == 1).all()), settings)
+    plan = _Plan(dict(specs), grids, score_names, bool((abs(targets) == 1).all()), settings)
     # A pair of subsets leaves the same training rows in either order.
     pairs = list(itertools.combinations(range(len(parts)), 2))
     with Progress("Study") as progress:
@@ -70,15 +72,16 @@ def train_tune_test(
     choices = np.array([order for pair in pairs for order in (pair, pair[::-1])])
     order = np.lexsort(choices.T[::-1])
     tables = np.concatenate(results)[order].T  # by figure, spec and choice
-    found = [dict(zip(specs, table, strict=True)) for table in tables]
-    found[1] = {name: counts.astype(int) for name, counts in found[1].items()}
-    return Study(parts, choices[order], *found[:3], *(found[3:] if plan.labelled else (None, None)))
+    chosen, counts, scores, mse, misclassified, rates = (dict(zip(specs, table, strict=True)) for table in tables)
+    nonzeros = {name: each.astype(int) for name, each in counts.items()}
+    label_errors = {"misclassified": misclassified, "error_rates": rates} if plan.labelled else {}
+    return Study(parts, choices[order], chosen, nonzeros, mse, score_names, scores, **label_errors)
 
 
 class _Plan(NamedTuple):
     specs: dict[str, Spec]
     grids: dict[str, Array]
-    score: str
+    score_names: dict[str, str]
     labelled: bool
     settings: Settings
 
@@ -92,7 +95,7 @@ def _both_orders(plan: _Plan, rows: Rows, pair: tuple[Array, Array]) -> Array:
 def _tune_and_test(plan: _Plan, name: str, train: Data, held: list[Data]) -> Array:
     spec = plan.specs[name]
     sweeper = Sweeper(Problem(spec, train), plan.settings)
-    scores = [plan.score, "mse", "error_rate" if plan.labelled else "mse"]
+    scores = [plan.score_names[name], "mse", "error_rate" if plan.labelled else "mse"]
     known: dict[bytes, list[Array]] = {}
 
     def evaluate(side: int, lams: Array) -> Array:
@@ -102,7 +105,7 @@ def _tune_and_test(plan: _Plan, name: str, train: Data, held: list[Data]) -> Arr
             first, second = (measure(scores, spec.loss, part, points.coefs, points.intercepts) for part in held)
             counts = np.count_nonzero(points.coefs, axis=1)
             known[lams.tobytes()] = [
-                np.vstack([tune[0], counts, test[1:]]) for tune, test in ((first, second), (second, first))
+                np.vstack([tune[0], counts, test]) for tune, test in ((first, second), (second, first))
             ]
         return known[lams.tobytes()][side]
 
@@ -115,8 +118,8 @@ def _tune_and_test(plan: _Plan, name: str, train: Data, held: list[Data]) -> Arr
         else:
             lams, table = start, evaluate(side, start)
         chosen = best(lams, table[0])
-        _, count, mse, rate, size = table[:, chosen]
-        figures.append([lams[chosen], count, mse, round(rate * size, 9), rate])
+        _, count, score, mse, rate, size = table[:, chosen]
+        figures.append([lams[chosen], count, score, mse, round(rate * size, 9), rate])
     return np.array(figures)
 
 
@@ -125,7 +128,8 @@ class Study(Shown):
     """`subsets` holds each subset's rows, and `choices` the (tune, test) pairs of subsets.
 
     The other fields map a spec's name to one number for each choice: the λ chosen, its non-zero coefficients, and its
-    results on the test subset. The last two are None unless b holds only −1 and +1; a prediction of 0 counts as +1.
+    results on the test subset. `scores` are those results by the measure that chose λ, which `score` names.
+    `misclassified` and `error_rates` are None unless b holds only −1 and +1; a prediction of 0 counts as +1.
     """
 
     subsets: list[Array]
@@ -133,11 +137,15 @@ class Study(Shown):
     lams: dict[str, Array]
     nonzeros: dict[str, Array]
     mse: dict[str, Array]
-    misclassified: dict[str, Array] | None
-    error_rates: dict[str, Array] | None
+    score: dict[str, str]
+    scores: dict[str, Array]
+    misclassified: dict[str, Array] | None = None
+    error_rates: dict[str, Array] | None = None
 
     def _figures(self) -> dict[str, dict[str, Array]]:
         figures = {"mse": self.mse, "misclassified": self.misclassified, "error_rate": self.error_rates}
+        if set(self.score.values()) - figures.keys():
+            figures["score"] = self.scores
         return {key: each for key, each in figures.items() if each} | {"nonzeros": self.nonzeros, "lam": self.lams}
 
     def to_frame(self) -> Any:
@@ -153,6 +161,8 @@ class Study(Shown):
             if key != "lam"
         ]
         rows.append(["median lam", *(f"{np.median(values):.4g}" for values in self.lams.values())])
+        if "score" in self._figures():
+            rows.append(["scored by", *self.score.values()])
         return [
             f"Trained on {len(self.subsets) - 2} subsets, tuned on 1 and tested on 1, in all {len(self.choices)} ways. "
             "Mean ± standard deviation over them:",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from ..linalg.matrices import Array
 from ..linalg.threads import one_pool
 from ..problem import Problem
 from ..problem.block import Block
-from ..problem.data import prepare
+from ..problem.data import is_counted, prepare
 from ..spec.model import Spec
 from ..spec.term import Term
 from .folds import Rows, Split, checked_jobs, each
@@ -36,7 +36,7 @@ def cross_validate(
     *,
     lams: Any = None,
     folds: Any = 10,
-    score: str = "mse",
+    score: str | None = None,
     seed: int = 0,
     weights: Any = None,
     n_jobs: int | None = None,
@@ -48,10 +48,12 @@ def cross_validate(
 
     `folds` is a number of shuffled folds, "loo" (leave one out), "gcv" (generalised cross-validation), a scikit-learn
     splitter, or (train, test) pairs of row positions. `score` is "mse", "mae", "error_rate" or the spec's own "loss".
+    By default it follows the loss: "mse" for squares, and else "loss".
     Each fold is centred and scaled on its own training rows, and `n_jobs` of them run at once.
     """
-    settings, score, n_jobs = Settings.checked(solver, tol, time_limit), checked_score(score), checked_jobs(n_jobs)
+    settings, n_jobs = Settings.checked(solver, tol, time_limit), checked_jobs(n_jobs)
     problem = Problem(penalised(spec), prepare(A, b, weights))
+    score = checked_score(score, spec.loss)
     if problem.survey.rows < 2:
         raise DataError("Cross-validation needs at least 2 rows; got 1 sample. Give more rows.")
     if score == "error_rate" and not problem.data.streamed:
@@ -82,28 +84,29 @@ def _evaluator(
                 f'folds="gcv" is for ridge and Tikhonov fits with no constraints and up to {LARGEST_DECOMPOSITION:,} '
                 f"columns; got {without_lam(spec)}, on {sweeper.problem.n:,} columns. Give a number of folds."
             )
-        return partial(_by_formula, sweeper.spectrum, spec.loss, score, False, None), "Generalised cross-validation"
+        return partial(_generalised, sweeper.spectrum, spec.loss, score), "Generalised cross-validation"
 
     if kind == "loo":
-        evaluate = partial(_by_refitting, sweeper, None, score, n_jobs, progress)
-        # Standardising anew without each row changes the penalty, which the formula does not allow for.
-        if sweeper.settings.solver == "auto" and not spec.standardize and sweeper.spectrum:
-            evaluate = partial(_by_formula, sweeper.spectrum, spec.loss, score, True, evaluate)
-        return evaluate, "Leave-one-out cross-validation"
+        return partial(_leave_one_out, sweeper, score, n_jobs, progress), "Leave-one-out cross-validation"
     splits = Rows(sweeper.problem.data).splits(folds, seed)
     method = f"{len(splits)}-fold cross-validation" if len(splits) > 1 else "One hold-out set"
-    return partial(_by_refitting, sweeper, splits, score, n_jobs, progress), method
+    return partial(_over_splits, sweeper, splits, score, n_jobs, progress), method
 
 
-def _by_refitting(
-    sweeper: Sweeper, splits: list[Split] | None, score: str, n_jobs: int | None, progress: Progress, lams: Array
+def _over_splits(
+    sweeper: Sweeper, splits: list[Split], score: str, n_jobs: int | None, progress: Progress, lams: Array
 ) -> Array:
-    """One path for each split or, without `splits`, for each row left out."""
-    rows = Rows(sweeper.problem.data)
-    task = partial(_held_out, sweeper.problem.spec, sweeper.settings, rows, score, lams)
-    means, sizes = np.stack(each(task, splits or [(None, row) for row in rows.counted[:, None]], n_jobs, progress), 1)
+    means, sizes = _refitted(sweeper, splits, score, n_jobs, progress, lams)
     mean = np.average(means, axis=0, weights=sizes)
     return _summary(mean, np.average((means - mean) ** 2, axis=0, weights=sizes), len(means))
+
+
+def _refitted(
+    sweeper: Sweeper, splits: list[Split], score: str, n_jobs: int | None, progress: Progress, lams: Array
+) -> Array:
+    """The test rows' mean scores and their total weights, each with a row per split and a column per λ."""
+    task = partial(_held_out, sweeper.problem.spec, sweeper.settings, Rows(sweeper.problem.data), score, lams)
+    return np.stack(each(task, splits, n_jobs, progress), 1)
 
 
 def _held_out(spec: Spec, settings: Settings, rows: Rows, score: str, lams: Array, split: Split) -> Array:
@@ -117,32 +120,72 @@ def _summary(mean: Array, variance: Array, count: int) -> Array:
     return np.array([mean, np.sqrt(np.maximum(variance, 0) / max(count - 1, 1))])
 
 
-def _by_formula(
-    spectrum: Spectrum, loss: Term, score: str, leave_out: bool, refit: Callable[[Array], Array] | None, lams: Array
-) -> Array:
-    """A held-out residual is the fitted one over 1 − the row's leverage; GCV puts the mean leverage in its place."""
+def _leave_one_out(sweeper: Sweeper, score: str, n_jobs: int | None, progress: Progress, lams: Array) -> Array:
+    """A held-out residual is the fitted one over 1 − the row's leverage. Rows for which that fails are refitted."""
+    spec = sweeper.problem.spec
+    # Standardising anew without each row changes the penalty, which the formula does not allow for.
+    if sweeper.settings.solver != "auto" or spec.standardize or not sweeper.spectrum:
+        return _over_splits(sweeper, _single_rows(sweeper), score, n_jobs, progress, lams)
+    sums = _by_formula(sweeper.spectrum, spec.loss, score, True, lams)
+    first, second = sums.first, sums.second
+    if sums.skipped.any():
+        values, weights = _refitted(sweeper, _single_rows(sweeper, sums.skipped), score, n_jobs, progress, lams)
+        first = first + (weights * values).sum(axis=0)
+        second = second + (weights * values**2).sum(axis=0)
+    mean = first / sums.weight
+    return _summary(mean, second / sums.weight - mean**2, sweeper.spectrum.rows)
+
+
+def _single_rows(sweeper: Sweeper, chosen: Array | slice = slice(None)) -> list[Split]:
+    """A split for each of the rows that count, or for those chosen among them."""
+    rows = Rows(sweeper.problem.data)
+    counted = rows.counted if rows.w is None else np.flatnonzero(is_counted(rows.w))
+    return [(None, row) for row in counted[chosen, None]]
+
+
+def _generalised(spectrum: Spectrum, loss: Term, score: str, lams: Array) -> Array:
+    """Leave-one-out with the mean leverage in place of each row's. The score is infinite where that is 1."""
+    sums = _by_formula(spectrum, loss, score, False, lams)
+    mean = sums.first / sums.weight
     with np.errstate(all="ignore"):
-        first, second, weight = spectrum.data.fold(partial(_moments, spectrum, loss, score, leave_out, lams))
-        table = _summary(first / weight, second / weight - (first / weight) ** 2, spectrum.rows)
-    if (undefined := ~np.isfinite(table).all(axis=0)).any():
-        table[:, undefined] = refit(lams[undefined]) if refit else np.inf
+        table = _summary(mean, sums.second / sums.weight - mean**2, spectrum.rows)
+    table[:, ~np.isfinite(table).all(axis=0) | (lams < spectrum.least_lam)] = np.inf
     return table
 
 
-def _moments(
-    spectrum: Spectrum, loss: Term, score: str, leave_out: bool, lams: Array, block: Block
-) -> tuple[Array, Array, float]:
+class _Sums(NamedTuple):
+    """For each λ, the weighted sums of the rows' scores and of their squares, without the rows marked as skipped."""
+
+    first: Array
+    second: Array
+    weight: float  # of all rows
+    skipped: Array
+
+    def merged(self, later: _Sums) -> _Sums:
+        skipped = np.concatenate([self.skipped, later.skipped])
+        return _Sums(self.first + later.first, self.second + later.second, self.weight + later.weight, skipped)
+
+
+def _by_formula(spectrum: Spectrum, loss: Term, score: str, leave_out: bool, lams: Array) -> _Sums:
+    with np.errstate(all="ignore"):
+        return spectrum.data.fold(partial(_sums, spectrum, loss, score, leave_out, lams), _Sums.merged)
+
+
+def _sums(spectrum: Spectrum, loss: Term, score: str, leave_out: bool, lams: Array, block: Block) -> _Sums:
     first, second = np.zeros((2, len(lams)))
+    skipped = []
     inflation = spectrum.rows / spectrum.freedom_left(lams)
-    for part, residuals in spectrum.residuals(lams, leave_out, block):
+    for part, residuals, unreliable in spectrum.residuals(lams, leave_out, block):
         if not leave_out:
             residuals *= inflation
         values = row_scores(score, loss, part.b, residuals)
+        values[unreliable] = 0
+        skipped.append(unreliable)
         first += part.weights @ values
         second += part.weights @ (values * values)
-        if score == "error_rate":
-            first += 0 * residuals.sum(axis=0)  # keeps a NaN from passing as a vote
-    return first, second, block.weights.sum()
+    if not leave_out:
+        first[np.isinf(inflation)] = np.inf  # an error rate would count a NaN as a vote
+    return _Sums(first, second, block.weights.sum(), np.concatenate(skipped))
 
 
 @dataclass(frozen=True, repr=False, eq=False)

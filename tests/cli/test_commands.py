@@ -87,6 +87,15 @@ def test_cv_then_predict(run):
     assert run("predict fit.json data.csv --json").data["predictions"] == pytest.approx(expected.predict(A))
 
 
+def test_cv_scores_by_the_specs_loss(run):
+    spec = cf.Spec(cf.Quantile(0.9), cf.Norm1(), intercept=True)
+    cf.save_spec(spec, "spec.toml")
+    done = run("cv data.csv -t y --spec spec.toml --lams 0.1,3 --folds 3 --json -o curve.csv")
+    expected = cf.cross_validate(spec, A, b, lams=[0.1, 3], folds=3, score="loss")
+    assert done.data["score"] == "loss" and done.data["scores"] == pytest.approx(expected.scores)
+    assert Path("curve.csv").read_text().startswith("lam,loss,")
+
+
 def test_predicting_labels_around_a_dropped_row(run):
     Path("labels.csv").write_text("y,x\nno,1\nno,2\nyes,\nyes,8\nyes,9\n")
     assert "Dropped 1 row" in run("fit labels.csv -t y --drop-missing --save fit.json").out

@@ -1,14 +1,20 @@
 """Cross-validation and studies against loops written out by hand, and against scikit-learn."""
 
+from fractions import Fraction
+
 import dask.array as da
 import numpy as np
 import pytest
 import scipy.sparse
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LassoCV, Ridge, RidgeCV
+from sklearn.metrics import mean_pinball_loss
 from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit
 
 import convexfit as cf
+from tests.exact import rational, solve_exactly
 
 LAMS = [30.0, 0.3, 3.0]
 
@@ -120,8 +126,8 @@ def test_ties_go_to_the_larger_lambda():
 
 
 def test_a_default_grid_grows_past_its_edge():
-    A, b = simulated(40, 30, 1e-5)
-    found, default = cf.cross_validate(cf.lasso(), A, b), cf.path(cf.lasso(), A, b).lams
+    A, b = simulated(40, 30, 1e-2)
+    found, default = cf.cross_validate(cf.ridge(), A, b), cf.path(cf.ridge(), A, b).lams
     assert found.lams[-1] < found.lam < default[-1]
     assert (np.diff(found.lams) < 0).all()
     noise = np.random.default_rng(3).standard_normal(40)
@@ -204,3 +210,76 @@ def test_leave_one_out_is_the_same_from_a_large_factors_gram_matrix(monkeypatch)
     monkeypatch.setattr("convexfit.selection.spectrum.SLOW_SVD", 5)
     found = cf.cross_validate(cf.ridge(intercept=True), A, b, folds="loo")
     np.testing.assert_allclose(found.scores, expected.scores, rtol=1e-9)
+
+
+def exact_left_out_squares(A, b, w, lam, operator):
+    """Each row's squared residual from a Tikhonov fit to the others, in rational arithmetic."""
+    A, b, w, L = map(rational, (A, b, w, operator))
+    gram, moments = (A.T * w) @ A + Fraction(lam) * L.T @ L, (A.T * w) @ b
+    fits = [
+        solve_exactly(gram - weight * np.outer(row, row), moments - weight * target * row)
+        for row, target, weight in zip(A, b, w, strict=True)
+    ]
+    return np.array([float(b[i] - A[i] @ x) ** 2 for i, x in enumerate(fits)])
+
+
+@given(
+    st.sampled_from([(12, 3), (5, 4), (4, 6)]),
+    st.sampled_from(["cell", "row", "weight", "column"]),
+    st.integers(2, 11),
+    st.booleans(),
+    st.booleans(),
+)
+def test_leave_one_out_with_one_huge_part(shape, part, power, intercept, smooth):
+    m, n = shape
+    rng = np.random.default_rng(power)
+    A, b, w = rng.normal(size=shape).round(2), rng.normal(size=m).round(2), np.ones(m)
+    {"cell": A[2, :1], "row": A[2], "weight": w[2:3], "column": A[:, 1]}[part][:] *= 10.0**power
+    L = np.diff(np.eye(n), axis=0) if smooth else np.eye(n)
+    found = cf.cross_validate(cf.tikhonov(1, L, intercept=intercept), A, b, weights=w, lams=LAMS, folds="loo")
+    if intercept:
+        A, L = np.column_stack([A, np.ones(m)]), np.column_stack([L, np.zeros(len(L))])
+    assert_allclose(found.scores, [exact_left_out_squares(A, b, w, lam, L) @ w / w.sum() for lam in LAMS], rtol=1e-6)
+
+
+@pytest.mark.parametrize("layout", [np.asarray, scipy.sparse.csr_array, lambda A: da.from_array(A, chunks=(7, 6))])
+def test_a_dominant_row_is_found_among_rows_of_weight_zero(layout):
+    A, b = simulated()
+    A[22, 1], w = 99_999_999, np.arange(30.0) % 3
+    squares = np.array([exact_left_out_squares(A, b, w, lam, np.eye(6)) for lam in LAMS])
+    means = squares @ w / w.sum()
+    errors = np.sqrt((squares - means[:, None]) ** 2 @ w / w.sum() / 19)
+    found = cf.cross_validate(cf.ridge(), layout(A), b, weights=w, lams=LAMS, folds="loo")
+    assert_allclose([found.scores, found.standard_errors], [means, errors], rtol=1e-6)
+
+
+def test_a_quantile_is_scored_by_the_pinball_loss():
+    A, b = simulated()
+
+    def make(lam):
+        return cf.Spec(cf.Quantile(0.9), cf.Norm1(), lam, intercept=True)
+
+    residuals = np.hstack([r for _, r in held_out(make, A, b, KFold(3).split(A), np.ones(30))])
+    found = cf.cross_validate(make(1), A, b, lams=LAMS, folds=KFold(3))
+    assert_allclose(found.scores, [mean_pinball_loss(b, b - r, alpha=0.9) for r in residuals], rtol=1e-6)
+    assert found.score == "loss" and found.plot().get_ylabel() == "held-out Quantile loss"
+
+
+@pytest.mark.parametrize("loss", [cf.SumSquares() / 2, cf.Norm2()])
+def test_squares_are_scored_by_mse(loss):
+    assert cf.cross_validate(cf.Spec(loss, cf.Norm1()), *simulated(), lams=LAMS, folds=3).score == "mse"
+
+
+def test_each_spec_in_a_study_follows_its_own_loss():
+    A, b = simulated(45)
+    specs = {"upper": cf.Spec(cf.Quantile(0.9), cf.Norm1(), intercept=True), "mean": cf.ridge()}
+    study = cf.train_tune_test(specs, A, b, subsets=3, lams=LAMS)
+    for k, choice in enumerate(study.choices):
+        tune, test, train = (study.subsets[i] for i in (*choice, 3 - sum(choice)))
+        fits = [
+            cf.solve(cf.Spec(cf.Quantile(0.9), cf.Norm1(), lam, intercept=True), A[train], b[train]) for lam in LAMS
+        ]
+        fit = min(fits, key=lambda fit: mean_pinball_loss(b[tune], fit.predict(A[tune]), alpha=0.9))
+        assert study.scores["upper"][k] == pytest.approx(mean_pinball_loss(b[test], fit.predict(A[test]), alpha=0.9))
+    assert study.score == {"upper": "loss", "mean": "mse"} and "scored by" in repr(study)
+    assert_array_equal(study.to_frame().score[6:], study.mse["mean"])

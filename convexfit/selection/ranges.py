@@ -1,0 +1,265 @@
+"""The range in which λ matters: the top and the bottom of a default grid.
+
+A column in large units enters a fit at a far larger λ than the others, and in between the fit stays on a plateau. So
+a fixed `depth` below the top is only the least that a range covers: it goes on until the other columns are in too.
+
+Columns that are nearly dependent lower that λ as well, but fits become hard to certify there, and in an ill-posed
+problem they only follow the noise. A range covers them as far as they explain b.
+"""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from ..errors import SolveError
+from ..linalg.matrices import Array, Matrix, dense, norm, squares
+from ..linalg.roots import singular
+from ..problem import Problem
+from ..problem.penalised import Penalised, unweighted
+from .spectrum import Spectrum
+from .sweeper import Sweeper
+
+MARGIN = 100  # a λ this far from a direction's own scale moves it by 1%, or leaves 1% of it
+ROUNDING = 1e-14  # of an inner product, as a share of its factors' lengths
+DISTINCT = 1e-2  # a column with less than this share of its length outside the others' span is nearly dependent
+# Forward selection passes over A once a step. These keep it far cheaper than the path.
+FORWARD_ENTRIES = 10_000_000
+FORWARD_STEPS = (4, 100)  # at least and at most
+CLEARLY = 1e-3  # losses that differ by this share are clearly different
+MOST_OVERFITTING = 2  # a loss that can still fall by this factor is followed, however few the rows
+EXACT = 1e-9  # residuals that are this share of b are an exact fit
+
+
+def ridge_range(problem: Problem, spectrum: Spectrum, depth: float) -> tuple[float, float]:
+    """Around the squared singular values. Those near rounding error count only if b has a part along them."""
+    values = spectrum.values
+    if not len(values):
+        return 1.0, depth
+    total, explained = problem.survey.squares[-1], spectrum.moments**2
+    unexplained = total - norm(spectrum.y @ spectrum.Q) ** 2 - explained.sum()
+    losses = np.append(np.cumsum(explained[::-1])[::-1], 0) + max(unexplained, ROUNDING * total)
+    useful = _useful_steps(losses, spectrum.rows - spectrum.Q.shape[1])
+    firm = spectrum.firm(problem.survey.lengths[: problem.n])
+    return MARGIN * values[0], values[max(useful, firm) - 1] / MARGIN
+
+
+def _useful_steps(losses: Array, freedom: int) -> int:
+    """The best of nested least-squares fits by generalised cross-validation, among those that leave half the freedom.
+
+    `losses[k]` is that of the fit with k more parameters than the first, whose residuals have `freedom` degrees.
+    """
+    losses = losses[: freedom // 2 + 1]
+    return int((losses / (freedom - np.arange(len(losses))) ** 2).argmin())
+
+
+def lasso_range(problem: Problem, form: Penalised, depth: float) -> tuple[float, float]:
+    """From λ_max, the largest 2 |aᵀr| / l1 for the r that the unpenalised columns leave, past each column's entry.
+
+    Take a column whose part outside the span of those before it has the length `spread`. It enters at λ = 2 |aᵀr| / l1,
+    and from there on the penalty leaves a residual of λ l1 / (2 spread) along it.
+    """
+    A, ones, b = unweighted(problem.data, form.intercept, problem.is_tall)
+    free = singular(np.column_stack([dense(A[:, form.unpenalised]), ones]))[0]
+    forward = _ForwardSelection(A, b, free, form.l1, problem)
+    entries, noise = forward.entries()
+    if not entries.any():  # every λ gives the same fit, and one at the level of rounding is hard to certify
+        top = float(forward.size * (forward.lengths * forward.per_l1).max() or 1.0)
+        return top, top * depth
+    top = float((entries + noise)[entries > 0].max())  # rounded up, so that the zeros at λ_max are exact
+
+    # With fewer rows than columns, a fit of more than half as many columns as rows is near interpolation.
+    freedom = problem.survey.rows - free.shape[1]
+    room = problem.n if problem.survey.rows >= problem.n else (freedom + 1) // 2
+    first_spreads = forward.spreads()
+    for _ in range(min(room, int(np.clip(FORWARD_ENTRIES // A.size, *FORWARD_STEPS)))):
+        if not forward.step():
+            break
+    taken, spreads = forward.taken, forward.spreads()
+    beyond_factor = max(forward.size**2 - b @ b, 0) if problem.is_tall else 0
+    losses = np.array(forward.losses) + beyond_factor
+
+    # Each column is followed until its residual adds only `depth` of the least loss.
+    bottoms = np.sqrt(depth * losses[-1]) * spreads * forward.per_l1
+    levels = np.array(forward.levels)
+    bottoms[taken] = np.clip(bottoms[taken], depth * levels, levels / 2)
+    # An elastic net's squares shrink a coefficient by the share λ l2 / spread².
+    ridged = form.l2 > 0
+    bottoms[ridged] = np.minimum(bottoms[ridged], np.sqrt(depth) * spreads[ridged] ** 2 / form.l2[ridged])
+
+    counts = spreads > DISTINCT * first_spreads
+    counts[taken[: _useful_steps(losses, freedom)]] = True
+    bottoms[~counts] = np.inf
+    waiting = counts & (forward.entries()[0] > 0)
+    next_in_line = np.sort(bottoms[waiting])[::-1][: room - len(taken)]
+    return top, float(min([top * depth, *bottoms[taken], *next_in_line]))
+
+
+class _ForwardSelection:
+    """Least squares on ever more columns, in the order in which a lasso would take them. Q spans them; r is left."""
+
+    def __init__(self, A: Matrix, b: Array, free: Array, l1: Array, problem: Problem) -> None:
+        self.A, self.Q = A, free
+        self.r = self._projected(b)
+        self.per_l1 = 2 / np.where(l1 > 0, l1, np.inf)
+        self.lengths = problem.survey.lengths[: problem.n]
+        self.size = np.sqrt(problem.survey.squares[-1])
+        self.losses = [norm(self.r) ** 2]
+        # For each step: the column, the λ at which it enters, and its spread then.
+        self.taken: list[int] = []
+        self.levels: list[float] = []
+        self._taken_spreads: list[float] = []
+
+    def _projected(self, v: Array) -> Array:
+        for _ in range(2):
+            v = v - self.Q @ (v @ self.Q)
+        return v
+
+    def entries(self) -> tuple[Array, Array]:
+        """The λ at which each column would enter next, or 0 if that is only rounding error; and the error."""
+        entries, left = abs(self.r @ self.A) * self.per_l1, norm(self.r)
+        # Offsets in a column or in b cost digits.
+        noise = ROUNDING * (left * self.lengths * self.per_l1 + self.size / (left or 1.0) * entries)
+        return entries * (entries > noise), noise
+
+    def step(self) -> bool:
+        """Take the next column, if there is one."""
+        entries = self.entries()[0]
+        j = int(entries.argmax())
+        if not entries[j]:
+            return False
+        column = self._projected(dense(self.A[:, [j]])[:, 0])
+        spread = norm(column)
+        self.Q = np.column_stack([self.Q, column / spread])
+        self.r = self._projected(self.r)
+        self.taken.append(j)
+        self.levels.append(entries[j])
+        self._taken_spreads.append(spread)
+        self.losses.append(norm(self.r) ** 2)
+        return True
+
+    def spreads(self) -> Array:
+        """The length of each column's part outside the span of those taken before it; 0 if lost in rounding."""
+        outside = self.lengths**2 - squares(self.Q.T @ self.A)
+        spreads = np.sqrt(outside * (outside > ROUNDING * self.lengths**2))
+        spreads[self.taken] = self._taken_spreads
+        return spreads
+
+
+class _Trial(NamedTuple):
+    lam: float
+    loss: float
+    penalty: float
+    nonzeros: int
+    certified: bool
+
+    @property
+    def charge(self) -> float:
+        return self.lam * self.penalty
+
+
+def searched_range(sweeper: Sweeper, smooth: bool, depth: float) -> tuple[float, float]:
+    """By trial fits, for any spec. A `smooth` penalty has no λ_max, and takes twice as many decades to fade."""
+    search = _Search(sweeper)
+    limit = search.limit()
+    clear = search.clearly_below(limit)
+    if smooth:
+        return 10 * clear, search.past_plateaus(10 * clear * depth / MARGIN**2)
+    top = search.lam_max(clear, limit)
+    return top, search.past_plateaus(min(top, 10 * clear) * depth)
+
+
+class _Search:
+    """Each column has a λ at which explaining all of b would cost as much as it saves: `least`, `usual` and `most`."""
+
+    def __init__(self, sweeper: Sweeper) -> None:
+        self.sweeper, self.trial = sweeper, cache(self._trial)
+        problem = sweeper.levelled.problem
+        seen, loss = problem.survey, problem.spec.loss
+        size = np.sqrt(seen.squares[-1])
+        penalties = []
+        for j in np.flatnonzero(seen.lengths[: problem.n]):
+            x = np.zeros(problem.n)
+            x[j] = size / seen.lengths[j]
+            penalties.append(problem.penalty(x))
+        saving = problem.with_lam(0.0).objective(np.zeros(problem.p)) or 1.0
+        lams = [saving / penalty for penalty in penalties if penalty > 0] or [saving]
+        self.least, self.usual, self.most = np.quantile(lams, [0, 0.5, 1]).tolist()
+        residual = EXACT * size / np.sqrt(seen.total_weight)
+        self.exact_loss = loss.scale * loss.value(np.array([residual]), np.array([seen.total_weight]))
+
+    def _trial(self, lam: float) -> _Trial:
+        try:
+            fit, certified = self.sweeper.fit(lam), True
+        except SolveError as error:  # a rough answer is enough to place a grid
+            if error.fit is None:
+                raise
+            fit, certified = error.fit, False
+        penalty = self.sweeper.problem.penalty(fit.coef)
+        return _Trial(lam, fit.objective - lam * penalty, penalty, int(np.count_nonzero(fit.coef)), certified)
+
+    def limit(self) -> _Trial:
+        """A fit at a λ so large that a larger one changes nothing."""
+        lam = MARGIN * self.most
+        while True:
+            lower, higher = self.trial(lam), self.trial(MARGIN * lam)
+            settled = abs(higher.loss - lower.loss) <= CLEARLY / 10 * lower.loss
+            # The loss also stands still while λ is too small to be felt.
+            unfelt = higher.penalty > lower.penalty / 2 and 0 < higher.charge < CLEARLY * higher.loss
+            if (settled and not unfelt) or lam >= self.most / ROUNDING:
+                return higher
+            lam *= MARGIN
+
+    def clearly_below(self, limit: _Trial) -> float:
+        """The largest λ, to a factor of 10, at which the loss is clearly lower than in the limit."""
+        lam = limit.lam / MARGIN
+        while not self.trial(lam).loss < (1 - CLEARLY) * limit.loss:
+            if lam < EXACT * self.least:  # λ makes little difference
+                return self.most
+            lam /= 10
+        return lam
+
+    def lam_max(self, low: float, limit: _Trial) -> float:
+        """The least λ above `low` at which the fit is that of the limit, by bisection to 0.2%."""
+        noise = 10 * self.sweeper.settings.tol
+        least_penalty = limit.penalty + noise * (self.trial(low).penalty - limit.penalty)
+
+        def differs(lam: float) -> bool:
+            # A column in large units adds next to nothing to the penalty, but shows in the loss.
+            found = self.trial(lam)
+            return found.penalty > least_penalty or found.loss < limit.loss - noise * (limit.loss + found.charge)
+
+        while low < limit.lam and differs(10 * low):
+            low *= 10
+        high = 10 * low
+        while high > 1.002 * low:
+            middle = float(np.sqrt(low * high))
+            low, high = (middle, high) if differs(middle) else (low, middle)
+        return high
+
+    def past_plateaus(self, lam: float) -> float:
+        """This λ, or a lower one if the loss has further to fall, as far as fits can be certified."""
+        problem = self.sweeper.problem
+        rows = problem.survey.rows
+        # Down to here, the columns' units can account for a plateau. Below, a fall must be more than overfitting's.
+        by_units = lam * self.least / self.most
+        overfitting = min((rows / max(rows - problem.p, 1)) ** 2, MOST_OVERFITTING)
+        with suppress(SolveError):
+            while lam > ROUNDING * self.least:
+                allowed = (1 + CLEARLY) * (1 if lam > by_units else overfitting)
+                if self._is_far_enough(self.trial(lam), allowed) or not self.trial(lam / 10).certified:
+                    break
+                lam /= 10
+        return lam
+
+    def _is_far_enough(self, found: _Trial, allowed: float) -> bool:
+        """Whether the fit is all but exact, or its loss within the `allowed` factor of that without a penalty."""
+        problem = self.sweeper.problem
+        rows = problem.survey.rows
+        interpolates = rows <= problem.p and 2 * found.nonzeros >= rows and found.loss <= found.charge
+        if interpolates and found.lam <= self.usual / MARGIN:
+            return True
+        return found.loss <= self.exact_loss or found.loss <= allowed * self.trial(0.0).loss
