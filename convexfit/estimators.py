@@ -22,6 +22,7 @@ if not TYPE_CHECKING:
     require("sklearn", "sklearn", "convexfit.estimators")
 
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, check_random_state, validate_data
 
 _MATRIX: dict[str, Any] = {"accept_sparse": ("csr", "csc"), "dtype": np.float64}
@@ -39,9 +40,21 @@ class _Regressor(RegressorMixin, BaseEstimator):
         known = [field.name for field in fields(Spec)]
         for name in changes.keys() - known:
             raise SpecError(f"A spec has no field {name!r}. {suggestion(name, known)}")
-        if changes:
-            self.spec = replace(self._spec(), **changes)
+        if not changes:
+            return self
+        spec = replace(self._spec(), **changes)
+        # A search that also varies the penalty may well have "none" among its choices.
+        if spec.penalty is None and "penalty" not in changes and "spec" not in params:
+            for name in changes.keys() & {"lam", "standardize"}:
+                raise SpecError(f"spec__{name}={changes[name]!r} has no effect on '{spec}'. Use a spec with a penalty.")
+        if "lam" in changes:
+            self._give_way_to_spec(changes["lam"], params)
+        self.spec = spec
         return self
+
+    def _give_way_to_spec(self, lam: float, params: dict[str, Any]) -> None:
+        """Make the next fit use the λ just set by `spec__lam`, or refuse it. `params` were set along with it."""
+        raise NotImplementedError
 
     def _spec(self) -> Spec:
         return self._default if self.spec is None else checked(self.spec)
@@ -82,6 +95,8 @@ class _Regressor(RegressorMixin, BaseEstimator):
 class ConvexRegressor(_Regressor):
     """Fit a spec, by default least squares with an intercept. `lam`, if given, replaces the spec's λ.
 
+    Setting `spec__lam` clears `lam`, so that a search over either one takes effect.
+
     After `fit` it has `coef_`, `intercept_`, `objective_`, `certificate_`, `solver_` and `spec_`.
     """
 
@@ -97,6 +112,11 @@ class ConvexRegressor(_Regressor):
         time_limit: float | None = None,
     ) -> None:
         self.spec, self.lam, self.solver, self.tol, self.time_limit = spec, lam, solver, tol, time_limit
+
+    def _give_way_to_spec(self, lam: float, params: dict[str, Any]) -> None:
+        if params.get("lam") is not None:
+            raise SpecError(f"lam={params['lam']!r} and spec__lam={lam!r} both set λ. Give one of them.")
+        self.lam = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         spec = self._spec()
@@ -125,7 +145,7 @@ class ConvexRegressorCV(_Regressor):
         *,
         lams: Any = None,
         cv: Any = 10,
-        scoring: Any = "mse",
+        scoring: Any = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
         solver: str = "auto",
@@ -134,8 +154,22 @@ class ConvexRegressorCV(_Regressor):
         self.spec, self.lams, self.cv, self.scoring, self.random_state = spec, lams, cv, scoring, random_state
         self.n_jobs, self.solver, self.tol = n_jobs, solver, tol
 
+    def _give_way_to_spec(self, lam: float, params: dict[str, Any]) -> None:
+        raise SpecError(
+            f"spec__lam={lam!r} has no effect, as ConvexRegressorCV chooses λ itself. "
+            "List the values in `lams`, or search over ConvexRegressor."
+        )
+
+    def get_metadata_routing(self) -> Any:
+        """Ask for `groups` as the splitter does, unless `set_fit_request` has said otherwise."""
+        routing = get_routing_for_object(super().get_metadata_routing())  # a copy
+        if routing.fit.requests.get("groups") is None:
+            wanted = get_routing_for_object(self.cv).split.requests.get("groups", False)
+            routing.fit.add_request(param="groups", alias=wanted)
+        return routing
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        spec, score = self._spec(), _SCORES.get(str(self.scoring), self.scoring or "mse")
+        spec, score = self._spec(), _SCORES.get(str(self.scoring), self.scoring)
         A, b, weights = self._data(X, y, sample_weight, least_rows=2)
         check_order({"X": X, "y": y, "groups": groups}, axes=[0])
         if groups is not None and (isinstance(self.cv, str) or not hasattr(self.cv, "split")):

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
+import sklearn
 from sklearn.linear_model import Ridge, RidgeCV
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold
 from sklearn.pipeline import make_pipeline
@@ -105,3 +106,51 @@ def test_scikit_learns_names_for_scores(scoring, score):
     A, b = noisy(30, 3)
     expected = cf.cross_validate(cf.ridge(intercept=True), A, b, score=score).scores
     assert np.array_equal(ConvexRegressorCV(scoring=scoring).fit(A, b).scores_, expected)
+
+
+def test_the_default_scoring_follows_the_loss():
+    spec = cf.Spec(cf.Quantile(0.9), cf.Norm1(), intercept=True)
+    expected = cf.cross_validate(spec, A, b, lams=LAMS, folds=3, score="loss").scores
+    assert np.array_equal(ConvexRegressorCV(spec, lams=LAMS, cv=3).fit(A, b).scores_, expected)
+
+
+def test_a_search_over_the_specs_lam_overrides_lam():
+    ours = GridSearchCV(ConvexRegressor(RIDGE, lam=1), {"spec__lam": LAMS}).fit(A, b)
+    theirs = GridSearchCV(Ridge(), {"alpha": LAMS}).fit(A, b)
+    assert ours.cv_results_["mean_test_score"] == pytest.approx(theirs.cv_results_["mean_test_score"])
+
+
+@pytest.mark.parametrize(
+    ("estimator", "grid", "words"),
+    [
+        (ConvexRegressor(), {"spec__lam": LAMS}, "with a penalty"),
+        (ConvexRegressor(), {"spec__standardize": [True, False]}, "with a penalty"),
+        (ConvexRegressor(RIDGE), {"spec__lam": LAMS, "lam": [1]}, "both set λ"),
+        (ConvexRegressorCV(), {"spec__lam": LAMS}, "chooses λ itself"),
+    ],
+)
+def test_a_search_that_can_have_no_effect_is_refused(estimator, grid, words):
+    with pytest.raises(cf.SpecError, match=words):
+        GridSearchCV(estimator, grid).fit(A, b)
+
+
+def test_no_penalty_may_be_one_choice_of_a_search():
+    search = GridSearchCV(ConvexRegressor(), {"spec__penalty": [None, cf.Norm1()], "spec__lam": [1e6]}).fit(A, b)
+    assert search.best_params_["spec__penalty"] is None
+
+
+@pytest.mark.parametrize("key", ["groups", "sites"])
+def test_routed_groups_reach_the_splitter(key):
+    groups = np.arange(len(b)) % 4
+    expected = RidgeCV(LAMS, cv=list(GroupKFold(4).split(A, b, groups)), scoring="neg_mean_squared_error").fit(A, b)
+    with sklearn.config_context(enable_metadata_routing=True):
+        splitter = GroupKFold(4) if key == "groups" else GroupKFold(4).set_split_request(groups=key)
+        tuned = make_pipeline(ConvexRegressorCV(RIDGE, lams=LAMS, cv=splitter)).fit(A, b, **{key: groups})[-1]
+    assert tuned.scores_.min() == pytest.approx(-expected.best_score_)
+
+
+def test_routed_groups_pass_by_a_splitter_that_takes_none():
+    with sklearn.config_context(enable_metadata_routing=True):
+        search = GridSearchCV(ConvexRegressorCV(lams=LAMS, cv=3), {"tol": [1e-8]}, cv=GroupKFold(2))
+        search.fit(A, b, groups=np.arange(len(b)) % 4)
+    assert search.best_estimator_.lam_ == ConvexRegressorCV(lams=LAMS, cv=3).fit(A, b).lam_
