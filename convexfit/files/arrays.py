@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Mapping
 from typing import IO, Any
 
@@ -12,9 +13,10 @@ import scipy.io
 import scipy.sparse
 
 from ..errors import DataError, listing, suggestion
-from .sheet import Reading, Sheet, check_archive, check_cells, positional_names
+from .sheet import Reading, Sheet, check_cells, open_archive
 
 MAX_COLUMNS = 10_000_000  # Each gets a name, however sparse it is.
+_OBJECTS = "MATLAB objects (save labels with cellstr)"
 
 
 def read_npy(stream: IO[bytes], reading: Reading) -> Sheet:
@@ -23,26 +25,30 @@ def read_npy(stream: IO[bytes], reading: Reading) -> Sheet:
         return Sheet.of(pd.DataFrame(array), array.dtype.names)
     if array.ndim not in (1, 2):
         raise DataError(f"It holds an array of shape {array.shape}, not a table of rows and columns.")
-    block = _block("The array", array.reshape(len(array), -1))
-    sheet = Sheet.of(block, positional_names(block.shape[1]))
-    sheet.has_header = False
-    return sheet
+    return Sheet.of(_block("The array", array.reshape(len(array), -1)), None)
 
 
 def read_npz(stream: IO[bytes], reading: Reading) -> Sheet:
-    check_archive(stream)
-    with np.load(stream, allow_pickle=False) as archive:
-        members = {name.removesuffix(".npy"): name for name in archive.zip.namelist()}
-        return _side_by_side({name: _load(archive.zip.open(member)) for name, member in members.items()}, reading)
+    archive = open_archive(stream)
+    return _side_by_side({name.removesuffix(".npy"): _load(archive.open(name)) for name in archive.namelist()}, reading)
 
 
 def read_mat(stream: IO[bytes], reading: Reading) -> Sheet:
     if scipy.io.matlab.matfile_version(stream)[0] == 2:
         raise DataError("It is in MATLAB's format 7.3. Save it again with save(..., '-v7').")
-    check_cells(sum(math.prod(shape) for _, shape, kind in scipy.io.whosmat(stream) if kind != "sparse"), 1)
-    stream.seek(0)
-    variables = {name: value for name, value in scipy.io.loadmat(stream).items() if not name.startswith("__")}
-    return _side_by_side({name: _unboxed(value) for name, value in variables.items()}, reading)
+    check_cells(_declared_cells(stream), 1)
+    # SciPy does not decode a string, datetime or table. It names each one None, and warns of the repeated name.
+    with warnings.catch_warnings(action="ignore", category=scipy.io.matlab.MatReadWarning):
+        variables = scipy.io.loadmat(stream)
+    variables = {_OBJECTS if name == "None" else name: _unboxed(v) for name, v in variables.items() if name[:2] != "__"}
+    return _side_by_side(variables, reading)
+
+
+def _declared_cells(stream: IO[bytes]) -> int:
+    try:
+        return sum(math.prod(shape) for _, shape, kind in scipy.io.whosmat(stream) if kind != "sparse")
+    except TypeError:  # An object declares no shape.
+        return sum(_declared_cells(part) for name, part in scipy.io.matlab.varmats_from_mat(stream) if name != "None")
 
 
 def _load(stream: IO[bytes]) -> np.ndarray:
@@ -79,23 +85,28 @@ def _side_by_side(variables: Mapping[str, Any], reading: Reading) -> Sheet:
     check_cells(rows, 1)
     if (width := sum(value.shape[1] for value in shaped.values())) > MAX_COLUMNS:
         raise DataError(f"It has {width:,} columns, past the limit of {MAX_COLUMNS:,}. Pass the matrix in Python.")
-    names: list[str] = []
-    groups = {}
-    for name, value in shaped.items():
-        if (width := value.shape[1]) > 1:
-            groups[name] = range(len(names), len(names) + width)
-        names += [f"{name}[{j}]" for j in range(width)] if width > 1 else [name]
-    if any(map(scipy.sparse.issparse, shaped.values())) and all(each.dtype.kind in "biuf" for each in shaped.values()):
-        sheet = Sheet(names, scipy.sparse.hstack([*map(scipy.sparse.csc_array, shaped.values())], "csc", float))
+    groups = {name: [f"{name}[{j}]" for j in range(v.shape[1])] for name, v in shaped.items() if v.shape[1] > 1}
+    names = [column for name in shaped for column in groups.get(name, [name])]
+    if (sparse := _sparse(list(shaped.values()), reading)) is not None:
+        sheet = Sheet(pd.Index(names), pd.DataFrame(index=range(1, rows + 1)), sparse)
     else:
         check_cells(rows, len(names))
         sheet = Sheet.of(pd.concat([_block(name, value) for name, value in shaped.items()], axis=1), names)
     sheet.groups = groups
     if groups:  # Beside a matrix, a further vector is more often the noise or the truth than a feature.
-        sheet.spare = dict.fromkeys(set(range(len(names))).difference(*groups.values()), "beside a matrix")
+        sheet.spare = {name: "beside a matrix" for name in shaped if name not in groups}
     if unused := [name for name in variables if name not in shaped]:
-        sheet.notes.append(f"Left out, for not having {rows} rows: {listing(unused)}.")
+        sheet.notes.append(f"Left out, for not being arrays of {rows} rows: {listing(unused)}.")
     return sheet
+
+
+def _sparse(blocks: list[Any], reading: Reading) -> Any:
+    """The blocks as one sparse matrix, if one of them is sparse and no cell needs a closer look."""
+    has_labels = reading.as_text or any(block.dtype.kind not in "biuf" for block in blocks)
+    if has_labels or reading.missing_numbers() or not any(map(scipy.sparse.issparse, blocks)):
+        return None
+    matrix = scipy.sparse.hstack([*map(scipy.sparse.csc_array, blocks)], "csc", float)
+    return matrix if np.isfinite(matrix.data).all() else None
 
 
 def _row_count(variables: Mapping[str, Any], reading: Reading) -> int:

@@ -6,9 +6,10 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-MISSING = ("NA", "N/A", "n/a", "NaN", "nan", "#N/A", "NULL", "null", "<NA>")
-# Among numbers these mean "missing" too. Among labels they are labels: "None" is a kind of insurance.
-MISSING_NUMBER = frozenset({"None", "none", "na", "NAN", "?", "."})
+MISSING = ("NA", "N/A", "n/a", "NaN", "nan", "#N/A", "NULL", "null", "<NA>", "?", ".", "\\N")
+# Among numbers these always mean "missing". Among labels "None" is a label: it is a kind of insurance.
+MISSING_NUMBER = frozenset({"None", "none", "na", "NAN", "?", ".", "\\N"})
+UNCOMPUTED = "#UNCOMPUTED!"  # Stands for a workbook's formula that was saved without its result.
 
 
 def _number_pattern(point: str, thousands: str) -> re.Pattern[str]:
@@ -21,7 +22,7 @@ _AS_FLOAT = {".": str.maketrans("", "", ", '’"), ",": str.maketrans(",", ".", 
 _SIGNS = str.maketrans("−–．，", "--.,")
 _INVISIBLE = re.compile("\0(?![^\0])|[\u200b\ufeff]")
 _BRACKETED = re.compile(r"^\((.+)\)$")
-_CURRENCY = re.compile(r" ?[$€£¥₹] ?")
+CURRENCY = re.compile(r" ?[$€£¥₹] ?")
 _TWO_READINGS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -36,7 +37,7 @@ def tidy(cell: object) -> str:
 
 def _bare(text: str) -> str:
     """A number without its currency sign, and with the typographer's or accountant's minus made plain."""
-    return _CURRENCY.sub("", _BRACKETED.sub(r"-\1", text).translate(_SIGNS), count=1)
+    return CURRENCY.sub("", _BRACKETED.sub(r"-\1", text).translate(_SIGNS), count=1)
 
 
 def number(text: str, decimal: str) -> float | None:
@@ -47,17 +48,13 @@ def number(text: str, decimal: str) -> float | None:
 
 def is_number(text: str) -> bool:
     """Whether the text is a number under either decimal mark."""
-    return any(number(text, mark) is not None for mark in ".,")
+    bare = _bare(text)
+    return any(pattern.fullmatch(bare) for pattern in _NUMBER.values())
 
 
 def has_two_readings(text: str) -> bool:
     """Whether the text is like 1,234 or 1.234, which is a thousand times more under one mark than under the other."""
     return bool(_TWO_READINGS.fullmatch(_bare(text)))
-
-
-def currencies(texts: Iterable[str]) -> set[str]:
-    """The currency signs that the texts use."""
-    return {sign.strip() for text in texts for sign in _CURRENCY.findall(text)}
 
 
 def decimal_mark(texts: Iterable[str]) -> str | None:

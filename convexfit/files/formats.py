@@ -7,20 +7,18 @@ import contextlib
 import gzip
 import io
 import lzma
-from collections import Counter
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
-import numpy as np
 import pandas as pd
 
 from ..errors import ConvexFitError, DataError, listing, require
-from ..linalg.matrices import dense
 from .arrays import read_mat, read_npy, read_npz
-from .cells import tidy
+from .cells import UNCOMPUTED, tidy
 from .delimited import read_delimited
-from .sheet import LAYOUT, MAX_BYTES, Reading, Sheet, check_bytes, check_cells, count, positional_names
+from .sheet import LAYOUT, MAX_BYTES, Reading, Sheet, check_bytes, check_cells, count
 from .workbook import read_workbook
 
 
@@ -49,6 +47,9 @@ _OPTIONS: dict[Any, tuple[str, ...]] = {
     read_delimited: ("header", "delimiter", "decimal", "encoding", "skip"),
     read_workbook: ("header", "decimal", "sheet", "skip"),
 }
+# What R, readr and pandas call the column of row labels when they save it, or save it again.
+_ROW_LABELS = re.compile(r"row[._]?names?|\.\.\.1|__index_level_0__", re.IGNORECASE)
+_UNNAMED = re.compile(r"|Unnamed: 0(\.\d+)*")
 
 
 @contextlib.contextmanager
@@ -82,39 +83,36 @@ def read_sheet(path: Path, reading: Reading) -> Sheet:
             raise
         except Exception as error:  # Each library has its own exceptions for a damaged file.
             raise DataError(f"It cannot be read as a {suffix or 'text'} file: {error}") from error
-    return _with_names_checked(_without_empty_columns(sheet))
+    if sheet.sparse is None:
+        _trim_margins(sheet)
+        _name_columns(sheet)
+    return sheet
 
 
-def _without_empty_columns(sheet: Sheet) -> Sheet:
-    unnamed = [j for j, name in enumerate(sheet.names) if not name or not sheet.has_header]
-    all_nan: Any = np.isnan(dense(sheet.numbers[:, unnamed])).all(axis=0)
-    empty = {j for j, nan in zip(unnamed, all_nan, strict=True) if nan and pd.isna(sheet.cells(j)).all()}
-    if empty:  # Only the margins go, so that a position means what the user sees in the table.
-        filled = [j for j in range(len(sheet.names)) if j not in empty]
-        kept = range(filled[0], filled[-1] + 1) if filled else range(0)
-        if kept.start:
-            sheet.notes.append(
-                f"Positions count from the first filled column, after {count(kept.start, 'empty column')}."
-            )
-        sheet.spare |= {j - kept.start: "empty" for j in empty if j in kept}
-        sheet.names = [sheet.names[j] for j in kept] if sheet.has_header else positional_names(len(kept))
-        sheet.numbers = sheet.numbers[:, kept.start : kept.stop]
-        sheet.others = {new: sheet.others[old] for new, old in enumerate(kept) if old in sheet.others}
-    if 0 in sheet.numbers.shape:
+def _trim_margins(sheet: Sheet) -> None:
+    """Empty columns go only at the sides, so that a position means what the user sees in the table."""
+    is_filled = sheet.frame.columns != ""
+    is_filled[~is_filled] = sheet.frame.loc[:, ~is_filled].notna().any()
+    if sheet.frame.empty or not is_filled.any():
         raise DataError("It holds no rows of data.")
-    return sheet
+    first, last = is_filled.nonzero()[0][[0, -1]]
+    if first:
+        sheet.notes.append(f"Positions count from the first filled column, after {count(first, 'empty column')}.")
+    sheet.frame = sheet.frame.iloc[:, first : last + 1]
+    sheet.spare |= {f"x{j}": "empty" for j in (~is_filled[first:last]).nonzero()[0]}
 
 
-def _with_names_checked(sheet: Sheet) -> Sheet:
-    if sheet.names[0] in ("", "Unnamed: 0") and _labels_rows(sheet.cells(0)):
-        sheet.spare[0] = "row labels"
-    defaults = positional_names(len(sheet.names))
-    sheet.names = [name or default for name, default in zip(sheet.names, defaults, strict=True)]
-    if repeated := [name for name, times in Counter(sheet.names).items() if times > 1]:
+def _name_columns(sheet: Sheet) -> None:
+    """Name the unnamed columns by position, and set row labels aside."""
+    given = sheet.frame.columns.tolist()
+    sheet.frame.columns = sheet.names = pd.Index([name or f"x{j}" for j, name in enumerate(given)], dtype=object)
+    if UNCOMPUTED in given:
+        raise DataError("The header has a formula without a result. Open the file in a spreadsheet and save it.")
+    if repeated := sheet.names[sheet.names.duplicated()].unique().tolist():
         raise DataError(f"More than one column is named {listing(map(repr, repeated))}. Give each its own name.")
-    return sheet
-
-
-def _labels_rows(cells: np.ndarray) -> bool:
-    """R and pandas save row labels in an unnamed first column. They are text or whole numbers."""
-    return cells.dtype == object or bool(np.all(np.nan_to_num(cells) % 1 == 0))
+    for heading, name in zip(given, sheet.names, strict=True):  # A table that was saved twice has two such columns.
+        cells = sheet.frame[name]
+        is_index = sheet.has_header and _UNNAMED.fullmatch(heading) and (cells.dtype != float or not (cells % 1).any())
+        if not (is_index or _ROW_LABELS.fullmatch(heading)):
+            break
+        sheet.spare.setdefault(name, "row labels")

@@ -8,9 +8,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import multimode
 
+import pandas as pd
+
 from ..errors import DataError
-from .cells import MISSING_NUMBER, is_number, tidy
-from .sheet import Reading, Sheet, count
+from .cells import MISSING_NUMBER, UNCOMPUTED, is_number, tidy
+from .sheet import Reading, Sheet, count, is_position
 
 TOP_ROWS = 100
 _LEFT_COLUMNS = 40  # Enough to tell a header from data, however wide the table is.
@@ -22,6 +24,13 @@ class Layout:
     start: int  # The index of the row where the data begins.
     titles: int  # How many filled rows lie above the table.
 
+    def sheet(self, frame: pd.DataFrame) -> Sheet:
+        """The rows from `start` on, under the header."""
+        sheet = Sheet.of(frame, self.header, first_row=self.start + 1)
+        if self.titles:
+            sheet.notes.append(f"Skipped {count(self.titles, 'line')} above the table.")
+        return sheet
+
 
 @dataclass(frozen=True)
 class _Row:
@@ -30,23 +39,26 @@ class _Row:
     filled: int
     numbers: set[int]
     words: set[int]
+    asked: set[str]  # The names in this row that the caller asks for.
 
 
 def find_layout(top: Sequence[Sequence[object]], reading: Reading) -> Layout:
     """The header is the row above the data that has words where the data has numbers. Rows above it are titles."""
-    rows = [row for i in range(reading.skip, len(top)) if (row := _survey(i, top[i], reading)).filled]
+    width = max(map(len, top), default=0)
+    wanted = {tidy(key) for key in (*reading.wanted, *reading.as_text) if not is_position(key, width)}
+    rows = [row for i in range(reading.skip, len(top)) if (row := _survey(i, top[i], wanted, reading)).filled]
     if not rows:
         raise DataError("It holds no data.")
     body = rows[len(rows) // 2 :][-30:]
     usual, widest = max(multimode(row.filled for row in body)), max(len(row.cells) for row in body)
     numeric = {j for j in range(_LEFT_COLUMNS) if sum((j in row.numbers) - (j in row.words) for row in body) > 0}
-    wanted = {tidy(key) for key in reading.wanted if not is_number(str(key))}
 
     def may_be_data(row: _Row) -> bool:
-        return len(row.cells) >= usual and bool(row.numbers & numeric) and not row.words & numeric
+        has_names = row.words & numeric or any(map(is_number, row.asked))
+        return len(row.cells) >= usual and bool(row.numbers & numeric) and not has_names
 
     def is_tabular(row: _Row) -> bool:
-        names_a_column = row.filled > 1 and not row.cells[0].startswith("#") and bool(wanted & set(row.cells))
+        names_a_column = row.filled > 1 and not row.cells[0].startswith("#") and bool(row.asked)
         return may_be_data(row) or names_a_column or not _is_remark(row, usual, widest)
 
     tabular = list(filter(is_tabular, rows)) or rows
@@ -57,25 +69,30 @@ def find_layout(top: Sequence[Sequence[object]], reading: Reading) -> Layout:
         # A title has another length, is a comment or is set off by an empty row. A row of units comes second.
         length, is_comment = row.filled - (row.cells[0] == "#"), row.cells[0].startswith("#")
         misfit = max(usual - length, length - widest, 0)
-        return bool(wanted & set(row.cells)), -misfit, not is_comment, row.index + 1 in filled, -row.index
+        return bool(row.asked), -misfit, not is_comment, row.index + 1 in filled, -row.index
 
-    header = max((row for row in above if row.words & numeric or not numeric), key=likeness, default=None)
-    first = header or tabular[0]
-    if reading.header is None:
-        has_header = _is_header(first, body, numeric, wanted, width=len(top[first.index]))
-    else:
-        has_header = reading.header
-    titles = sum(row.index < first.index for row in rows)
-    if not has_header:
-        return Layout(None, first.index, titles)
-    return Layout([tidy(cell) for cell in top[first.index]], first.index + 1, titles)
+    headers = (row for row in above if row.words & numeric or row.asked or not numeric)
+    first = max(headers, key=likeness, default=tabular[0])
+    titles = [row for row in rows if row.index < first.index]
+    # A title such as "Exported,2024" may hold a number, unless it stands under a header of its own.
+    allowed = 0 if any(row.asked for row in titles) else 1
+    if sum(len(row.numbers) > allowed and not row.cells[0].startswith("#") for row in titles) > 1:
+        raise DataError(
+            f"Row {first.index + 1} starts a second table, below other rows of numbers. "
+            f"Keep one table in a file, or pass --skip {first.index} to read this one."
+        )
+    names = top[first.index]
+    if reading.header or (reading.header is None and _is_header(first, body[-1], numeric, len(names))):
+        return Layout([tidy(cell) for cell in names], first.index + 1, len(titles))
+    return Layout(None, first.index, len(titles))
 
 
-def _survey(index: int, cells: Sequence[object], reading: Reading) -> _Row:
+def _survey(index: int, cells: Sequence[object], wanted: set[str], reading: Reading) -> _Row:
     texts = [tidy(cell) for cell in cells[:_LEFT_COLUMNS]]
-    said = {j for j, text in enumerate(texts) if text and text not in reading.missing and text not in MISSING_NUMBER}
+    silent = {"", UNCOMPUTED, *reading.missing, *MISSING_NUMBER}
+    said = {j for j, text in enumerate(texts) if text not in silent}
     numbers = {j for j in said if is_number(texts[j])}
-    return _Row(index, texts, sum(map(bool, texts)), numbers, said - numbers)
+    return _Row(index, texts, sum(map(bool, texts)), numbers, said - numbers, wanted & {*texts, *map(str, cells)})
 
 
 def _is_remark(row: _Row, usual: int, widest: int) -> bool:
@@ -84,22 +101,24 @@ def _is_remark(row: _Row, usual: int, widest: int) -> bool:
     return is_comment or row.filled < min(2, usual) or (2 * row.filled <= usual and 0 in row.words)
 
 
-def _is_header(row: _Row, body: list[_Row], numeric: set[int], wanted: set[str], width: int) -> bool:
-    if not row.numbers:
-        return bool(row.words & numeric) or not numeric
+def _is_header(row: _Row, data: _Row, numeric: set[int], width: int) -> bool:
+    if row.asked:
+        return True
+    if not row.numbers:  # A header above R's row names is one cell short.
+        return bool(row.words & numeric) or not numeric or len(row.words) == len(row.cells) == len(data.cells) - 1
     counting = [str(j) for j in range(width)]
     if width > 1 and row.cells == ["", *counting[:-1]][:_LEFT_COLUMNS]:
         return True  # How pandas saves an unnamed frame with its index.
     if row.words & numeric:
         # Either "octane,900,902" or data with a typo. Only a name that the caller asks for tells them apart.
-        if wanted & set(row.cells) or len(row.words & numeric) > max(1, len(row.numbers)):
+        if len(row.words & numeric) > max(1, len(row.numbers)):
             return True
         j = min(row.words & numeric)
         doubt = f"has both numbers and, in column {j}, the text {row.cells[j]!r}"
-    elif _counts_columns(row, body[-1]) and not wanted & set(row.cells):
+    elif _counts_columns(row, data):
         doubt = "counts upward like years or column numbers"
     else:
-        return bool(wanted & set(row.cells))
+        return False
     raise DataError(f"Row {row.index + 1} {doubt}, so it may be a header or data. Pass --header or --no-header.")
 
 
@@ -113,11 +132,3 @@ def _counts_columns(row: _Row, data: _Row) -> bool:
         return not any(re.fullmatch(r"(19|20)\d\d", cell) for cell in below)
     is_count = values in ([*range(len(values))], [*range(1, len(values) + 1)]) and (values[0] == 0 or bool(row.words))
     return is_count and len(values) > 2 and all(re.search("[.,]", cell) for cell in below)
-
-
-def place(sheet: Sheet, layout: Layout) -> Sheet:
-    """Record on a sheet where its data stood in the file."""
-    sheet.first_row, sheet.has_header = layout.start + 1, layout.header is not None
-    if layout.titles:
-        sheet.notes.append(f"Skipped {count(layout.titles, 'line')} above the table.")
-    return sheet

@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-import zipfile
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import IO, TYPE_CHECKING
+from typing import IO, Any, Self
+from zipfile import ZipFile
 
 import numpy as np
+import pandas as pd
 
 from ..errors import DataError, suggestion
-from ..linalg.matrices import Matrix, dense
 from ..spec.arguments import flag, whole
-from .cells import MISSING, tidy
-
-if TYPE_CHECKING:
-    import pandas as pd
+from .cells import MISSING, number, tidy
 
 MAX_BYTES = 4 * 2**30
 MAX_CELLS = 500_000_000
@@ -30,11 +27,11 @@ def check_bytes(size: int) -> None:
         raise DataError(f"It holds more than {MAX_BYTES:,} bytes, the limit for a file. Pass arrays in Python instead.")
 
 
-def check_archive(stream: IO[bytes]) -> None:
+def open_archive(stream: IO[bytes]) -> ZipFile:
     """Refuse a zip archive by the sizes that it declares, which `zipfile` then holds it to."""
-    with zipfile.ZipFile(stream) as archive:
-        check_bytes(sum(member.file_size for member in archive.infolist()))
-    stream.seek(0)
+    archive = ZipFile(stream)
+    check_bytes(sum(member.file_size for member in archive.infolist()))
+    return archive
 
 
 def check_cells(rows: int, columns: int) -> None:
@@ -56,6 +53,7 @@ class Reading:
     sheet: str | None = None
     skip: int = 0  # Lines at the top to pass over unseen.
     missing: Sequence[str] = MISSING
+    drop_missing: bool = False
     wanted: Sequence[Key] = ()  # Columns that the caller will ask for: they mark the header and the sheet.
     as_text: Sequence[Key] = ()  # Columns to keep as written, so that the label 007 does not become 7.
 
@@ -66,59 +64,61 @@ class Reading:
         if self.decimal not in (None, ".", ","):
             raise DataError(f"--decimal must be '.' or ',', not {self.decimal!r}.")
 
+    def missing_numbers(self, decimal: str | None = None) -> list[float]:
+        """The numbers, such as -999, that mark a missing value."""
+        return [value for text in self.missing if (value := number(text, decimal or ".")) is not None]
+
 
 @dataclass
 class Sheet:
-    """A file's cells. Most columns are plain numbers; only the others are looked at cell by cell."""
+    """A file's cells. Columns of plain numbers are floats; only the others are looked at cell by cell."""
 
-    names: list[str]
-    # Every column has a place here. NaN marks an empty cell, and the columns in `others`. Sparse if the file is.
-    numbers: Matrix
-    others: dict[int, np.ndarray] = field(default_factory=dict)  # By position: cells as objects, None if empty.
-    first_row: int = 1  # The number that an editor or a spreadsheet shows beside the first row of data.
+    names: pd.Index
+    frame: pd.DataFrame  # Its index is the number that an editor or a spreadsheet shows beside each row.
+    sparse: Any = None  # A sparse matrix that holds the cells in place of the frame. They are all finite numbers.
     has_header: bool = True
     decimal: str | None = None  # The decimal mark that the top of the file uses.
-    groups: dict[str, range] = field(default_factory=dict)  # The columns of each matrix in a MATLAB or NumPy file.
-    spare: dict[int, str] = field(default_factory=dict)  # Columns that are features only on request, and why.
+    groups: dict[str, list[str]] = field(default_factory=dict)  # The columns of each matrix in a MATLAB or NumPy file.
+    spare: dict[str, str] = field(default_factory=dict)  # Columns that are features only on request, and why.
     notes: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, frame: pd.DataFrame, names: Sequence[str]) -> Sheet:
-        plain = np.array([getattr(kind, "kind", "O") in "iuf" for kind in frame.dtypes], dtype=bool)
-        if plain.all():
-            return cls(list(names), frame.to_numpy(float, na_value=np.nan))
-        numbers = np.full(frame.shape, np.nan, order="F")
-        numbers[:, plain] = frame.iloc[:, plain].to_numpy(float, na_value=np.nan)
-        others = {int(j): frame.iloc[:, j].astype(object).to_numpy(na_value=None) for j in np.flatnonzero(~plain)}
-        return cls(list(names), numbers, others)
+    def of(cls, frame: pd.DataFrame, names: Sequence[str] | None, first_row: int = 1) -> Self:
+        """The numbers are gathered in one block, which makes a wide frame fast and lets A be a view of it."""
+        frame.index = pd.RangeIndex(len(frame)) + first_row
+        frame.columns = pd.RangeIndex(frame.shape[1])
+        texts = frame[[j for j, kind in enumerate(frame.dtypes) if kind.kind not in "iuf"]]
+        numbers = frame.drop(columns=texts.columns) if texts.shape[1] else frame
+        block = pd.DataFrame(numbers.to_numpy(float, na_value=np.nan), frame.index, numbers.columns, copy=False)
+        frame = pd.concat([block, texts], axis=1).sort_index(axis=1)
+        given = list(names or ())
+        frame.columns = pd.Index(given + [""] * (frame.shape[1] - len(given)), dtype=object)
+        return cls(frame.columns, frame, has_header=names is not None)
 
-    def cells(self, column: int) -> np.ndarray:
-        return self.others[column] if column in self.others else dense(self.numbers[:, [column]])[:, 0]
+    def find(self, keys: Sequence[Key]) -> list[str]:
+        """The names of columns given by name, by position from 0, or by the name of their matrix."""
+        return [name for key, found in zip(keys, self.named(keys), strict=True) for name in found or [self._at(key)]]
 
-    def find(self, keys: Sequence[Key]) -> list[int]:
-        """The positions of columns given by name, by position from 0, or by the name of their matrix."""
-        return [j for key, found in zip(keys, self.named(keys), strict=True) for j in found or [self._position(key)]]
-
-    def named(self, keys: Sequence[Key]) -> list[Sequence[int]]:
+    def named(self, keys: Sequence[Key]) -> list[Sequence[str]]:
         """For each key, the columns of that name, if any. Letter case counts only where it tells two names apart."""
-        exact = {**{name: [j] for j, name in enumerate(self.names)}, **self.groups} if keys else {}
+        exact: dict[str, Sequence[str]] = {**{name: [name] for name in self.names}, **self.groups} if keys else {}
         times = Counter(name.casefold() for name in exact)
         folded = {name.casefold(): found for name, found in exact.items() if times[name.casefold()] == 1}
         return [exact.get(key) or folded.get(tidy(key).casefold(), ()) if isinstance(key, str) else () for key in keys]
 
-    def _position(self, key: Key) -> int:
-        width = len(self.names)
-        advice = "" if self.has_header else " The first row was read as data; pass --header if it names the columns."
-        if not str(key).removeprefix("-").isdecimal():
-            raise DataError(f"There is no column {key!r}. {suggestion(key, [*self.groups, *self.names])}{advice}")
-        if not -width <= int(key) < width:
-            raise DataError(f"There is no column {key}: positions run from 0 to {width - 1}.{advice}")
-        return int(key) % width
+    def _at(self, key: Key) -> str:
+        if is_position(key, len(self.names)):
+            return self.names[int(key)]
+        if str(key) in self.names:  # The year 2020, given as a number.
+            return str(key)
+        advice = suggestion(key, [*self.groups, *self.names])
+        if not self.has_header:
+            advice += " The first row was read as data; pass --header if it names the columns."
+        raise DataError(f"There is no column {key!r}. {advice} Positions run from 0 to {len(self.names) - 1}.")
 
 
-def positional_names(width: int) -> list[str]:
-    """Names for the columns of a file that gives none."""
-    return [f"x{j}" for j in range(width)]
+def is_position(key: Key, width: int) -> bool:
+    return str(key).removeprefix("-").isdecimal() and -width <= int(key) < width
 
 
 def count(number: int, noun: str) -> str:

@@ -1,7 +1,10 @@
 """Workbooks, Parquet, NumPy and MATLAB files."""
 
 import datetime
+import re
+import struct
 import sys
+import zipfile
 
 import numpy as np
 import openpyxl
@@ -173,3 +176,63 @@ def test_an_option_that_would_be_ignored_is_refused(name, option, tmp_path):
     (np.save if name.endswith("npy") else np.savetxt)(tmp_path / name, A)
     with pytest.raises(DataError, match="does not apply"):
         read_table(tmp_path / name, 0, **option)
+
+
+def with_results(path, cell_type, result):
+    """Store one result beside every formula, as a spreadsheet would."""
+    with zipfile.ZipFile(path) as archive:
+        parts = {name: archive.read(name).decode() for name in archive.namelist()}
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, part in parts.items():
+            part = re.sub(r"><f>(.*?)</f><v ?(/>|></v>)", rf' t="{cell_type}"><f>\1</f><v>{result}</v>', part)
+            archive.writestr(name, part)
+    return path
+
+
+@pytest.mark.parametrize("row", [["=A2", "=B2", "=C2"], ["=A2", 1, 2]])
+def test_formulas_without_results(row, tmp_path):
+    path = workbook(tmp_path, data=[*ROWS, row])
+    with pytest.raises(DataError, match=r"Row 5, column 'y'.*formula"):
+        read_table(path, "y", drop_missing=True)
+    with pytest.raises(DataError, match=r"Row 5, column 'y'.*formula"):
+        read_table(with_results(path, "n", 0), "y")
+
+
+def test_formulas_with_results(tmp_path):
+    rows = [*ROWS, ["=A2", "=B2", "=C2"]]
+    assert read_table(with_results(workbook(tmp_path, data=rows), "n", 0.5), "y").b.tolist() == [*b, 0.5]
+    assert is_tiny(read_table(with_results(workbook(tmp_path, data=rows), "str", ""), "y"))
+
+
+def test_formulas_without_results_matter_only_where_they_are_used(tmp_path):
+    rows = [[*row, "=A2"] for row in ROWS]
+    with pytest.raises(DataError, match="header has a formula"):
+        read_table(workbook(tmp_path, data=rows), "y")
+    rows[0][-1] = "twice"
+    assert is_tiny(read_table(workbook(tmp_path, data=rows), "y", exclude="twice"))
+
+
+def matlab_string(name):
+    """A variable of the opaque class, in which MATLAB saves a string, a datetime or a table."""
+
+    def element(kind, content):
+        return struct.pack("=II", kind, len(content)) + content + bytes(-len(content) % 8)
+
+    int8, int32, uint32, matrix = 1, 5, 6, 14
+    opaque_flags, uint32_flags = (element(uint32, struct.pack("=II", code, 0)) for code in (17, 13))
+    handle = uint32_flags + element(int32, struct.pack("=ii", 1, 1)) + element(int8, b"") + element(uint32, bytes(4))
+    names = b"".join(element(int8, text) for text in (name, b"MCOS", b"string"))
+    return element(matrix, opaque_flags + names + element(matrix, handle))
+
+
+@pytest.mark.filterwarnings("error")
+def test_matlab_strings_beside_the_data(tmp_path, monkeypatch):
+    path = tmp_path / "data.mat"
+    scipy.io.savemat(path, {"A": A, "b": b})
+    path.write_bytes(path.read_bytes() + matlab_string(b"about") + matlab_string(b"units"))
+    table = read_table(path, "b")
+    assert is_tiny(table) and "MATLAB objects" in repr(table)
+    monkeypatch.setattr("convexfit.files.sheet.MAX_CELLS", 8)
+    monkeypatch.delattr(scipy.io, "loadmat")
+    with pytest.raises(DataError, match="limit"):
+        read_table(path, "b")

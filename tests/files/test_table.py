@@ -64,6 +64,8 @@ SAVED_OTHERWISE = {
     "typographic minus": CLEAN.replace("-", "−"),
     "accounting": CLEAN.replace("-1.5", "($1.50)"),
     "pandas index": pd.read_csv(io.StringIO(CLEAN)).to_csv(),
+    "spaces and one tab": re.sub(r",(.*),", r"   \1\t", CLEAN),
+    "spaces and one tab below the header": "y dose age\n" + re.sub(r",(.*),", r" \1\t", BODY),
     "r row names": "y dose age\n" + "".join(f'"{i}" {line.replace(",", " ")}\n' for i, line in enumerate(LINES[1:])),
 }
 
@@ -133,6 +135,20 @@ REFUSED = {
     "empty": ("\n\n", "no data"),
     "header alone": ("y,x\n", "no rows"),
     "one column": ("y\n1\n2\n", "No column is left"),
+    "libsvm": ("+1 1:0.5 3:1\n-1 2:1\n+1 1:2 2:1 3:1\n", "libsvm"),
+    "libsvm with queries": ("# ranks\n3 qid:1 1:1 # a\n2 qid:1 2:1e-3 # b\n1\n", "libsvm"),
+    "libsvm with several targets": ("1,2 1:1 4:1\n2,3 2:1 4:1\n", "libsvm"),
+    "failed formula among labels": (GROUPS.replace("3,Bern", "3,#REF!"), "Row 6, column 'town'.*formula"),
+    "decimal commas between commas": ("y,x\n1,5,3\n4,25,4\n2,5,9\n", "Row 2 has more"),
+    "all rows long and quoted": (SAVED_OTHERWISE["quoted"].replace(',"age"', ""), "Row 2 has more"),
+    "second table": (CLEAN + "\nControls\n" + CLEAN, "Row 9 repeats the header, as a second table"),
+    "second table with other names": (GROUPS + "\nu,v,w\n1,2,a\n", "Row 9.*second table"),
+    "second table between spaces": ((CLEAN + "\nControls\n" + CLEAN).replace(",", " "), "Row 8.*one table"),
+    "second table under years": ("y,2019,2020\na,1,2\nb,3,5\n" * 2, "Row 4 repeats the header"),
+    "wider second table": ("y,x\n1,2\n3,5\n\n" + CLEAN + BODY, "Row 5 starts a second table.*--skip 4"),
+    "first table of one number": ("n,y\na,1\nb,2\n\n" + CLEAN + BODY, "Row 5 starts a second table"),
+    "two encodings": (GROUPS.replace("Oslo", "Köln").encode() + "7,1,Köln\n".encode("cp1252"), "'Köln'.*one spelling"),
+    "note below the table": (CLEAN + "Source: the trial\n", "Row 7.*a note"),
     "binary": (bytes(range(256)) * 4, "not .*text"),
 }
 
@@ -302,14 +318,94 @@ def test_the_weights_are_a_feature_only_when_named(read):
     assert read(CLEAN, weights="age", features=["dose", "age"]).A.values.tolist() == A
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
-@pytest.mark.parametrize("rows", [0, 50_000])
-def test_another_encoding_is_named_and_never_guessed(encoding, rows, read):
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-8-sig"])
+@pytest.mark.parametrize("rows", [0, 100_000])
+def test_the_encodings_that_spreadsheets_write(encoding, rows, read):
     content = ("y\ttown\n" + "1\tBern\n" * (rows + 2) + "2\tKöln\n").encode(encoding)
-    with pytest.raises(DataError, match=r"not UTF-8 text.*--encoding"):
+    assert read(content).names == read(gzip.compress(content), name="data.gz").names == ("town=Köln",)
+
+
+def test_a_character_that_spans_two_blocks(read, monkeypatch):
+    monkeypatch.setattr(delimited, "_BLOCK", 8)
+    assert read("y,abcdeé\n1,2\n3,5\n").names == ("abcdeé",)
+
+
+def test_other_encodings_are_named(read):
+    content = "y\ttown\n1\tBern\n1\tBern\n2\tKöln\n".encode("utf-16-le")
+    with pytest.raises(DataError, match="--encoding"):
         read(content)
-    assert read(content, encoding=encoding).names == ("town=Köln",)
+    assert read(content, encoding="utf-16-le").names == ("town=Köln",)
+    assert "--encoding" in repr(read(CLEAN.replace("age", "возраст").encode("cp1251")))
 
 
 def test_a_line_of_spaces_is_empty_though_its_column_is_not_in_use(read):
     assert read("id\ty\tx\na\t1\t2\n   \nb\t3\t4\n", exclude="id").b.tolist() == [1, 3]
+
+
+@pytest.mark.parametrize("mark", ["?", " ? ", ".", "\\N"])
+@pytest.mark.parametrize("categorical", [(), "town"])
+def test_a_mark_for_a_missing_label(mark, categorical, read):
+    table = read(GROUPS + f"7,1,{mark}\n", drop_missing=True, categorical=categorical)
+    assert (table.names, table.b.tolist()) == (("x", "town=None", "town=Oslo"), [1, 2, 3, 4, 5, 6])
+    with pytest.raises(DataError, match="missing in 'y'"):
+        read(f"y,x\nyes,1\nno,2\n{mark},3\nno,5\n")
+
+
+def test_a_question_mark_stays_a_label_for_a_fit_that_has_it(read, tmp_path):
+    table = read(GROUPS.replace("Oslo", "?"), missing="NA", intercept=False)
+    (tmp_path / "new.csv").write_text("x,town\n5,?\n")
+    assert table.names[1] == "town=?" and table.read(tmp_path / "new.csv").A.values.tolist() == [[5, 1, 0, 0]]
+
+
+@pytest.mark.parametrize("heading", ["row.names", "Row.names", "rownames", "row_names", "...1", ",Unnamed: 0"])
+def test_row_labels_under_a_name(heading, read):
+    labels = [heading, *(",".join([str(7 * i)] * len(heading.split(","))) for i in range(5))]
+    text = "".join(f"{label},{line}\n" for label, line in zip(labels, LINES, strict=True))
+    assert read(text).A.values.tolist() == A
+    assert read(text, features=heading.split(",")[-1]).A.values.ravel().tolist() == [0, 7, 14, 21, 28]
+
+
+@pytest.mark.parametrize("delimiter", ",;|\t")
+@pytest.mark.parametrize("labels", ["1 2 3 4 5", "0 1 2 3 4", '"9" "4" "4.1" "12" "7"', "a b c d e"])
+def test_row_labels_under_no_name(delimiter, labels, read):
+    text = LINES[0] + "".join(f"\n{label},{line}" for label, line in zip(labels.split(), LINES[1:], strict=True))
+    table = read(text.replace(",", delimiter))
+    assert (table.names, table.A.values.tolist(), table.b.tolist()) == (("dose", "age"), A, B)
+
+
+def test_row_labels_before_a_column_of_text(read):
+    table = read('"town","y"\n"1","Oslo",4\n"2","Bern",5\n"3","Oslo",7\n', -1)
+    assert (table.names, table.b.tolist()) == (("town=Oslo",), [4, 5, 7])
+
+
+def test_spaces_and_one_tab_without_a_header(read):
+    table = read('18.0  8  ?\t"a b"\n15.0  6  3.5\t"c d e"\n16.0  4  2.5\t"f"\n', 0, exclude=3, drop_missing=True)
+    assert table.A.values.tolist() == [[6, 3.5], [4, 2.5]]
+
+
+@pytest.mark.parametrize("cell", ["5 Jan 2020", "2020-01-05 12:00", "5 kg", "1 234"])
+@pytest.mark.parametrize("header", ["", "y\tnote\tx\n"])
+def test_spaces_inside_a_cell_between_tabs(cell, header, read):
+    assert read(f"{header}1.5\t{cell}\t2\n3\t{cell}\t5\n", 0, exclude=1).A.values.tolist() == [[2], [5]]
+
+
+def test_times_of_day_are_not_libsvm_pairs(read):
+    assert read("1.5 12:30\n2 9:00\n4 12:30\n", 0, categorical=1).names == ("x1=9:00",)
+
+
+@pytest.mark.parametrize("years", [3, 60])
+@pytest.mark.parametrize("target", ["2020", 2020])
+@pytest.mark.parametrize("title", ["", "Output by year\n\n"])
+def test_a_year_that_the_caller_names_marks_the_header(years, target, title, read):
+    values = np.random.default_rng(0).normal(size=(6, years))
+    frame = pd.DataFrame(values, columns=range(2021 - years, 2021))
+    for text in (frame.to_csv(index=False), frame.rename(index="land {}".format).to_csv(index_label="Land")):
+        table = read(title + text, target, features="2019")
+        assert np.array_equal(table.b, values[:, -1]) and np.array_equal(table.A.values, values[:, [-2]])
+
+
+def test_the_arrays_may_be_changed(read):
+    table = read(CLEAN, weights="age")
+    for array in (table.A.values, table.b, table.weights):
+        array *= 2
+    assert table.A.values[0, 0] == 1 and table.b[0] == 3 and table.weights[0] == 60

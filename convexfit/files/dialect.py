@@ -1,0 +1,76 @@
+"""Works out a text file's delimiter and decimal mark from its top lines."""
+
+from __future__ import annotations
+
+import csv
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+from ..errors import DataError
+from .cells import decimal_mark, has_two_readings, is_number, tidy
+from .sheet import Reading
+
+SPACES = " "  # Any run of spaces and tabs.
+_SPELT = {"tab": "\t", "\\t": "\t", "space": SPACES}
+_SAMPLE_LINES, _SAMPLE_WIDTH, _SAMPLE_CELLS = 20, 1000, 500  # Enough to show the marks, and quick to survey.
+_LIBSVM = re.compile(r"[-+\d.,eE]+(\s+qid:\d+)?(\s+\d+:[-+\d.eE]+)*\s*(#.*)?|#.*")
+_NO_TIME = re.compile(r"\s(?![012]?\d:[0-5]\d(\s|$))\d+:")  # An index:value pair that is not like 12:30.
+
+
+def find_delimiter(lines: list[str], reading: Reading) -> str:
+    if reading.delimiter is not None:
+        delimiter = _SPELT.get(reading.delimiter, reading.delimiter)
+        if len(delimiter) != 1 or delimiter in '"\r\n':
+            raise DataError(f"--delimiter must be one character, 'tab' or 'space', not {reading.delimiter!r}.")
+        return delimiter
+    filled = [line.strip(" \n") for line in lines if line.strip()]
+    if all(map(_LIBSVM.fullmatch, filled)) and any(map(_NO_TIME.search, filled)):
+        raise DataError(
+            "It holds index:value pairs, the libsvm or svmlight format, which is not read. "
+            "Load it with sklearn.datasets.load_svmlight_file, and pass the matrix in Python or save it as mat."
+        )
+    starts = [line[:_SAMPLE_WIDTH] for line in filled]
+    sample = starts[-_SAMPLE_LINES:]
+    # A delimiter stands in nearly every line, which rules out the punctuation of titles and labels.
+    common = [mark for mark in ",;\t|" if 2 * sum(mark in line for line in sample) > len(sample)]
+    if not common:
+        return SPACES if 2 * sum(len(line.split()) > 1 for line in sample) > len(sample) else "\t"
+    if common[-1] == "\t" and _tabs_are_spaces(starts):
+        return SPACES
+    if common == [","] and all(re.search(r"\d +[-+]?\d", line) for line in sample[-2:]):
+        common.append(SPACES)  # The commas may be decimal marks.
+    if len(common) == 1:
+        return common[0]
+    import clevercsv  # It takes longer to load than most files take to read.
+
+    dialect = clevercsv.Sniffer().sniff("\n".join(sample), delimiters=common)
+    return dialect.delimiter if dialect and dialect.delimiter else common[-1]
+
+
+def _tabs_are_spaces(lines: list[str]) -> bool:
+    """Whether spaces set numbers apart between the tabs, and splitting at both gives rows that are no less even."""
+    cells = [cell.split() for cell in lines[-1].split("\t") if not is_number(tidy(cell))]
+    if not any(len(words) > 1 and is_number(words[0]) for words in cells):
+        return False
+    by_tabs = Counter(map(len, csv.reader(lines, delimiter="\t")))
+    spaced = [" ".join(line.split()) for line in lines]
+    by_spaces = Counter(map(len, csv.reader(spaced, delimiter=" ")))
+    lead = max(by_spaces.values()) - max(by_tabs.values())
+    return lead > 0 or (lead == 0 and any(sum(map(is_number, words[:2])) == 2 for words in cells))
+
+
+def find_decimal(rows: Iterable[list[str]], delimiter: str) -> str | None:
+    marked = filter(re.compile("[.,]").search, itertools.chain.from_iterable(rows))
+    cells = [tidy(cell) for cell in itertools.islice(marked, _SAMPLE_CELLS)]
+    mark = decimal_mark(cells)
+    if mark or delimiter != ";":
+        return mark
+    doubtful = [cell for cell in cells if has_two_readings(cell)]
+    if point := next((cell for cell in doubtful if "." in cell), None):
+        raise DataError(
+            f"Between semicolons, the point in {point!r} may mark decimals or thousands. "
+            "Pass --decimal . or --decimal , to say which is the decimal mark."
+        )
+    return "," if doubtful else None
