@@ -13,19 +13,18 @@ import scipy.io
 import scipy.sparse
 
 from ..errors import DataError, listing, suggestion
-from .sheet import Reading, Sheet, check_cells, open_archive
+from .sheet import Reading, Sheet, check_size, open_archive
 
-MAX_COLUMNS = 10_000_000  # Each gets a name, however sparse it is.
 _OBJECTS = "MATLAB objects (save labels with cellstr)"
 
 
 def read_npy(stream: IO[bytes], reading: Reading) -> Sheet:
     array = _load(stream)
     if array.dtype.names:
-        return Sheet.of(pd.DataFrame(array), array.dtype.names)
+        return Sheet.of(reading, pd.DataFrame(array), array.dtype.names)
     if array.ndim not in (1, 2):
         raise DataError(f"It holds an array of shape {array.shape}, not a table of rows and columns.")
-    return Sheet.of(_block("The array", array.reshape(len(array), -1)), None)
+    return Sheet.of(reading, _block("The array", array.reshape(len(array), -1)), None)
 
 
 def read_npz(stream: IO[bytes], reading: Reading) -> Sheet:
@@ -36,7 +35,7 @@ def read_npz(stream: IO[bytes], reading: Reading) -> Sheet:
 def read_mat(stream: IO[bytes], reading: Reading) -> Sheet:
     if scipy.io.matlab.matfile_version(stream)[0] == 2:
         raise DataError("It is in MATLAB's format 7.3. Save it again with save(..., '-v7').")
-    check_cells(_declared_cells(stream), 1)
+    check_size(_declared_cells(stream), "cells")
     # SciPy does not decode a string, datetime or table. It names each one None, and warns of the repeated name.
     with warnings.catch_warnings(action="ignore", category=scipy.io.matlab.MatReadWarning):
         variables = scipy.io.loadmat(stream)
@@ -57,7 +56,7 @@ def _load(stream: IO[bytes]) -> np.ndarray:
     shape, _, kind = read_header(stream)
     if kind.hasobject:
         raise DataError("It holds pickled objects, which are never loaded. Save arrays of numbers or of text.")
-    check_cells(shape[0] if shape else 1, math.prod(shape[1:]) * math.ceil(kind.itemsize / 8))
+    check_size(math.prod(shape) * math.ceil(kind.itemsize / 8), "cells")
     stream.seek(0)
     return npy.read_array(stream, allow_pickle=False)
 
@@ -82,21 +81,20 @@ def _side_by_side(variables: Mapping[str, Any], reading: Reading) -> Sheet:
     if len(shaped) == 1 < len(tabular) and next(iter(shaped.values())).shape[1] == 1:
         shapes = listing(f"{name} is {' × '.join(map(str, value.shape))}" for name, value in tabular.items())
         raise DataError(f"Its variables differ in their number of rows: {shapes}. Store one observation a row.")
-    check_cells(rows, 1)
-    if (width := sum(value.shape[1] for value in shaped.values())) > MAX_COLUMNS:
-        raise DataError(f"It has {width:,} columns, past the limit of {MAX_COLUMNS:,}. Pass the matrix in Python.")
+    check_size(rows, "cells")
+    check_size(sum(value.shape[1] for value in shaped.values()), "columns")
     groups = {name: [f"{name}[{j}]" for j in range(v.shape[1])] for name, v in shaped.items() if v.shape[1] > 1}
     names = [column for name in shaped for column in groups.get(name, [name])]
     if (sparse := _sparse(list(shaped.values()), reading)) is not None:
-        sheet = Sheet(pd.Index(names), pd.DataFrame(index=range(1, rows + 1)), sparse)
+        sheet = Sheet(reading, pd.DataFrame(np.empty((0, len(names))), columns=names), sparse)
     else:
-        check_cells(rows, len(names))
-        sheet = Sheet.of(pd.concat([_block(name, value) for name, value in shaped.items()], axis=1), names)
+        check_size(rows * len(names), "cells")
+        sheet = Sheet.of(reading, pd.concat([_block(name, value) for name, value in shaped.items()], axis=1), names)
     sheet.groups = groups
     if groups:  # Beside a matrix, a further vector is more often the noise or the truth than a feature.
         sheet.spare = {name: "beside a matrix" for name in shaped if name not in groups}
     if unused := [name for name in variables if name not in shaped]:
-        sheet.notes.append(f"Left out, for not being arrays of {rows} rows: {listing(unused)}.")
+        reading.notes.append(f"Left out, for not being arrays of {rows} rows: {listing(unused)}.")
     return sheet
 
 

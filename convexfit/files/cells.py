@@ -48,8 +48,7 @@ def number(text: str, decimal: str) -> float | None:
 
 def is_number(text: str) -> bool:
     """Whether the text is a number under either decimal mark."""
-    bare = _bare(text)
-    return any(pattern.fullmatch(bare) for pattern in _NUMBER.values())
+    return any(number(text, mark) is not None for mark in ".,")
 
 
 def has_two_readings(text: str) -> bool:

@@ -2,10 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
+import math
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
+
+from ..errors import DataError, listing, suggestion
+from ..problem.arrays import Named
+from .columns import locate
+from .sheet import Sheet, check_size, count
 
 
 @dataclass(frozen=True)
@@ -31,13 +40,52 @@ class Coding:
     @property
     def names(self) -> tuple[str, ...]:
         """The names of the columns of A."""
-        return tuple(name for feature in self.features for name in self._names(feature))
-
-    def _names(self, feature: str) -> list[str]:
-        if feature not in self.categories:
-            return [feature]
-        return [f"{feature}={level}" for level in self.categories[feature].indicated]
+        labelled = {name: [f"{name}={level}" for level in each.indicated] for name, each in self.categories.items()}
+        return tuple(name for feature in self.features for name in labelled.get(feature, [feature]))
 
     def classify(self, predictions: np.ndarray) -> list[str]:
         """The label on each prediction's side of zero. Exactly 0 counts as +1, as in the error rates."""
         return [self.classes[int(value >= 0)] for value in predictions]
+
+    def matrix(self, sheet: Sheet, frame: pd.DataFrame) -> Named:
+        """A, from the frame of the columns in use, or straight from a sparse sheet."""
+        names = self.names
+        if not names:
+            raise DataError(f"No feature is left: {listing(map(repr, self.features))} has only one value.")
+        if repeated := [name for name, times in Counter(names).items() if times > 1]:
+            raise DataError(f"Both a column and an indicator would be named {repeated[0]!r}. Rename the column.")
+        if sheet.sparse is not None:
+            A = sheet.sparse[:, sheet.names.get_indexer(names)]
+            return Named(A.toarray() if 2 * A.nnz > math.prod(A.shape) else A, names)
+        check_size(len(frame) * len(names), "cells")
+        parts = [frame[[name for name in self.features if name not in self.categories]]]
+        for name, categories in self.categories.items():
+            if unseen := sorted(set(frame[name].unique()) - set(categories.levels)):
+                advice = suggestion(unseen[0], categories.levels)
+                raise DataError(f"{locate(frame[name], unseen[0])}, a category that the fit has not seen. {advice}")
+            parts.append(pd.get_dummies(frame[name].cat.set_categories(categories.indicated), name, "="))
+        A = pd.concat(parts, axis=1)[list(names)].to_numpy(float)
+        with contextlib.suppress(ValueError):  # pandas locks a view of a frame, but no one else holds this frame.
+            A.flags.writeable = True
+        return Named(A, names)
+
+
+def find_coding(sheet: Sheet, frame: pd.DataFrame, xs: list[str], target: str | None, intercept: bool) -> Coding:
+    """The labels of each text column, in sorted order."""
+    labels = {name: tuple(sorted(column.unique())) for name, column in frame.select_dtypes("category").items()}
+    categories: dict[str, Categories] = {}
+    described = []
+    for name in filter(labels.__contains__, xs):
+        categories[name] = each = Categories(labels[name], labels[name][0] if intercept or categories else None)
+        baseline = f", baseline {each.baseline!r}" if each.baseline else ""
+        described.append(f"{name} ({count(len(each.indicated), 'indicator')}{baseline})")
+    if described:
+        sheet.reading.notes.append(f"Text columns became indicators: {listing(described)}.")
+    if classes := labels.get(target, ()):
+        if len(classes) != 2:
+            raise DataError(
+                f"The target {target!r} is text with {count(len(classes), 'value')} "
+                f"({listing(map(repr, classes))}). It must hold numbers, or two labels."
+            )
+        sheet.reading.notes.append(f"The target is coded -1 for {classes[0]!r} and +1 for {classes[1]!r}.")
+    return Coding(tuple(xs), categories, target, classes, tuple(sheet.names))

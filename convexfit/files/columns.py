@@ -1,15 +1,17 @@
-"""Decides whether a column of text holds numbers or labels, and refuses one that is neither."""
+"""Reads each column in use as numbers or as labels, and refuses cells that are neither."""
 
 from __future__ import annotations
 
 import re
 import unicodedata
+from collections.abc import Collection, Sequence
 
+import numpy as np
 import pandas as pd
 
-from ..errors import DataError
+from ..errors import DataError, listing
 from .cells import CURRENCY, MISSING_NUMBER, UNCOMPUTED, decimal_mark, has_two_readings, is_number, number, tidy
-from .sheet import Reading, Sheet
+from .sheet import Reading, Sheet, check_size, count
 
 MAX_LEVELS = 100
 _NUMERIC_SHARE = 0.25  # With this many numbers in a column, its other cells are likelier slips than labels.
@@ -17,10 +19,53 @@ _QUANTITY = re.compile(r"\W{0,3}\d[\d.,]{0,30}\D{0,12}|.{0,30}\d[.,]\d.{0,30}")
 _DATE = re.compile(r"\d{1,4}[-/. ](?:\d\d?|[^\W\d]{3,9})[-/., ]+\d{2,4}|[^\W\d]{3,9} \d\d?,? \d{4}|\d\d?:\d\d")
 # A test, how many labels may pass it (twelve months, three doses), and what more of them would be.
 _NO_LABELS = ((_DATE.match, 12, "a date or time"), (_QUANTITY.fullmatch, 3, "not a plain number"))
-_FAILED_FORMULAS = ("#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#SPILL!", "#CALC!", UNCOMPUTED)
+_FAILED_FORMULAS = {"#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#SPILL!", "#CALC!", UNCOMPUTED}
 
 
-def cleaned(cells: pd.Series, reading: Reading) -> pd.Series:
+def select(sheet: Sheet, used: Sequence[str], labels: Collection[str], undecided: Collection[str] = ()) -> pd.DataFrame:
+    """Columns in `labels` are text, those in `undecided` are judged by their cells, and the rest must be numbers."""
+    is_used = sheet.names.isin(used)
+    if sheet.sparse is not None:
+        cells = sheet.sparse[:, is_used]
+        check_size(cells.shape[0] * cells.shape[1], "cells")
+        return pd.DataFrame(cells.toarray(), range(1, cells.shape[0] + 1), sheet.names[is_used])
+    frame = sheet.frame.loc[:, is_used].copy(deep=False)
+    for name in frame.columns[(frame.dtypes != np.float64) | frame.columns.isin(labels)]:
+        column = _cleaned(frame[name], sheet.reading)
+        if name in labels or (name in undecided and not _is_numeric(column)):
+            frame[name] = column.map(tidy, na_action="ignore").astype("category")
+            if name not in labels:
+                _check_labels(frame[name])
+        else:
+            frame[name] = _as_numbers(column, sheet)
+    if marks := sheet.reading.missing_numbers(sheet.decimal):
+        frame = frame.mask(frame.isin(marks))
+    return _complete_rows(frame, sheet.reading)
+
+
+def _complete_rows(frame: pd.DataFrame, reading: Reading) -> pd.DataFrame:
+    """Refuse infinite values, and refuse or drop the rows with a missing one."""
+    numbers = frame.select_dtypes(float)
+    if np.isfinite(numbers.to_numpy()).all() and frame.select_dtypes("category").notna().all(axis=None):
+        return frame
+    if (infinite := np.isinf(numbers)).any(axis=None):
+        row = infinite.any(axis=1).idxmax()
+        raise DataError(f"Row {row}, column {infinite.loc[row].idxmax()!r} is infinite. Correct or empty the cell.")
+    gaps = frame.isna()
+    where = listing(f"{name!r} ({times:,})" for name, times in gaps.sum().items() if times)
+    dropped = gaps.any(axis=1)
+    if dropped.all():
+        raise DataError(f"Every row has a missing value, in {where}. Fill them in, or use --exclude.")
+    if not reading.drop_missing:
+        raise DataError(
+            f"Values are missing in {where}, first in row {dropped.idxmax()}. "
+            f"Fill them in, or pass --drop-missing to drop {count(dropped.sum(), 'row')}."
+        )
+    reading.notes.append(f"Dropped {count(dropped.sum(), 'row')} with missing values in {where}.")
+    return frame[~dropped]
+
+
+def _cleaned(cells: pd.Series, reading: Reading) -> pd.Series:
     """A categorical column of tidy texts, and of the numbers that the file's reader has already taken for such."""
     try:
         codes, distinct = pd.factorize(cells)
@@ -28,9 +73,9 @@ def cleaned(cells: pd.Series, reading: Reading) -> pd.Series:
         raise DataError(f"Column {cells.name!r} holds lists or records. Leave it out with --exclude.") from None
     values = pd.Categorical([_value(cell, reading) for cell in distinct.tolist()])
     column = pd.Series(values.take(codes, allow_fill=True), cells.index, name=cells.name)
-    if (failed := column[column.isin(_FAILED_FORMULAS)]).size:
+    for failed in sorted(_FAILED_FORMULAS.intersection(values.categories)):
         raise DataError(
-            f"{locate(column, failed.iloc[0])}: its formula has no result. Open the file in a spreadsheet, "
+            f"{locate(column, failed)}: its formula has no result. Open the file in a spreadsheet, "
             "correct any error and save it, which stores the results. Or write values in place of formulas."
         )
     return column
@@ -48,18 +93,18 @@ def locate(column: pd.Series, text: str) -> str:
     return f"Row {column.eq(text).idxmax()}, column {column.name!r} holds {text[:60]!r}"
 
 
-def is_numeric(column: pd.Series) -> bool:
+def _is_numeric(column: pd.Series) -> bool:
     """Whether the column is meant as numbers, going by its rows or by its distinct values."""
-    rows = column[~column.isin(MISSING_NUMBER)].value_counts().loc[lambda times: times > 0]
-    numeric = rows[[not isinstance(cell, str) or is_number(cell) for cell in rows.index]]
-    return len(numeric) >= _NUMERIC_SHARE * len(rows) or numeric.sum() >= _NUMERIC_SHARE * rows.sum()
+    rows = {cell: times for cell, times in column.value_counts(sort=False).items() if cell not in MISSING_NUMBER}
+    numeric = [times for cell, times in rows.items() if not isinstance(cell, str) or is_number(cell)]
+    return len(numeric) >= _NUMERIC_SHARE * len(rows) or sum(numeric) >= _NUMERIC_SHARE * sum(rows.values())
 
 
-def as_numbers(column: pd.Series, sheet: Sheet, reading: Reading) -> pd.Series:
+def _as_numbers(column: pd.Series, sheet: Sheet) -> pd.Series:
     distinct = column.dropna().unique().tolist()
     stored = {cell: cell for cell in distinct if not isinstance(cell, str)}
     written = [cell for cell in distinct if cell not in stored and cell not in MISSING_NUMBER]
-    known_mark = reading.decimal or sheet.decimal or decimal_mark(written)
+    known_mark = sheet.reading.decimal or sheet.decimal or decimal_mark(written)
     mark = known_mark or "."
     values = {text: number(text, mark) for text in written}
     if typo := next((text for text in written if values[text] is None), None):
@@ -68,7 +113,7 @@ def as_numbers(column: pd.Series, sheet: Sheet, reading: Reading) -> pd.Series:
         raise DataError(f"Column {column.name!r} mixes the currencies {' and '.join(sorted(signs))}. Use one.")
     # Read 1,234 as thousands only among like cells: beside 1.5 alone it may be a slip for 1.234.
     grouped = [text for text in written if ("," if mark == "." else ".") in text]
-    if not reading.decimal and grouped and all(map(has_two_readings, grouped)):
+    if not sheet.reading.decimal and grouped and all(map(has_two_readings, grouped)):
         has_fractions = any(mark in text for text in written) or any(cell % 1 for cell in stored)
         if has_fractions or not known_mark:
             raise DataError(
@@ -87,7 +132,7 @@ def _advice(column: pd.Series, typo: str, sheet: Sheet, mark: str) -> str:
     return f"Correct it, or pass --categorical {column.name} if the column holds labels."
 
 
-def check_labels(column: pd.Series) -> None:
+def _check_labels(column: pd.Series) -> None:
     """Refuse text that is better explained as dates, quantities, identifiers or slips than as categories."""
     texts = column.dropna().unique().tolist()
     levels, rows = len(texts), column.count()

@@ -7,9 +7,9 @@ import io
 import itertools
 import re
 import warnings
-from dataclasses import replace
+from collections.abc import Iterable
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import chardet
 import numpy as np
@@ -18,12 +18,12 @@ import pandas as pd
 from ..errors import DataError
 from .dialect import SPACES, find_decimal, find_delimiter
 from .layout import TOP_ROWS, find_layout
-from .sheet import Reading, Sheet, check_bytes, check_cells
+from .sheet import Reading, Sheet, check_size
 
 MAX_LINE = 2**26
-MAX_COLUMNS = 1_000_000
 _TOP_CHARACTERS = 500_000
 _BLOCK = 2**18
+_WIDE = 500  # From this many columns on, pandas is quicker when it parses the file in one piece.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")  # A few words cannot tell other code pages apart.
 # Before 3.1, pandas by default reads 0.000000000000000012 as 0, and cuts short a long row at the start of a block.
 _IS_OLD = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
@@ -32,20 +32,17 @@ _EXACT = {"float_precision": "round_trip"} if _IS_OLD else {}
 
 def read_delimited(stream: IO[bytes], reading: Reading) -> Sheet:
     line_count, has_spaced_quote, sample = _scan(stream)
-    encoding = (
-        reading.encoding or chardet.detect(sample, max_bytes=2 * _BLOCK, include_encodings=_ENCODINGS)["encoding"]
-    )
+    found = reading.encoding or chardet.detect(sample, max_bytes=2 * _BLOCK, include_encodings=_ENCODINGS)["encoding"]
+    if found == "Windows-1252":
+        reading.notes.append("Read as Western Windows text. If a name looks wrong, pass --encoding.")
     try:
-        with io.TextIOWrapper(stream, encoding=encoding or "utf-8") as text:
-            sheet = _read(text, reading, line_count, has_spaced_quote)
+        with io.TextIOWrapper(stream, encoding=found or "utf-8") as text:
+            return _read(text, reading, line_count, has_spaced_quote)
     except UnicodeError:
         raise DataError(
-            f"It is not {encoding or 'plain'} text throughout. Save it as UTF-8, or name its encoding, as in "
+            f"It is not {found or 'plain'} text throughout. Save it as UTF-8, or name its encoding, as in "
             "--encoding cp1251. A workbook, Parquet, NumPy or MATLAB file needs its usual suffix."
         ) from None
-    if encoding == "Windows-1252":
-        sheet.notes.append("Read as Western Windows text. If a name looks wrong, pass --encoding.")
-    return sheet
 
 
 def _read(text: io.TextIOWrapper, reading: Reading, line_count: int, has_spaced_quote: bool) -> Sheet:
@@ -58,17 +55,17 @@ def _read(text: io.TextIOWrapper, reading: Reading, line_count: int, has_spaced_
     parser = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     numbered = [(row, parser.line_num) for row in parser]
     top = [row for row, _ in numbered]
-    if max(map(len, top), default=0) > MAX_COLUMNS:
-        raise DataError(f"It has more than {MAX_COLUMNS:,} columns, the limit for text. Save it as npy or npz.")
-    layout = find_layout(top, reading)
-    lines_above = numbered[layout.start - 1][1] if layout.start else 0
-    body = [row for row in top[layout.start :] if any(row)]
-    header = layout.header and _uncommented(layout.header, delimiter, reading)
+    check_size(max(map(len, top), default=0), "columns of text")
+    header, start = find_layout(top, reading)
+    lines_above = numbered[start - 1][1] if start else 0
+    body = [row for row in top[start:] if any(row)]
+    if header and re.match("#(?! of )", header[0]) and header[0] not in reading.wanted:  # As NumPy's savetxt writes it.
+        header = header[1:] if header[0] == "#" and delimiter == SPACES else [header[0][1:].strip(), *header[1:]]
     has_row_names = header and _has_row_names(header, body, lines[lines_above:], delimiter)
-    layout = replace(layout, header=["", *header] if header and has_row_names else header)
-    names = layout.header or [""] * len(body[0])  # Later rows that differ from the first are the faulty ones.
-    width = max(map(len, [names, *top[layout.start :]]))
-    check_cells(line_count, width)
+    header = ["", *header] if header and has_row_names else header
+    names = header or [""] * len(body[0])  # Later rows that differ from the first are the faulty ones.
+    width = max(map(len, [names, *top[start:]]))
+    check_size(line_count * width, "cells")
     # Between semicolons neither mark can be assumed, so look as far down as it takes.
     below = (line.split(";") for line in text if "." in line or "," in line) if delimiter == ";" else ()
     mark = reading.decimal or find_decimal(itertools.chain(body, below), delimiter)
@@ -81,27 +78,35 @@ def _read(text: io.TextIOWrapper, reading: Reading, line_count: int, has_spaced_
     # Given a path, pandas parses on all cores. But it must then skip the top itself, which is safe for a plain header.
     # A name without a suffix may be a device, such as /dev/stdin, that cannot be opened twice.
     path = Path(text.name).absolute() if isinstance(text.buffer, io.BufferedReader) else Path()
-    is_plain = lines_above == layout.start <= 1 and not (is_spaced or reading.skip or delimiter == SPACES)
+    is_plain = lines_above == start <= 1 and not (is_spaced or reading.skip or delimiter == SPACES)
     by_path = path.suffix and is_plain and text.newlines in ("\n", "\r\n")
     try:
-        known = Sheet(pd.Index([name or f"x{j}" for j, name in enumerate(names)], dtype=object), pd.DataFrame())
-        as_text = np.flatnonzero(known.names.isin(known.find(reading.as_text))).tolist()
-    except DataError:  # The caller has yet to name the columns, or will report the unknown one.
-        as_text = list(range(width))
-    frame = _parse(
-        path if by_path else text,
-        0 if by_path else layout.start,
-        width,
-        encoding=text.encoding,
-        skiprows=layout.start if by_path else None,
-        sep=r"\s+" if delimiter == SPACES else delimiter,
-        decimal=mark or ".",
-        dtype=dict.fromkeys(as_text, object) or None,
-        skipinitialspace=is_spaced,
-        # Between spaces an empty cell means a short row, which must be told from a marked one.
-        na_values=["", *([] if delimiter == SPACES else reading.missing)],
-    )
-    sheet = layout.sheet(frame)
+        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+            frame = pd.read_csv(
+                path if by_path else text,
+                skiprows=start if by_path else None,
+                compression=None,
+                encoding=text.encoding,
+                sep=r"\s+" if delimiter == SPACES else delimiter,
+                skipinitialspace=is_spaced,
+                decimal=mark or ".",
+                names=range(width),
+                dtype=dict.fromkeys(_label_places(names, body, reading), object) if reading.as_text else None,
+                skip_blank_lines=False,  # So that each row keeps its number.
+                keep_default_na=False,
+                # Between spaces an empty cell means a short row, which must be told from a marked one.
+                na_values=["", *([] if delimiter == SPACES else reading.missing)],
+                low_memory=width < _WIDE and not _IS_OLD,
+                **_EXACT,
+            )
+    except pd.errors.ParserError as error:
+        unseen = 0 if by_path else start
+        if ragged := re.search(r"line (\d+), saw", str(error)):
+            raise _too_long(unseen + int(ragged[1]), width) from None
+        if unclosed := re.search(r"EOF inside string starting at row (\d+)", str(error)):
+            raise DataError(f"A quote opens in row {unseen + int(unclosed[1]) + 1} and never closes.") from None
+        raise
+    sheet = Sheet.of(reading, frame, header, first_row=start + 1)
     sheet.decimal = mark
     sheet.spare = {"x0": "row labels"} if has_row_names else {}
     _check_row_lengths(sheet, len(names), delimiter)
@@ -110,17 +115,17 @@ def _read(text: io.TextIOWrapper, reading: Reading, line_count: int, has_spaced_
 
 def _scan(stream: IO[bytes]) -> tuple[int, bool, bytes]:
     """In constant memory: the number of lines, whether a space precedes any quote, and the first text beyond ASCII."""
-    feeds, returns, has_spaced_quote, sample = 0, 0, False, b""
+    line_count, has_spaced_quote, sample = 0, False, b""
     while block := stream.read(_BLOCK):
-        check_bytes(stream.tell())
+        check_size(stream.tell(), "bytes")
         codes = np.frombuffer(block, np.uint8)
-        feeds += int(np.count_nonzero(codes == ord("\n")))
-        returns += int(np.count_nonzero(codes == ord("\r"))) if b"\r" in block else 0
+        ends = [int(np.count_nonzero(codes == end)) for end in b"\n\r" if end in block]
+        line_count += max(ends, default=0)
         has_spaced_quote |= b'"' in block and (b' "' in block or b"\0" in block or block.startswith(b'"'))
         if len(sample) <= _BLOCK and (sample or not block.isascii()):  # Two blocks, in case a character spans them.
             sample += block
     stream.seek(0)
-    return max(feeds, returns), has_spaced_quote, sample
+    return line_count, has_spaced_quote, sample
 
 
 def _top_lines(text: IO[str]) -> list[str]:
@@ -133,12 +138,6 @@ def _top_lines(text: IO[str]) -> list[str]:
         size += len(line)
         long_lines += len(line) > 1000
     return lines
-
-
-def _uncommented(header: list[str], delimiter: str, reading: Reading) -> list[str]:
-    if re.match("#(?! of )", header[0]) and header[0] not in reading.wanted:  # How NumPy's savetxt writes a header.
-        return header[1:] if header[0] == "#" and delimiter == SPACES else [header[0][1:].strip(), *header[1:]]
-    return header
 
 
 def _has_row_names(header: list[str], body: list[list[str]], lines: list[str], delimiter: str) -> bool:
@@ -154,27 +153,15 @@ def _has_row_names(header: list[str], body: list[list[str]], lines: list[str], d
     return is_quoted or is_count or all(re.fullmatch(unquoted, cell) for cell in cells)
 
 
-def _parse(text: Any, start: int, width: int, **dialect: Any) -> pd.DataFrame:
-    """A stream or path, from row `start` of the file on. Empty rows stay, so that each row keeps its number."""
+def _label_places(names: list[str], body: list[list[str]], reading: Reading) -> Iterable[int]:
+    """Where the columns stand that must be kept as written. The caller's positions leave out empty margins."""
+    filled = [j for j, cells in enumerate(itertools.zip_longest(names, *body)) if any(cells)]
+    inner = [name or f"x{j}" for j, name in enumerate(names[filled[0] : filled[-1] + 1])]
+    sheet = Sheet(reading, pd.DataFrame(np.empty((0, len(inner))), columns=inner))
     try:
-        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-            return pd.read_csv(
-                text,
-                compression=None,
-                header=None,
-                names=range(width),
-                skip_blank_lines=False,
-                keep_default_na=False,
-                low_memory=width < 500 and not _IS_OLD,
-                **_EXACT,
-                **dialect,
-            )
-    except pd.errors.ParserError as error:
-        if ragged := re.search(r"line (\d+), saw (\d+)", str(error)):
-            raise _too_long(start + int(ragged[1]), width) from None
-        if unclosed := re.search(r"EOF inside string starting at row (\d+)", str(error)):
-            raise DataError(f"A quote opens in row {start + int(unclosed[1]) + 1} and never closes.") from None
-        raise
+        return filled[0] + np.flatnonzero(sheet.names.isin(sheet.find(reading.as_text)))
+    except DataError:  # The caller has yet to name the columns, or will report the unknown one.
+        return range(len(names))
 
 
 def _check_row_lengths(sheet: Sheet, width: int, delimiter: str) -> None:

@@ -7,7 +7,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -18,9 +18,7 @@ from ..spec.arguments import brief, number
 from ..spec.model import Spec
 from .coding import Categories, Coding
 from .documents import check_output, read_document, write_whole
-
-if TYPE_CHECKING:
-    from .table import Table
+from .table import Table, code_frame, read_like
 
 FORMAT, VERSION = "convexfit-fit", 1
 _RECORD = ("objective", "verdict", "gap", "solver")
@@ -35,8 +33,6 @@ class SavedFit(Model):
 
     def read(self, path: str | os.PathLike[str], **options: Any) -> Table:
         """New rows in the fit's columns. Takes `drop_missing`, `missing` and the layout keywords of `read_table`."""
-        from .table import read_like
-
         return read_like(self.coding, Path(path), **options)
 
     def predict(self, A: Any) -> Any:
@@ -44,8 +40,6 @@ class SavedFit(Model):
         if isinstance(A, str | os.PathLike):
             A = self.read(A).A
         elif self.coding.categories and not set(self.coding.categories).isdisjoint(getattr(A, "columns", ())):
-            from .table import code_frame
-
             A = code_frame(self.coding, A).A
         return super().predict(A)
 

@@ -1,4 +1,4 @@
-"""Chooses a reader by the file's suffix, and clears what is empty off its result."""
+"""Opens a file with the reader for its suffix, and clears what is not data off the result."""
 
 from __future__ import annotations
 
@@ -8,31 +8,32 @@ import gzip
 import io
 import lzma
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import pandas as pd
 
-from ..errors import ConvexFitError, DataError, listing, require
+from ..errors import ConvexFitError, DataError, SpecError, listing, require, suggestion
 from .arrays import read_mat, read_npy, read_npz
 from .cells import UNCOMPUTED, tidy
 from .delimited import read_delimited
-from .sheet import LAYOUT, MAX_BYTES, Reading, Sheet, check_bytes, check_cells, count
+from .sheet import LIMITS, Key, Reading, Sheet, check_size, count
 from .workbook import read_workbook
 
 
 def read_parquet(stream: IO[bytes], reading: Reading) -> Sheet:
     file = require("pyarrow.parquet", "parquet", "Reading Parquet").ParquetFile(stream)
-    check_cells(file.metadata.num_rows, file.metadata.num_columns)
-    check_bytes(sum(file.metadata.row_group(i).total_byte_size for i in range(file.num_row_groups)))
+    check_size(file.metadata.num_rows * file.metadata.num_columns, "cells")
+    check_size(sum(file.metadata.row_group(i).total_byte_size for i in range(file.num_row_groups)), "bytes")
     frame = file.read().to_pandas()
     if any(frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
-    return Sheet.of(frame, [tidy(name) for name in frame.columns])
+    return Sheet.of(reading, frame, [tidy(name) for name in frame.columns])
 
 
-_READERS: dict[str, Callable[[IO[bytes], Reading], Sheet]] = {
+_READERS = {
     ".xlsx": read_workbook,
     ".xlsm": read_workbook,
     ".parquet": read_parquet,
@@ -43,20 +44,25 @@ _READERS: dict[str, Callable[[IO[bytes], Reading], Sheet]] = {
 }
 _COMPRESSED: dict[str, Any] = {".gz": gzip, ".bz2": bz2, ".xz": lzma}
 _UNREAD = ".xls .ods .numbers .zip .json .pkl .pickle .rds .rdata .dta .sav .h5 .mtx".split()  # noqa: SIM905
-_OPTIONS: dict[Any, tuple[str, ...]] = {
-    read_delimited: ("header", "delimiter", "decimal", "encoding", "skip"),
-    read_workbook: ("header", "decimal", "sheet", "skip"),
-}
+_OWN_OPTIONS = {read_delimited: {"header", "skip", "delimiter", "encoding"}, read_workbook: {"header", "skip", "sheet"}}
+_OPTIONS = ("header", "skip", "delimiter", "encoding", "sheet", "decimal", "missing", "drop_missing")
 # What R, readr and pandas call the column of row labels when they save it, or save it again.
 _ROW_LABELS = re.compile(r"row[._]?names?|\.\.\.1|__index_level_0__", re.IGNORECASE)
 _UNNAMED = re.compile(r"|Unnamed: 0(\.\d+)*")
 
 
 @contextlib.contextmanager
-def about(path: Path) -> Iterator[None]:
-    """Put the file's name in front of any complaint about its data."""
+def open_sheet(path: Path, wanted: Sequence[Key], as_text: Sequence[Key], /, **options: Any) -> Iterator[Sheet]:
+    """The file's cells. Within the block, any complaint about data starts with the file's name."""
+    for key in options.keys() - set(_OPTIONS):
+        raise SpecError(f"There is no option {key!r} for reading a table. {suggestion(key, _OPTIONS)}")
     try:
-        yield
+        sheet = _read(path, Reading(wanted, as_text, **options))
+        if sheet.sparse is None:
+            _name_columns(sheet)
+            _drop_empty_rows(sheet)
+            _check_one_header(sheet)
+        yield sheet
     except DataError as error:
         named = DataError(f"{path}: {error}")
         if " --" in str(error):
@@ -64,48 +70,38 @@ def about(path: Path) -> Iterator[None]:
         raise named from error.__cause__
 
 
-def read_sheet(path: Path, reading: Reading) -> Sheet:
+def _read(path: Path, reading: Reading) -> Sheet:
     suffix = path.suffix.lower()
     if suffix in _UNREAD:
         raise DataError(f"{suffix} files are not read. Save the table as CSV, xlsx, Parquet, npz or mat.")
     reader = _READERS.get(suffix, read_delimited)
-    for option in LAYOUT:
-        if getattr(reading, option) != getattr(Reading, option) and option not in _OPTIONS.get(reader, ("decimal",)):
+    for option in sorted(set().union(*_OWN_OPTIONS.values()) - _OWN_OPTIONS.get(reader, set())):
+        if getattr(reading, option) != getattr(Reading, option):
             raise DataError(f"--{option} does not apply to a {suffix or 'text'} file. Leave it out.")
     with path.open("rb") as file:
-        check_bytes(path.stat().st_size)
-        stream = file if file.seekable() else io.BytesIO(file.read(MAX_BYTES + 1))
+        check_size(path.stat().st_size, "bytes")
+        stream = file if file.seekable() else io.BytesIO(file.read(LIMITS["bytes"] + 1))
         try:
-            if suffix in _COMPRESSED:
-                stream = _COMPRESSED[suffix].open(stream)
-            sheet = reader(stream, reading)
+            return reader(_COMPRESSED[suffix].open(stream) if suffix in _COMPRESSED else stream, reading)
         except (ConvexFitError, MemoryError):
             raise
         except Exception as error:  # Each library has its own exceptions for a damaged file.
             raise DataError(f"It cannot be read as a {suffix or 'text'} file: {error}") from error
-    if sheet.sparse is None:
-        _trim_margins(sheet)
-        _name_columns(sheet)
-    return sheet
-
-
-def _trim_margins(sheet: Sheet) -> None:
-    """Empty columns go only at the sides, so that a position means what the user sees in the table."""
-    is_filled = sheet.frame.columns != ""
-    is_filled[~is_filled] = sheet.frame.loc[:, ~is_filled].notna().any()
-    if sheet.frame.empty or not is_filled.any():
-        raise DataError("It holds no rows of data.")
-    first, last = is_filled.nonzero()[0][[0, -1]]
-    if first:
-        sheet.notes.append(f"Positions count from the first filled column, after {count(first, 'empty column')}.")
-    sheet.frame = sheet.frame.iloc[:, first : last + 1]
-    sheet.spare |= {f"x{j}": "empty" for j in (~is_filled[first:last]).nonzero()[0]}
 
 
 def _name_columns(sheet: Sheet) -> None:
-    """Name the unnamed columns by position, and set row labels aside."""
-    given = sheet.frame.columns.tolist()
-    sheet.frame.columns = sheet.names = pd.Index([name or f"x{j}" for j, name in enumerate(given)], dtype=object)
+    """Name the unnamed columns by position, and set empty ones and row labels aside."""
+    is_filled = sheet.names != ""
+    if not is_filled.all():  # Empty columns go only at the sides, so that a position means what the user sees.
+        is_filled |= sheet.frame.notna().any().to_numpy()
+        first, end = is_filled.argmax(), len(is_filled) - is_filled[::-1].argmax()
+        sheet.frame = sheet.frame.iloc[:, first:end]
+        sheet.spare |= {f"x{j}": "empty" for j in np.flatnonzero(~is_filled[first:end])}
+        if first:
+            margin = count(first, "empty column")
+            sheet.reading.notes.append(f"Positions count from the first filled column, after {margin}.")
+    given = sheet.names.tolist()
+    sheet.frame.columns = pd.Index([name or f"x{j}" for j, name in enumerate(given)], dtype=object)
     if UNCOMPUTED in given:
         raise DataError("The header has a formula without a result. Open the file in a spreadsheet and save it.")
     if repeated := sheet.names[sheet.names.duplicated()].unique().tolist():
@@ -116,3 +112,22 @@ def _name_columns(sheet: Sheet) -> None:
         if not (is_index or _ROW_LABELS.fullmatch(heading)):
             break
         sheet.spare.setdefault(name, "row labels")
+
+
+def _drop_empty_rows(sheet: Sheet) -> None:
+    is_empty = np.isnan(sheet.frame.select_dtypes(float).to_numpy()).all(axis=1)
+    for _, cells in sheet.frame.select_dtypes(exclude=float).items() if is_empty.any() else ():
+        texts = cells[is_empty].dropna().astype(str)
+        words = [text for text in texts.unique() if tidy(text) not in ("", *sheet.reading.missing)]
+        is_empty &= ~cells.index.isin(texts.index[texts.isin(words)])
+    if is_empty.all():
+        raise DataError("It holds no rows of data.")
+    sheet.frame = sheet.frame[~is_empty]
+
+
+def _check_one_header(sheet: Sheet) -> None:
+    """Under a header of years, no cell of a second header is out of place, so the whole row is compared."""
+    for name in sheet.names[sheet.frame.dtypes != np.float64][:1]:
+        row = sheet.frame.loc[sheet.frame[name].isin([name]).idxmax()]
+        if [tidy(str(cell).removesuffix(".0")) for cell in row] == list(sheet.names):
+            raise DataError(f"Row {row.name} repeats the header, as a second table does. Keep one table in a file.")

@@ -5,48 +5,37 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from statistics import multimode
-
-import pandas as pd
 
 from ..errors import DataError
 from .cells import MISSING_NUMBER, UNCOMPUTED, is_number, tidy
-from .sheet import Reading, Sheet, count, is_position
+from .sheet import Reading, count, is_position
 
 TOP_ROWS = 100
 _LEFT_COLUMNS = 40  # Enough to tell a header from data, however wide the table is.
 
 
-@dataclass(frozen=True)
-class Layout:
-    header: list[str] | None
-    start: int  # The index of the row where the data begins.
-    titles: int  # How many filled rows lie above the table.
-
-    def sheet(self, frame: pd.DataFrame) -> Sheet:
-        """The rows from `start` on, under the header."""
-        sheet = Sheet.of(frame, self.header, first_row=self.start + 1)
-        if self.titles:
-            sheet.notes.append(f"Skipped {count(self.titles, 'line')} above the table.")
-        return sheet
-
-
-@dataclass(frozen=True)
 class _Row:
-    index: int
-    cells: list[str]
-    filled: int
-    numbers: set[int]
-    words: set[int]
-    asked: set[str]  # The names in this row that the caller asks for.
+    """Which of a row's cells are numbers, which are words, and which are names that the caller asks for."""
+
+    def __init__(self, index: int, cells: Sequence[object], wanted: set[str], reading: Reading) -> None:
+        self.index = index
+        self.cells = [tidy(cell) for cell in cells[:_LEFT_COLUMNS]]
+        self.filled = sum(map(bool, self.cells))
+        self.is_comment = any(text.startswith("#") for text in self.cells[:1])
+        self.length = self.filled - (self.cells[:1] == ["#"])
+        silent = {"", UNCOMPUTED, *reading.missing, *MISSING_NUMBER}
+        said = {j for j, text in enumerate(self.cells) if text not in silent}
+        self.numbers = {j for j in said if is_number(self.cells[j])}
+        self.words = said - self.numbers
+        self.asked = wanted & {*self.cells, *map(str, cells)}
 
 
-def find_layout(top: Sequence[Sequence[object]], reading: Reading) -> Layout:
-    """The header is the row above the data that has words where the data has numbers. Rows above it are titles."""
+def find_layout(top: Sequence[Sequence[object]], reading: Reading) -> tuple[list[str] | None, int]:
+    """The header, which has words where the data has numbers, and the index of the row where the data begins."""
     width = max(map(len, top), default=0)
     wanted = {tidy(key) for key in (*reading.wanted, *reading.as_text) if not is_position(key, width)}
-    rows = [row for i in range(reading.skip, len(top)) if (row := _survey(i, top[i], wanted, reading)).filled]
+    rows = [row for i in range(reading.skip, len(top)) if (row := _Row(i, top[i], wanted, reading)).filled]
     if not rows:
         raise DataError("It holds no data.")
     body = rows[len(rows) // 2 :][-30:]
@@ -57,9 +46,14 @@ def find_layout(top: Sequence[Sequence[object]], reading: Reading) -> Layout:
         has_names = row.words & numeric or any(map(is_number, row.asked))
         return len(row.cells) >= usual and bool(row.numbers & numeric) and not has_names
 
+    def misfit(row: _Row) -> int:
+        return max(usual - row.length, row.length - widest, 0)
+
     def is_tabular(row: _Row) -> bool:
-        names_a_column = row.filled > 1 and not row.cells[0].startswith("#") and bool(row.asked)
-        return may_be_data(row) or names_a_column or not _is_remark(row, usual, widest)
+        names_a_column = row.filled > 1 and not row.is_comment and bool(row.asked)
+        is_short = row.filled < min(2, usual) or (2 * row.filled <= usual and 0 in row.words)  # Like "Exported,2024".
+        is_remark = is_short or (row.is_comment and misfit(row) > 0)
+        return may_be_data(row) or names_a_column or not is_remark
 
     tabular = list(filter(is_tabular, rows)) or rows
     above = itertools.takewhile(lambda row: not may_be_data(row) or row.filled < usual, tabular)
@@ -67,38 +61,24 @@ def find_layout(top: Sequence[Sequence[object]], reading: Reading) -> Layout:
 
     def likeness(row: _Row) -> tuple[object, ...]:
         # A title has another length, is a comment or is set off by an empty row. A row of units comes second.
-        length, is_comment = row.filled - (row.cells[0] == "#"), row.cells[0].startswith("#")
-        misfit = max(usual - length, length - widest, 0)
-        return bool(row.asked), -misfit, not is_comment, row.index + 1 in filled, -row.index
+        return bool(row.asked), -misfit(row), not row.is_comment, row.index + 1 in filled, -row.index
 
     headers = (row for row in above if row.words & numeric or row.asked or not numeric)
     first = max(headers, key=likeness, default=tabular[0])
     titles = [row for row in rows if row.index < first.index]
     # A title such as "Exported,2024" may hold a number, unless it stands under a header of its own.
     allowed = 0 if any(row.asked for row in titles) else 1
-    if sum(len(row.numbers) > allowed and not row.cells[0].startswith("#") for row in titles) > 1:
+    if sum(len(row.numbers) > allowed and not row.is_comment for row in titles) > 1:
         raise DataError(
             f"Row {first.index + 1} starts a second table, below other rows of numbers. "
             f"Keep one table in a file, or pass --skip {first.index} to read this one."
         )
+    if titles:
+        reading.notes.append(f"Skipped {count(len(titles), 'line')} above the table.")
     names = top[first.index]
     if reading.header or (reading.header is None and _is_header(first, body[-1], numeric, len(names))):
-        return Layout([tidy(cell) for cell in names], first.index + 1, len(titles))
-    return Layout(None, first.index, len(titles))
-
-
-def _survey(index: int, cells: Sequence[object], wanted: set[str], reading: Reading) -> _Row:
-    texts = [tidy(cell) for cell in cells[:_LEFT_COLUMNS]]
-    silent = {"", UNCOMPUTED, *reading.missing, *MISSING_NUMBER}
-    said = {j for j, text in enumerate(texts) if text not in silent}
-    numbers = {j for j in said if is_number(texts[j])}
-    return _Row(index, texts, sum(map(bool, texts)), numbers, said - numbers, wanted & {*texts, *map(str, cells)})
-
-
-def _is_remark(row: _Row, usual: int, widest: int) -> bool:
-    """A comment, or a short line that starts with a word, such as "Exported,2024"."""
-    is_comment = row.cells[0].startswith("#") and not usual <= row.filled - (row.cells[0] == "#") <= widest
-    return is_comment or row.filled < min(2, usual) or (2 * row.filled <= usual and 0 in row.words)
+        return [tidy(cell) for cell in names], first.index + 1
+    return None, first.index
 
 
 def _is_header(row: _Row, data: _Row, numeric: set[int], width: int) -> bool:

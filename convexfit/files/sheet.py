@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import IO, Any, Self
 from zipfile import ZipFile
@@ -15,37 +15,37 @@ from ..errors import DataError, suggestion
 from ..spec.arguments import flag, whole
 from .cells import MISSING, number, tidy
 
-MAX_BYTES = 4 * 2**30
-MAX_CELLS = 500_000_000
-LAYOUT = ("header", "delimiter", "decimal", "encoding", "sheet", "skip")  # The caller's part of a `Reading`.
+LIMITS = {  # They keep a small or damaged file from filling the memory.
+    "bytes": 4 * 2**30,
+    "cells": 500_000_000,
+    "columns": 10_000_000,  # Each gets a name, however sparse it is.
+    "columns of text": 1_000_000,
+}
 
 Key = str | int
 
 
-def check_bytes(size: int) -> None:
-    if size > MAX_BYTES:
-        raise DataError(f"It holds more than {MAX_BYTES:,} bytes, the limit for a file. Pass arrays in Python instead.")
+def check_size(size: int, unit: str) -> None:
+    if size > LIMITS[unit]:
+        raise DataError(
+            f"It expands to at least {size:,} {unit}, past the limit of {LIMITS[unit]:,} {unit}. "
+            "Use fewer rows or columns, or pass a sparse or Dask array in Python."
+        )
 
 
 def open_archive(stream: IO[bytes]) -> ZipFile:
     """Refuse a zip archive by the sizes that it declares, which `zipfile` then holds it to."""
     archive = ZipFile(stream)
-    check_bytes(sum(member.file_size for member in archive.infolist()))
+    check_size(sum(member.file_size for member in archive.infolist()), "bytes")
     return archive
 
 
-def check_cells(rows: int, columns: int) -> None:
-    if rows * columns > MAX_CELLS:
-        raise DataError(
-            f"It expands to at least {rows:,} rows of {columns:,} columns, past the limit of {MAX_CELLS:,} cells. "
-            "Use fewer rows or columns, or pass a sparse or Dask array in Python."
-        )
-
-
-@dataclass(frozen=True)
+@dataclass
 class Reading:
-    """How to read a file. None means "work it out"."""
+    """One reading of a file: what the caller says of it, and the notes made on the way. None means "work it out"."""
 
+    wanted: Sequence[Key] = ()  # Columns that the caller will ask for: they mark the header and the sheet.
+    as_text: Sequence[Key] = ()  # Columns to keep as written, so that the label 007 does not become 7.
     header: bool | None = None
     delimiter: str | None = None
     decimal: str | None = None
@@ -54,10 +54,10 @@ class Reading:
     skip: int = 0  # Lines at the top to pass over unseen.
     missing: Sequence[str] = MISSING
     drop_missing: bool = False
-    wanted: Sequence[Key] = ()  # Columns that the caller will ask for: they mark the header and the sheet.
-    as_text: Sequence[Key] = ()  # Columns to keep as written, so that the label 007 does not become 7.
+    notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
+        self.missing = [tidy(mark) for mark in several(self.missing)]
         whole(self.skip, "skip", 0)
         if self.header is not None:
             flag(self.header, "header")  # To pandas, header=0 means that there is one.
@@ -73,17 +73,16 @@ class Reading:
 class Sheet:
     """A file's cells. Columns of plain numbers are floats; only the others are looked at cell by cell."""
 
-    names: pd.Index
+    reading: Reading
     frame: pd.DataFrame  # Its index is the number that an editor or a spreadsheet shows beside each row.
-    sparse: Any = None  # A sparse matrix that holds the cells in place of the frame. They are all finite numbers.
+    sparse: Any = None  # A sparse matrix of finite numbers that holds the rows. The frame then has only the names.
     has_header: bool = True
     decimal: str | None = None  # The decimal mark that the top of the file uses.
     groups: dict[str, list[str]] = field(default_factory=dict)  # The columns of each matrix in a MATLAB or NumPy file.
     spare: dict[str, str] = field(default_factory=dict)  # Columns that are features only on request, and why.
-    notes: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, frame: pd.DataFrame, names: Sequence[str] | None, first_row: int = 1) -> Self:
+    def of(cls, reading: Reading, frame: pd.DataFrame, names: Sequence[str] | None, first_row: int = 1) -> Self:
         """The numbers are gathered in one block, which makes a wide frame fast and lets A be a view of it."""
         frame.index = pd.RangeIndex(len(frame)) + first_row
         frame.columns = pd.RangeIndex(frame.shape[1])
@@ -93,7 +92,11 @@ class Sheet:
         frame = pd.concat([block, texts], axis=1).sort_index(axis=1)
         given = list(names or ())
         frame.columns = pd.Index(given + [""] * (frame.shape[1] - len(given)), dtype=object)
-        return cls(frame.columns, frame, has_header=names is not None)
+        return cls(reading, frame, has_header=names is not None)
+
+    @property
+    def names(self) -> pd.Index:
+        return self.frame.columns
 
     def find(self, keys: Sequence[Key]) -> list[str]:
         """The names of columns given by name, by position from 0, or by the name of their matrix."""
@@ -119,6 +122,10 @@ class Sheet:
 
 def is_position(key: Key, width: int) -> bool:
     return str(key).removeprefix("-").isdecimal() and -width <= int(key) < width
+
+
+def several(keys: Any) -> list[Any]:
+    return [] if keys is None else [keys] if isinstance(keys, str) or not isinstance(keys, Iterable) else list(keys)
 
 
 def count(number: int, noun: str) -> str:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +13,16 @@ import numpy as np
 import pandas as pd
 
 from ..display import Grid, Shown
-from ..errors import DataError, SpecError, listing, suggestion
+from ..errors import DataError, listing
 from ..problem.arrays import Named
 from .cells import MISSING, MISSING_NUMBER, tidy
-from .coding import Coding
-from .formats import about, read_sheet
-from .indicators import find_categories, matrix, target_values
-from .selection import select
-from .sheet import LAYOUT, Key, Reading, Sheet, count
+from .coding import Coding, find_coding
+from .columns import locate, select
+from .formats import open_sheet
+from .sheet import Key, Reading, Sheet, count, several
 
 _CHANCE_STEPS = 3  # A column may count up by one this often by chance.
+_SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -70,61 +71,51 @@ def read_table(
     `header`, `delimiter`, `decimal`, `encoding`, `sheet` and `skip`.
     """
     path = Path(path)
-    chosen = None if features is None else _several(features)
-    excluded, forced = _several(exclude), _several(categorical)
-    wanted = [*_several(target), *_several(weights), *(chosen or ()), *excluded]
-    with about(path):
-        reading = _reading(wanted, forced, missing, drop_missing, layout)
-        sheet = read_sheet(path, reading)
+    chosen = None if features is None else several(features)
+    excluded, forced = several(exclude), several(categorical)
+    wanted = [*several(target), *several(weights), *(chosen or ()), *excluded]
+    with open_sheet(path, wanted, forced, missing=missing, drop_missing=drop_missing, **layout) as sheet:
         y, w = _single(sheet, target, "target"), _single(sheet, weights, "weights")
         xs = _features(sheet, chosen, excluded, y, w)
         declared = set(sheet.find(forced)) - set(w)
+        _check_last_row(sheet, exempt=declared)
         used = y + w if sheet.sparse is not None else xs + y + w
-        frame = select(sheet, reading, used, declared, undecided=set(xs + y) - declared - set(w))
-        coding = Coding(tuple(xs), find_categories(frame, xs, intercept, sheet.notes), columns=tuple(sheet.names))
-        b = None
-        if y:
-            b, classes = target_values(frame[y[0]], sheet.notes)
-            coding = replace(coding, target=y[0], classes=classes)
+        frame = select(sheet, used, declared, undecided=set(xs + y) - set(w))
+        coding = find_coding(sheet, frame, xs, y[0] if y else None, intercept)
+        notes = sheet.reading.notes
         if not sheet.has_header:
-            sheet.notes.insert(0, "There is no header: every row is data, and columns are named by position from 0.")
-        if chosen is None and xs[0] == sheet.names[0] and _counts_rows(sheet):
-            sheet.notes.append(f"{xs[0]!r} counts up by one; if it only numbers the rows, --exclude it.")
-        A, row_weights = matrix(sheet, frame, coding, xs), _weights(frame[w[0]]) if w else None
-        return Table(A, b, row_weights, np.array(frame.index), coding, tuple(sheet.notes), path)
+            notes.insert(0, "There is no header: every row is data, and columns are named by position from 0.")
+        if chosen is None and xs[0] == sheet.names[0] and _counts_rows(sheet.frame[xs[0]]):
+            notes.append(f"{xs[0]!r} counts up by one; if it only numbers the rows, --exclude it.")
+        b = frame[y[0]].to_numpy(copy=True) if y else None
+        if coding.classes:
+            b = np.where(b == coding.classes[1], 1.0, -1.0)
+        row_weights = _weights(frame[w[0]]) if w else None
+        return Table(coding.matrix(sheet, frame), b, row_weights, np.array(frame.index), coding, tuple(notes), path)
 
 
-def read_like(
-    coding: Coding, path: Path, *, drop_missing: bool = False, missing: str | Iterable[str] = MISSING, **layout: Any
-) -> Table:
+def read_like(coding: Coding, path: Path, **options: Any) -> Table:
     """Read new rows into the columns of an earlier table."""
-    if missing is MISSING:  # A fit that has the label "?" keeps it.
-        known = MISSING_NUMBER & {level for each in coding.categories.values() for level in each.levels}
-        missing = [mark for mark in MISSING if mark not in known]
-    with about(path):
-        reading = _reading(coding.features, list(coding.categories), missing, drop_missing, layout)
-        sheet = read_sheet(path, reading)
+    known = MISSING_NUMBER & {level for each in coding.categories.values() for level in each.levels}
+    options.setdefault("missing", set(MISSING) - known)  # A fit that has the label "?" keeps it.
+    with open_sheet(path, coding.features, list(coding.categories), **options) as sheet:
         if not sheet.has_header:
-            sheet.frame.columns = sheet.names = pd.Index(_names_by_position(coding, len(sheet.names)))
-        return replace(_code_like(coding, sheet, reading), path=path)
+            sheet.frame.columns = _names_by_position(coding, len(sheet.names))
+        return _code_like(coding, sheet, path)
 
 
 def code_frame(coding: Coding, frame: Any) -> Table:
     """Put a pandas or Polars frame into the columns of an earlier table. Messages count its rows from 0."""
     columns = {tidy(name): np.asarray(frame[name]) for name in frame.columns}
-    table = _code_like(coding, Sheet.of(pd.DataFrame(columns), list(columns), first_row=0), Reading(missing=()))
-    if len(empty := np.setdiff1d(np.arange(len(frame)), table.rows)):
-        raise DataError(f"Row {empty[0]} of the frame has no values. Fill it in, or drop it.")
-    return table
+    return _code_like(coding, Sheet.of(Reading(missing=()), pd.DataFrame(columns), list(columns), first_row=0), None)
 
 
 def read_vector(path: Path) -> tuple[list[str] | None, list[float]]:
     """One row or one column of numbers, with the names above or beside them if there are any."""
-    with about(path):
-        sheet = read_sheet(path, reading := Reading())
+    with open_sheet(path, [], []) as sheet:
         names = sheet.names.tolist()
         labels = names[:1] if len(names) == 2 and sheet.frame.dtypes.iloc[:1].ne(np.float64).any() else []
-        frame = select(sheet, reading, names, labels)
+        frame = select(sheet, names, labels)
         if labels:
             return frame.iloc[:, 0].tolist(), frame.iloc[:, 1].tolist()
         if 1 not in frame.shape:
@@ -132,31 +123,20 @@ def read_vector(path: Path) -> tuple[list[str] | None, list[float]]:
         return names if sheet.has_header and len(names) > 1 else None, frame.to_numpy().ravel().tolist()
 
 
-def _code_like(coding: Coding, sheet: Sheet, reading: Reading) -> Table:
-    places = dict(zip(coding.features, sheet.named(coding.features), strict=True))
-    if absent := [name for name, found in places.items() if len(found) != 1]:
+def _code_like(coding: Coding, sheet: Sheet, path: Path | None) -> Table:
+    features = set(coding.features)
+    places = zip(coding.features, sheet.named(coding.features), strict=True)
+    respelt = {found[0]: name for name, found in places if len(found) == 1 and found[0] not in features}
+    sheet.frame = sheet.frame.rename(columns=respelt)
+    if absent := [name for name in coding.features if name not in sheet.names]:
         raise DataError(f"The fit needs {listing(map(repr, absent))}, but the columns are {listing(sheet.names)}.")
-    xs = [places[name][0] for name in coding.features]
-    if len(set(xs)) < len(xs):
-        raise DataError(f"The fit needs {len(xs)} columns, of which some differ only in case: {listing(places)}.")
-    labels = {places[name][0] for name in coding.categories}
-    frame = select(sheet, reading, xs if sheet.sparse is None else [], labels)
-    return Table(matrix(sheet, frame, coding, xs), None, None, np.array(frame.index), coding, tuple(sheet.notes), None)
-
-
-def _reading(wanted: Sequence[Key], as_text: Sequence[Key], missing: Any, drop: bool, layout: Any) -> Reading:
-    for key in layout.keys() - set(LAYOUT):
-        raise SpecError(f"There is no option {key!r} for reading a table. {suggestion(key, LAYOUT)}")
-    marks = [tidy(each) for each in _several(missing)]
-    return Reading(wanted=wanted, as_text=as_text, missing=marks, drop_missing=drop, **layout)
-
-
-def _several(keys: Any) -> list[Any]:
-    return [] if keys is None else [keys] if isinstance(keys, str) or not isinstance(keys, Iterable) else list(keys)
+    frame = select(sheet, coding.features if sheet.sparse is None else [], list(coding.categories))
+    A = coding.matrix(sheet, frame)
+    return Table(A, None, None, np.array(frame.index), coding, tuple(sheet.reading.notes), path)
 
 
 def _single(sheet: Sheet, key: Key | None, role: str) -> list[str]:
-    found = sheet.find(_several(key))
+    found = sheet.find(several(key))
     if len(found) > 1:
         raise DataError(f"The {role} must be one column, such as {found[0]!r}; {key!r} has {len(found)}.")
     return found
@@ -178,17 +158,22 @@ def _features(sheet: Sheet, chosen: list[Key] | None, exclude: list[Key], y: lis
             raise DataError(f"It holds the matrices {listing(matrices)}. Choose among them with --features.")
         xs = [name for name in sheet.names if name not in left_out and name not in sheet.spare]
         if spare := [f"{name} ({why})" for name, why in sheet.spare.items() if name not in left_out]:
-            sheet.notes.append(f"Left out unless --features names them: {listing(spare)}.")
+            sheet.reading.notes.append(f"Left out unless --features names them: {listing(spare)}.")
     if not xs:
         raise DataError(f"No column is left as a feature. Its columns are: {listing(map(repr, sheet.names))}.")
     return xs
 
 
-def _counts_rows(sheet: Sheet) -> bool:
-    if sheet.sparse is not None or sheet.frame.dtypes.iloc[0] != np.float64:
-        return False
-    steps = np.diff(sheet.frame.iloc[:, 0].dropna())
-    return len(steps) > _CHANCE_STEPS and bool(np.all(steps == 1))
+def _check_last_row(sheet: Sheet, exempt: set[str]) -> None:
+    for name, cells in sheet.frame.select_dtypes(exclude=float).items():
+        last = cells.iloc[-1]
+        if name not in exempt and _SUMMARY.fullmatch(tidy(str(last))) and cells.eq(last).sum() == 1:
+            raise DataError(f"{locate(cells, last)}, so it seems to sum up the other rows. Delete that row.")
+
+
+def _counts_rows(column: pd.Series) -> bool:
+    steps = np.diff(column.dropna()) if column.dtype == np.float64 else []
+    return len(steps) > _CHANCE_STEPS and all(step == 1 for step in steps)
 
 
 def _weights(column: pd.Series) -> np.ndarray:

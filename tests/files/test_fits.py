@@ -60,11 +60,18 @@ def test_new_files(text, saved):
     assert predict(saved, text) == pytest.approx([22])
 
 
+def test_one_column_does_not_serve_two_features_that_differ_in_case(tmp_path):
+    (tmp_path / "train.csv").write_text("y,t,T\n1,2,3\n4,6,5\n")
+    (tmp_path / "new.csv").write_text("t,z\n1,2\n")
+    with pytest.raises(cf.DataError, match="needs 'T'"):
+        cf.read_table(tmp_path / "train.csv", "y").read(tmp_path / "new.csv")
+
+
 def test_frames_and_matrices(saved):
     loaded, new = cf.load_fit(saved), {"town": ["Bern", "Oslo"], "x": [1, 2]}
     for A in (pd.DataFrame(new), pl.DataFrame(new), [[1, 0, 0], [2, 1, 0]]):
         assert loaded.predict(A) == pytest.approx([3, 15])
-    with pytest.raises(cf.DataError, match="Row 1"):
+    with pytest.raises(cf.DataError, match="in row 1"):
         loaded.predict(pd.DataFrame({"town": ["Bern", None], "x": [1, None]}))
 
 

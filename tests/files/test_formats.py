@@ -14,7 +14,7 @@ import scipy.io
 import scipy.sparse
 
 from convexfit.errors import DataError, MissingExtraError
-from convexfit.files import read_table
+from convexfit.files import read_table, sheet
 from tests.samples import TINY
 
 A, b = TINY
@@ -232,7 +232,7 @@ def test_matlab_strings_beside_the_data(tmp_path, monkeypatch):
     path.write_bytes(path.read_bytes() + matlab_string(b"about") + matlab_string(b"units"))
     table = read_table(path, "b")
     assert is_tiny(table) and "MATLAB objects" in repr(table)
-    monkeypatch.setattr("convexfit.files.sheet.MAX_CELLS", 8)
+    monkeypatch.setitem(sheet.LIMITS, "cells", 8)
     monkeypatch.delattr(scipy.io, "loadmat")
     with pytest.raises(DataError, match="limit"):
         read_table(path, "b")

@@ -221,6 +221,11 @@ def test_declared_categories_keep_their_spelling(read):
     assert read("y,code\n1,007\n2,7\n3,1.10\n4,1.1\n", categorical="code").names == ("code=1.1", "code=1.10", "code=7")
 
 
+@pytest.mark.parametrize("position", [1, -1])
+def test_categories_declared_by_position_between_empty_margins(position, read):
+    assert read(",y,code,\n,1,007,\n,2,7,\n,3,8,\n", categorical=position).names == ("code=7", "code=8")
+
+
 @pytest.mark.parametrize(("no", "yes"), [("benign", "malignant"), ("FALSE", "TRUE")])
 def test_a_two_valued_target_becomes_signs(no, yes, read):
     assert read(f"y,x\n{yes},1\n{no},2\n{yes},4\n").b.tolist() == [1, -1, 1]
@@ -234,6 +239,10 @@ def test_choosing_columns(read):
         read(CLEAN, weights="dose")
     with pytest.raises(DataError, match="also among"):
         read(CLEAN, features=["y", "age"])
+
+
+def test_empty_rows_among_nothing_but_labels(read):
+    assert read("y,town\nno,Bern\n , NA \nyes,Oslo\n,\nno,Oslo\n").rows.tolist() == [2, 4, 6]
 
 
 def test_dropped_rows_take_their_labels_with_them(read):
@@ -274,7 +283,7 @@ def test_limits(read, monkeypatch):
         read("y,id\n" + "".join(f"1,p{i}\n" for i in range(25_000)), categorical="id")
     with pytest.raises(DataError, match="1,000,000 columns"):
         read("1," * 1_000_001)
-    monkeypatch.setattr(sheet, "MAX_BYTES", 10**6)
+    monkeypatch.setitem(sheet.LIMITS, "bytes", 10**6)
     with pytest.raises(DataError, match="1,000,000 bytes"):
         read(gzip.compress(b"1,2\n" * 10**6), name="data.gz")
     monkeypatch.setattr(delimited, "MAX_LINE", 1000)
