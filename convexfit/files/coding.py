@@ -7,14 +7,17 @@ import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
 from ..errors import DataError, listing, suggestion
 from ..problem.arrays import Named
-from .columns import locate
-from .sheet import Sheet, check_size, count
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from .sheet import Sheet
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,8 @@ class Coding:
     target: str | None = None
     classes: tuple[str, ...] = ()  # The target's labels for -1 and +1, if it is text.
     columns: tuple[str, ...] = ()  # All columns of the file, by which a new file without a header is read.
+    delimiter: str | None = None  # The file's marks, where known. They settle what a new file leaves in doubt.
+    decimal: str | None = None
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -49,6 +54,10 @@ class Coding:
 
     def matrix(self, sheet: Sheet, frame: pd.DataFrame) -> Named:
         """A, from the frame of the columns in use, or straight from a sparse sheet."""
+        import pandas as pd  # Loading a fit does not wait for it.
+
+        from .sheet import check_size, locate
+
         names = self.names
         if not names:
             raise DataError(f"No feature is left: {listing(map(repr, self.features))} has only one value.")
@@ -68,24 +77,3 @@ class Coding:
         with contextlib.suppress(ValueError):  # pandas locks a view of a frame, but no one else holds this frame.
             A.flags.writeable = True
         return Named(A, names)
-
-
-def find_coding(sheet: Sheet, frame: pd.DataFrame, xs: list[str], target: str | None, intercept: bool) -> Coding:
-    """The labels of each text column, in sorted order."""
-    labels = {name: tuple(sorted(column.unique())) for name, column in frame.select_dtypes("category").items()}
-    categories: dict[str, Categories] = {}
-    described = []
-    for name in filter(labels.__contains__, xs):
-        categories[name] = each = Categories(labels[name], labels[name][0] if intercept or categories else None)
-        baseline = f", baseline {each.baseline!r}" if each.baseline else ""
-        described.append(f"{name} ({count(len(each.indicated), 'indicator')}{baseline})")
-    if described:
-        sheet.reading.notes.append(f"Text columns became indicators: {listing(described)}.")
-    if classes := labels.get(target, ()):
-        if len(classes) != 2:
-            raise DataError(
-                f"The target {target!r} is text with {count(len(classes), 'value')} "
-                f"({listing(map(repr, classes))}). It must hold numbers, or two labels."
-            )
-        sheet.reading.notes.append(f"The target is coded -1 for {classes[0]!r} and +1 for {classes[1]!r}.")
-    return Coding(tuple(xs), categories, target, classes, tuple(sheet.names))

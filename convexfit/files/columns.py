@@ -11,14 +11,20 @@ import pandas as pd
 
 from ..errors import DataError, listing
 from .cells import CURRENCY, MISSING_NUMBER, UNCOMPUTED, decimal_mark, has_two_readings, is_number, number, tidy
-from .sheet import Reading, Sheet, check_size, count
+from .sheet import Reading, Sheet, check_size, count, locate
+from .totals import check_totals
 
 MAX_LEVELS = 100
 _NUMERIC_SHARE = 0.25  # With this many numbers in a column, its other cells are likelier slips than labels.
 _QUANTITY = re.compile(r"\W{0,3}\d[\d.,]{0,30}\D{0,12}|.{0,30}\d[.,]\d.{0,30}")
 _DATE = re.compile(r"\d{1,4}[-/. ](?:\d\d?|[^\W\d]{3,9})[-/., ]+\d{2,4}|[^\W\d]{3,9} \d\d?,? \d{4}|\d\d?:\d\d")
-# A test, how many labels may pass it (twelve months, three doses), and what more of them would be.
-_NO_LABELS = ((_DATE.match, 12, "a date or time"), (_QUANTITY.fullmatch, 3, "not a plain number"))
+# Like 1.5K, 20 kg or 1:30, but not like the rank 2nd, the class 3a or the band >50K.
+_MEASURE = re.compile(r"[-+−$€£¥₹]*\d[\d.,]*(?!(st|nd|rd|th|[a-fAC-F])$) ?([^\W\d]|[%°/²³])+|\d+(:\d\d)+([.,]\d+)?")
+_NO_LABELS = (  # A test, how many labels may pass it (twelve months, three bands), and what more of them would be.
+    (_DATE.match, 12, "a date or time"),
+    (_QUANTITY.fullmatch, 3, "not a plain number"),
+    (_MEASURE.fullmatch, 0, "not a plain number"),
+)
 _FAILED_FORMULAS = {"#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#SPILL!", "#CALC!", UNCOMPUTED}
 
 
@@ -40,6 +46,8 @@ def select(sheet: Sheet, used: Sequence[str], labels: Collection[str], undecided
             frame[name] = _as_numbers(column, sheet)
     if marks := sheet.reading.missing_numbers(sheet.decimal):
         frame = frame.mask(frame.isin(marks))
+    if undecided:  # These rows are to be fitted.
+        check_totals(frame)
     return _complete_rows(frame, sheet.reading)
 
 
@@ -88,11 +96,6 @@ def _value(cell: object, reading: Reading) -> object:
     return cell if pd.api.types.is_float(cell) or pd.api.types.is_integer(cell) else text
 
 
-def locate(column: pd.Series, text: str) -> str:
-    """Where a text first stands, as the start of a sentence."""
-    return f"Row {column.eq(text).idxmax()}, column {column.name!r} holds {text[:60]!r}"
-
-
 def _is_numeric(column: pd.Series) -> bool:
     """Whether the column is meant as numbers, going by its rows or by its distinct values."""
     rows = {cell: times for cell, times in column.value_counts(sort=False).items() if cell not in MISSING_NUMBER}
@@ -104,7 +107,7 @@ def _as_numbers(column: pd.Series, sheet: Sheet) -> pd.Series:
     distinct = column.dropna().unique().tolist()
     stored = {cell: cell for cell in distinct if not isinstance(cell, str)}
     written = [cell for cell in distinct if cell not in stored and cell not in MISSING_NUMBER]
-    known_mark = sheet.reading.decimal or sheet.decimal or decimal_mark(written)
+    known_mark = sheet.reading.decimal or sheet.decimal or decimal_mark(written) or sheet.reading.fitted.decimal
     mark = known_mark or "."
     values = {text: number(text, mark) for text in written}
     if typo := next((text for text in written if values[text] is None), None):

@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import DataError
+from .cells import decimal_mark, is_number, number, tidy
 from .dialect import SPACES, find_decimal, find_delimiter
 from .layout import TOP_ROWS, find_layout
 from .sheet import Reading, Sheet, check_size
@@ -51,7 +52,7 @@ def _read(text: io.TextIOWrapper, reading: Reading, line_count: int, has_spaced_
         raise UnicodeError
     delimiter = find_delimiter(lines, reading)
     if delimiter == SPACES:
-        lines = [line.replace("\t", " ").strip() for line in lines]
+        lines = [line.replace("\t", " ").strip() + "\n" for line in lines]
     parser = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     numbered = [(row, parser.line_num) for row in parser]
     top = [row for row, _ in numbered]
@@ -61,14 +62,16 @@ def _read(text: io.TextIOWrapper, reading: Reading, line_count: int, has_spaced_
     body = [row for row in top[start:] if any(row)]
     if header and re.match("#(?! of )", header[0]) and header[0] not in reading.wanted:  # As NumPy's savetxt writes it.
         header = header[1:] if header[0] == "#" and delimiter == SPACES else [header[0][1:].strip(), *header[1:]]
-    has_row_names = header and _has_row_names(header, body, lines[lines_above:], delimiter)
+    has_row_names = header and _has_row_names(header, body, lines[lines_above:], delimiter, start + 1)
     header = ["", *header] if header and has_row_names else header
     names = header or [""] * len(body[0])  # Later rows that differ from the first are the faulty ones.
     width = max(map(len, [names, *top[start:]]))
     check_size(line_count * width, "cells")
-    # Between semicolons neither mark can be assumed, so look as far down as it takes.
-    below = (line.split(";") for line in text if "." in line or "," in line) if delimiter == ";" else ()
-    mark = reading.decimal or find_decimal(itertools.chain(body, below), delimiter)
+    # Between semicolons or in new rows neither mark can be assumed, so look as far down as it takes.
+    rest = enumerate(text, len(top) + 1) if delimiter == ";" or reading.fitted.features else ()
+    below = ((i, _split(line, delimiter)) for i, line in rest if "." in line or ("," in line and delimiter != ","))
+    rows = itertools.chain(enumerate(top[start:], start + 1), below)
+    mark = reading.decimal or find_decimal(rows, delimiter, reading.fitted)
 
     text.seek(0)
     for _ in range(lines_above):
@@ -107,25 +110,28 @@ def _read(text: io.TextIOWrapper, reading: Reading, line_count: int, has_spaced_
             raise DataError(f"A quote opens in row {unseen + int(unclosed[1]) + 1} and never closes.") from None
         raise
     sheet = Sheet.of(reading, frame, header, first_row=start + 1)
-    sheet.decimal = mark
+    sheet.delimiter, sheet.decimal = delimiter, mark
     sheet.spare = {"x0": "row labels"} if has_row_names else {}
+    if line_count > start + len(frame):  # Some cell spans lines.
+        _check_quotes(sheet, top[:start], delimiter)
     _check_row_lengths(sheet, len(names), delimiter)
     return sheet
 
 
 def _scan(stream: IO[bytes]) -> tuple[int, bool, bytes]:
     """In constant memory: the number of lines, whether a space precedes any quote, and the first text beyond ASCII."""
-    line_count, has_spaced_quote, sample = 0, False, b""
+    line_count, is_open, has_spaced_quote, sample = 0, False, False, b""
     while block := stream.read(_BLOCK):
         check_size(stream.tell(), "bytes")
         codes = np.frombuffer(block, np.uint8)
         ends = [int(np.count_nonzero(codes == end)) for end in b"\n\r" if end in block]
         line_count += max(ends, default=0)
+        is_open = not block.endswith((b"\n", b"\r"))
         has_spaced_quote |= b'"' in block and (b' "' in block or b"\0" in block or block.startswith(b'"'))
         if len(sample) <= _BLOCK and (sample or not block.isascii()):  # Two blocks, in case a character spans them.
             sample += block
     stream.seek(0)
-    return line_count, has_spaced_quote, sample
+    return line_count + is_open, has_spaced_quote, sample
 
 
 def _top_lines(text: IO[str]) -> list[str]:
@@ -140,7 +146,7 @@ def _top_lines(text: IO[str]) -> list[str]:
     return lines
 
 
-def _has_row_names(header: list[str], body: list[list[str]], lines: list[str], delimiter: str) -> bool:
+def _has_row_names(header: list[str], body: list[list[str]], lines: list[str], delimiter: str, first_row: int) -> bool:
     """Whether the header is one cell short because each row starts with its own name, as R's write.table has it."""
     cells = [row[0] for row in body]
     is_short = any(row[-1] for row in body) and all(len(row) == len(header) + 1 for row in body)
@@ -150,7 +156,17 @@ def _has_row_names(header: list[str], body: list[list[str]], lines: list[str], d
     is_quoted = all(line[0] == '"' and line.count('"') <= 2 * len(header) for line in lines if line.strip())
     is_count = cells in ([str(i + first) for i in range(len(cells))] for first in (0, 1))
     unquoted = r"[^\W\d].*|\d+" if delimiter in " \t" else r"[^\W\d].*"  # Before a comma, digits may be half a number.
-    return is_quoted or is_count or all(re.fullmatch(unquoted, cell) for cell in cells)
+    if is_quoted or not (is_count or all(re.fullmatch(unquoted, cell) for cell in cells)):
+        return is_quoted
+    marks = decimal_mark(tidy(cell) for row in body for cell in row[:_WIDE]) or ".,"
+    pairs = (map(delimiter.join, itertools.pairwise(row)) for row in body)
+    halved = [[pair for pair in row if any(number(pair, mark) is not None for mark in marks)] for row in pairs]
+    if all(halved):
+        raise DataError(
+            f"Row {first_row} has more cells than the header: {halved[0][-1]!r} may be one number, or the row may "
+            "start with its name. Put quotes round such numbers, or add row.names at the start of the header."
+        )
+    return True
 
 
 def _label_places(names: list[str], body: list[list[str]], reading: Reading) -> Iterable[int]:
@@ -162,6 +178,37 @@ def _label_places(names: list[str], body: list[list[str]], reading: Reading) -> 
         return filled[0] + np.flatnonzero(sheet.names.isin(sheet.find(reading.as_text)))
     except DataError:  # The caller has yet to name the columns, or will report the unknown one.
         return range(len(names))
+
+
+def _split(line: str, delimiter: str) -> list[str]:
+    return line.split(None if delimiter == SPACES else delimiter)
+
+
+def _check_quotes(sheet: Sheet, above: list[list[str]], delimiter: str) -> None:
+    """Refuse a quoted cell that runs over two or more lines which have numbers wherever the table has."""
+    frame = sheet.frame.set_axis(range(len(sheet.names)), axis=1)
+    numeric = frame.select_dtypes(float).dropna(axis=1, how="all").columns.tolist()
+    last = max(numeric, default=frame.shape[1] - 1)
+    blank = {"", *sheet.reading.missing}
+
+    def holds_cells(text: str) -> bool:
+        return "\n" in text and len(_split(f'"{text}"', delimiter)) > last
+
+    def is_record(line: str, place: int) -> bool:
+        cells = _split(line, delimiter)
+        texts = (cells[j].strip() for j in numeric)
+        return len(cells) > max(place, last) and all(text in blank or is_number(text) for text in texts)
+
+    for part in (pd.DataFrame(above, range(1, len(above) + 1)), frame.select_dtypes(exclude=float)):
+        for j, column in part.items():
+            before, after = f"0{delimiter}" * j, f"{delimiter}0" * (last - j)  # They stand for the row's other cells.
+            for cell in filter(holds_cells, column.dropna().astype(str).tolist()):
+                lines = f'{before}"{cell}"{after}'.splitlines()
+                if sum(is_record(line, j) for line in lines) > 1:
+                    raise DataError(
+                        f"Row {column.eq(cell).idxmax()} opens a quote that takes in the rows below it: {cell[:60]!r}. "
+                        'Delete a stray quote, or write it as """". If this is one cell, remove its line breaks.'
+                    )
 
 
 def _check_row_lengths(sheet: Sheet, width: int, delimiter: str) -> None:

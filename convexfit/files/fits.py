@@ -7,7 +7,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,7 +18,9 @@ from ..spec.arguments import brief, number
 from ..spec.model import Spec
 from .coding import Categories, Coding
 from .documents import check_output, read_document, write_whole
-from .table import Table, code_frame, read_like
+
+if TYPE_CHECKING:
+    from .table import Table
 
 FORMAT, VERSION = "convexfit-fit", 1
 _RECORD = ("objective", "verdict", "gap", "solver")
@@ -33,6 +35,8 @@ class SavedFit(Model):
 
     def read(self, path: str | os.PathLike[str], **options: Any) -> Table:
         """New rows in the fit's columns. Takes `drop_missing`, `missing` and the layout keywords of `read_table`."""
+        from .table import read_like
+
         return read_like(self.coding, Path(path), **options)
 
     def predict(self, A: Any) -> Any:
@@ -40,6 +44,8 @@ class SavedFit(Model):
         if isinstance(A, str | os.PathLike):
             A = self.read(A).A
         elif self.coding.categories and not set(self.coding.categories).isdisjoint(getattr(A, "columns", ())):
+            from .table import code_frame
+
             A = code_frame(self.coding, A).A
         return super().predict(A)
 
@@ -99,15 +105,15 @@ def load_fit(path: str | os.PathLike[str]) -> SavedFit:
 def _version_1(document: dict[str, Any]) -> SavedFit:
     table = document["table"]
     categories = {name: Categories(_texts(c["levels"]), c["baseline"]) for name, c in table["categories"].items()}
-    coding = Coding(
-        _texts(table["features"]), categories, table["target"], _texts(table["classes"]), _texts(table["columns"])
-    )
+    features, classes, columns = (_texts(table[key]) for key in ("features", "classes", "columns"))
+    delimiter, decimal = table.get("delimiter"), table.get("decimal")  # Earlier files lack them.
+    coding = Coding(features, categories, table["target"], classes, columns, delimiter, decimal)
     coef = np.array([number(each, "a coefficient") for each in document["coef"]])
     names = None if document["names"] is None else _texts(document["names"])
     if not 0 < len(coef) == len(set(coding.names)) or names not in (None, coding.names):
         raise ValueError("its names, coefficients and table do not match.")
-    if len(coding.classes) not in (0, 2) or not categories.keys() <= set(coding.features):
-        raise ValueError("its table has stray labels.")
+    if len(classes) not in (0, 2) or not categories.keys() <= set(features) or decimal not in (None, ".", ","):
+        raise ValueError("its table has stray labels or marks.")
     record = {key: document[key] for key in _RECORD if key in document}
     intercept = number(document["intercept"], "the intercept")
     return SavedFit(Spec.from_dict(document["spec"]), coef, intercept, names, coding, record)

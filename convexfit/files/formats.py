@@ -8,7 +8,8 @@ import gzip
 import io
 import lzma
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -19,7 +20,7 @@ from ..errors import ConvexFitError, DataError, SpecError, listing, require, sug
 from .arrays import read_mat, read_npy, read_npz
 from .cells import UNCOMPUTED, tidy
 from .delimited import read_delimited
-from .sheet import LIMITS, Key, Reading, Sheet, check_size, count
+from .sheet import LIMITS, Reading, Sheet, check_size, count
 from .workbook import read_workbook
 
 
@@ -52,12 +53,12 @@ _UNNAMED = re.compile(r"|Unnamed: 0(\.\d+)*")
 
 
 @contextlib.contextmanager
-def open_sheet(path: Path, wanted: Sequence[Key], as_text: Sequence[Key], /, **options: Any) -> Iterator[Sheet]:
+def open_sheet(path: Path, reading: Reading, /, **options: Any) -> Iterator[Sheet]:
     """The file's cells. Within the block, any complaint about data starts with the file's name."""
     for key in options.keys() - set(_OPTIONS):
         raise SpecError(f"There is no option {key!r} for reading a table. {suggestion(key, _OPTIONS)}")
     try:
-        sheet = _read(path, Reading(wanted, as_text, **options))
+        sheet = _read(path, replace(reading, **options))
         if sheet.sparse is None:
             _name_columns(sheet)
             _drop_empty_rows(sheet)

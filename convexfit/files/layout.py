@@ -50,7 +50,7 @@ def find_layout(top: Sequence[Sequence[object]], reading: Reading) -> tuple[list
         return max(usual - row.length, row.length - widest, 0)
 
     def is_tabular(row: _Row) -> bool:
-        names_a_column = row.filled > 1 and not row.is_comment and bool(row.asked)
+        names_a_column = not row.is_comment and bool(row.asked)
         is_short = row.filled < min(2, usual) or (2 * row.filled <= usual and 0 in row.words)  # Like "Exported,2024".
         is_remark = is_short or (row.is_comment and misfit(row) > 0)
         return may_be_data(row) or names_a_column or not is_remark

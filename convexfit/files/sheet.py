@@ -14,6 +14,7 @@ import pandas as pd
 from ..errors import DataError, suggestion
 from ..spec.arguments import flag, whole
 from .cells import MISSING, number, tidy
+from .coding import Coding
 
 LIMITS = {  # They keep a small or damaged file from filling the memory.
     "bytes": 4 * 2**30,
@@ -46,6 +47,7 @@ class Reading:
 
     wanted: Sequence[Key] = ()  # Columns that the caller will ask for: they mark the header and the sheet.
     as_text: Sequence[Key] = ()  # Columns to keep as written, so that the label 007 does not become 7.
+    fitted: Coding = field(default_factory=lambda: Coding(()))  # Has features if these are new rows for a fit.
     header: bool | None = None
     delimiter: str | None = None
     decimal: str | None = None
@@ -77,6 +79,7 @@ class Sheet:
     frame: pd.DataFrame  # Its index is the number that an editor or a spreadsheet shows beside each row.
     sparse: Any = None  # A sparse matrix of finite numbers that holds the rows. The frame then has only the names.
     has_header: bool = True
+    delimiter: str | None = None
     decimal: str | None = None  # The decimal mark that the top of the file uses.
     groups: dict[str, list[str]] = field(default_factory=dict)  # The columns of each matrix in a MATLAB or NumPy file.
     spare: dict[str, str] = field(default_factory=dict)  # Columns that are features only on request, and why.
@@ -118,6 +121,11 @@ class Sheet:
         if not self.has_header:
             advice += " The first row was read as data; pass --header if it names the columns."
         raise DataError(f"There is no column {key!r}. {advice} Positions run from 0 to {len(self.names) - 1}.")
+
+
+def locate(column: pd.Series, text: str) -> str:
+    """Where a text first stands, as the start of a sentence."""
+    return f"Row {column.eq(text).idxmax()}, column {column.name!r} holds {text[:60]!r}"
 
 
 def is_position(key: Key, width: int) -> bool:

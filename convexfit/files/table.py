@@ -16,10 +16,10 @@ from ..display import Grid, Shown
 from ..errors import DataError, listing
 from ..problem.arrays import Named
 from .cells import MISSING, MISSING_NUMBER, tidy
-from .coding import Coding, find_coding
-from .columns import locate, select
+from .coding import Categories, Coding
+from .columns import select
 from .formats import open_sheet
-from .sheet import Key, Reading, Sheet, count, several
+from .sheet import Key, Reading, Sheet, count, locate, several
 
 _CHANCE_STEPS = 3  # A column may count up by one this often by chance.
 _SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
@@ -74,14 +74,14 @@ def read_table(
     chosen = None if features is None else several(features)
     excluded, forced = several(exclude), several(categorical)
     wanted = [*several(target), *several(weights), *(chosen or ()), *excluded]
-    with open_sheet(path, wanted, forced, missing=missing, drop_missing=drop_missing, **layout) as sheet:
+    with open_sheet(path, Reading(wanted, forced), missing=missing, drop_missing=drop_missing, **layout) as sheet:
         y, w = _single(sheet, target, "target"), _single(sheet, weights, "weights")
         xs = _features(sheet, chosen, excluded, y, w)
         declared = set(sheet.find(forced)) - set(w)
         _check_last_row(sheet, exempt=declared)
         used = y + w if sheet.sparse is not None else xs + y + w
         frame = select(sheet, used, declared, undecided=set(xs + y) - set(w))
-        coding = find_coding(sheet, frame, xs, y[0] if y else None, intercept)
+        coding = _find_coding(sheet, frame, xs, y[0] if y else None, intercept)
         notes = sheet.reading.notes
         if not sheet.has_header:
             notes.insert(0, "There is no header: every row is data, and columns are named by position from 0.")
@@ -98,7 +98,7 @@ def read_like(coding: Coding, path: Path, **options: Any) -> Table:
     """Read new rows into the columns of an earlier table."""
     known = MISSING_NUMBER & {level for each in coding.categories.values() for level in each.levels}
     options.setdefault("missing", set(MISSING) - known)  # A fit that has the label "?" keeps it.
-    with open_sheet(path, coding.features, list(coding.categories), **options) as sheet:
+    with open_sheet(path, Reading(coding.features, list(coding.categories), coding), **options) as sheet:
         if not sheet.has_header:
             sheet.frame.columns = _names_by_position(coding, len(sheet.names))
         return _code_like(coding, sheet, path)
@@ -107,12 +107,13 @@ def read_like(coding: Coding, path: Path, **options: Any) -> Table:
 def code_frame(coding: Coding, frame: Any) -> Table:
     """Put a pandas or Polars frame into the columns of an earlier table. Messages count its rows from 0."""
     columns = {tidy(name): np.asarray(frame[name]) for name in frame.columns}
-    return _code_like(coding, Sheet.of(Reading(missing=()), pd.DataFrame(columns), list(columns), first_row=0), None)
+    reading = Reading(fitted=coding, missing=())
+    return _code_like(coding, Sheet.of(reading, pd.DataFrame(columns), list(columns), first_row=0), None)
 
 
 def read_vector(path: Path) -> tuple[list[str] | None, list[float]]:
     """One row or one column of numbers, with the names above or beside them if there are any."""
-    with open_sheet(path, [], []) as sheet:
+    with open_sheet(path, Reading()) as sheet:
         names = sheet.names.tolist()
         labels = names[:1] if len(names) == 2 and sheet.frame.dtypes.iloc[:1].ne(np.float64).any() else []
         frame = select(sheet, names, labels)
@@ -121,6 +122,28 @@ def read_vector(path: Path) -> tuple[list[str] | None, list[float]]:
         if 1 not in frame.shape:
             raise DataError("It must hold one row or one column of numbers; it has {} × {}.".format(*frame.shape))
         return names if sheet.has_header and len(names) > 1 else None, frame.to_numpy().ravel().tolist()
+
+
+def _find_coding(sheet: Sheet, frame: pd.DataFrame, xs: list[str], target: str | None, intercept: bool) -> Coding:
+    """The labels of each text column, in sorted order."""
+    labels = {name: tuple(sorted(column.unique())) for name, column in frame.select_dtypes("category").items()}
+    categories: dict[str, Categories] = {}
+    described = []
+    for name in filter(labels.__contains__, xs):
+        categories[name] = each = Categories(labels[name], labels[name][0] if intercept or categories else None)
+        baseline = f", baseline {each.baseline!r}" if each.baseline else ""
+        described.append(f"{name} ({count(len(each.indicated), 'indicator')}{baseline})")
+    if described:
+        sheet.reading.notes.append(f"Text columns became indicators: {listing(described)}.")
+    if classes := labels.get(target, ()):
+        if len(classes) != 2:
+            raise DataError(
+                f"The target {target!r} is text with {count(len(classes), 'value')} "
+                f"({listing(map(repr, classes))}). It must hold numbers, or two labels."
+            )
+        sheet.reading.notes.append(f"The target is coded -1 for {classes[0]!r} and +1 for {classes[1]!r}.")
+    decimal = sheet.reading.decimal or sheet.decimal
+    return Coding(tuple(xs), categories, target, classes, tuple(sheet.names), sheet.delimiter, decimal)
 
 
 def _code_like(coding: Coding, sheet: Sheet, path: Path | None) -> Table:

@@ -1,0 +1,51 @@
+"""Tells a row of totals by its arithmetic, whatever its label."""
+
+from __future__ import annotations
+
+import math
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+
+from ..errors import DataError
+
+_SAMPLE = 30  # This many columns show a row of totals, and this many cells show how a column is rounded.
+_FEWEST_TERMS = 3  # Any evenly spaced 1, 2, 3 ends in the sum of two.
+_PRECISION = 1e-6  # A total is often written to six digits.
+# The chance below which sums are no coincidence: if the row's numbers all are sums, and if only some are.
+_RARE, _VERY_RARE = 1e-4, 1e-7
+
+
+def check_totals(frame: pd.DataFrame) -> None:
+    """Refuse a last or first row that sums up the others."""
+    numbers = frame.select_dtypes(float).iloc[:, :_SAMPLE]
+    for end, others in ((-1, numbers.iloc[:-1]), (0, numbers.iloc[1:])):
+        row = numbers.iloc[end].dropna() if len(others) else pd.Series()
+        chances = {name: _chance(total, others[name].to_numpy()) for name, total in row.items()}
+        sums = [name for name, chance in chances.items() if chance < 1]
+        chance = math.prod(chances.values()) * math.comb(len(row), len(sums))
+        if chance < (_RARE if len(sums) == len(row) else _VERY_RARE):
+            raise DataError(
+                f"Row {row.name}, column {sums[0]!r} holds {row[sums[0]]:.12g}, so it seems to sum up the other rows. "
+                "Delete that row. If it is data, move it between two others."
+            )
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _chance(total: float, cells: np.ndarray) -> float:
+    """Roughly, how often a cell of data would come as close to the sum of the others. 1 if it is not their sum."""
+    if abs(total - cells.sum()) > abs(total):  # Most columns end here, which keeps a large file quick.
+        return 1.0
+    terms = cells[np.isfinite(cells) & (cells != 0)]
+    if len(terms) < _FEWEST_TERMS or not math.isfinite(total):
+        return 1.0
+    largest = float(max(terms.max(), -terms.min()))
+    size = max(abs(total), largest)
+    last_digit = min(int(Decimal(str(term)).normalize().as_tuple().exponent) for term in terms[:_SAMPLE])
+    step = max(10.0**last_digit, _PRECISION * size)
+    miss = abs(total - float(terms.sum()))
+    is_sum = miss <= step * math.sqrt(len(terms))  # Each term may have been rounded after the sum was taken.
+    if not is_sum or size == 2 * largest:  # A series that doubles, such as of dilutions, ends in its own sum.
+        return 1.0
+    return min(1.0, (step + 2 * miss) / size * (largest / size) ** 2)  # Data seldom towers over the other rows.
