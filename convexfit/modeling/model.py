@@ -94,7 +94,8 @@ class Model:
                 self._general = self._general or General(posed)
                 return self._general.solve(named, tol, deadline)
             # It may still be convex: for these values of its parameters, or once its quadratics are multiplied out.
-            posed = multiplied_out(rebuilt_problem(posed, _evaluated))
+            posed = rebuilt_problem(posed, _evaluated)
+            posed = multiplied_out(with_squares(posed, list(nodes([posed]))))
             if posed.is_dcp():
                 return General(posed).solve(named, tol, deadline)
             part, sentence = culprit(posed)

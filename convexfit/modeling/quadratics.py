@@ -13,17 +13,21 @@ from cvxpy.atoms.affine.promote import Promote
 from cvxpy.atoms.affine.sum import Sum
 from cvxpy.atoms.affine.transpose import transpose
 from cvxpy.atoms.affine.unary_operators import NegExpression
+from cvxpy.atoms.affine.wraps import nsd_wrap, psd_wrap
 from cvxpy.atoms.elementwise.power import Power, PowerApprox
 from cvxpy.atoms.pnorm import Pnorm, PnormApprox
 from cvxpy.atoms.quad_form import QuadForm
+from scipy.sparse.linalg import splu
 
 from ..spec.arguments import Array
 from .affine import LINEAR_ATOMS, ROUNDING, Affine, Reader, Unreadable, constant, entries, linear_parts, pulled_back
-from .trees import Node, dense, rebuilt_problem, same, sense
+from .trees import Node, dense, nodes, rebuilt_problem, same, sense
 
 # Past this many variables a quadratic is not multiplied out, which takes a dense eigendecomposition.
 MOST_EXPANDED = 3000
 _TINY = 1e-4
+# cvxpy's allowance for a negative eigenvalue. Here it applies once the matrix has a unit diagonal.
+_EIGENVALUE_NOISE = 1e-10
 
 
 def is_square(node: Node) -> bool:
@@ -59,7 +63,7 @@ def _squared(node: Node) -> Node:
     elif _is_power(node, 0.5) and node.size == 1:
         found = _length(*_peeled(node.args[0]))
     elif isinstance(node, QuadForm):
-        found = _enlarged(node)
+        found = _judged(node)
     elif _is_product(node) and node.is_real() and all(arg.is_real() for arg in node.args):
         if isinstance(node, cp.multiply):
             found = _entrywise(node)
@@ -81,6 +85,62 @@ def _length(factors: list[Node], core: Node) -> Node | None:
     if not all(factor.is_nonneg() for factor in factors):
         return None
     return reduce(mul, map(cp.sqrt, factors), cp.norm(cp.vec(core.args[0], order="F")))
+
+
+class _Indefinite(cp.Constant):
+    """A matrix with eigenvalues of both signs, however small those of one sign are."""
+
+    def is_psd(self) -> bool:
+        return False
+
+    def is_nsd(self) -> bool:
+        return False
+
+
+def _judged(node: Node) -> Node:
+    """A quadratic form whose curvature does not depend on the units of its variables."""
+    vector, metric = node.args
+    is_declared = any(isinstance(each, psd_wrap | nsd_wrap | cp.Parameter) for each in nodes([metric]))
+    if is_declared or isinstance(metric, _Indefinite):
+        return node
+    symmetric = (metric.value + metric.value.conj().T) / 2
+    if _is_indefinite(symmetric) and (metric.is_psd() or metric.is_nsd()):
+        return cp.quad_form(vector, _Indefinite(symmetric))
+    return _enlarged(node)
+
+
+def _is_indefinite(matrix: Array) -> bool:
+    """Whether a Hermitian matrix has eigenvalues of both signs once its diagonal is scaled to ±1."""
+    magnitudes = abs(matrix)
+    peaks = dense(magnitudes.max(axis=1)).ravel()
+    if not 0 < (largest := peaks.max()) < np.inf:
+        return False
+    if (2 * matrix.diagonal().real >= magnitudes @ np.ones(len(peaks))).all():
+        return False  # the diagonal dominates, which spares a large sparse matrix its factorisation
+    # A constant's row of a covariance matrix is all rounding error, which shows in its ties to the other rows.
+    is_faint = peaks <= ROUNDING * largest
+    is_noise = is_faint & (magnitudes @ ~is_faint > 0)
+    kept = np.flatnonzero((peaks > 0) & ~is_noise)
+    diagonal = matrix.diagonal().real[kept]
+    if not diagonal.all():
+        return True  # a product of two variables, with no square of one of them
+    scale = sp.diags_array(abs(diagonal) ** -0.5)
+    unit = np.sign(diagonal[0]) * (
+        scale @ (sp.csr_array(matrix) if sp.issparse(matrix) else matrix)[kept][:, kept] @ scale
+    )
+    return not _is_definite(unit + _EIGENVALUE_NOISE * sp.eye_array(len(kept)))
+
+
+def _is_definite(matrix: Array) -> bool:
+    """Whether elimination along the diagonal meets only positive pivots."""
+    try:
+        if sp.issparse(matrix):
+            factors = splu(sp.csc_array(matrix), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+            return bool((factors.U.diagonal().real > 0).all())
+        np.linalg.cholesky(matrix)
+    except (np.linalg.LinAlgError, RuntimeError):
+        return False
+    return True
 
 
 def _enlarged(node: Node) -> Node:
@@ -139,7 +199,7 @@ def _weighted(product: Node, vector: Node) -> Node | None:
                 metric = weights if weights.is_symmetric() else cp.symmetric_wrap((weights + weights.T) / 2)
                 if isinstance(weights, cp.Constant) and metric is not weights:
                     metric = cp.Constant(metric.value)
-                return reduce(mul, factors, _enlarged(cp.quad_form(flat, metric)))
+                return reduce(mul, factors, _judged(cp.quad_form(flat, metric)))
     return None
 
 

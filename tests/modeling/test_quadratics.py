@@ -108,3 +108,39 @@ def test_convexity_follows_a_parameters_value():
         assert cf.optimize([], loss + lam * cp.norm1(x)).problem == 0
         lam.value = -2.0
         assert cf.optimize([], loss + lam * cp.norm1(x)).problem == 14
+
+
+BARELY_INDEFINITE = [
+    np.diag([1, -1e-11]),
+    np.diag([1, -1e-20]),
+    np.array([[1, 2e-6], [2e-6, 1e-12]]),
+    np.array([[1, 1e-6], [1e-6, 0]]),
+]
+
+
+@pytest.mark.parametrize("matrix", BARELY_INDEFINITE)
+@pytest.mark.parametrize("kind", [np.array, sp.csr_array, lambda P: 2 * cp.Constant(P)])
+def test_definiteness_has_no_units(matrix, kind):
+    z = cp.Variable(2)
+    box = [z >= -1e6, z <= 1e6]
+    assert cf.optimize(box, cp.quad_form(z, kind(matrix))).problem == 14
+    assert cf.optimize(box, z @ kind(matrix) @ z).problem == 14
+    assert cf.optimize(box, cp.Maximize(cp.quad_form(z, kind(-matrix)))).problem == 14
+    assert cf.optimize([*box, cp.quad_form(z, kind(matrix)) <= 1], cp.sum(z)).problem == 14
+
+
+def test_a_parameter_that_is_barely_indefinite():
+    z, P = cp.Variable(2), cp.Parameter((2, 2), symmetric=True, value=BARELY_INDEFINITE[0])
+    assert cf.optimize([z >= -1e6, z <= 1e6], cp.quad_form(z, P)).problem == 14
+
+
+@pytest.mark.parametrize("kind", [np.array, sp.csr_array])
+@pytest.mark.parametrize("seed", range(4))
+def test_singular_covariances_are_convex(seed, kind):
+    rng = np.random.default_rng(seed)
+    returns = rng.normal(size=(5, 12)) * np.logspace(-3, 0, 12)
+    returns[:, 0] = 0.1
+    means, w = returns.mean(axis=0), cp.Variable(12)
+    for covariance in (np.cov(returns.T), returns.T @ returns / 5 - np.outer(means, means)):
+        result = cf.optimize([w >= 1, w <= 1], cp.quad_form(w, kind(covariance)))
+        assert result.objective == pytest.approx(covariance.sum(), rel=1e-5)
