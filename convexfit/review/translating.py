@@ -201,7 +201,8 @@ def _scikit_learn(problem: Problem, routine: Routine, alpha: float, ratio: float
 def _statsmodels(problem: Problem, routine: Routine, alpha: float, ratio: float) -> Translation:
     spec, is_weighted = problem.spec, problem.data.w is not None
     _bounds(problem, routine.library, lambda low, high: False)
-    exog = "sm.add_constant(A, has_constant='add')" if spec.intercept else "A"
+    matrix = "A.toarray()" if problem.data.sparse else "A"  # statsmodels takes no sparse matrix
+    exog = f"sm.add_constant({matrix}, has_constant='add')" if spec.intercept else matrix
     model = f"sm.WLS(b, {exog}, weights)" if is_weighted else f"sm.OLS(b, {exog})"
     note = "The first of its params is the intercept." * spec.intercept
     parameters: dict[str, Any] = {}

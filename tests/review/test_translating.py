@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 import statsmodels.api as sm
 from sklearn import linear_model
 from sklearn.pipeline import make_pipeline
@@ -181,3 +182,10 @@ def test_least_squares_keeps_columns_of_any_size(intercept):
     model = translate(spec, matrix, b, to="sklearn").estimator().fit(matrix, b)
     assert model.predict(matrix) == pytest.approx(plain @ np.linalg.lstsq(plain, b)[0], abs=1e-5)
     assert "tol" not in translate(spec, np.c_[ONES, A[:, 0]], b, to="sklearn").parameters
+
+
+@pytest.mark.parametrize("spec", [cf.l2_regression(), cf.ridge(30, intercept=True), cf.l1_regression()])
+def test_sparse_data_in_statsmodels(spec):
+    sparse = sp.csr_array(A)
+    found = run(translate(spec, sparse, b, to="statsmodels"), None, sparse).params
+    assert found == pytest.approx(run(translate(spec, A, b, to="statsmodels"), None).params)
