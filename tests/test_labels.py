@@ -290,3 +290,14 @@ def test_an_optimizer_refuses_values_whose_labels_disagree():
     assert fit(YEARS.iloc[SHUFFLE], pd.Series(b).iloc[SHUFFLE]) == pytest.approx(BEST)
     with pytest.raises(cf.DataError, match="another order"):
         fit(YEARS, pd.Series(b).iloc[SHUFFLE])
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [pd.date_range("2024", periods=3), pd.Index([2.0, 0.5, 1.0]), pd.MultiIndex.from_product([["a"], [1, 2, 3]])],
+)
+def test_a_dict_takes_the_labels_that_a_series_does(columns):
+    frame, upper = pd.DataFrame(A, columns=columns), {columns[2]: 2, columns[0]: 1}
+    assert cf.solve(cf.l2_regression(constraints=cf.Bounds(upper=upper)), frame, b).coef == pytest.approx(CAPPED)
+    ridge = cf.Spec(cf.SumSquares(), cf.SumSquares(weights={columns[1]: 0}))
+    assert cf.solve(ridge, frame, b).coef == pytest.approx(np.linalg.solve(A.T @ A + np.diag([1, 0, 1]), A.T @ b))

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import SpecError, listing
-from .labels import in_memory, is_numbering, labels
+from .labels import as_key, in_memory, is_numbering, labels
 
 Array: TypeAlias = NDArray[Any]
 Key: TypeAlias = str | int
@@ -120,6 +120,8 @@ def by_name(value: Any, what: str) -> Mapping[Any, Any] | None:
     given = labels(value)
     if given and np.ndim(value) == 1 and not is_numbering(given):
         return dict(zip(keys(given, what), np.asarray(value).tolist(), strict=True))
+    if isinstance(value, Mapping) and value:
+        return dict(zip(keys(list(map(as_key, value)), what), value.values(), strict=True))
     return value if isinstance(value, Mapping) else None
 
 

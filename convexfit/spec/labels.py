@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from numbers import Integral
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -55,6 +56,13 @@ def labels(value: Any, axis: int = 0) -> Labels | None:
         if any(labels(row) != found for row in value):
             raise SpecError(f"Rows must all have the labels of the first ({listing(found or ())}). Make them a frame.")
     return None if found is None else tuple(map(str, found))
+
+
+def as_key(key: Any) -> str | int:
+    """A dict's key. A whole number may be a position; any other key, such as a date or a tuple, is a label."""
+    if isinstance(key, tuple):  # pandas gives NumPy's numbers for one label of a MultiIndex, and Python's for all
+        key = tuple(part.item() if isinstance(part, np.generic) else part for part in key)
+    return int(key) if isinstance(key, Integral) and not isinstance(key, bool) else str(key)
 
 
 def numbering(count: int) -> Labels:
