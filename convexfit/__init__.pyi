@@ -1,9 +1,11 @@
 from . import estimators as estimators
 from . import plots as plots
+from .building import build as build
 from .certify.certificate import Certificate as Certificate
 from .certify.certificate import Verdict as Verdict
 from .comparison import Comparison as Comparison
 from .comparison import compare as compare
+from .convex.conjugates import Box as Box
 from .errors import ConvexFitError as ConvexFitError
 from .errors import DataError as DataError
 from .errors import InfeasibleError as InfeasibleError
@@ -26,7 +28,6 @@ from .modeling import optimize as optimize
 from .modeling import optimizer as optimizer
 from .modeling import sdpvar as sdpvar
 from .modeling import value as value
-from .problem.building import build as build
 from .review import Review as Review
 from .review import Translation as Translation
 from .review import translate as translate
@@ -38,7 +39,6 @@ from .selection import cross_validate as cross_validate
 from .selection import path as path
 from .selection import train_tune_test as train_tune_test
 from .solving import solve as solve
-from .spec.conjugates import Box as Box
 from .spec.constraints import AtMost as AtMost
 from .spec.constraints import Bounds as Bounds
 from .spec.constraints import Linear as Linear

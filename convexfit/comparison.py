@@ -11,21 +11,21 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from .building import plain_problem
 from .certify.certificate import Verdict
+from .conic.backends import Backend, backend, installed
+from .data.design import Data, Design
+from .data.inputs import prepare
 from .display import Grid, Shown
-from .engines.backends import Backend, backend, installed
-from .engines.engine import Clock
-from .engines.formula import relative_distance
 from .errors import InfeasibleError, SolveError, SpecError, listing, require, suggestion
 from .fit import Fit
-from .linalg.matrices import Array
+from .linalg.matrices import Array, relative_distance
 from .linalg.threads import one_pool
-from .problem import Problem
-from .problem.building import plain_problem
-from .problem.data import Data, prepare
 from .quiet import quietly
+from .regression import Regression
 from .review.judging import Judge, point_of
 from .review.translating import translate_problem
+from .solvers.base import Clock
 from .solving import solve_problem
 from .spec.arguments import brief, checked_time_limit, checked_tol, flag
 from .spec.model import Spec, checked
@@ -148,7 +148,7 @@ def compare(
     limit = checked_time_limit(time_limit)
     if refine and form is not None:
         raise SpecError(f"form={form!r} applies to the problem as built, which refine=True rewrites. Drop one of them.")
-    problem = Problem(checked(spec), prepare(A, b, weights))
+    problem = Regression(checked(spec), prepare(A, b, weights))
     runners = {name: _runner(name, refine) for name in names}
     for name, run in runners.items():
         _warm_up(run, name)
@@ -187,17 +187,17 @@ class _Options(NamedTuple):
     seconds: float | None = None
 
 
-def _runner(name: str, refine: bool) -> Callable[[str, Problem, _Options], Row]:
+def _runner(name: str, refine: bool) -> Callable[[str, Regression, _Options], Row]:
     return _estimated if name in ESTIMATORS else _refined if refine or name == "auto" else _as_built
 
 
 @cache
-def _warm_up(run: Callable[[str, Problem, _Options], Row], name: str) -> None:
+def _warm_up(run: Callable[[str, Regression, _Options], Row], name: str) -> None:
     """Pay for imports and other one-off work on a toy problem, so that no solver is charged for them."""
-    run(name, Problem(lasso(0.1), prepare([[1, 0], [2, 1], [1, 3]], [4, 5, 7])), _Options())
+    run(name, Regression(lasso(0.1), prepare([[1, 0], [2, 1], [1, 3]], [4, 5, 7])), _Options())
 
 
-def _as_built(name: str, problem: Problem, options: _Options) -> Row:
+def _as_built(name: str, problem: Regression, options: _Options) -> Row:
     with quietly():
         built = plain_problem(problem, options.form)  # anew for each solver, since cvxpy keeps what it has compiled
     solver, point = Backend(name), None
@@ -218,12 +218,15 @@ def _as_built(name: str, problem: Problem, options: _Options) -> Row:
     )  # fmt: skip
 
 
-def _refined(name: str, problem: Problem, options: _Options) -> Row:
+def _refined(name: str, problem: Regression, options: _Options) -> Row:
     clock, data, fit, error = Clock(options.seconds), problem.data, None, None
     if not data.streamed:  # start from nothing, as a call of `solve` would
-        data = Data(data.A, data.b, data.w, data.columns)
+        data = Data(Design(data.A, data.w, data.columns), data.b)
     try:
-        fit, status = solve_problem(Problem(problem.spec, data), solver=name, tol=options.tol, clock=clock), "optimal"
+        fit, status = (
+            solve_problem(Regression(problem.spec, data), solver=name, tol=options.tol, clock=clock),
+            "optimal",
+        )
     except SolveError as failure:
         fit, status, error = failure.fit, "not_certified", str(failure)
     except InfeasibleError as failure:
@@ -233,7 +236,7 @@ def _refined(name: str, problem: Problem, options: _Options) -> Row:
     return Row(name, status, solve_seconds=clock.spent, error=error, point=None if fit is None else point_of(fit))
 
 
-def _estimated(name: str, problem: Problem, options: _Options) -> Row:
+def _estimated(name: str, problem: Regression, options: _Options) -> Row:
     from sklearn.exceptions import ConvergenceWarning
 
     try:

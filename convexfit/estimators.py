@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from .data.alignment import check_order, row_index
+from .data.arrays import Named, labelled, unmasked
 from .errors import SpecError, require, suggestion
 from .fit import Fit
-from .problem.alignment import check_order, row_index
-from .problem.arrays import Named, labelled, unmasked
 from .selection import cross_validate
 from .solving import solve
 from .spec.labels import is_numbering, labels

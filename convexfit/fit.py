@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .certify.certificate import Certificate
+from .data.arrays import Named, check_finite
+from .data.inputs import design_matrix
 from .display import Grid, Shown
 from .errors import DataError, listing
 from .linalg.matrices import Array
-from .problem.arrays import Named, check_finite
-from .problem.data import design
 from .spec.columns import Columns
 from .spec.labels import is_dask, is_numbering, is_reordering, labels, numbering
 from .spec.model import Spec
@@ -62,7 +62,7 @@ def features(A: Any, count: int, names: Sequence[str] | None) -> Any:
     entries = labels(A) if getattr(A, "ndim", None) == 1 else None
     if entries and (count > 1 or (names and names[0] in entries and not is_numbering(entries))):  # one row of a frame
         A = Named(np.asarray(A)[None, :], entries)
-    matrix, found = design(A, names, flat_is_row=count > 1)
+    matrix, found = design_matrix(A, names, flat_is_row=count > 1)
     if found and not names and any(is_reordering(found, own) for own in (Columns(count).names, numbering(count))):
         raise DataError(
             f"A has the columns {listing(found)}, and those of the fit have only positions, so the order is unclear. "
@@ -140,6 +140,8 @@ class Fit(Model):
                 f"{evidence.verdict} (relative gap {evidence.gap:.1e}, lower bound {evidence.lower_bound:.10g})",
             ),
         ]
+        if evidence.rounding:
+            facts.append(("rounding", f"{evidence.rounding:.1e} of the objective is put down to float64"))
         if self.active:
             facts.append(("active constraints", listing(self.active)))
         if evidence.verdict == "infeasible":

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from typing import Any
 
-from .engines.choice import Route, formula_routes
-from .engines.engine import Clock, Effort
-from .engines.formula import METHODS, Formula
+from .conic.scaling import Conditioning
+from .data.inputs import prepare
 from .errors import SpecError, suggestion
 from .fit import Fit
-from .ledger import Ledger
 from .linalg.threads import one_pool
-from .problem import Problem
-from .problem.data import prepare
-from .solving import follow
+from .regression import Regression
+from .solvers.base import Clock
+from .solvers.closed_form import METHODS, ClosedForm
+from .solvers.conic_solver import ConicSolver
+from .solvers.strategies import closed_forms
+from .solving import search
 from .spec.model import Spec, checked
 
 
@@ -33,9 +34,10 @@ def closed_form(spec: Spec, A: Any, b: Any, *, weights: Any = None, method: str 
     if method not in METHODS:
         raise SpecError(f"There is no method {method!r}. {suggestion(method, METHODS)}")
     data = prepare(A, b, weights)
-    problem = Problem(checked(spec), data, reduce=method == "auto" or data.streamed)
+    problem = Regression(checked(spec), data, may_factor=method == "auto" or data.streamed)
     if not problem.has_formula:
         raise SpecError(f"Only squares without constraints have a closed form; got {spec}. Use solve instead.")
-    plan = formula_routes(problem) if method == "auto" else [Route(Formula(method), Effort.COLUMN)]
+    centred = problem.centred()
+    plan = closed_forms(centred) if method == "auto" else [(ClosedForm(method), Conditioning.COLUMN)]
     advice = "Use solve instead" if method == "auto" else f'The {method} formula is unstable here; use method="auto"'
-    return follow(plan, Ledger(problem, 1e-8, clock, advice))
+    return search(problem, centred, [ConicSolver(*each) for each in plan], 1e-8, clock).fit(advice)

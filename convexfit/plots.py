@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .data.alignment import in_row_order, row_index
+from .data.arrays import Named, floats
+from .data.inputs import prepare
 from .display import plain
 from .errors import DataError, SpecError, require
 from .fit import Model
 from .linalg.matrices import Array, dense
-from .problem.alignment import in_row_order, row_index
-from .problem.arrays import Named, floats
-from .problem.data import prepare
 from .spec.arguments import brief, number
 from .spec.labels import is_dask
 

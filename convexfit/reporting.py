@@ -1,4 +1,4 @@
-"""Turn a judged point into a Fit. The Fit keeps nothing of A, which the user may change or free."""
+"""Turn a judged candidate into a Fit. The Fit keeps nothing of A, which the user may change or free."""
 
 from __future__ import annotations
 
@@ -7,70 +7,96 @@ from typing import Any
 
 import numpy as np
 
-from .certify.certificate import Certificate
+from .certify.certificate import Candidate
+from .certify.evidence import Evidence
+from .convex.cones import Nonnegative, Zero
+from .data.block import is_counted
 from .fit import Fit, Multipliers
-from .linalg.matrices import Array
-from .problem.data import is_counted
-from .problem.placed import Limit
-from .problem.problem import Snapshot
-from .problem.rows import multiplier
+from .linalg.matrices import Array, relative_distance
+from .placing import PlacedConstraint
+from .problem import Budget, Constraint
+from .regression import Regression
+from .solvers.base import Log
 from .spec.columns import Columns
-from .spec.conjugates import Box
+
+# A budget counts as used up within this share of its limit.
+USED_UP = 1e-9
 
 
-def fit_of(snapshot: Snapshot, dual: Array, certificate: Certificate, **history: Any) -> Fit:
-    problem, program, z = snapshot.problem, snapshot.program, snapshot.z
-    spec, data = problem.spec, problem.data
-    y = program.admissible(dual)
-    k = problem.constraint_rows.count
-    binding = (y[:k] != 0) | ((program.d[:k] == 0) & ~program.conic[:k])
-    for limit in problem.limits:
-        if limit.terms:  # the rows that only define helper variables bind all the time
-            cap = getattr(limit.constraint, "limit", 0.0)
-            binding[limit.rows] = sum(each.value(z[: problem.n]) for each in limit.terms) >= cap * (1 - 1e-9)
+def fit_of(problem: Regression, candidate: Candidate, evidence: Evidence, solver: str, log: Log) -> Fit:
+    centred, spec, certificate = problem.centred(), problem.spec, evidence.certificate()
+    parts = zip(problem.constraints, evidence.slopes.constraints, strict=True)
+    binding = [_binding(part, slopes, evidence.stored) for part, slopes in parts]
+    # A streamed fit's residuals come from the user's own array, so that they stay lazy.
+    data, point = (problem.data, evidence.answer) if problem.data.streamed else (centred.data, evidence.stored)
     lazy = {
-        "residuals": data.residuals(z[: problem.p], snapshot.exact),
-        "multipliers": _multipliers(snapshot, y),
-        "active": partial(_described, problem.limits, binding, data.columns),
+        "residuals": data.design.residuals(data, point, candidate.is_precise or data is not centred.data),
+        "multipliers": _multipliers(problem, evidence),
+        "active": partial(_described, problem.limits, binding, problem.data.columns),
     }
-    known = problem.is_plain and ("factor", spec.intercept) in data.learnt
-    intercept = float(z[problem.n]) if spec.intercept else 0.0
+    has_rank = problem.is_plain and spec.intercept in centred.data.design.factors
     return Fit(
-        spec, z[: problem.n].copy(), intercept, data.columns.given, snapshot.objective, certificate,
-        rank=problem.factor.rank if known else None, lazy=lazy, **history,
-    )  # fmt: skip
-
-
-def _described(limits: list[Limit], binding: Array, columns: Columns) -> tuple[str, ...]:
-    return tuple(word for limit in limits for word in limit.describe(binding, columns))
-
-
-def _multipliers(snapshot: Snapshot, y: Array) -> Multipliers:
-    problem = snapshot.problem
-    terms = zip(problem.penalties, problem.penalty_links, strict=True)
-    return Multipliers(
-        None if problem.data.streamed else _loss_slopes(snapshot, y),
-        tuple(multiplier(links, each.view.size, y) for each, links in terms),
-        tuple(each.range and multiplier(list(each.links), each.range.view.size, y) for each in problem.limits),
+        spec=spec,
+        coef=evidence.answer[: problem.n].copy(),
+        intercept=float(evidence.answer[-1]) if spec.intercept else 0.0,
+        names=problem.data.columns.given,
+        objective=float(evidence.objective),
+        certificate=certificate,
+        solver=solver,
+        steps=(*log.steps, f"certificate: {certificate.verdict}"),
+        seconds=log.clock.spent,
+        cross_check=_cross_check(centred, log.unpolished, evidence.answer),
+        rank=centred.factor.rank if has_rank else None,
+        lazy=lazy,
     )
 
 
-def _loss_slopes(snapshot: Snapshot, y: Array) -> Array:
-    problem, kept, block = snapshot.problem, snapshot.kept, snapshot.problem.data.block
-    loss, u = problem.spec.loss, snapshot.slopes(y)
-    if snapshot.part.factor is not None:
-        r = block.weights * block.residual(snapshot.z[: problem.p], snapshot.exact)
-        # Both squared losses have a gradient along w·r; Euler's theorem gives its length.
-        degree = 2 if isinstance(problem.loss_shape, Box) else 1
-        u = r * (degree * snapshot.part.loss / ((r / block.weights) @ r or 1))
-    elif kept is not None:
-        shape, inside = loss.conjugate(block.weights), u
-        u = np.zeros(len(block.b))
-        if kept.tangent is not None and isinstance(shape, Box):
-            u = loss.scale * shape.slope(kept.tangent.residual(block))
-        u[kept.ids] = inside
-    if len(u) == len(problem.data.b):
-        return u
-    every = np.zeros(len(problem.data.b))
-    every[is_counted(problem.data.w)] = u
-    return every
+def _cross_check(centred: Regression, own: Array | None, answer: Array) -> float | None:
+    if own is None:
+        return None
+    if centred.is_plain and centred.is_factorable:
+        own = centred.factor.least_norm(own, centred.n)
+    return relative_distance(own if centred.offsets is None else centred.offsets.to_user(own), answer)
+
+
+def _binding(part: Constraint, slopes: list[tuple[Any, Array]], point: Array) -> Array:
+    """For each row of a constraint, whether the point meets it with equality."""
+    if isinstance(part, Budget):
+        return np.array([sum(each.value(point) for each in part.penalties) >= part.limit - USED_UP * abs(part.limit)])
+    ((operator, multiplier),), kinds = slopes, {type(cone) for cone in part.set.cones}
+    if part.set.H is not None or not kinds <= {Zero, Nonnegative}:
+        return multiplier != 0
+    return (multiplier != 0) | (operator.at(point) == 0) | (kinds == {Zero})
+
+
+def _by_limit(limits: list[PlacedConstraint], values: Any) -> list[list[Any]]:
+    """Values that come one for each part, in a list for each of the spec's constraints."""
+    rest = iter(values)
+    return [[next(rest) for _ in limit.parts] for limit in limits]
+
+
+def _described(limits: list[PlacedConstraint], binding: list[Array], columns: Columns) -> tuple[str, ...]:
+    masks = _by_limit(limits, binding)
+    return tuple(word for limit, own in zip(limits, masks, strict=True) for word in limit.describe(own, columns))
+
+
+def _multipliers(problem: Regression, evidence: Evidence) -> Multipliers:
+    slopes, data = evidence.slopes, problem.data
+    loss = None if data.streamed else slopes.loss
+    if loss is not None and len(loss) < len(data.b):
+        loss = np.zeros(len(data.b))
+        loss[is_counted(data.w)] = slopes.loss
+    penalties = tuple(np.zeros(each.view.size) for each in problem.penalties)
+    for total, placed, slope in zip(penalties, problem.penalties, slopes.penalties, strict=False):  # none if λ = 0
+        total[placed.entries] = slope
+    prices = zip(problem.limits, _by_limit(problem.limits, slopes.constraints), strict=True)
+    return Multipliers(loss, penalties, tuple(_prices(*each) for each in prices))
+
+
+def _prices(limit: PlacedConstraint, slopes: list[Any]) -> Array | None:
+    if limit.range is None:
+        return None
+    total = np.zeros(limit.range.view.size)
+    for side, ((_, multiplier),) in zip(limit.sides, slopes, strict=True):
+        total[side.entries] += side.sign * multiplier
+    return total

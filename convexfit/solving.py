@@ -1,32 +1,31 @@
 """The flow of a fit, and nothing else.
 
-Spec + data → Problem → reduce → condition → engine → polish → certify → Fit
-                           ↑                                      │
-                           └─────────── not certified ────────────┘
+Spec + data → Problem → solver → (primal, dual) → certify → Fit
+                          ↑                          │
+                          └────── next strategy ─────┘
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import LinAlgError
 
-from .engines.choice import Route, formula_for, routes, wants_factor
-from .engines.conditioning import Frame
-from .engines.engine import Clock, Effort, Engine, Failure, Point, TimeUp, Unsuited
-from .engines.polish import polish
+from .certify.evidence import Evidence
+from .certify.optimality import certify
+from .data.inputs import prepare
+from .errors import SolveError
 from .fit import Fit
-from .ledger import Attempt, Ledger
-from .linalg.matrices import Array, norm
 from .linalg.threads import one_pool
-from .problem import Problem
-from .problem.data import prepare
-from .problem.program import Program
-from .reductions import reduce, row_space, working_set
-from .reductions.task import Result, Task
+from .regression import Regression
+from .reporting import fit_of
+from .solvers.base import Clock, Failure, Log, Proposal, Solver, TimeUp, bare_proposal
+from .solvers.farkas import check_feasible
+from .solvers.strategies import is_auto, strategies, wants_factor
 from .spec.arguments import checked_time_limit, checked_tol
 from .spec.model import Spec, checked
 
@@ -50,106 +49,130 @@ def solve(
     """
     clock = Clock(checked_time_limit(time_limit))
     spec, data = checked(spec), prepare(A, b, weights)
-    return solve_problem(Problem(spec, data, wants_factor(spec, data, solver)), solver=solver, tol=tol, clock=clock)
+    return solve_problem(Regression(spec, data, wants_factor(spec, data, solver)), solver=solver, tol=tol, clock=clock)
 
 
-def solve_problem(
-    problem: Problem, *, solver: str = "auto", tol: float = 1e-8, clock: Clock | None = None, start: Fit | None = None
-) -> Fit:
-    """`solve` for a prepared problem. `start` is the fit of a similar one, which spares passes over tall data."""
-    near = None if start is None else np.append(start.coef, start.intercept)[: problem.p]
-    return follow(routes(problem, solver), Ledger(problem, checked_tol(tol), clock or Clock()), near)
+class Attempt(NamedTuple):
+    """A solver's proposal, with what the checker made of it."""
+
+    solver: Solver
+    proposal: Proposal
+    evidence: Evidence
+
+    @property
+    def rank(self) -> tuple[bool, float, float, float]:
+        """Lower is better."""
+        evidence = self.evidence
+        violation = 0.0 if evidence.is_feasible else evidence.violation
+        objective = float(np.nan_to_num(evidence.objective, nan=np.inf))
+        return not evidence.is_optimal, violation, objective, float(evidence.gap)
+
+    @property
+    def shortfall(self) -> str:
+        name, evidence = self.solver.name, self.evidence
+        if not evidence.is_feasible:
+            return f"{name} broke a constraint by a relative {evidence.violation:.1e}"
+        if evidence.rounding:
+            return f"{name} found only an optimum whose coefficients are so large that rounding them costs too much"
+        if evidence.is_optimal:
+            return f"{name} came within the tolerance, but its polish did not converge"
+        if evidence.is_proved:
+            cost = evidence.storage_cost
+            return f"rounding the optimum to float64 adds {cost:.2g} to the objective; take any offset off the data"
+        if np.isinf(evidence.gap):
+            return f"{name} gave no dual that proves a bound"
+        if evidence.error > evidence.gap:
+            return f"{name}'s gap is lost in the rounding error of the objective's terms"
+        return f"{name} left a relative gap of {evidence.relative_gap:.1e}"
 
 
-def follow(plan: Iterable[Route], ledger: Ledger, near: Array | None = None) -> Fit:
-    """Try each route until one ends in a certificate."""
+class Solution(NamedTuple):
+    """The best attempt at a problem, if there was one, and why it is not certified if it is not."""
+
+    problem: Regression
+    best: Attempt | None
+    log: Log
+    trouble: str | None = None
+
+    @property
+    def centred(self) -> Regression:
+        """The problem that was solved and checked."""
+        return self.problem.centred()
+
+    def fit(self, advice: str = "Try another solver or a looser tol") -> Fit:
+        """The certified fit, or raise."""
+        best = self.best
+        fit = best and fit_of(self.problem, best.proposal.candidate, best.evidence, best.solver.name, self.log)
+        if fit and not self.trouble:
+            return fit
+        advice = "Raise time_limit" if self.log.clock.spent > self.log.clock.limit else advice
+        pointer = " The best attempt is this error's `fit`." if fit else ""
+        raise SolveError(f"No answer was certified: {self.trouble}. {advice}.{pointer}", fit)
+
+
+def solve_problem(problem: Regression, *, solver: str = "auto", tol: float = 1e-8, clock: Clock | None = None) -> Fit:
+    """`solve` for a prepared problem."""
+    return solution(problem, solver, tol, clock).fit()
+
+
+def solution(
+    problem: Regression,
+    solver: str = "auto",
+    tol: float = 1e-8,
+    clock: Clock | None = None,
+    near: Solution | None = None,
+) -> Solution:
+    """`near` is the solution for another λ or target. A named solver runs in any case, so it starts afresh."""
+    centred = problem.centred()
+    previous = near.best if near and is_auto(solver) else None
+    return search(problem, centred, strategies(centred, solver), checked_tol(tol), clock or Clock(), previous)
+
+
+def search(
+    problem: Regression,
+    centred: Regression,
+    solvers: Iterable[Solver],
+    tol: float,
+    clock: Clock,
+    previous: Attempt | None = None,
+) -> Solution:
+    """Ask each solver for proposals until one is certified. Raises InfeasibleError if the constraints conflict."""
+    log, best, trouble = Log(clock), None, None
+
+    def judged(solver: Solver, proposal: Proposal) -> Attempt:
+        return Attempt(solver, proposal, certify(centred.statement, proposal.candidate, tol))
+
+    def turns() -> Iterator[tuple[Solver, Callable[[], Iterator[Proposal]]]]:
+        warm = [(previous.solver, partial(previous.solver.update, centred, previous.proposal, log))] if previous else []
+        return chain(warm, ((each, partial(each.solve, centred, best and best.proposal, log)) for each in solvers))
+
     with np.errstate(all="ignore"):
         try:
-            for engine, effort in plan:
-                if not ledger.begin(engine, effort):
-                    continue
+            for solver, propose in turns():
+                clock.check()
+                log.steps.append(solver.description)
                 try:
-                    attempt = _Route(ledger, engine, effort).attempt(near)
-                except (Failure, Unsuited, LinAlgError) as error:
-                    ledger.failed(error)
-                    continue
-                if attempt.is_final:
-                    return ledger.fit(attempt)
-                ledger.fell_short(attempt)
+                    for proposal in propose():
+                        attempt = judged(solver, proposal)
+                        if attempt.evidence.is_proved and proposal.is_converged:
+                            return Solution(
+                                problem, attempt, log, None if attempt.evidence.is_optimal else attempt.shortfall
+                            )
+                        best = min(attempt, best or attempt, key=lambda each: each.rank)
+                        trouble = attempt.shortfall
+                except (Failure, LinAlgError) as error:
+                    trouble = f"{solver.name} failed: {error}"
+                log.steps.append(trouble or f"{solver.name} had nothing to propose")
+                if best is None or not best.evidence.is_feasible:
+                    check_feasible(centred, clock)
+            if best is None or not best.evidence.is_optimal:  # a conflict by a hair lets points pass as feasible
+                check_feasible(centred, clock)
+            trouble = best.shortfall if best else trouble
         except TimeUp:
-            ledger.ran_out()
-        return ledger.conclusion()
-
-
-@dataclass
-class _Route:
-    ledger: Ledger
-    engine: Engine
-    effort: Effort
-
-    def attempt(self, near: Array | None) -> Attempt:
-        ledger = self.ledger
-        task = Task(self.solve, self.polish_again, ledger.steps.append)
-        result = reduce(ledger.problem, task, ledger.start(), near, whole=self.effort > Effort.ORTHOGONAL)
-        return self.certify(result)
-
-    def solve(self, program: Program, rough: bool) -> Point:
-        """Solve one small program: on few of its columns if it is wide."""
-        if self.engine.is_direct:
-            return self.run_engine(program, rough)
-        return working_set.solve(program, None, lambda part, _: self.run_engine(part, rough), self.ledger.steps.append)
-
-    def run_engine(self, program: Program, rough: bool) -> Point:
-        def on_fewer_variables(small: Program) -> Point:
-            return self.engine.solve(Frame(small, self.effort), clock)
-
-        clock, steps = self.ledger.clock, self.ledger.steps
-        frame = Frame(program, self.effort, rough)  # conditions the program when the engine asks for it
-        try:
-            point = None if self.engine.is_direct else row_space.solve(program, on_fewer_variables, steps.append)
-            point = point or self.engine.solve(frame, clock)
-        except Failure:
-            self.ledger.check_feasible()
-            raise
-        self.ledger.saw(point, program)
-        return point if point.settled or rough else self.polish(frame, point)
-
-    def polish(self, frame: Frame, point: Point) -> Point:
-        problem, clock = self.ledger.problem, self.ledger.clock
-        if problem.has_formula and self.effort <= Effort.ORTHOGONAL:  # all rows are active, whatever the point
-            formula = self.engine if self.engine.is_direct else formula_for(problem)
-            program = frame.program if point.z is frame.program.z else frame.program.centred(point.z)
-            return formula.solve(Frame(program, self.effort), clock)
-        return polish(frame, point, clock)
-
-    def polish_again(self, program: Program, y: Array) -> Point:
-        def inner(part: Program, dual: Array | None) -> Point:
-            return self.polish(Frame(part, self.effort), Point(part.z, y if dual is None else dual))
-
-        return working_set.solve(program, y, inner, lambda note: None)
-
-    def certify(self, result: Result) -> Attempt:
-        """Judge the point. While that helps, polish it again on residuals measured afresh from the user's data."""
-        ledger, problem, (snapshot, point), stride = self.ledger, self.ledger.problem, result, np.inf
-        tried = [ledger.judge(snapshot, point)]
-        # A closed form goes on to its last digit; anything else stops once it is certified.
-        refine = problem.has_formula and problem.is_factored and (problem.is_delicate or problem.factor.condition > 10)
-        for _ in range(8 if refine else 2):
-            if (tried[-1].is_final and not refine) or not np.isfinite(snapshot.objective):
-                break
-            point = self.polish_again(snapshot.program, point.y)
-            if tried[-1].is_final:
-                step = point.z - snapshot.z
-                size = norm(step * problem.survey.lengths)
-                if (abs(step) <= 1e-14 * abs(point.z)).all() or size > stride / 2:
-                    break
-                stride, refine = size, problem.is_delicate
-            else:  # the new dual may certify the old point, which is the better one if rounding spoils the step
-                tried.append(ledger.judge(snapshot, point))
-            snapshot = problem.around(point.z, snapshot.kept)
-            tried.append(ledger.judge(snapshot, point))
-            if not (point.settled or tried[0].settled):
-                break
-        return next(
-            (each for each in reversed(tried) if each.is_final), min(reversed(tried), key=lambda each: each.rank)
-        )
+            trouble = f"the time limit of {clock.limit:g} s ran out"
+            log.steps.append(trouble)
+            if best is None and not problem.data.streamed:
+                best = judged(solver, bare_proposal(centred, np.zeros(problem.p) if log.latest is None else log.latest))
+    # A solver that expected to do better is overruled only if no rounding has to be excused.
+    is_enough = best is not None and best.evidence.is_optimal and not best.evidence.rounding
+    return Solution(problem, best, log, None if is_enough else trouble)

@@ -8,8 +8,8 @@ import pytest
 from sklearn.datasets import load_diabetes
 
 import convexfit as cf
-from convexfit.engines import backends
-from convexfit.engines.backends import Backend, Run, installed
+from convexfit.conic import backends
+from convexfit.conic.backends import Backend, Run, installed
 from tests.samples import TINY, TINY_RIDGE, noisy
 
 
@@ -122,7 +122,7 @@ def test_bad_options_are_named(options, message):
 def test_nothing_is_imported_while_a_solver_is_timed():
     script = """
 import sys, convexfit as cf
-from convexfit.engines.backends import Backend
+from convexfit.conic.backends import Backend
 run, imported = Backend.run, []
 def watched(*arguments, **options):
     before = set(sys.modules)

@@ -17,10 +17,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import convexfit as cf
-from convexfit.engines import backends, engine
-from convexfit.engines.backends import installed
+from convexfit.conic import backends
+from convexfit.conic.backends import installed
 from convexfit.estimators import ConvexRegressor
 from convexfit.quiet import quietly
+from convexfit.solvers import base
 from tests.samples import TINY, noisy
 
 FIVE = [cf.l1_regression(), cf.l2_regression(), cf.linf_regression(), cf.ridge(3), cf.lasso(9, intercept=True)]
@@ -106,7 +107,7 @@ def test_a_process_without_stdout(monkeypatch):
 # One sweep over orthonormal columns is soft thresholding: (3, −0.5) at a threshold of 1 gives (2, 0).
 SWEEP = """
 import numpy as np
-from convexfit.engines.lasso.sweeps import sweep
+from convexfit.solvers.lasso.sweeps import sweep
 identity = np.arange(3, dtype=np.uint64), np.arange(2, dtype=np.uint32), np.ones(2), np.zeros(2)
 values = np.zeros(2)
 sweep(*identity, np.ones(2), np.ones(2), values, np.array([3, -0.5, 0]))
@@ -200,7 +201,7 @@ def test_a_named_solver_is_never_swapped(monkeypatch):
 @pytest.mark.parametrize("solver", ["auto", *installed()])
 def test_the_time_limit_covers_all_attempts(solver, monkeypatch):
     ticks = iter(range(10**6))
-    monkeypatch.setattr(engine.Clock, "spent", property(lambda _: 60.0 * next(ticks)))
+    monkeypatch.setattr(base.Clock, "spent", property(lambda _: 60.0 * next(ticks)))
     with pytest.raises(cf.SolveError, match="time limit of 100 s") as caught:
         cf.solve(cf.l1_regression(), *noisy(), solver=solver, time_limit=100)
     assert caught.value.fit.certificate.verdict == "undetermined"
@@ -208,7 +209,7 @@ def test_the_time_limit_covers_all_attempts(solver, monkeypatch):
 
 INTERRUPTED = """
 import numpy as np, convexfit as cf, sys
-from convexfit.engines import backends
+from convexfit.conic import backends
 rng = np.random.default_rng(0)
 A, call = rng.normal(size=(3000, 200)), backends.Backend._call
 def endless(self, chain, problem, data, options):

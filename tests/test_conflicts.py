@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import convexfit as cf
-from convexfit.engines.backends import installed
+from convexfit.conic.backends import installed
 from tests.samples import noisy
 
 A, b = noisy(40, 5)

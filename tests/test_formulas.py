@@ -6,7 +6,7 @@ from scipy.sparse.linalg import lsqr
 from statsmodels.datasets import longley
 
 import convexfit as cf
-from convexfit.engines.backends import installed
+from convexfit.conic.backends import installed
 from tests.exact import rational, solve_exactly
 from tests.samples import TINY, TINY_RIDGE, noisy
 

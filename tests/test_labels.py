@@ -18,8 +18,8 @@ from scipy.optimize import lsq_linear
 from sklearn.model_selection import GroupKFold
 
 import convexfit as cf
+from convexfit.data.inputs import prepare
 from convexfit.estimators import ConvexRegressor, ConvexRegressorCV
-from convexfit.problem.data import prepare
 from convexfit.selection.folds import Rows
 
 RNG = np.random.default_rng(0)

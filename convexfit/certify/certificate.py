@@ -1,17 +1,48 @@
-"""The verdict on a point: is it feasible, and is its objective within the tolerance of a proven lower bound?"""
+"""What the checker is given, and what it says."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Any, NamedTuple
 
-import numpy as np
-
+from ..data.block import Block
 from ..linalg.matrices import Array
-from ..problem.problem import Snapshot
-from ..problem.rotated import Rotated
-from .bound import lower_bound
-from .rounding import allowance, overshoot, violations
+
+
+class BudgetDual(NamedTuple):
+    """A budget's multiplier μ, and a subgradient of μ times each of its penalties."""
+
+    multiplier: float
+    penalties: Sequence[Array]
+
+
+class Dual(NamedTuple):
+    """Multipliers in the user's units. They are only a claim: wrong ones can lose a verdict, but never win one.
+
+    `loss(block, residual)` gives the loss's on those rows, so that streamed data never needs them all at once.
+    Those of `penalties` include λ. None stands for the multiplier that balances all the others, for a penalty with a
+    diagonal operator.
+    """
+
+    loss: Callable[[Block, Array], Array]
+    penalties: Sequence[Array | None] = ()
+    constraints: Sequence[Any] = ()
+
+
+class Candidate(NamedTuple):
+    """The claim that `point` + `correction`, an unrounded sum, is optimal. The answer is that sum rounded to float64.
+
+    `helpers` holds, for each constraint, the values of its helper variables or None. With `is_precise`, the checker
+    computes residuals to about 30 digits.
+    """
+
+    point: Array
+    dual: Dual
+    helpers: Sequence[Array | None] = ()
+    correction: Array | None = None
+    is_precise: bool = False
 
 
 class Verdict(StrEnum):
@@ -26,41 +57,14 @@ class Verdict(StrEnum):
 
 @dataclass(frozen=True)
 class Certificate:
-    """No feasible point has an objective below `lower_bound`.
+    """No feasible point has an objective below `lower_bound`, which is −∞ if nothing was proved.
 
-    `gap` is how far the answer's objective is from that bound, relative to the objective, less what rounding to
-    float64 can cost when that decides the verdict. `violation` is the worst constraint's, relative to its own terms.
+    `gap` is the relative distance from that bound. `violation` is the worst constraint's, relative to its own terms.
+    `rounding` is how much of the distance is put down to float64 and left out of `gap`; it is 0 unless that decides.
     """
 
     verdict: Verdict
     gap: float
     lower_bound: float
     violation: float = 0.0
-
-
-def feasibility_tolerance(tol: float) -> float:
-    return min(max(tol / 100, 1e-13), 1e-9)
-
-
-def certify(snapshot: Snapshot, y: Array | None, tol: float) -> tuple[Certificate, Array]:
-    """Judge the snapshot's point, and give the dual that proves the bound.
-
-    `y` is only a hint: a wrong one can lose a verdict but never win one.
-    """
-    objective, program = snapshot.objective, snapshot.program
-    if not (np.isfinite(objective) and np.isfinite(program.z).all()):
-        return Certificate(Verdict.UNDETERMINED, np.inf, 0.0, np.inf), np.zeros(len(program.d))
-    usable = y is not None and y.shape == program.d.shape and np.isfinite(y).all()
-    dual = program.admissible(y if y is not None and usable else np.zeros(len(program.d)))
-    bound, mended = lower_bound(snapshot, dual)
-    dual = mended if bound else dual
-    hidden = [cones.hidden(program.d) for cones in program.cones if isinstance(cones, Rotated)]
-    violation = max([0.0, *violations(snapshot.problem, program), *hidden])
-    # An infeasible point can undercut the optimum, and that counts against it too.
-    excess = abs(objective - bound + 2 * overshoot(snapshot, dual) * (bound > 0))
-    if excess > tol * objective:
-        excess = max(excess - allowance(snapshot, dual * (bound > 0)), 0.0)
-    gap = excess / objective if objective > 0 else np.inf * (excess > 0) if excess else 0.0
-    feasible = violation <= feasibility_tolerance(tol)
-    verdict = Verdict.INFEASIBLE if not feasible else Verdict.OPTIMAL if gap <= tol else Verdict.UNDETERMINED
-    return Certificate(verdict, float(gap), min(bound, objective), violation), dual
+    rounding: float = 0.0

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..data.arrays import Named
 from ..errors import DataError, listing, suggestion
-from ..problem.arrays import Named
 
 if TYPE_CHECKING:
     import pandas as pd

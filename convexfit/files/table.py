@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..data.arrays import Named
 from ..display import Grid, Shown
 from ..errors import DataError, listing
-from ..problem.arrays import Named
 from .cells import MISSING, MISSING_NUMBER, tidy
 from .coding import Categories, Coding
 from .columns import select

@@ -14,6 +14,7 @@ Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Any  # an Array, or a SciPy CSR or CSC array
 
 EPS = float(np.finfo(float).eps)
+CACHED_ENTRIES = 1 << 16  # so many floats stay in the processor's cache
 
 
 def is_dense(A: Matrix) -> bool:
@@ -21,15 +22,31 @@ def is_dense(A: Matrix) -> bool:
 
 
 def dense(A: Matrix) -> Array:
-    return A if is_dense(A) else A.toarray()
+    return A.toarray() if sp.issparse(A) else np.asarray(A)
 
 
 def norm(v: Array) -> float:
     return float(np.sqrt(v @ v))
 
 
+def dot(u: Array, v: Array) -> Any:
+    """Inner products along the last axis."""
+    return u @ v if u.ndim == v.ndim == 1 else np.einsum("...i,...i->...", u, v)
+
+
+def median(v: Array) -> Any:
+    """The lower median along the last axis."""
+    middle = (v.shape[-1] - 1) // 2
+    return np.partition(v, middle, axis=-1)[..., middle]
+
+
 def peak(v: Array) -> float:
     return float(np.maximum.reduce(abs(v), initial=0))
+
+
+def relative_distance(z: Array, reference: Array) -> float:
+    """‖z − reference‖ / ‖reference‖, or the plain distance from a reference of 0."""
+    return norm(z - reference) / (norm(reference) or 1.0)
 
 
 def or_one(v: Array) -> Array:
@@ -37,7 +54,7 @@ def or_one(v: Array) -> Array:
     return np.where(v > 0, v, 1.0)
 
 
-def chunks(A: Matrix, entries: int = 1 << 16, at_least: int = 1) -> Iterator[slice]:
+def chunks(A: Matrix, entries: int = CACHED_ENTRIES, at_least: int = 1) -> Iterator[slice]:
     """Runs of rows whose temporaries fit in the cache."""
     step = max(entries // max(A.shape[1], 1), at_least)
     return (slice(start, start + step) for start in range(0, A.shape[0], step))
@@ -53,6 +70,13 @@ def scaled(A: Matrix, rows: Array | None = None, columns: Array | None = None) -
     A = A.tocsr()
     values = A.data if rows is None else A.data * np.repeat(rows, np.diff(A.indptr))
     return sp.csr_array((values if columns is None else values * columns[A.indices], A.indices, A.indptr), A.shape)
+
+
+def reciprocals(A: Matrix) -> Matrix:
+    """1 / entry for each entry that is not 0, of a sparse matrix or a diagonal."""
+    values = A if is_dense(A) else A.data
+    inverted = (values != 0) / or_one(values)
+    return inverted if is_dense(A) else type(A)((inverted, A.indices, A.indptr), A.shape)
 
 
 def squares(A: Matrix, w: Array | None = None) -> Array:
@@ -90,16 +114,17 @@ def _self_product(A: Array) -> Array:
 
 
 def used(A: Matrix, x: Array) -> tuple[Matrix, Array]:
-    """A and x without the columns where x is 0, if that is nearly all of them."""
-    if is_dense(A) and 16 * np.count_nonzero(x) < len(x):
-        return A[:, x != 0], x[x != 0]
-    return A, x
+    """A and x without the columns where x, or every row of x, is 0; if picking the others out saves time."""
+    if not is_dense(A):
+        return A, x
+    columns, worthwhile = (x != 0, 16) if x.ndim == 1 else (x.any(axis=0), 3)
+    return (A[:, columns], x[..., columns]) if worthwhile * np.count_nonzero(columns) < A.shape[1] else (A, x)
 
 
-def back(A: Matrix, u: Array) -> Array:
+def rmatvec(A: Matrix, u: Array) -> Array:
     """Aᵀ @ u. Rounding errors must not pile up over many rows, as they do when the same numbers recur."""
     runs = len(u) // 512
-    if runs < 8:
+    if runs < 8 or u.ndim > 1:
         return u @ A
     if not is_dense(A):  # for indicator columns, sums of the short parts are exact
         short = (spread := 536870913.0 * u) - (spread - u)
@@ -111,9 +136,11 @@ def back(A: Matrix, u: Array) -> Array:
 
 def magnitude(A: Matrix, x: Array) -> Array:
     """|A| @ |x|, which scales the rounding error of A @ x."""
-    if not is_dense(A):
+    if not is_dense(A) or A.size <= CACHED_ENTRIES:
         return abs(A) @ abs(x)
-    return np.concatenate([np.empty(0), *(abs(A[rows]) @ abs(x) for rows in chunks(A))])
+    if A.flags.f_contiguous:
+        return sum(abs(A[:, columns]) @ abs(x[columns]) for columns in chunks(A.T))  # type: ignore[return-value]
+    return np.concatenate([abs(A[rows]) @ abs(x) for rows in chunks(A)])
 
 
 def stacked(parts: list[Matrix]) -> Matrix:

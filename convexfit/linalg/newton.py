@@ -58,7 +58,7 @@ class Newton:
     def _coupled(self, plain: Solve, coupling: Coupling) -> Solve:
         """Add a few coupling vectors to a solver that lacks them (Woodbury)."""
         M, E = self.M, coupling.dense_vectors(self.M.shape[0])
-        pushes = np.array([M.back(vector) for vector in E])
+        pushes = np.array([M.rmatvec(vector) for vector in E])
         Z, Y = map(np.array, zip(*(plain(push, 0 * E[0]) for push in pushes), strict=True))
         capacitance = np.diag(1 / coupling.weights) - pushes @ Z.T
 
@@ -80,8 +80,8 @@ class Newton:
             return D * v if coupling is None else D * v + coupling.times(v)
 
         def solve(g: Array, e: Array) -> tuple[Array, Array]:
-            dz = -inverse(g + self.M.back(weigh(e)))
-            return dz, weigh(e + self.M.times(dz))
+            dz = -inverse(g + self.M.rmatvec(weigh(e)))
+            return dz, weigh(e + self.M.matvec(dz))
 
         return solve
 
@@ -91,9 +91,15 @@ class Newton:
         S, (fat, n) = self.M.sparse, self.M.dense.shape
         if S is None or n <= 150 or 2 * fat >= n:
             return True
-        counts = np.diff(S.indptr).astype(float)
-        counts = counts[counts > 1]
-        return n <= 8000 and 2 * (fat + len(counts)) >= n and 8 * (counts @ counts - counts.max(initial=0) ** 2) > n * n
+        counts = np.diff(S.indptr)
+        if n > 8000 or 2 * (fat + np.count_nonzero(counts > 1)) < n:
+            return False
+        # Dense rows are dealt with apart, and so is one long row. Do the others fill an eighth of the matrix?
+        others = S[(counts > 1) & (np.arange(len(counts)) != counts.argmax())]
+        sizes = np.diff(others.indptr).astype(float)
+        if 8 * (sizes @ sizes) <= n * n or sizes @ sizes > 8 * n * n:
+            return bool(sizes @ sizes > 8 * n * n)
+        return bool(8 * (abs(others).T @ abs(others)).nnz > n * n)
 
     def matrix(self, D: Array, coupling: Coupling | None = None) -> Array:
         """MᵀDM, dense."""

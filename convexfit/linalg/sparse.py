@@ -16,6 +16,9 @@ Solve: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]
 Inverse: TypeAlias = Callable[[Array], Array]
 
 WIDEST_BAND = 24
+# Beside rows of unit length, a diagonal this small makes the pivots come from the stiff rows. Pivots from the diagonal
+# would form the normal equations, and square the condition number (Björck).
+SMALL_DIAGONAL = 1e-11
 
 
 def add_gram(H: Array, S: sp.csr_array, weights: Array) -> None:
@@ -115,10 +118,14 @@ class SparseRows:
         rest, n = D * ~used, self.S.shape[1]
         diagonal = squares(self.S, rest) + floor
         columns = 1 / np.sqrt(np.maximum(diagonal, np.median(or_one(diagonal)) * (diagonal <= floor)))
+        columns *= np.sqrt(SMALL_DIAGONAL)
         S = scaled(self.S[used], None, columns)
         rows = 1 / or_one(np.sqrt(squares(S.T)))
         S = scaled(S, rows)
-        blocks = [[sp.diags_array(diagonal * columns**2 + 1e-30), S.T], [S, sp.diags_array(-(rows**2) / D[used])]]
+        blocks = [
+            [sp.diags_array(diagonal * columns**2 + 1e-30 * SMALL_DIAGONAL), S.T],
+            [S, sp.diags_array(-(rows**2) / D[used])],
+        ]
         try:
             factors = splu(sp.block_array(blocks, format="csc"))
         except RuntimeError as error:

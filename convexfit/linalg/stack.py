@@ -44,13 +44,13 @@ class Stack:
     def _transposed(self) -> Matrix:
         return None if self.sparse is None else self.sparse.T
 
-    def times(self, z: Array) -> Array:
+    def matvec(self, z: Array) -> Array:
         """M @ z."""
         if self.sparse is None:
             return self.dense @ z
         return np.concatenate([self.sparse @ z, self.dense @ z]) if len(self.dense) else self.sparse @ z
 
-    def back(self, y: Array) -> Array:
+    def rmatvec(self, y: Array) -> Array:
         """Mᵀ @ y."""
         if self.sparse is None:
             return y @ self.dense

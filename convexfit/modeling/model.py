@@ -11,7 +11,7 @@ import numpy as np
 from cvxpy.problems.problem import SolverStats
 from cvxpy.reductions.solution import Solution, failure_solution
 
-from ..engines.backends import backend
+from ..conic.backends import backend
 from ..errors import SpecError
 from ..quiet import quietly
 from .affine import Reader

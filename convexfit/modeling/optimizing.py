@@ -10,8 +10,8 @@ import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 
+from ..data.alignment import check_order
 from ..errors import DataError, SpecError
-from ..problem.alignment import check_order
 from ..quiet import quietly
 from ..spec.arguments import brief, checked_time_limit, checked_tol, numbers
 from .diagnostics import Diagnostics

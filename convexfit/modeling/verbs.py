@@ -11,9 +11,9 @@ import numpy as np
 import scipy.sparse as sp
 from cvxpy.constraints import PSD, SOC, Equality, Inequality, NonNeg, NonPos, Zero
 
+from ..data.alignment import check_order
 from ..display import Grid, Shown
 from ..errors import SpecError, suggestion
-from ..problem.alignment import check_order
 from ..spec.arguments import Array, brief, numbers, whole
 from .trees import dense, written
 

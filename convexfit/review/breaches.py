@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from ..cvxpy_forms import constraints_of
+from ..data.design import Data, Design
 from ..errors import InfeasibleError, SolveError
 from ..linalg.matrices import Array
-from ..problem import Problem
-from ..problem.data import Data
-from ..problem.foreign import constraints_of
-from ..problem.placed import Limit
+from ..placing import PlacedConstraint
 from ..quiet import quietly
+from ..regression import Regression
 from ..solving import solve_problem
 from ..spec.columns import Columns
 from ..spec.constraints import AtMost, Constraint, Range, written
@@ -42,21 +42,22 @@ class Leeway(NamedTuple):
     share: float  # of a limit, by which a term may pass it
 
 
-def breaches(problem: Problem, x: Array, leeway: Leeway) -> tuple[Breach, ...]:
+def breaches(problem: Regression, x: Array, leeway: Leeway) -> tuple[Breach, ...]:
     """The constraints that x breaks by more than the leeway explains, the worst first."""
     found = [breach for limit in problem.limits for breach in _of_limit(limit, x, leeway, problem.data.columns)]
     return tuple(sorted(found, key=lambda breach: -breach.amount))
 
 
-def _of_limit(limit: Limit, x: Array, leeway: Leeway, columns: Columns) -> Iterator[Breach]:
-    constraint = limit.constraint
+def _of_limit(limit: PlacedConstraint, x: Array, leeway: Leeway, columns: Columns) -> Iterator[Breach]:
+    constraint = limit.source
     if limit.range is not None:
         yield from _of_range(limit.range, x, leeway, columns)
     elif isinstance(constraint, AtMost):
         step = leeway.usual if constraint.limit else leeway.at_zero
         excess = sum(each.value(x) for each in limit.terms) - constraint.limit
-        if excess > leeway.share * constraint.limit and (
-            sum(least_value(each, x, step) for each in limit.terms) > constraint.limit * (1 + leeway.share)
+        if excess > leeway.share * abs(constraint.limit) and (
+            sum(least_value(each, x, step) for each in limit.terms)
+            > constraint.limit + leeway.share * abs(constraint.limit)
             or _distance(constraint, x, leeway.at_zero, columns) > 0
         ):
             yield Breach(written(constraint), excess)
@@ -92,9 +93,9 @@ def _plainly_holds(function: Constraint, x: Array) -> bool:
 
 def _distance(constraint: Constraint, x: Array, step: Array, columns: Columns) -> float:
     """The largest move of a coefficient to the nearest point that meets the constraint; 0 if all are within a step."""
-    data = Data(sp.diags_array(1 / step, format="csr"), x / step, None, columns)
+    data = Data(Design(sp.diags_array(1 / step, format="csr"), None, columns), x / step)
     try:
-        nearest = solve_problem(Problem(Spec(NormInf(), constraints=[constraint]), data), tol=1e-3)
+        nearest = solve_problem(Regression(Spec(NormInf(), constraints=[constraint]), data), tol=1e-3)
     except InfeasibleError:
         return np.inf
     except SolveError as error:  # a rough answer will do, if it is on one side of a step for sure

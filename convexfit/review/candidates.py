@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..data.design import Data
 from ..linalg.matrices import Array
-from ..problem.data import Data
 from ..spec.model import Spec
 from ..spec.term import Term
 from ..spec.terms import SumSquares

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..problem.block import Block
-from ..problem.data import Data
-from ..problem.survey import survey
+from ..data.block import Block
+from ..data.design import Data
+from ..data.survey import survey
 from ..spec.model import Spec
 from ..spec.term import Term
 from ..spec.terms import Huber, Norm1, Quantile, SumSquares

@@ -1,7 +1,7 @@
-"""The verdict on somebody else's point.
+"""The verdict on somebody else's point, which may be a rounded one.
 
-The lower bound and every allowance come from our own certified fit, so a huge wrong answer buys itself nothing.
-A point `z` is the coefficients, followed by the intercept if the spec has one.
+`certify` measures its objective against our own certified fit. A point `z` is the coefficients, followed by the
+intercept if the spec has one.
 """
 
 from __future__ import annotations
@@ -11,20 +11,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..certify.answers import Appraisal, Reference
 from ..certify.certificate import Verdict
-from ..certify.rounding import ROUNDINGS, loss_allowance
+from ..certify.constants import ANSWER_ROUNDING
+from ..data.block import Block
 from ..errors import InfeasibleError, SolveError
 from ..fit import Fit
 from ..linalg.matrices import Array, or_one
-from ..problem import Problem, excerpt
-from ..problem.block import Block
-from ..solving import solve_problem
+from ..regression import Regression
+from ..solving import solution
 from ..spec.terms import SumSquares
 from .boxes import best_within, fixed_by, least_loss, least_penalty, predict_alike
 from .breaches import Breach, Leeway, breaches
 
-# Where the optimum is 0 no gap is small relative to it. Residuals then count as 0 up to this share of their terms.
-EXACT_FIT = 1e-13
 # Two certified objectives that differ by less than this share are the same.
 TIE = 1e-12
 
@@ -41,105 +40,80 @@ def point_of(fit: Fit) -> Array:
     return np.append(fit.coef, [fit.intercept] * fit.spec.intercept)
 
 
+def _squared_residual(z: Array, block: Block) -> float:
+    return float(block.weights @ block.residual(z) ** 2)
+
+
 class Judge:
     """Solves a problem once, then judges any number of points. `trouble` says why `fit` is uncertified or None."""
 
-    def __init__(self, problem: Problem, tol: float = 1e-8) -> None:
+    def __init__(self, problem: Regression, tol: float = 1e-8) -> None:
         self.problem, self.tol = problem, tol
         self.fit: Fit | None = None
         self.trouble: InfeasibleError | SolveError | None = None
+        self._reference: Reference | None = None
         try:
-            self.fit = solve_problem(problem, tol=min(tol, 1e-8))
+            found = solution(problem, tol=min(tol, 1e-8))
+            if found.best is not None and np.isfinite(found.best.evidence.objective):
+                self._reference = Reference(found.centred.statement, found.best.proposal.candidate, found.best.evidence)
+            self.fit = found.fit()
         except InfeasibleError as error:
             self.trouble = error
         except SolveError as error:
-            usable = error.fit is not None and np.isfinite(error.fit.objective)
-            self.fit, self.trouble = error.fit if usable else None, error
+            self.fit, self.trouble = error.fit if self._reference else None, error
 
     def __call__(self, z: Array, half: float = 0.0) -> Judgement:
         """Judge z, each entry of which may have been rounded by up to `half`."""
         if not np.isfinite(z).all():
             return Judgement(Verdict.UNDETERMINED, np.nan, np.nan)
         with np.errstate(all="ignore"):
-            objective = self.objective(z)
-            gap = self.gap(objective)
+            found = self._appraise(z)
             try:
-                return self._judge(z, half, objective, gap)
+                verdict, broken, is_rounded = self._judge(z, half, found)
             except SolveError:  # in a problem solved along the way
-                return Judgement(Verdict.UNDETERMINED, objective, gap)
+                verdict, broken, is_rounded = Verdict.UNDETERMINED, (), False
+        return Judgement(verdict, found.objective, found.gap, broken, is_rounded)
 
-    def _judge(self, z: Array, half: float, objective: float, gap: float) -> Judgement:
+    def _judge(self, z: Array, half: float, found: Appraisal) -> tuple[Verdict, tuple[Breach, ...], bool]:
         if half and not self.trouble and (abs(z - self.optimum) <= self._step(half)).all():
-            return Judgement(Verdict.OPTIMAL, objective, gap, is_rounded=True)
-        fit, broken = self.fit, self.breaches(z, half, self.tol)
-        if broken or isinstance(self.trouble, InfeasibleError):
-            return Judgement(Verdict.INFEASIBLE, objective, gap, broken)
-        if fit is None or self._is_lost_in_rounding(z, objective):
-            return Judgement(Verdict.UNDETERMINED, objective, gap)
-        if gap <= self.tol and not (half and self.breaches(z, 0.0, self.tol)):
-            return Judgement(Verdict.OPTIMAL, objective, gap)
+            return Verdict.OPTIMAL, (), True
+        if (broken := self.breaches(z, half, self.tol)) or isinstance(self.trouble, InfeasibleError):
+            return Verdict.INFEASIBLE, broken, False
+        if found.verdict == Verdict.OPTIMAL and not (half and self.breaches(z, 0.0, self.tol)):
+            return Verdict.OPTIMAL, (), False
         if half and self.has_optimum_near(z, half):
-            return Judgement(Verdict.OPTIMAL, objective, gap, is_rounded=True)
-        if objective < fit.certificate.lower_bound and not half and (broken := self.breaches(z, 0.0, 0.0)):
-            return Judgement(Verdict.INFEASIBLE, objective, gap, broken)  # a slight breach that pays is not slight
-        is_beaten = fit.certificate.verdict != Verdict.INFEASIBLE and (
-            objective * (1 - self.tol) > fit.objective + self._allowance or (half and self.trouble is None)
-        )
-        return Judgement(Verdict.SUBOPTIMAL if is_beaten else Verdict.UNDETERMINED, objective, gap)
+            return Verdict.OPTIMAL, (), True
+        if half and not self.trouble:
+            return Verdict.SUBOPTIMAL, (), False
+        undercuts = self.fit is not None and found.objective < self.fit.certificate.lower_bound
+        if undercuts and not half and (broken := self.breaches(z, 0.0, 0.0)):
+            return Verdict.INFEASIBLE, broken, False  # a slight breach that pays is not slight
+        return Verdict.SUBOPTIMAL if found.verdict == Verdict.SUBOPTIMAL else Verdict.UNDETERMINED, (), False
 
-    def _is_lost_in_rounding(self, z: Array, objective: float) -> bool:
-        """Whether z is so huge that even residuals in doubled precision cannot tell it from an optimum."""
-        problem = self.problem
-        if not 0 < 1e19 * problem.size(self.optimum) < problem.size(z) or problem.loss_shape is None:
-            return False
-        doubt = loss_allowance(problem, z, ROUNDINGS**2)
-        return objective < np.inf and not (
-            max(objective - 4 * doubt, problem.spec.lam * problem.penalty(z)) > 4 * self.objective(self.optimum)
-        )
+    def _appraise(self, z: Array) -> Appraisal:
+        if self._reference is None:
+            return Appraisal(Verdict.UNDETERMINED, self.objective(z), np.nan)
+        return self._reference.appraise(z, self.tol)
 
     def objective(self, z: Array) -> float:
         with np.errstate(all="ignore"):
             value = float(self.problem.objective(z))
         return np.inf if np.isnan(value) else value
 
-    def gap(self, objective: float) -> float:
+    def gap(self, z: Array) -> float:
         """The objective's relative distance from the lower bound, less what rounding costs if that decides."""
-        if self.fit is None:
-            return np.nan
-        if np.isinf(objective):
-            return 1.0
-        best, evidence = self.fit.objective, self.fit.certificate
-        # A certified fit's own gap already leaves out what rounding has cost it.
-        bound = evidence.lower_bound if self.trouble else best * (1 - evidence.gap)
-        excess, scale = max(objective - bound, evidence.lower_bound - objective, 0.0), max(objective, bound)
-        if excess > self.tol * scale:
-            excess = max(excess - self._allowance, 0.0)
-        return float(excess and excess / scale)
+        return self._appraise(z).gap
 
     @cached_property
     def optimum(self) -> Array:
         return np.zeros(self.problem.p) if self.fit is None else point_of(self.fit)
 
     @cached_property
-    def _allowance(self) -> float:
-        """How much the objective can rise when our own optimum is stored in float64."""
-        assert self.fit is not None
-        cost = self._cost_of(ROUNDINGS)
-        return self._cost_of(EXACT_FIT) if self.fit.objective <= cost else cost
-
-    def _cost_of(self, share: float) -> float:
-        problem, z = self.problem, self.optimum
-        if problem.loss_shape is None:  # it may not be 0 at 0
-            return abs(self.objective(z * (1 + share)) - self.objective(z))
-        residuals = loss_allowance(problem, z, share)
-        return residuals + problem.spec.lam * sum(each.blur(z[: problem.n], share) for each in problem.penalties)
-
-    @cached_property
     def _typical(self) -> Array:
         """For each coefficient, a size beside which to call it 0: small both in its own units and in its effect."""
         problem, x = self.problem, abs(self.optimum[: self.problem.n])
         lengths = problem.survey.lengths[: problem.n]
-        left = np.sqrt(excerpt.total(problem.data, SumSquares(), partial(Block.residual, z=self.optimum)))
+        left = np.sqrt(problem.data.fold(partial(_squared_residual, self.optimum), np.add))
         effect = x @ lengths
         by_effect = np.where(lengths > 0, (effect + left or 1.0) / or_one(lengths), x.max() or 1.0)
         return np.minimum(by_effect, x.max() if effect > 1e-6 * left else np.inf)
@@ -148,12 +122,12 @@ class Judge:
         """The constraints broken by more than rounding by `half` and the relative `tol` explain."""
         if not self.problem.limits:
             return ()
-        n, share = self.problem.n, tol + ROUNDINGS
+        n, share = self.problem.n, tol + ANSWER_ROUNDING
         usual = half + share * abs((z if self.fit is None else self.optimum)[:n])
         return breaches(self.problem, z[:n], Leeway(usual, usual + share * self._typical, share))
 
     def _step(self, half: Array | float) -> Array:
-        return half * (1 + 1e-9) + ROUNDINGS * abs(self.optimum)  # a tie may round either way
+        return half * (1 + 1e-9) + ANSWER_ROUNDING * abs(self.optimum)  # a tie may round either way
 
     def has_optimum_near(self, z: Array, half: Array | float) -> bool:
         """Whether some optimum, not only ours, is within ±half of z in every entry."""
@@ -166,11 +140,12 @@ class Judge:
         if is_far[fixed].any() or not self._may_have_optimum(z, step):
             return False
         try:  # where all optima agree, no bound is needed
-            boxed = best_within(self.problem, z - (room := np.where(fixed, np.inf, step)), z + room)
+            boxed, intercept = best_within(self.problem, z - (room := np.where(fixed, np.inf, step)), z + room)
         except InfeasibleError:
             return False
-        return boxed.certificate.lower_bound <= self.fit.objective * (1 + TIE) + self._allowance and (
-            self.gap(boxed.objective) <= 2 * max(self.tol, 1e-8)
+        return (
+            self.gap(np.append(boxed.coef, [intercept] * self.problem.spec.intercept))
+            <= boxed.certificate.gap + self.fit.certificate.gap + TIE
         )
 
     @cached_property
@@ -178,7 +153,7 @@ class Judge:
         """Marks entries in which all optima agree."""
         assert self.fit is not None
         fit, fixed = self.fit, np.zeros(self.problem.p, bool)
-        has_dual = fit.certificate.lower_bound >= fit.objective * (1 - 1e-7)
+        has_dual = fit.objective - fit.certificate.lower_bound <= 1e-7 * abs(fit.objective)
         for penalty, dual in zip(self.problem.penalties, fit.multipliers.penalties, strict=True):
             fixed[fixed_by(penalty, self.problem.spec.lam, fit.coef, dual if has_dual else None)] = True
         return fixed
@@ -190,5 +165,6 @@ class Judge:
             return True
         if isinstance(problem.spec.loss, SumSquares):  # then all optima make the same predictions
             return problem.data.fold(partial(predict_alike, z, self.optimum, step), min)
+        assert self.fit is not None and self._reference is not None
         least = least_loss(problem, z, step) + least_penalty(problem, z, step)
-        return least <= self.objective(self.optimum) * (1 + 1e-8) + self._allowance
+        return least <= self.fit.objective + 1e-8 * abs(self.fit.objective) + self._reference.allowance

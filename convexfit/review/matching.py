@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..data.design import Data
+from ..data.survey import moments, spreads
 from ..errors import SolveError, SpecError
 from ..linalg.matrices import Array, norm, or_one
-from ..problem import Problem
-from ..problem.data import Data
-from ..problem.survey import moments, spreads
+from ..regression import Regression
 from ..spec.model import Spec
 from .candidates import Answer, Candidate, candidates
 from .conventions import Sizes, counted
@@ -92,7 +92,7 @@ def explain(judge: Judge, answer: Answer, is_feasible: bool) -> Explanation:
     return Explanation(kept, None if kept else lam)
 
 
-def _implied_lam(problem: Problem, z: Array, half: float, accuracy: float) -> float | None:
+def _implied_lam(problem: Regression, z: Array, half: float, accuracy: float) -> float | None:
     """The λ at which stretching z neither pays nor costs, if z is the optimum there."""
     if not counted(problem.spec) or problem.n < 2:
         return None
@@ -106,7 +106,7 @@ def _implied_lam(problem: Problem, z: Array, half: float, accuracy: float) -> fl
 
 def _nearest_gap(judge: Judge, z: Array, half: Array | float) -> float:
     """The gap at the point nearest to the optimum among those that round to z."""
-    return judge.gap(judge.objective(np.clip(judge.optimum, z - half, z + half)))
+    return judge.gap(np.clip(judge.optimum, z - half, z + half))
 
 
 class _Search:
@@ -129,13 +129,13 @@ class _Search:
             (replace(spec, intercept=False), self.with_ones) if candidate.intercept.is_penalised else (spec, self.data)
         )
         try:
-            problem = Problem(*posed)
+            problem = Regression(*posed)
             gaps = [self._gap(problem, candidate, *point, most) for point in self._points(candidate)]
         except (SpecError, SolveError):  # a candidate that cannot be solved, as some cannot on streamed data
             return None
         return min((gap for gap in gaps if gap is not None), default=None)
 
-    def _gap(self, problem: Problem, candidate: Candidate, z: Array, half: Array, most: float) -> float | None:
+    def _gap(self, problem: Regression, candidate: Candidate, z: Array, half: Array, most: float) -> float | None:
         accuracy = most if candidate.reading.stops_early else min(most, USUAL_GAP)
         is_complete = candidate.intercept.is_reported or problem.is_squared  # or z's intercept is only a guess
         if (
@@ -167,7 +167,7 @@ class _Search:
         if norm((z - best)[:n]) <= norm(best[:n]) / 10:
             return False
         flat = np.append(np.zeros(n), best[n:] + self.means @ best[:n])
-        return judge.gap(judge.objective(flat)) <= max(OUTCLASSED * gap, TIE)
+        return judge.gap(flat) <= max(OUTCLASSED * gap, TIE)
 
     def _points(self, candidate: Candidate) -> Iterator[tuple[Array, Array]]:
         """The answer in the user's units, as this candidate reads it, with how far each entry may be off."""

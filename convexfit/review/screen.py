@@ -7,10 +7,10 @@ from functools import partial
 
 import numpy as np
 
+from ..data.block import Block
 from ..fit import Fit
 from ..linalg.matrices import Array, norm
-from ..problem import Problem
-from ..problem.block import Block
+from ..regression import Regression
 from ..spec.term import Term
 from ..spec.terms import Norm2
 from .boxes import least_loss, least_penalty
@@ -31,7 +31,7 @@ class Screen:
         self._sums: dict[bytes, tuple[float, float, float]] = {}
         self._losses: dict[tuple[object, ...], float] = {}
 
-    def loses_to_rival(self, problem: Problem, z: Array, half: Array, accuracy: float) -> bool:
+    def loses_to_rival(self, problem: Regression, z: Array, half: Array, accuracy: float) -> bool:
         if self._rival is None or problem.loss_shape is None:
             return False
         rival = np.append(self._rival.coef, self._rival.intercept)[: len(z)]
@@ -39,12 +39,12 @@ class Screen:
         half = half + 1e-12 * abs(z)
         return reached < (self._loss(problem, z, half) + least_penalty(problem, z, half)) * (1 - accuracy - 1e-9)
 
-    def _loss(self, problem: Problem, z: Array, half: Array) -> float:
+    def _loss(self, problem: Regression, z: Array, half: Array) -> float:
         if (key := (problem.spec.loss, z.tobytes(), half.tobytes())) not in self._losses:
             self._losses[key] = least_loss(problem, z, half)
         return self._losses[key]
 
-    def loses_on_its_ray(self, problem: Problem, z: Array, half: Array, accuracy: float) -> bool:
+    def loses_on_its_ray(self, problem: Regression, z: Array, half: Array, accuracy: float) -> bool:
         """For a loss that depends only on ‖r‖, three sums over the rows give it at every multiple of z."""
         if not problem.is_squared or problem.limits:
             return False
@@ -72,7 +72,7 @@ def _products(z: Array, block: Block) -> tuple[float, float, float]:
     return float((w * r) @ r), float((w * r) @ p), float((w * p) @ p)
 
 
-def stand_in(problem: Problem, z: Array, half: Array) -> Problem | None:
+def stand_in(problem: Regression, z: Array, half: Array) -> Regression | None:
     """A problem that has z as an optimum exactly if this one does. None if a norm's kink at 0 leaves that open.
 
     A large problem has each ‖v‖ replaced by ‖v‖² / (2‖v at z‖), which has the same gradient at z.
@@ -90,4 +90,4 @@ def stand_in(problem: Problem, z: Array, half: Array) -> Problem | None:
     if (type(spec.loss) is Norm2 and not loss > blur) or not all(0 < value < np.inf for _, value in values):
         return None
     penalty = sum(squared(*pair) for pair in values) or None
-    return Problem(replace(spec, loss=squared(spec.loss, loss), penalty=penalty), problem.data)
+    return Regression(replace(spec, loss=squared(spec.loss, loss), penalty=penalty), problem.data)

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from ..data.block import Block
+from ..data.inputs import prepare
+from ..data.survey import moments
 from ..display import Grid, Shown
 from ..errors import SpecError, require, suggestion
 from ..linalg.matrices import EPS, Array, dense, or_one
-from ..problem import Problem
-from ..problem.block import Block
-from ..problem.data import prepare
-from ..problem.survey import moments
+from ..regression import Regression
 from ..spec.arguments import brief
 from ..spec.constraints import written
 from ..spec.model import Spec, checked
@@ -65,10 +65,10 @@ def translate(spec: Spec, A: Any, b: Any, *, to: str, weights: Any = None) -> Tr
     They depend on the data, because libraries divide by the number of rows, and glmnet by the spread of b.
     A spec that the library cannot express is a SpecError.
     """
-    return translate_problem(Problem(checked(spec), prepare(A, b, weights), reduce=False), to)
+    return translate_problem(Regression(checked(spec), prepare(A, b, weights), may_factor=False), to)
 
 
-def translate_problem(problem: Problem, to: Any) -> Translation:
+def translate_problem(problem: Regression, to: Any) -> Translation:
     library = {"scikit-learn": "sklearn"}.get(str(to).lower(), str(to).lower())
     if library not in LIBRARIES:
         raise SpecError(f"`to` must name a library; got {brief(to)}. {suggestion(to, LIBRARIES)}")
@@ -93,13 +93,13 @@ def _refusal(library: str, what: str) -> SpecError:
     return SpecError(f"{name} cannot express {what}. Use cf.solve, or cf.build for a cvxpy problem.")
 
 
-def _all_rows(problem: Problem) -> int:
+def _all_rows(problem: Regression) -> int:
     """The number of rows that the library is given, with those of weight 0."""
     data = problem.data
     return problem.survey.rows if data.w is None else Sizes(prepare(data.A, data.b), False).rows
 
 
-def _refuse_columns(problem: Problem, library: str, are_odd: Array, reason: str) -> None:
+def _refuse_columns(problem: Regression, library: str, are_odd: Array, reason: str) -> None:
     """Raise if there is a constant column, or nearly so, that the library treats in its own way."""
     if are_odd.any():
         name = problem.data.columns.names[are_odd.argmax()]
@@ -109,7 +109,7 @@ def _refuse_columns(problem: Problem, library: str, are_odd: Array, reason: str)
         )
 
 
-def _check_scaler(problem: Problem, library: str) -> None:
+def _check_scaler(problem: Regression, library: str) -> None:
     """StandardScaler gives the scale 1 to a column that it takes for constant, where a spec uses its true spread."""
     means, deviations = moments(problem.data)
     is_unscaled = deviations <= problem.survey.total_weight * EPS * abs(means)
@@ -124,7 +124,7 @@ def _centred_gram(centres: Array, block: Block) -> tuple[Array]:
     return ((centred.T * block.weights) @ centred,)
 
 
-def _needs_finer_cutoff(problem: Problem) -> bool:
+def _needs_finer_cutoff(problem: Regression) -> bool:
     """Whether LinearRegression would drop a real direction of A, as it does when columns differ much in size."""
     if problem.data.sparse or problem.n > MOST_COLUMNS_CHECKED:
         return False
@@ -135,7 +135,7 @@ def _needs_finer_cutoff(problem: Problem) -> bool:
     return bool(kept < np.linalg.matrix_rank(gram / np.outer(lengths, lengths), rtol=100 * EPS, hermitian=True))
 
 
-def _check_glmnet_columns(problem: Problem) -> None:
+def _check_glmnet_columns(problem: Regression) -> None:
     """glmnet drops each column that is constant over all rows, whatever their weights."""
     data, spec = problem.data, problem.spec
     means, deviations = moments(data)
@@ -151,12 +151,12 @@ def _is_scaled(spec: Spec) -> bool:
     return spec.standardize and bool(counted(spec))
 
 
-def _bounds(problem: Problem, library: str, takes: Callable[[Any, Any], Any]) -> tuple[Any, Any]:
+def _bounds(problem: Regression, library: str, takes: Callable[[Any, Any], Any]) -> tuple[Any, Any]:
     """The constraints as a lower and an upper bound on each coefficient, if the library `takes` those."""
     lower, upper = np.full(problem.n, -np.inf), np.full(problem.n, np.inf)
     for limit in problem.limits:
         if limit.range is None or limit.range.view.operator is not None:
-            raise _refusal(library, f"the constraint {written(limit.constraint)}")
+            raise _refusal(library, f"the constraint {written(limit.source)}")
         np.maximum.at(lower, limit.range.view.columns, limit.range.lower)
         np.minimum.at(upper, limit.range.view.columns, limit.range.upper)
     if np.isfinite([lower, upper]).any() and not np.all(takes(lower, upper)):
@@ -168,7 +168,7 @@ def _arguments(parameters: dict[str, Any], write: Callable[[Any], str] = repr) -
     return ", ".join(f"{name}={write(value)}" for name, value in parameters.items())
 
 
-def _scikit_learn(problem: Problem, routine: Routine, alpha: float, ratio: float) -> Translation:
+def _scikit_learn(problem: Regression, routine: Routine, alpha: float, ratio: float) -> Translation:
     spec, name, kind = problem.spec, routine.name, family(problem.spec)
     can_be_positive = name not in ("SGDRegressor", "QuantileRegressor")
     lower, _ = _bounds(problem, routine.library, lambda low, high: can_be_positive & (low == 0) & (high == np.inf))
@@ -198,7 +198,7 @@ def _scikit_learn(problem: Problem, routine: Routine, alpha: float, ratio: float
     return Translation(spec, routine.library, name, parameters, f"{code}.fit(A, b{weighing})", note)
 
 
-def _statsmodels(problem: Problem, routine: Routine, alpha: float, ratio: float) -> Translation:
+def _statsmodels(problem: Regression, routine: Routine, alpha: float, ratio: float) -> Translation:
     spec, is_weighted = problem.spec, problem.data.w is not None
     _bounds(problem, routine.library, lambda low, high: False)
     matrix = "A.toarray()" if problem.data.sparse else "A"  # statsmodels takes no sparse matrix
@@ -224,7 +224,7 @@ def _statsmodels(problem: Problem, routine: Routine, alpha: float, ratio: float)
     return Translation(spec, routine.library, routine.name, parameters, code, note)
 
 
-def _glmnet(problem: Problem, routine: Routine, alpha: float, ratio: float) -> Translation:
+def _glmnet(problem: Regression, routine: Routine, alpha: float, ratio: float) -> Translation:
     spec = problem.spec
     if problem.n < 2:
         raise _refusal(routine.library, "a fit to one column")

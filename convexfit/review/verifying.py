@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..certify.certificate import Verdict
+from ..data.arrays import floats
+from ..data.inputs import prepare
 from ..display import Grid, Shown
 from ..errors import DataError, listing, suggestion
 from ..fit import MOST_SHOWN, Fit
 from ..linalg.matrices import Array, dense
 from ..linalg.threads import one_pool
-from ..problem import Problem
-from ..problem.arrays import floats
-from ..problem.data import prepare
+from ..regression import Regression
 from ..spec.arguments import brief, checked_tol, flag, whole
 from ..spec.columns import Columns
 from ..spec.labels import ABSENT, check_numbering, in_memory, is_numbering, labels, numbering, places
@@ -108,7 +108,7 @@ def verify(
     """
     tol, explain = checked_tol(tol), flag(explain, "explain")
     half = 0.0 if decimals is None else 0.5 * 10.0 ** -min(whole(decimals, "decimals", -300), 400)
-    problem = Problem(checked(spec), prepare(A, b, weights))
+    problem = Regression(checked(spec), prepare(A, b, weights))
     answer = Answer(_coefficients(coef, problem), _intercept(intercept), half)
     z, judge = answer.point(spec), Judge(problem, tol)
     found = judge(z, half)
@@ -137,7 +137,7 @@ def _with_stray_intercept(found: Judgement, intercept: float, judge: Judge) -> J
     return found._replace(verdict=Verdict.INFEASIBLE, breaches=(stray, *found.breaches))
 
 
-def _coefficients(given: Any, problem: Problem) -> Array:
+def _coefficients(given: Any, problem: Regression) -> Array:
     columns = problem.data.columns
     given = _in_order(in_memory(given), columns)
     x = np.array(dense(floats(given, "coef")))

@@ -8,12 +8,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from ..data.alignment import in_row_order
+from ..data.arrays import Named, floats
+from ..data.block import is_counted
+from ..data.design import Data, Design
+from ..data.inputs import prepare
 from ..errors import DataError, SpecError, suggestion
 from ..linalg.matrices import Array
 from ..linalg.threads import one_pool
-from ..problem.alignment import in_row_order
-from ..problem.arrays import Named, floats
-from ..problem.data import Data, is_counted, prepare
 from ..spec.arguments import brief, whole
 from ..spec.labels import ABSENT, in_memory, places
 from .progress import Progress
@@ -44,7 +46,8 @@ class Rows:
             return prepare(Named(self.A, self.columns.given), self.b, w)
         A = self.A[rows]  # in a worker process, a memory map
         A = np.asarray(A) if isinstance(A, np.ndarray) else A
-        return Data(A, np.asarray(self.b[rows]), None if self.w is None else np.asarray(self.w[rows]), self.columns)
+        weights = None if self.w is None else np.asarray(self.w[rows])
+        return Data(Design(A, weights, self.columns), np.asarray(self.b[rows]))
 
     def without(self, rows: Array) -> Array:
         return np.setdiff1d(self.counted, rows, assume_unique=True)

@@ -36,9 +36,9 @@ def default_lams(sweeper: Sweeper) -> Array:
     problem, form = sweeper.problem, sweeper.form
     depth = 1e-4 if problem.survey.rows >= problem.n else 1e-2  # as in glmnet
     if sweeper.spectrum:
-        return _descending(*ridge_range(sweeper.levelled.problem, sweeper.spectrum, depth), 100)
+        return _descending(*ridge_range(sweeper.centred, sweeper.spectrum, depth), 100)
     if form and form.l1.any() and not form.l2[form.l1 == 0].any():
-        return _descending(*lasso_range(sweeper.levelled.problem, form, depth), 100)
+        return _descending(*lasso_range(sweeper.centred, form, depth), 100)
     smooth = all(isinstance(each.term, SumSquares | Huber) for each in problem.penalties)
     return _descending(*searched_range(sweeper, smooth, depth), 50)
 

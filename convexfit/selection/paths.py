@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from ..data.alignment import aligned
+from ..data.arrays import Named
+from ..data.design import Data
+from ..data.inputs import prepare
 from ..display import Grid, Shown
 from ..errors import DataError, SpecError
 from ..fit import Fit, features
 from ..linalg.matrices import Array
 from ..linalg.threads import one_pool
-from ..problem import Problem
-from ..problem.alignment import aligned
-from ..problem.arrays import Named
-from ..problem.data import Data, prepare
+from ..regression import Regression
 from ..spec.arguments import number
 from ..spec.model import Spec, checked
 from .corner import corner
@@ -45,7 +46,7 @@ def path(
     none, it spans the range in which λ matters. The other options are those of `solve`.
     """
     settings = Settings.checked(solver, tol, time_limit)
-    problem = Problem(penalised(spec), prepare(A, b, weights))
+    problem = Regression(penalised(spec), prepare(A, b, weights))
     with Progress("Path") as progress:
         sweeper = Sweeper(problem, settings, progress)
         grid = default_lams(sweeper) if lams is None else checked_lams(lams, problem.n)
@@ -90,7 +91,7 @@ class Path(Shown):
     losses: Array
     penalties: Array
     gaps: Array
-    _problem: Problem
+    _problem: Regression
     _settings: Settings
 
     @property

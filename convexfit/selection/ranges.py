@@ -18,8 +18,8 @@ import numpy as np
 from ..errors import SolveError
 from ..linalg.matrices import Array, Matrix, dense, norm, squares
 from ..linalg.roots import singular
-from ..problem import Problem
-from ..problem.penalised import Penalised, unweighted
+from ..regression import Regression
+from ..solvers.penalised import Penalised, unweighted
 from .spectrum import Spectrum
 from .sweeper import Sweeper
 
@@ -34,12 +34,12 @@ MOST_OVERFITTING = 2  # a loss that can still fall by this factor is followed, h
 EXACT = 1e-9  # residuals that are this share of b are an exact fit
 
 
-def ridge_range(problem: Problem, spectrum: Spectrum, depth: float) -> tuple[float, float]:
+def ridge_range(problem: Regression, spectrum: Spectrum, depth: float) -> tuple[float, float]:
     """Around the squared singular values. Those near rounding error count only if b has a part along them."""
     values = spectrum.values
     if not len(values):
         return 1.0, depth
-    total, explained = problem.survey.squares[-1], spectrum.moments**2
+    total, explained = problem.survey.target_length**2, spectrum.moments**2
     unexplained = total - norm(spectrum.y @ spectrum.Q) ** 2 - explained.sum()
     losses = np.append(np.cumsum(explained[::-1])[::-1], 0) + max(unexplained, ROUNDING * total)
     useful = _useful_steps(losses, spectrum.rows - spectrum.Q.shape[1])
@@ -56,7 +56,7 @@ def _useful_steps(losses: Array, freedom: int) -> int:
     return int((losses / (freedom - np.arange(len(losses))) ** 2).argmin())
 
 
-def lasso_range(problem: Problem, form: Penalised, depth: float) -> tuple[float, float]:
+def lasso_range(problem: Regression, form: Penalised, depth: float) -> tuple[float, float]:
     """From λ_max, the largest 2 |aᵀr| / l1 for the r that the unpenalised columns leave, past each column's entry.
 
     Take a column whose part outside the span of those before it has the length `spread`. It enters at λ = 2 |aᵀr| / l1,
@@ -101,12 +101,12 @@ def lasso_range(problem: Problem, form: Penalised, depth: float) -> tuple[float,
 class _ForwardSelection:
     """Least squares on ever more columns, in the order in which a lasso would take them. Q spans them; r is left."""
 
-    def __init__(self, A: Matrix, b: Array, free: Array, l1: Array, problem: Problem) -> None:
+    def __init__(self, A: Matrix, b: Array, free: Array, l1: Array, problem: Regression) -> None:
         self.A, self.Q = A, free
         self.r = self._projected(b)
         self.per_l1 = 2 / np.where(l1 > 0, l1, np.inf)
         self.lengths = problem.survey.lengths[: problem.n]
-        self.size = np.sqrt(problem.survey.squares[-1])
+        self.size = problem.survey.target_length
         self.losses = [norm(self.r) ** 2]
         # For each step: the column, the λ at which it enters, and its spread then.
         self.taken: list[int] = []
@@ -177,9 +177,9 @@ class _Search:
 
     def __init__(self, sweeper: Sweeper) -> None:
         self.sweeper, self.trial = sweeper, cache(self._trial)
-        problem = sweeper.levelled.problem
+        problem = sweeper.centred
         seen, loss = problem.survey, problem.spec.loss
-        size = np.sqrt(seen.squares[-1])
+        size = seen.target_length
         penalties = []
         for j in np.flatnonzero(seen.lengths[: problem.n]):
             x = np.zeros(problem.n)

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from ..data.arrays import check_finite
+from ..data.block import Block
+from ..data.design import Data
 from ..errors import DataError, SpecError, suggestion
 from ..linalg.matrices import Array, is_dense
-from ..problem.arrays import check_finite
-from ..problem.block import Block
-from ..problem.data import Data
 from ..spec.arguments import brief
 from ..spec.term import Term
 from ..spec.terms import Norm2, NormInf, SumSquares

@@ -13,12 +13,12 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import blas, lapack, qr, solve_triangular, svd, svdvals
 
+from ..data.block import Block
+from ..data.design import Data
+from ..data.survey import survey
 from ..linalg.matrices import EPS, Array, Matrix, dense, is_dense, or_one, scaled, squares
 from ..linalg.roots import negligible, singular
-from ..problem.block import Block
-from ..problem.data import Data
-from ..problem.penalised import Penalised, unweighted
-from ..problem.survey import survey
+from ..solvers.penalised import Penalised, unweighted
 
 LARGEST_DECOMPOSITION = 5000  # rows or columns, whichever are fewer; with an operator, columns
 SLOW_SVD = 1000  # rows of a factor

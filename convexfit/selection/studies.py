@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..data.design import Data
+from ..data.inputs import prepare
 from ..display import Grid, Shown
 from ..errors import SpecError, suggestion
 from ..linalg.matrices import Array
 from ..linalg.threads import one_pool
-from ..problem import Problem
-from ..problem.data import Data, prepare
+from ..regression import Regression
 from ..spec.arguments import brief, whole
 from ..spec.model import Spec, checked
 from .folds import Rows, checked_jobs, each
@@ -53,7 +54,7 @@ def train_tune_test(
     score_names = {name: checked_score(score, checked(spec).loss) for name, spec in specs.items()}
     data = prepare(A, b, weights)
     for spec in specs.values():
-        Problem(spec, data)  # reports bad data with the user's own row numbers
+        Regression(spec, data)  # reports bad data with the user's own row numbers
     grids = dict(lams) if isinstance(lams, Mapping) else {} if lams is None else dict.fromkeys(specs, lams)
     for name in grids:
         if name not in specs:
@@ -94,7 +95,7 @@ def _both_orders(plan: _Plan, rows: Rows, pair: tuple[Array, Array]) -> Array:
 
 def _tune_and_test(plan: _Plan, name: str, train: Data, held: list[Data]) -> Array:
     spec = plan.specs[name]
-    sweeper = Sweeper(Problem(spec, train), plan.settings)
+    sweeper = Sweeper(Regression(spec, train), plan.settings)
     scores = [plan.score_names[name], "mse", "error_rate" if plan.labelled else "mse"]
     known: dict[bytes, list[Array]] = {}
 

@@ -3,25 +3,29 @@
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from ..certify.batch import MOST_FREE_COLUMNS, certify_batch
-from ..engines.engine import Clock
-from ..engines.lasso import lasso_coefs
+from ..certify.certificate import Candidate
+from ..certify.optimality import certify
 from ..errors import SolveError
 from ..fit import Fit
-from ..linalg.matrices import Array, or_one
-from ..problem import Problem
-from ..problem.penalised import Penalised, unweighted
-from ..solving import solve_problem
+from ..linalg.matrices import Array
+from ..regression import Regression
+from ..solvers.base import Clock
+from ..solvers.lasso import lasso_coefs
+from ..solvers.path_duals import MOST_FREE_COLUMNS, makers
+from ..solvers.penalised import Penalised, unweighted
+from ..solving import Solution, solution
 from ..spec.arguments import checked_time_limit, checked_tol
-from .offsets import Levelled
 from .progress import Progress
 from .spectrum import Spectrum, decomposable
+
+# An offset of this many times its spread costs a Gram matrix three digits, which a path cannot regain by refinement.
+COSTLY_OFFSET = 30
 
 
 @dataclass(frozen=True)
@@ -58,30 +62,36 @@ class Points(NamedTuple):
 class Sweeper:
     """Keeps what the fits of one problem share. `progress` gets a step for each λ."""
 
-    def __init__(self, problem: Problem, settings: Settings, progress: Progress | None = None) -> None:
+    def __init__(self, problem: Regression, settings: Settings, progress: Progress | None = None) -> None:
         self.problem, self.settings, self.progress = problem, settings, progress or Progress()
         self.form = Penalised.of(problem)
 
     @cached_property
-    def levelled(self) -> Levelled:
+    def centred(self) -> Regression:
         """What the shared work is done on."""
-        return Levelled(self.problem)
+        return self.problem.centred(COSTLY_OFFSET)
 
     @cached_property
     def spectrum(self) -> Spectrum | None:
         if self.form is None or not decomposable(self.form, self.problem.data):
             return None
-        return Spectrum(self.form, self.levelled.problem.data)
+        return Spectrum(self.form, self.centred.data)
 
-    def fit(self, lam: float, start: Fit | None = None) -> Fit:
+    def fit(self, lam: float) -> Fit:
+        return self._fit(self._solution(lam))
+
+    def _solution(self, lam: float, near: Solution | None = None) -> Solution:
         options = self.settings
+        return solution(
+            self.problem.with_lam(float(lam)), options.solver, options.tol, Clock(options.seconds_left()), near
+        )
+
+    def _fit(self, found: Solution) -> Fit:
         try:
-            problem = self.problem.with_lam(float(lam))
-            clock = Clock(options.seconds_left())
-            return solve_problem(problem, solver=options.solver, tol=options.tol, clock=clock, start=start)
+            return found.fit()
         except SolveError as error:
-            options.seconds_left()
-            raise SolveError(f"At lam = {lam:g}: {error}", error.fit) from None
+            self.settings.seconds_left()
+            raise SolveError(f"At lam = {found.problem.spec.lam:g}: {error}", error.fit) from None
 
     def points(self, lams: Array) -> Points:
         """The fits at `lams`, which may come in any order, repeat, and hold 0."""
@@ -90,44 +100,46 @@ class Sweeper:
         self.progress.expect(len(distinct))
         self.settings.seconds_left()
         points = self._together(distinct)
-        left = np.flatnonzero(~(points.gaps <= self.settings.tol))
+        left = np.flatnonzero(np.isinf(points.gaps))
         self.progress.advance(self.progress.total - self.progress.done - len(left))
-        fit = None
+        found = None
         for i in left:
-            fit = self.fit(distinct[i], start=fit)
-            penalty = self.problem.penalty(fit.coef)
+            found = self._solution(distinct[i], found)
+            fit, evidence = self._fit(found), found.best.evidence  # type: ignore[union-attr]
             points.coefs[i], points.intercepts[i], points.gaps[i] = fit.coef, fit.intercept, fit.certificate.gap
-            points.losses[i], points.penalties[i] = self._loss(fit, distinct[i] * penalty), penalty
+            points.losses[i], points.penalties[i] = evidence.loss, evidence.penalty
             self.progress.advance()
         return points if np.array_equal(distinct, lams) else Points(*(each[places] for each in points))
 
-    def _loss(self, fit: Fit, charge: float) -> float:
-        """Subtracting the penalty saves a pass over the rows, unless it leaves too few digits."""
-        if charge <= 0.999 * fit.objective:
-            return fit.objective - charge
-        point = np.append(fit.coef, fit.intercept)[: self.problem.p]
-        return self.problem.with_lam(0.0).objective(point)
-
     def _together(self, lams: Array) -> Points:
         """Points for descending λ from shared work. A point that it cannot give has an infinite gap."""
-        positive = lams[lams > 0]
+        form, positive, n = self.form, lams[lams > 0], self.problem.n
         found = self._candidates(positive) if len(positive) and self.settings.solver == "auto" else None
-        if found is None:
-            intercepts, losses, penalties = np.zeros((3, len(lams)))
-            return Points(
-                np.zeros((len(lams), self.problem.n)), intercepts, losses, penalties, np.full(len(lams), np.inf)
-            )
-        assert self.form is not None
-        data, scale = self.levelled.problem.data, self.problem.spec.loss.scale
-        losses, penalties, gaps = certify_batch(self.form, data, positive, *found, self.settings.tol)
-        intercepts, errors = self.levelled.restored(*found)
-        # The root of the excess over the optimum obeys the triangle inequality along the intercept.
-        gaps = (np.sqrt(gaps) + errors / np.sqrt(or_one(losses + positive * penalties))) ** 2
-        points = Points(found[0], intercepts, scale * losses, scale * penalties, gaps)
-        if len(positive) < len(lams):
-            points = Points(*(np.concatenate([each, each[-1:]]) for each in points))
-            points.gaps[-1] = np.inf
+        intercepts, losses, penalties = np.zeros((3, len(lams)))
+        is_whole = found is not None and len(positive) == len(lams)
+        points = Points(
+            found[0] if found and is_whole else np.zeros((len(lams), n)),
+            intercepts,
+            losses,
+            penalties,
+            np.full(len(lams), np.inf),
+        )
+        if found is None or form is None:
+            return points
+        if not is_whole:
+            points.coefs[:-1] = found[0]
+        batch, left = np.column_stack(found) if form.intercept else found[0], np.arange(len(positive))
+        for make in makers(self.centred, form, self.settings.tol):
+            self._record(points, left, lams, make(lams[left], batch if len(left) == len(batch) else batch[left]))
+            if not len(left := left[np.isinf(points.gaps[left])]):
+                break
         return points
+
+    def _record(self, points: Points, chosen: Array, lams: Array, candidate: Candidate) -> None:
+        evidence = certify(replace(self.centred.statement, lam=lams[chosen]), candidate, self.settings.tol)
+        points.intercepts[chosen] = evidence.answer[:, -1] * self.problem.spec.intercept
+        points.losses[chosen], points.penalties[chosen] = evidence.loss, evidence.penalty
+        points.gaps[chosen] = np.where(evidence.is_optimal, evidence.relative_gap, np.inf)
 
     def _candidates(self, lams: Array) -> tuple[Array, Array] | None:
         form = self.form
@@ -137,9 +149,9 @@ class Sweeper:
             return self.spectrum.points(lams)
         if form.operator is not None:
             return None
-        A, ones, b = unweighted(self.levelled.problem.data, form.intercept, self.problem.is_tall)
+        A, ones, b = unweighted(self.centred.data, form.intercept, self.problem.is_tall)
         free = ones[:, 0] if form.intercept else None
-        # The certificate checks every column at every λ, so the engine need not.
+        # The certificate checks every column at every λ, so the solver need not.
         return lasso_coefs(
             A,
             b,

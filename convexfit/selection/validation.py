@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..data.block import Block, is_counted
+from ..data.inputs import prepare
 from ..display import Grid, Shown
 from ..errors import DataError, SpecError
 from ..fit import Fit
 from ..linalg.matrices import Array
 from ..linalg.threads import one_pool
-from ..problem import Problem
-from ..problem.block import Block
-from ..problem.data import is_counted, prepare
+from ..regression import Regression
 from ..spec.model import Spec
 from ..spec.term import Term
 from .folds import Rows, Split, checked_jobs, each
@@ -52,7 +52,7 @@ def cross_validate(
     Each fold is centred and scaled on its own training rows, and `n_jobs` of them run at once.
     """
     settings, n_jobs = Settings.checked(solver, tol, time_limit), checked_jobs(n_jobs)
-    problem = Problem(penalised(spec), prepare(A, b, weights))
+    problem = Regression(penalised(spec), prepare(A, b, weights))
     score = checked_score(score, spec.loss)
     if problem.survey.rows < 2:
         raise DataError("Cross-validation needs at least 2 rows; got 1 sample. Give more rows.")
@@ -111,7 +111,7 @@ def _refitted(
 
 def _held_out(spec: Spec, settings: Settings, rows: Rows, score: str, lams: Array, split: Split) -> Array:
     train, test = split
-    problem = Problem(spec, rows.take(rows.without(test) if train is None else train))
+    problem = Regression(spec, rows.take(rows.without(test) if train is None else train))
     points = Sweeper(problem, settings).points(lams)
     return measure([score], spec.loss, rows.take(test), points.coefs, points.intercepts)
 

@@ -152,7 +152,9 @@ class AtMost:
 
     def __post_init__(self) -> None:
         penalty(self.term, "AtMost's term")
-        freeze(self, limit=number(self.limit, "AtMost's limit", 0))
+        # Only a term that cvxpy alone can read may be negative.
+        can_be_negative = any(term.conjugate(np.ones(1)) is None for term in self.term)
+        freeze(self, limit=number(self.limit, "AtMost's limit", -np.inf if can_be_negative else 0))
 
     def written(self) -> str:
         return f"{self.term.written()} ≤ {brief(self.limit)}"

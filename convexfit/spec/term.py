@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, dataclass_transform
 import numpy as np
 import scipy.sparse as sp
 
+from ..convex.conjugates import Conjugate
 from ..errors import SpecError, listing
 from .arguments import Array, brief, flat, freeze, number
 from .columns import Columns, spread, spread_over
-from .conjugates import Conjugate
 from .operators import operator_and_columns, row_values
 
 if TYPE_CHECKING:
@@ -61,10 +61,10 @@ def call(part: Any) -> str:
 @dataclass_transform(frozen_default=True)
 @dataclass(frozen=True, repr=False)
 class Term:
-    """A convex, non-negative function of a vector: of the residuals as a loss, of the coefficients as a penalty.
+    """A convex function of a vector: of the residuals as a loss, of the coefficients as a penalty.
 
     A subclass is a frozen dataclass whose annotated attributes are its parameters. It needs only `expression`.
-    With `value` and `conjugate` too, it gets the direct engines and the reductions. In all three, `v` is the vector
+    With `value` and `conjugate` too, it gets the direct solvers and the reductions. In all three, `v` is the vector
     and `w` holds a weight for each entry.
 
     As a penalty it looks at `operator @ x[on]`, and `weights` multiplies each entry's term.

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..convex.conjugates import Balls, Box, Diamond
 from ..errors import SpecError
 from .arguments import Array, brief, freeze, keys, number
 from .columns import Columns, spread_over
-from .conjugates import Balls, Box, Diamond
 from .term import Term, View, view
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 
 import convexfit as cf
-from convexfit.engines.backends import installed
+from convexfit.conic.backends import installed
 from tests.samples import correlated
 
 from .harness import timed, workload

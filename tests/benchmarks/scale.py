@@ -85,7 +85,7 @@ def dask_fits(rng):
     import dask.array as da
     from distributed import Client
 
-    from convexfit.problem.chunked import Chunked
+    from convexfit.data.chunked import Chunked
 
     rows, random = 30_000_000, da.random.default_rng(int(rng.integers(2**31)))
     A = random.random((rows, 20), chunks=(100_000, 20))

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import convexfit as cf
-from convexfit.engines.backends import Backend, installed
+from convexfit.conic.backends import Backend, installed
 from convexfit.modeling.general import evidence
 from convexfit.modeling.general.compiled import Compiled
 from tests.modeling import models

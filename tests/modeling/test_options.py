@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import convexfit as cf
-from convexfit.engines import backends
-from convexfit.engines.backends import Backend, Run
+from convexfit.conic import backends
+from convexfit.conic.backends import Backend, Run
 
 INTEGER_SOLVERS = [name for name in ("HIGHS", "SCIPY", "GUROBI", "CPLEX", "SCIP") if name in cp.installed_solvers()]
 

@@ -184,7 +184,7 @@ def test_without_a_certified_fit_nothing_is_called_optimal(monkeypatch):
     def fail(*arguments, **options):
         raise cf.SolveError("No answer was certified.")
 
-    monkeypatch.setattr(judging, "solve_problem", fail)
+    monkeypatch.setattr(judging, "solution", fail)
     review = cf.verify(cf.ridge(0.1), *TINY, TINY_RIDGE)
     assert (review.verdict, review.matches) == ("undetermined", ())
 
@@ -200,7 +200,7 @@ def test_weights_count_as_repeated_rows():
 def test_other_kinds_of_matrix(kind, tmp_path, monkeypatch):
     A, b = noisy(300, 3)
     if kind == "memmap":
-        monkeypatch.setattr("convexfit.problem.data.MAPPED_BLOCK", 256)
+        monkeypatch.setattr("convexfit.data.streamed.MAPPED_BLOCK", 256)
         np.save(tmp_path / "A.npy", A)
         matrix = np.load(tmp_path / "A.npy", mmap_mode="r")
     else:

@@ -44,7 +44,7 @@ def at(spec, lam):
 
 @pytest.fixture
 def no_single_fits(monkeypatch):
-    monkeypatch.setattr(sweeper, "solve_problem", lambda *_, **__: pytest.fail("a point was left to a single fit"))
+    monkeypatch.setattr(sweeper, "solution", lambda *_, **__: pytest.fail("a point was left to a single fit"))
 
 
 @pytest.mark.parametrize("name", SQUARED)
@@ -60,7 +60,7 @@ def test_shared_work_reaches_cvxpys_optimum(name, shape, dressed, no_single_fits
     expected = [cf.build(at(spec, lam), A, b, weights=weights).solve(solver="CLARABEL") for lam in found.lams]
     assert_allclose(found.objectives, expected, rtol=1e-6)
     assert_allclose(found.losses, 2 * found.squared_residuals())
-    assert found.gaps.max() < 1e-11
+    assert found.gaps.max() < 2e-10  # the lasso's dual is shrunk by a hundredth of tol
 
 
 @pytest.mark.parametrize("spec", [cf.lasso(intercept=True), cf.ridge(), *OTHERS.values()])
@@ -128,7 +128,7 @@ def test_dask_takes_a_few_passes(spec):
     reads = []
     lazy = da.from_array(A, chunks=(100, 6)).map_blocks(lambda part: reads.append(len(part)) or part, meta=A[:0])
     found, expected = cf.path(spec, lazy, b), cf.path(spec, A, b)
-    assert sum(reads) <= 4 * 300
+    assert sum(reads) <= 4 * 300 + 100  # and one chunk for a sample
     assert_allclose(found.coefs, expected.coefs, atol=1e-10)
     assert_allclose(found.squared_residuals(), expected.losses)
 

@@ -9,7 +9,7 @@ from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose
 
 import convexfit as cf
-from convexfit.spec.conjugates import Balls, Box, Diamond
+from convexfit.convex.conjugates import Balls, Box, Diamond
 
 TERMS = [cf.SumSquares(), cf.Norm1(), cf.Norm2(), cf.NormInf(), cf.Huber(1.5), cf.Quantile(0.2)]
 TERMS.append(cf.GroupNorm([[0, 1], [2], [3, 4, 5]]))

@@ -6,8 +6,8 @@ import cvxpy as cp
 from cvxpy import constraints as cones
 from cvxpy.problems.problem_form import ProblemForm
 
-from ...engines.backends import Backend, installed
-from ...problem.cones import Semidefinite
+from ...conic.backends import Backend, installed
+from ...conic.cones import Semidefinite
 from .program import Program
 
 # The first cone that a problem has, in this order, names its class.

@@ -18,9 +18,9 @@ from cvxpy.reductions.solvers.solver_inverse_data import SolverInverseData
 from cvxpy.settings import PARAM_PROB, SOLUTION_PRESENT
 from cvxpy.utilities.psd_utils import TriangleKind
 
-from ...engines.backends import Backend, Run
+from ...conic.backends import Backend, Run
+from ...conic.cones import Cones, Exponential, SecondOrder, Semidefinite
 from ...errors import DataError
-from ...problem.cones import Cones, Exponential, SecondOrder, Semidefinite
 from ...spec.arguments import Array
 from .program import Power, Program
 from .units import Units

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
-from ...problem.cones import Cones
+from ...conic.cones import Cones
 from ...spec.arguments import Array
 
 

@@ -13,7 +13,7 @@ from cvxpy.reductions.solution import Solution
 from cvxpy.settings import INF_OR_UNB
 
 from ...certify.certificate import Certificate, Verdict
-from ...engines.backends import Backend
+from ...conic.backends import Backend
 from ..diagnostics import OUT_OF_TIME, Code, Diagnostics
 from ..trees import dense, sense
 from . import evidence

@@ -14,8 +14,8 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.linalg import LinearOperator, cg
 
+from ...conic.cones import SecondOrder
 from ...linalg.matrices import or_one
-from ...problem.cones import SecondOrder
 from ...spec.arguments import Array
 from .program import Power, Program
 

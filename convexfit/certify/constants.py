@@ -1,0 +1,40 @@
+"""Every number that a verdict depends on, besides the user's `tol`. None is absolute, so none has a unit."""
+
+from ..linalg.matrices import EPS
+
+# The backward error of the theorem: the dual must balance once each entry of the data moves by this share of itself.
+# The rounding errors of a sum of a million terms stay well below it.
+BACKWARD_ERROR = 64 * EPS
+
+# Redundant constraints have multipliers that can grow without limit and cancel, and the backward error of those would
+# hide any gradient. Up to this many times the objective's gradient, it hides at most 1e-5 of it.
+LARGEST_MULTIPLIER = 1e9
+
+# One outlier can make the objective as large as it likes. So the gap is relative to at most this many times the loss
+# of typical residuals, which leaves room for ordinary heavy tails.
+OUTLIER_CAP = 1e3
+
+# An optimum of 0 has no relative gap. Residuals count as 0 up to this share of b's spread: a few roundings of a sum.
+EXACT_FIT = 32 * EPS
+
+# Beside its level, b's spread counts as at least this share, so that a constant b still has a scale.
+LEAST_SPREAD = EPS**0.5
+
+# Storing an answer in float64 may cost at most this share of the objective, or of the loss at b's spread if that is
+# larger. Past that it is no answer.
+STORAGE_CAP = 1e-2
+
+# Somebody else's answer may be this far from an optimum in each entry: a few roundings.
+ANSWER_ROUNDING = 4 * EPS
+
+# On an exact fit it may be this far, which is what a stable solver reaches at a condition number of a few hundred.
+EXACT_ANSWER_ROUNDING = 1e-13
+
+# Constraints conflict only by a margin of this many times their own backward error. A point that met them all would
+# then have terms this many times larger than their limits, which cancel to the last digit.
+CONFLICT_MARGIN = 1e3
+
+
+def feasibility_tolerance(tol: float) -> float:
+    """A constraint is held to a hundredth of `tol`, though never more loosely than 1e-9 or beyond rounding."""
+    return min(max(tol / 100, 1e-13), 1e-9)

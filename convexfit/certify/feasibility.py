@@ -1,0 +1,63 @@
+"""Whether a point meets the constraints, and whether no point can."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..linalg.matrices import Array, or_one
+from ..problem import Budget, Constraint, Operator
+from .constants import BACKWARD_ERROR, CONFLICT_MARGIN, LEAST_SPREAD
+from .tangents import Tangents, penalty_rounding
+
+
+def violation(at: Tangents, constraint: Constraint, helpers: Array | None) -> float:
+    """How far the constraint is from holding, relative to the terms that make it up. NaN counts as infinitely far."""
+    if isinstance(constraint, Budget):
+        values = [at.value(each) for each in constraint.penalties]
+        error = sum(penalty_rounding(each, at.unit_roundoff * abs(at.x)) for each in constraint.penalties)
+        found = (sum(values) - constraint.limit - error) / (np.abs([constraint.limit, *values]).max() or 1.0)
+    else:
+        operator = constraint.operator
+        found = constraint.set.violation(at.argument(operator), _sizes(operator, at.x), helpers)
+    return np.inf if np.isnan(found) else max(float(found), 0.0)
+
+
+def _sizes(operator: Operator, x: Array) -> Array:
+    """The sum of the absolute values of each row's terms. A row of differences sees no offset, so it gets none."""
+    sizes = operator.absolute.at(abs(x))
+    if operator.is_diagonal:
+        return sizes
+    ones = np.ones(len(x))
+    is_difference = abs(operator.matvec(ones)) <= BACKWARD_ERROR * operator.absolute.matvec(ones)
+    if not is_difference.any():
+        return sizes
+    spread = np.maximum(np.ptp(x[operator.columns]), LEAST_SPREAD * abs(x))
+    return np.where(is_difference, operator.absolute.at(np.minimum(abs(x), spread)), sizes)
+
+
+def at_zero(n: int) -> Tangents:
+    return Tangents(np.zeros(n), None, False, np.zeros(n), np.zeros(n))
+
+
+def excludes_zero(constraints: Sequence[Constraint], n: int, helpers: Sequence[Array | None]) -> bool:
+    """Whether x = 0 breaks a constraint."""
+    return any(violation(at_zero(n), each, own) > 0 for each, own in zip(constraints, helpers, strict=True))
+
+
+def is_conflict(constraints: Sequence[Constraint], ray: Sequence[Any], n: int) -> bool:
+    """Whether these multipliers prove that no n coefficients meet the constraints (Farkas).
+
+    At a feasible point every gap is at least 0. If the slopes cancel, the gaps have the same sum at every point, so a
+    sum below 0 at x = 0 rules them all out. It must beat its own rounding, and what the slopes fail to cancel.
+    """
+    tangents = at_zero(n)
+    with np.errstate(all="ignore"):
+        for constraint, dual in zip(constraints, ray, strict=True):
+            tangents.add_constraint(constraint, dual)
+        unbalanced = np.max(abs(tangents.residual) / or_one(tangents.magnitude))
+        size = tangents.gap + tangents.error / tangents.unit_roundoff
+        margin = max(BACKWARD_ERROR, CONFLICT_MARGIN * unbalanced) * size
+        return bool(tangents.is_balanced and tangents.signed_gap < -margin)

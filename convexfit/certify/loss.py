@@ -1,0 +1,117 @@
+"""The loss's tangent, summed over the user's own rows in one pass."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..convex.conic_forms import helper_residual
+from ..convex.conjugates import Balls, Diamond
+from ..data.block import Block
+from ..linalg.matrices import Array, dot, magnitude
+from ..problem import Problem
+from .certificate import Candidate
+from .tangents import is_balanced
+
+SAMPLING_STEP = 8  # one row in so many nearly always gives a large enough magnitude; any number is sound
+
+
+class LossTangent(NamedTuple):
+    """On some rows, for the loss's dual y."""
+
+    value: Any
+    stored_value: Any  # at the answer as it is stored
+    dual_norm: Any  # of y, for a loss that is a norm
+    gap: Any  # for a norm, −yᵀr until all the rows are in
+    error: Any
+    gradient: Array  # [A 1]ᵀy
+    magnitude: Array  # a lower bound on |[A 1]|ᵀ|y|
+    squared_length: Any  # Σ y² / w
+    slope: Any  # y itself, or 0 where it is not kept
+    is_balanced: Any  # in its helper variables
+
+
+def loss_tangent(problem: Problem, candidate: Candidate, stored: Array, is_thorough: bool) -> LossTangent:
+    """Unless `is_thorough`, the magnitude is summed over only a part of A."""
+    data, is_batch = problem.data, stored.ndim > 1
+    shape = problem.loss(data.sample.b, data.sample.w)
+    norm = shape if isinstance(shape, Balls | Diamond) else None
+    merge = partial(_merged, *((norm.join, norm.join_duals) if norm else (np.add, np.add)))
+    on_rows = _OnRows(problem.loss, candidate, stored, is_thorough, keeps_slope=not (is_batch or data.streamed))
+    total = data.fold(partial(_in_pieces, on_rows, merge) if is_batch else on_rows, merge)
+    if norm is None:
+        return total
+    # Only the whole dual can be scaled into the dual norm's unit ball.
+    shrink = 1 / np.maximum(total.dual_norm, 1)
+    gap = abs(total.value + shrink * total.gap)
+    return total._replace(gap=gap, gradient=shrink * total.gradient, magnitude=shrink * total.magnitude)
+
+
+def _in_pieces(on_rows: _OnRows, merge: Any, block: Block) -> LossTangent:
+    return reduce(merge, map(on_rows, block.pieces()))
+
+
+def _merged(join: Any, join_duals: Any, first: LossTangent, second: LossTangent) -> LossTangent:
+    ways = {"value": join, "stored_value": join, "dual_norm": join_duals, "is_balanced": np.logical_and}
+    fields = zip(LossTangent._fields, first, second, strict=True)
+    return LossTangent(*(ways.get(name, np.add)(one, other) for name, one, other in fields))
+
+
+@dataclass(frozen=True)
+class _OnRows:
+    loss: Any
+    candidate: Candidate
+    stored: Array
+    is_thorough: bool
+    keeps_slope: bool
+
+    def __call__(self, block: Block) -> LossTangent:
+        function, (point, dual, _, correction, is_precise) = self.loss(block.b, block.w), self.candidate
+        n = block.A.shape[1]
+        residual = block.corrected_residual(point, is_precise, correction)
+        value = stored_value = function.value(residual)
+        if correction is not None or self.stored is not point:
+            moved_intercept = (self.stored - point)[..., n:].sum(axis=-1, keepdims=True)
+            rounded = residual if correction is None else block.residual(point, is_precise)
+            stored_value = function.value(rounded - moved_intercept)
+        claimed = dual.loss(block, residual)
+        if isinstance(function, Balls | Diamond):
+            slope, sizes, error = claimed, abs(claimed), 0.0
+            dual_norm, gap = function.dual_norms(claimed)[0], -dot(claimed, residual)
+        else:
+            slope, gaps, sizes, error = function.tangent(residual, claimed)
+            dual_norm, gap = 0.0, abs(gaps).sum(axis=-1)
+        helpers = helper_residual(function, claimed)
+        return LossTangent(
+            value=value,
+            stored_value=stored_value,
+            dual_norm=dual_norm,
+            gap=gap,
+            error=error,
+            gradient=block.rmatvec(slope, intercept=point.shape[-1] > n),
+            magnitude=self._magnitude(block, sizes),
+            squared_length=dot(slope, slope if block.w is None else slope / block.w),
+            slope=slope if self.keeps_slope else 0.0,
+            is_balanced=helpers is None or is_balanced(*helpers),
+        )
+
+    def _magnitude(self, block: Block, sizes: Array) -> Array:
+        """The shortcut takes some rows of tall data. Of wide data it takes the columns in use, since a penalty
+        balances the others exactly.
+        """
+        point, (m, n) = self.candidate.point, block.A.shape
+        rows: Any = slice(None)
+        columns: Any = slice(n)
+        if not self.is_thorough and m >= n:
+            rows = slice(None, None, SAMPLING_STEP)
+        elif not self.is_thorough:
+            columns = np.flatnonzero(np.atleast_2d(point)[:, :n].any(axis=0))
+        total = np.zeros(point.shape)
+        total[..., columns] = magnitude(
+            (block.A if self.is_thorough else block.A[rows, columns]).T, sizes[..., rows].T
+        ).T
+        total[..., n:] = sizes.sum(axis=-1, keepdims=True)
+        return total

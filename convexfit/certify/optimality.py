@@ -1,0 +1,110 @@
+"""The check of a candidate, for one fit or a batch.
+
+Theorem. Let the tangents' slopes cancel to within BACKWARD_ERROR of their terms, entry by entry. Then there is a
+problem whose matrices differ from the user's by at most that share of each entry, and which has the same residuals at
+the candidate, in which no feasible point has an objective below the candidate's less the sum of the gaps.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from ..linalg import precise
+from ..linalg.matrices import CACHED_ENTRIES, Array, reciprocals
+from ..problem import Operator, Penalty, Problem
+from .certificate import Candidate
+from .constants import LARGEST_MULTIPLIER
+from .evidence import Evidence, Slopes
+from .feasibility import excludes_zero, violation
+from .loss import loss_tangent
+from .scale import scale_of
+from .screening import screened
+from .tangents import Tangents
+
+
+def certify(problem: Problem, candidate: Candidate, tol: float) -> Evidence:
+    """Measure a candidate on the user's rows. A batch has a row of `candidate.point` for each λ of `problem.lam`."""
+    with np.errstate(all="ignore"):
+        if candidate.correction is not None:  # so that the point is the rounded sum
+            point, correction = precise.add((candidate.point, 0.0), (candidate.correction, 0.0))
+            candidate = candidate._replace(point=point, correction=correction)
+        problem, candidate = screened(problem, candidate)
+        # On large dense data a shortcut comes first. It underestimates magnitudes, so it can only lose a proof.
+        data = problem.data
+        if not (data.streamed or data.sparse) and data.A.size > CACHED_ENTRIES:
+            evidence = _measure(problem, candidate, tol, is_thorough=False)
+            if np.isfinite(evidence.gap).all():
+                return evidence
+        return _measure(problem, candidate, tol, is_thorough=True)
+
+
+def _measure(problem: Problem, candidate: Candidate, tol: float, is_thorough: bool) -> Evidence:
+    point, dual, offsets = candidate.point, candidate.dual, problem.offsets
+    answer = point if offsets is None else offsets.to_user(point)
+    stored = point if offsets is None else offsets.from_user(answer)
+
+    # The loss, in one pass over the rows.
+    loss = loss_tangent(problem, candidate, stored, is_thorough)
+    tangents = Tangents(point, candidate.correction, candidate.is_precise, -loss.gradient, loss.magnitude, loss.gap)
+    prediction_size = abs(point) @ problem.lengths[:-1] / np.sqrt(problem.total_weight)
+    tangents.error = loss.error + problem.uniform_loss(tangents.unit_roundoff * prediction_size)
+
+    # The penalties.
+    is_penalised = bool(np.all(problem.lam))
+    in_turn = sorted(zip(problem.penalties, dual.penalties, strict=True), key=_turn) if is_penalised else []
+    slopes = [tangents.add_penalty(penalty, own, problem.lam) for penalty, own in in_turn]
+    values = [tangents.value(penalty) for penalty in problem.penalties]
+    stored_values = (
+        values if candidate.correction is None else [tangents.stored_value(each) for each in problem.penalties]
+    )
+
+    # The constraints.
+    gradient_sizes = problem.constraints and tangents.magnitude + problem.lengths[:-1] * np.sqrt(loss.squared_length)
+    multipliers = [tangents.add_constraint(*each) for each in zip(problem.constraints, dual.constraints, strict=True)]
+    violations = [violation(tangents, *each) for each in zip(problem.constraints, candidate.helpers, strict=True)]
+
+    def objective(loss: Any, penalties: list[Any]) -> Any:
+        return loss + problem.lam * sum(penalties) if is_penalised else loss
+
+    is_bound = loss.is_balanced & tangents.is_balanced & _are_modest(list(chain(*multipliers)), gradient_sizes)
+    objective_size = objective(abs(loss.value), [abs(each) for each in values])
+    is_forced = partial(excludes_zero, problem.constraints, point.shape[-1], candidate.helpers)
+    return Evidence(
+        answer=answer,
+        stored=stored,
+        loss=loss.stored_value,
+        penalty=sum(stored_values),
+        objective=objective(loss.stored_value, stored_values),
+        unrounded=objective(loss.value, values),
+        gap=np.where(is_bound & ~np.isnan(tangents.gap), tangents.gap, np.inf),
+        error=tangents.error,
+        violation=max(violations, default=0.0),
+        scale=scale_of(problem, point, prediction_size, objective_size, is_forced),
+        tol=tol,
+        slopes=Slopes(loss.slope, slopes, multipliers),
+    )
+
+
+def _turn(pair: tuple[Penalty, Any]) -> tuple[bool, bool]:
+    """Given duals come first. Of those that balance the rest, a parabola's comes last, since it has no limits."""
+    penalty, dual = pair
+    return dual is None, dual is None and getattr(penalty.function, "is_parabola", False)
+
+
+def _are_modest(multipliers: list[tuple[Operator, Array]], gradient_sizes: Any) -> bool:
+    """Whether each row's is of the order of what it balances: the gradient in its columns, or in those tied to them."""
+    if not multipliers:
+        return True
+    inverses = [Operator(operator.columns, reciprocals(operator.absolute.matrix)) for operator, _ in multipliers]
+    sizes = gradient_sizes.copy()
+    for (operator, _), inverse in zip(multipliers, inverses, strict=True):
+        operator.absolute.add_rmatvec(inverse.matvec(gradient_sizes), sizes)
+    for (_, multiplier), inverse in zip(multipliers, inverses, strict=True):
+        limits = LARGEST_MULTIPLIER * inverse.matvec(sizes)
+        if ((abs(multiplier) > limits) & (limits > 0)).any():  # a row that the objective does not reach has no scale
+            return False
+    return True

@@ -1,0 +1,50 @@
+"""What a gap is measured against, such that neither an offset nor an outlier buys slack."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..linalg.matrices import Array, median
+from ..problem import Problem
+from .constants import EXACT_FIT, LEAST_SPREAD, OUTLIER_CAP, STORAGE_CAP
+
+
+class Scale(NamedTuple):
+    """All in the objective's units."""
+
+    objective: Any  # what `tol` is a share of
+    exact_fit: Any  # a gap this small counts as 0
+    storage: Any  # the most that storing the answer in float64 may cost
+
+
+def scale_of(
+    problem: Problem, point: Array, prediction_size: Any, objective_size: Any, excludes_zero: Callable[[], bool]
+) -> Scale:
+    """`objective_size` is the sum of the absolute values of the objective's terms.
+
+    A point's own size counts only if the constraints rule out 0. Otherwise huge coefficients that cancel would pay.
+    """
+    sample = problem.data.sample
+    root_mean_square = float(problem.lengths[-1] / np.sqrt(problem.total_weight))
+    centre = median(sample.b)
+    spread = _typical(sample.b - centre) or root_mean_square
+    least_spread = max(spread, LEAST_SPREAD * abs(centre))
+    forced_spread = LEAST_SPREAD * np.min(prediction_size)
+    if forced_spread > least_spread and excludes_zero():
+        least_spread = forced_spread
+    levels = [spread, EXACT_FIT * least_spread, max(least_spread, LEAST_SPREAD * root_mean_square)]
+    at_spread, exact_fit, at_least_spread = problem.uniform_loss(np.array(levels))
+    storage = STORAGE_CAP * np.maximum(at_least_spread, objective_size)
+    if 0 < OUTLIER_CAP * at_spread < np.max(objective_size):
+        at_residuals = problem.uniform_loss(median(abs(sample.residual(point))))
+        objective_size = np.minimum(objective_size, OUTLIER_CAP * np.maximum(at_spread, at_residuals))
+    return Scale(objective_size, exact_fit, storage)
+
+
+def _typical(values: Array) -> float:
+    """The median size of those that are not 0, or 0 if all are."""
+    sizes = abs(values[values != 0])
+    return float(median(sizes)) if len(sizes) else 0.0

@@ -1,0 +1,61 @@
+"""Take large offsets off A and b. An intercept absorbs them, but every sum that holds them loses digits.
+
+The subtraction is exact for each entry within a factor of 2 of its offset (Sterbenz), and any other entry is rounded
+by half a unit in the last place of the difference.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+import scipy.sparse as sp
+
+from ..linalg.matrices import EPS, Array, Matrix, dense, is_dense, median
+from .design import Data
+from .offsets import Offsets
+from .streamed import transformed
+
+# An offset this many times the spread of its column would blur the certificate's backward error to 1e-10. A smaller
+# one stays, so that columns which differ only by their own rounding still count as dependent.
+LARGE_OFFSET = 1e4
+# A column that varies by less than this share of its offset is a constant with rounding errors.
+CONSTANT = 8 * EPS
+# Columns are first screened on this many rows, of which one may be an outlier.
+SCREENED_ROWS = 3
+
+
+def centred(data: Data, ratio: float = LARGE_OFFSET) -> tuple[Offsets | None, Data]:
+    """The offsets of over `ratio` times their spread, and the data without them. None and the data if it has none."""
+    design = data.design
+    if ratio not in data.centred:
+        if ratio not in design.centred:
+            columns = _offsets(data.sample.A, ratio)
+            shifted = transformed(design, partial(_less, columns), design.columns) if columns.any() else None
+            design.centred[ratio] = columns, shifted
+        (columns, shifted), target = design.centred[ratio], float(_offsets(data.sample.b[:, None], ratio)[0])
+        b = data.b.astype(float) - target if target else data.b
+        data.centred[ratio] = (Offsets(columns, target), Data(shifted or design, b)) if shifted or target else None
+    return data.centred[ratio] or (None, data)
+
+
+def _offsets(sample: Matrix, ratio: float) -> Array:
+    """Each column's median if most of the sample lies close to it, and else 0."""
+    offsets, first = np.zeros(sample.shape[1]), dense(sample[:SCREENED_ROWS])
+    with np.errstate(all="ignore"):
+        is_close = abs(first - first[np.arange(len(first)) - 1]) * (ratio / 2) < abs(first)
+    if len(suspects := np.flatnonzero(is_close.any(axis=0))):
+        values = dense(sample[:, suspects]).T
+        centres = median(values)[:, None]
+        with np.errstate(all="ignore"):
+            distances = abs(values / centres - 1)
+        is_near = distances * ratio < 1
+        varies = (is_near & (distances > CONSTANT)).any(axis=1)
+        offsets[suspects] = np.where(varies & (2 * is_near.sum(axis=1) > len(values.T)), centres[:, 0], 0)
+    return offsets
+
+
+def _less(offsets: Array, A: Matrix) -> Matrix:
+    if is_dense(A):
+        return A - offsets
+    return A - sp.csr_array(np.ones((A.shape[0], 1))) @ sp.csr_array(offsets[None])

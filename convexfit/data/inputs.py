@@ -1,0 +1,64 @@
+"""Check the shapes of what the user passes as A, b and the weights, and wrap it as `Data`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..errors import DataError
+from ..linalg.matrices import dense
+from ..spec.columns import Columns
+from ..spec.labels import is_dask
+from . import streamed
+from .alignment import aligned, row_index
+from .arrays import check_finite, floats, labelled
+from .design import Data, Design
+
+
+def design_matrix(
+    A: Any, wanted: Sequence[str] | None = None, flat_is_row: bool = False
+) -> tuple[Any, tuple[str, ...] | None]:
+    """A as a matrix, with its column names. A Dask array or a large, tall memory map is not read."""
+    values, names = labelled(A, "A", wanted)
+    mapped = (
+        isinstance(values, np.memmap) and values.size > streamed.MAPPED_BLOCK and len(values) ** 2 >= 4 * values.size
+    )
+    values = values if mapped or is_dask(values) else floats(values, "A", names)
+    if values.ndim not in (1, 2) or 0 in values.shape:
+        raise DataError(f"A must be a matrix with at least one row and one column; got shape {values.shape}.")
+    if values.ndim == 1:
+        values, names = (values[None, :], None) if flat_is_row else (values[:, None], names)
+    return values, None if names is None else tuple(names)
+
+
+def _vector(value: Any, what: str, rows: float) -> Any:
+    values = labelled(value, what).values
+    values = values if is_dask(values) or isinstance(values, np.memmap) else dense(floats(values, what))
+    if not values.ndim or values.shape[1:] not in ((), (1,)):
+        raise DataError(f"{what} must be a vector or one column; got shape {values.shape}. Fit one column at a time.")
+    if abs(values.shape[0] - rows) > 0:  # false for a Dask array of unknown length
+        raise DataError(f"{what} has {values.shape[0]} rows, but A has {rows}. Give one number for each row of A.")
+    return values[:, 0] if values.ndim == 2 else values
+
+
+def prepare(A: Any, b: Any, weights: Any = None) -> Data:
+    """Check the shapes of the user's data and wrap it. Nothing is copied that need not be, and nothing is changed."""
+    index = row_index(A, b, weights)
+    b, weights = aligned(A, b, weights)
+    matrix, names = design_matrix(A)
+    target = _vector(b, "b", matrix.shape[0])
+    w = None if weights is None else _vector(weights, "weights", matrix.shape[0])
+    columns = Columns(matrix.shape[1], names)
+    if is_dask(matrix):
+        from .chunked import chunked
+
+        return Data(*chunked(matrix, target, w, columns), index)
+    if isinstance(matrix, np.memmap):
+        return Data(streamed.Mapped(matrix, w, columns), target, index)
+    if w is not None:  # otherwise the survey's sums find a NaN in A for free
+        check_finite(matrix, "A", names)
+    target = floats(target, "b")
+    check_finite(target, "b")
+    return Data(Design(matrix, None if w is None else streamed.checked_weights(w), columns), target, index)

@@ -1,0 +1,108 @@
+"""Designs that are only ever read a block at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial, reduce
+from types import SimpleNamespace
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ..errors import DataError, SpecError
+from ..linalg.matrices import Array, Matrix, chunks
+from ..spec.columns import Columns
+from .arrays import check_finite, floats
+from .block import Block, is_counted
+from .design import NO_ROWS, Data, Design, T
+
+MAPPED_BLOCK = 1 << 19  # entries
+
+
+def checked_weights(w: Any, first: int = 0, part: str = "") -> Array:
+    """The weights as floats. Messages count rows from `first`, within `part`."""
+    w = floats(w, "weights")
+    check_finite(w, "weights", None, first, part)
+    if (w < 0).any():
+        raise DataError(f"weights must be at least 0; got {w.min():g} at row {w.argmin() + first}{part}. Correct it.")
+    return w
+
+
+def load(A: Any, b: Any, w: Any, names: Sequence[str] | None, first: int = 0, part: str = "") -> Block:
+    """Raw rows as a block, without those of weight 0. Messages count rows from `first`, within `part`."""
+    A, b = floats(A, "A", names), floats(b, "b")
+    check_finite(A, "A", names, first, part)
+    check_finite(b, "b", None, first, part)
+    if w is None:
+        return Block(A, b, None, first)
+    w = checked_weights(w, first, part)
+    counted = is_counted(w)
+    return Block(A, b, w, first) if counted.all() else Block(A[counted], b[counted], w[counted], first)
+
+
+def refuse_to_collect() -> NoReturn:
+    raise SpecError(
+        "This needs all rows in memory at once, but A is a Dask array or a memory map. Those take a built-in "
+        "loss and more rows than columns. If A fits in memory, pass numpy.array(A)."
+    )
+
+
+class Streamed(Design):
+    streamed = True
+
+    def block(self, b: Array) -> Block:
+        refuse_to_collect()
+
+
+class Mapped(Streamed):
+    """A NumPy memory map."""
+
+    def _blocks(self, b: Any, w: Any) -> Iterator[Block]:
+        is_empty = True
+        for rows in chunks(self.A, MAPPED_BLOCK):
+            block = load(self.A[rows], b[rows], None if w is None else w[rows], self.columns.given, rows.start)
+            if len(block.b):
+                is_empty = False
+                yield block
+        if is_empty:
+            raise DataError(NO_ROWS)
+
+    def fold(self, data: Data, function: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
+        return reduce(merge, map(function, self._blocks(data.b, self.w)))
+
+    def sample(self, data: Data) -> Block:
+        return next(self._blocks(data.b, self.w)).sample()
+
+    def residuals(self, data: Data, point: Array, exact: bool) -> Any:
+        return partial(self._residuals, data.b, point, exact)
+
+    def _residuals(self, b: Any, point: Array, exact: bool) -> Array:
+        return np.concatenate([block.residual(point, exact) for block in self._blocks(b, None)])
+
+
+def transformed(design: Design, change: Callable[[Matrix], Matrix], columns: Columns) -> Design:
+    """The design with `change` applied to its rows: at once if they are in memory, and else as they are read."""
+    return _Transformed(design, change, columns) if design.streamed else Design(change(design.A), design.w, columns)
+
+
+class _Transformed(Streamed):
+    def __init__(self, source: Design, change: Callable[[Matrix], Matrix], columns: Columns) -> None:
+        super().__init__(SimpleNamespace(shape=(source.A.shape[0], columns.count)), source.w, columns)
+        self._source, self._change = source, change
+
+    def fold(self, data: Data, function: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
+        return self._source.fold(data, partial(_after, self._change, function), merge)
+
+    def sample(self, data: Data) -> Block:
+        return _changed(self._change, self._source.sample(data))
+
+    def residuals(self, data: Data, point: Array, exact: bool) -> None:
+        """A user gets the residuals of the source."""
+
+
+def _changed(change: Callable[[Matrix], Matrix], block: Block) -> Block:
+    return Block(change(block.A), block.b, block.w, block.first)
+
+
+def _after(change: Callable[[Matrix], Matrix], function: Callable[[Block], T], block: Block) -> T:
+    return function(_changed(change, block))

@@ -1,0 +1,106 @@
+"""What is to be solved, as plain data:
+
+    minimise   loss(b − Ax − c) + lam · Σ penalty(Lx)     subject to   Gx + h ∈ a set,   Σ penalty(Lx) ≤ limit.
+
+A point is the coefficients x, followed by the intercept c if there is one. A batch has a row for each point.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+from .convex.conic_forms import ConicFunction, ConicSet
+from .convex.conjugates import Conjugate
+from .data.design import Data
+from .data.offsets import Offsets
+from .linalg import precise
+from .linalg.matrices import Array, Matrix
+
+Function: TypeAlias = Conjugate | ConicFunction
+
+
+@dataclass(frozen=True, eq=False)
+class Operator:
+    """x ↦ matrix @ x[columns] + offset. The columns are distinct, and a one-dimensional matrix is a diagonal."""
+
+    columns: Array
+    matrix: Matrix
+    offset: Any = 0.0
+
+    @cached_property
+    def is_diagonal(self) -> bool:
+        return self.matrix.ndim == 1
+
+    @cached_property
+    def absolute(self) -> Operator:
+        """The operator that adds up the absolute values of this one's terms, given |x|."""
+        return Operator(self.columns, abs(self.matrix), abs(self.offset))
+
+    def matvec(self, x: Array) -> Array:
+        """The linear part, without the offset."""
+        picked = x[..., self.columns]
+        return picked * self.matrix if self.is_diagonal else (self.matrix @ picked.T).T
+
+    def at(self, x: Array, is_precise: bool = False) -> Array:
+        """The operator's value. With `is_precise`, free of cancellation error."""
+        if self.is_diagonal or not is_precise:
+            return self.matvec(x) + self.offset
+        return precise.add(precise.product(self.matrix, x[self.columns]), (self.offset, 0.0))[0]
+
+    def add_rmatvec(self, y: Array, total: Array) -> None:
+        """total += matrixᵀ y, on the operator's columns."""
+        total[..., self.columns] += y * self.matrix if self.is_diagonal else (self.matrix.T @ y.T).T
+
+
+@dataclass(frozen=True, eq=False)
+class Penalty:
+    """function(operator(x))."""
+
+    function: Function
+    operator: Operator
+
+    def value(self, x: Array) -> Any:
+        return self.function.value(self.operator.at(x))
+
+
+@dataclass(frozen=True, eq=False)
+class Membership:
+    """The constraint that operator(x) lies in a set."""
+
+    set: ConicSet
+    operator: Operator
+
+
+@dataclass(frozen=True, eq=False)
+class Budget:
+    """The constraint that a sum of penalties is at most a limit."""
+
+    penalties: tuple[Penalty, ...]
+    limit: float
+
+
+Constraint: TypeAlias = Membership | Budget
+
+
+@dataclass(eq=False)
+class Problem:
+    """`data` holds the user's rows, less `offsets` if those are not None.
+
+    `loss(b, w)` is the loss on rows with these targets and weights (None for all 1), as a function of b − prediction.
+    `uniform_loss(r)` is the whole loss if every residual is ±r, less that at 0. `lengths` holds the weighted length
+    of each column of [A 1 b]; the ones only if there is an intercept.
+    """
+
+    data: Data
+    intercept: bool
+    offsets: Offsets | None
+    loss: Callable[[Array, Array | None], Function]
+    uniform_loss: Callable[[Any], Any]
+    lengths: Array
+    total_weight: float
+    penalties: tuple[Penalty, ...]
+    lam: Any  # a number, or one for each point of a batch
+    constraints: tuple[Constraint, ...]

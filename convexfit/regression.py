@@ -1,0 +1,209 @@
+"""A spec joined with data."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from .convex.cones import Cone
+from .convex.conic_forms import ConicFunction
+from .convex.conjugates import Balls, Box, Diamond
+from .cvxpy_forms import conic_function
+from .data.block import Block
+from .data.centring import LARGE_OFFSET, centred
+from .data.design import Data
+from .data.factor import Factor, Projection, factor, projection
+from .data.offsets import Offsets
+from .data.streamed import refuse_to_collect
+from .data.survey import Survey, spreads, survey
+from .linalg.matrices import Array
+from .placing import PlacedTerm, conjugate_of, place_constraint
+from .problem import Function, Membership, Problem
+from .spec.model import Spec, checked
+from .spec.term import Term
+
+# A Gram matrix of up to this many entries costs nothing, however few entries A has.
+SMALL_GRAM = 40_000
+# Sparse data gets a dense factor only up to this many entries in A made dense, or this many columns.
+MOST_FACTORED_ENTRIES, MOST_FACTORED_COLUMNS = 4_000_000, 3000
+BOTH_SIGNS = np.array([[1.0], [-1.0]])
+
+
+class Regression:
+    """Says what kind of problem it is, and gives the plain `Problem` that the certificate checks.
+
+    Without `may_factor`, the first pass over tall data does not form the Gram matrix.
+    """
+
+    def __init__(self, spec: Spec, data: Data, may_factor: bool = True) -> None:
+        self.spec, self.data, self.may_factor = checked(spec), data, may_factor
+        self.offsets: Offsets | None = None  # what has been taken off the user's data
+        self.n = data.columns.count
+        self.p = self.n + spec.intercept
+        self.loss_shape = conjugate_of(spec.loss, np.ones(1))
+        borrowed: set[int] = set()
+        self.limits = [place_constraint(each, data.columns, borrowed) for each in spec.constraints]
+        self.constraints = tuple(part for limit in self.limits for part in limit.parts)
+        if data.streamed and (self.loss_shape is None or data.A.shape[0] < self.n):
+            refuse_to_collect()
+        self._survey_of(centred(data)[1] if spec.intercept else data)  # which checks every value
+        stretch = spreads(data, spec.intercept) if spec.standardize and spec.penalty else None
+        self.penalties = tuple(PlacedTerm.of(term, data.columns, stretch) for term in spec.penalty or ())
+        self.conic_loss = None if self.loss_shape else conic_function(spec.loss, data.block.weights)
+        self._loss = partial(_loss_on_rows, spec.loss, self.conic_loss or self.loss_shape)
+
+    def _copy(self, **changes: Any) -> Regression:
+        other = copy.copy(self)
+        vars(other).update(changes)
+        for name in ("statement", "survey"):
+            vars(other).pop(name, None)
+        return other
+
+    def with_lam(self, lam: float) -> Regression:
+        """The same at another λ, sharing all work on the data."""
+        return self._copy(spec=replace(self.spec, lam=lam))
+
+    def with_target(self, b: Any) -> Regression:
+        """The same for another target, sharing all work on the design. `b` is laid out as the present one is."""
+        return self._copy(data=Data(self.data.design, b, self.data.index))
+
+    def centred(self, ratio: float = LARGE_OFFSET) -> Regression:
+        """The same on data without large offsets. Only the intercept differs."""
+        # With columns to spare and no penalty, an offset's own cost rightly steers the choice among the optima.
+        is_underdetermined = self.data.A.shape[0] < self.p and not self.counted_penalties
+        if not self.spec.intercept or self.offsets or is_underdetermined:
+            return self
+        offsets, data = centred(self.data, ratio)
+        return self if offsets is None else self._copy(data=data, offsets=offsets)
+
+    @cached_property
+    def statement(self) -> Problem:
+        seen = self.survey
+        return Problem(
+            data=self.data,
+            intercept=self.spec.intercept,
+            offsets=self.offsets,
+            loss=self._loss,
+            uniform_loss=self._uniform_loss(),
+            lengths=np.append(seen.lengths, seen.target_length),
+            total_weight=seen.total_weight,
+            penalties=self.penalties,
+            lam=self.spec.lam,
+            constraints=self.constraints,
+        )
+
+    def _uniform_loss(self) -> Callable[[Any], Any]:
+        if self.conic_loss is not None:
+            return partial(_uniform_conic_loss, self.conic_loss)
+        # Rows with one residual act as one row: the heaviest under a maximum, and else one with all their weight.
+        weight = self.survey.heaviest if isinstance(self.loss_shape, Diamond) else self.survey.total_weight
+        return partial(_uniform_loss, self._loss(np.zeros(1), np.array([weight])))
+
+    def _survey_of(self, data: Data) -> Survey:
+        return survey(data, self.spec.intercept, with_gram=self.is_tall and self.may_factor)
+
+    @cached_property
+    def survey(self) -> Survey:
+        return self._survey_of(self.data)
+
+    @property
+    def factor(self) -> Factor:
+        return factor(self.data, self.spec.intercept)
+
+    @property
+    def projection(self) -> Projection:
+        return projection(self.data, self.spec.intercept)
+
+    @property
+    def counted_penalties(self) -> list[PlacedTerm]:
+        return [each for each in self.penalties if len(each.entries) and self.spec.lam]
+
+    @property
+    def cones(self) -> list[Cone]:
+        """The cones of the constraints, and of the terms that have only a conic form."""
+        terms = (*self.counted_penalties, *(term for limit in self.limits for term in limit.terms))
+        functions = (self.conic_loss, *(each.function for each in terms))
+        sets = [each.epigraph for each in functions if isinstance(each, ConicFunction)]
+        sets += [each.set for each in self.constraints if isinstance(each, Membership)]
+        return [cone for each in sets for cone in each.cones]
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether there is nothing but the loss."""
+        return not (self.constraints or self.counted_penalties)
+
+    @property
+    def has_formula(self) -> bool:
+        shapes = (self.loss_shape, *(each.function for each in self.counted_penalties))
+        return not self.constraints and all(map(is_parabola, shapes))
+
+    @property
+    def is_squared(self) -> bool:
+        """Whether the loss depends on the residuals only through their length."""
+        return isinstance(self.loss_shape, Balls) or is_parabola(self.loss_shape)
+
+    @cached_property
+    def is_tall(self) -> bool:
+        """Whether the n × n Gram matrix is small beside A."""
+        A = self.data.A
+        return self.data.streamed or (A.shape[0] >= 3 * self.p and self.p**2 <= max(A.size, SMALL_GRAM))
+
+    @property
+    def is_factorable(self) -> bool:
+        """Whether the factor is affordable. For large sparse data it may be far bigger than A."""
+        rows = self.survey.rows
+        is_small = rows * self.p <= MOST_FACTORED_ENTRIES or self.p <= min(rows, MOST_FACTORED_COLUMNS)
+        return self.is_tall or not self.data.sparse or is_small
+
+    def loss_on(self, block: Block) -> Any:
+        """The loss on these rows, as a function of their residuals."""
+        return self._loss(block.b, block.w)
+
+    def total_loss(self, residuals: Callable[[Block], Array]) -> float:
+        """The loss of residuals that are given block by block."""
+        value = partial(_block_loss, self._loss, residuals)
+        return float(self.data.fold(value, getattr(self.loss_shape, "join", np.add)))
+
+    def penalty(self, z: Array) -> float:
+        """The penalty, without λ."""
+        return float(sum(each.value(z) for each in self.penalties))
+
+    def objective(self, z: Array) -> float:
+        loss = self.total_loss(partial(Block.residual, point=z[: self.p], exact=True))
+        return loss + self.spec.lam * self.penalty(z) if self.spec.lam else loss
+
+    def size(self, z: Array) -> float:
+        """A bound on the length of |A||x| + |c| + |b|, which scales the rounding error of the residuals."""
+        return float(abs(z[: self.p]) @ self.survey.lengths + self.survey.target_length)
+
+
+def is_parabola(function: object) -> bool:
+    return isinstance(function, Box) and function.is_parabola
+
+
+def _loss_on_rows(loss: Term, unweighted: Any, b: Array, w: Array | None) -> Function:
+    """Without weights, the function of one row stands for all of them where its shape allows it."""
+    if isinstance(unweighted, ConicFunction) or (w is None and not isinstance(unweighted, Balls)):
+        return unweighted
+    shape: Any = loss.conjugate(np.ones(len(b)) if w is None else w)
+    return shape if loss.scale == 1 else shape.times(loss.scale)
+
+
+def _block_loss(loss: Callable[..., Function], residuals: Callable[[Block], Array], block: Block) -> Any:
+    return loss(block.b, block.w).value(residuals(block))
+
+
+def _uniform_loss(one_row: Function, residual: Any) -> Any:
+    return one_row.value(np.multiply.outer(residual, BOTH_SIGNS)).max(axis=-1)
+
+
+@np.vectorize(excluded=[0], otypes=[float])
+def _uniform_conic_loss(loss: ConicFunction, residual: float) -> float:
+    above, below, at_zero = (loss.evaluate(np.full(loss.G.shape[1], each)) for each in (residual, -residual, 0.0))
+    changes = np.array([above - at_zero, below - at_zero])
+    return float(abs(changes[np.isfinite(changes)]).max(initial=0))
