@@ -4,14 +4,16 @@ A case is made in friendly units, then every column and b are given units of the
 penalties and constraints are converted to match, so that the two problems have exactly the same solutions.
 """
 
-import warnings
 from dataclasses import dataclass
+from fractions import Fraction
 
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 
 import convexfit as cf
+from tests.exact import rational
+from tests.twins import Twin
 
 SMALL = [(1, 1), (1, 4), (3, 3), (6, 6), (12, 4), (40, 5), (40, 5), (60, 12), (60, 12), (10, 30), (150, 8), (25, 120)]
 LARGE = [(6000, 3), (9000, 12), (30, 600), (400, 170)]
@@ -104,10 +106,9 @@ def make_penalty(kind, s):
     }[kind]
 
 
-def make_constraints(rng, kind, s):
+def make_constraints(kind, s, G, inside):
     """The constraints on x, and a function that gives them for the twin's s·x."""
     n = len(s)
-    G, inside = rng.normal(size=(3, n)), rng.normal(size=n)
     own = {
         "cone": lambda x: [cp.norm2(x[1:3]) <= x[0]],
         "exp": lambda x: [cp.log_sum_exp(x[:3]) <= 0.5],
@@ -131,40 +132,62 @@ def make_constraints(rng, kind, s):
 
 @dataclass
 class Case:
+    """A problem in friendly units, with the units and offsets in which convexfit gets it. The fields are plain data."""
+
     name: str
-    spec: cf.Spec
-    A: object
-    b: np.ndarray
-    weights: object
-    twin: cp.Problem
-    to_twin: object  # sets the twin's variables from a fit
-    objective_unit: float
-    size: float  # of the twin's objective at 0
+    loss: str
+    penalty: str
+    constraint: str
+    lam: float
+    intercept: bool
+    is_sparse: bool
+    plain_A: np.ndarray
+    plain_b: np.ndarray
+    weights: np.ndarray | None
+    units: np.ndarray  # of each column, then of b
+    offsets: np.ndarray  # likewise
+    rows: np.ndarray  # of the linear constraints
+    inside: np.ndarray  # a point that meets them
+
+    def __post_init__(self):
+        A, b, unit = self.plain_A, self.plain_b, self.units[-1]
+        (m, n), self.coef_units = A.shape, self.units[:-1] / unit
+        loss, degree, plain_loss = make_loss(self.loss, unit)
+        penalty, plain_penalty = make_penalty(self.penalty, self.coef_units)
+        constraints, plain_constraints = make_constraints(self.constraint, self.coef_units, self.rows, self.inside)
+        self.objective_unit = unit**degree
+        self.spec = cf.Spec(loss, penalty, self.lam * self.objective_unit, constraints, self.intercept)
+        given = (A + self.offsets[:-1]) * self.units[:-1]
+        self.A, self.b = sp.csr_array(given) if self.is_sparse else given, (b + self.offsets[-1]) * unit
+
+        w = np.ones(m) if self.weights is None else self.weights
+        design = np.column_stack([A, np.ones(m)]) if self.intercept else A
+        heights = abs(design).max(axis=0) + ~design.any(axis=0)
+        pulls = np.where(np.arange(len(heights)) < n, self.lam, 0)
+        self.twin = Twin(
+            design.shape[1],
+            lambda z: plain_loss(b - design @ z, w) + self.lam * plain_penalty(z[:n]),
+            lambda z: plain_constraints(z[:n]),
+            size=max(float(plain_loss(cp.Constant(b), w).value), 1.0) * (1 if self.offsets.any() else 0.01),
+            scalings=(1 / heights, 1 / (heights + pulls), 1 / np.sqrt(heights**2 + pulls)),
+        )
 
     def solve(self, **options):
         return cf.solve(self.spec, self.A, self.b, weights=self.weights, **options)
 
     def fault(self, fit):
         """What is wrong with a fit, by the twin's lights; None if nothing is."""
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            self.to_twin(fit)
-            reached = self.twin.objective.value
-            breach = max((np.max(each.violation()) for each in self.twin.constraints), default=0)
-            if breach > 1e-9 * max(1, *(np.max(abs(each.value)) for each in self.twin.variables())):
-                return f"a constraint is broken by {breach:.1e}"
-            if abs(fit.objective / self.objective_unit - reached) > 1e-8 * reached + 1e-7 * self.size:
-                return f"the objective is reported as {fit.objective / self.objective_unit} but is {reached}"
-            try:
-                self.twin.solve(solver="CLARABEL", tol_gap_abs=1e-11, tol_gap_rel=1e-11, tol_feas=1e-11)
-            except cp.SolverError:
-                return None
-            if self.twin.status != "optimal":
-                return None
-        best = self.twin.objective.value
-        if max(reached, fit.certificate.lower_bound / self.objective_unit) > best * (1 + 3e-8) + 1e-8 * self.size:
-            return f"the objective is {reached}, but {best} is possible"
-        return None
+        point = fit.coef * self.coef_units
+        if self.intercept:
+            shift = rational(self.offsets[:-1]) @ rational(point) - Fraction(self.offsets[-1])
+            point = np.append(point, float(Fraction(fit.intercept / self.units[-1]) + shift))
+        unit = self.objective_unit
+        return self.twin.fault(point, fit.objective / unit, fit.certificate.lower_bound / unit)
+
+
+def neutral(n):
+    """The last four fields of a case that has no units, offsets or linear constraints."""
+    return np.ones(n + 1), np.zeros(n + 1), np.zeros((3, n)), np.zeros(n)
 
 
 def case(seed, shapes=SMALL):
@@ -175,36 +198,15 @@ def case(seed, shapes=SMALL):
     w = pick(rng, [None, None, rng.integers(0, 4, m) + np.eye(1, m)[0], rng.lognormal(0, 1.5, m)])
     lam = 10 ** pick(rng, [rng.uniform(-2, 1.5)] * 3 + [rng.uniform(-7, 6)])
     powers = {"unit": np.zeros(n + 1), "common": rng.integers(-40, 41, 2)[np.arange(n + 1) // n]}
-    *column_units, unit = 2.0 ** powers.get(scaling, rng.integers(-40, 41, n + 1))
-    s = np.array(column_units) / unit
+    units = 2.0 ** powers.get(scaling, rng.integers(-40, 41, n + 1))
     if rng.random() < 0.15:  # columns of different sizes under one penalty, which no change of units mends
         A, scaling = A * 10 ** rng.uniform(-4, 4, n), scaling + " and uneven"
     offsets = np.zeros(n + 1)
     if intercept and kinds[0] != "sparse" and rng.random() < 0.3:
         offsets = 10.0 ** rng.integers(0, 7, n + 1) * (rng.random(n + 1) < 0.5)
         A, b = (A + offsets[:n]) - offsets[:n], (b + offsets[n]) - offsets[n]
+    rows, inside = rng.normal(size=(3, n)), rng.normal(size=n)
 
-    loss, degree, plain_loss = make_loss(kinds[1], unit)
-    penalty, plain_penalty = make_penalty(kinds[2], s)
-    constraints, plain_constraints = make_constraints(rng, kinds[3], s)
-    spec = cf.Spec(loss, penalty, lam * unit**degree, constraints, intercept)
-    x, c, weights = cp.Variable(n), cp.Variable(), np.ones(m) if w is None else w
-    objective = plain_loss(b - A @ x - (c if intercept else 0), weights) + lam * plain_penalty(x)
-
-    def to_twin(fit):
-        x.value = fit.coef * s
-        c.value = float(np.longdouble(fit.intercept / unit) + offsets[:n] @ x.value.astype(np.longdouble) - offsets[n])
-
-    given = (A + offsets[:n]) * column_units
-    return Case(
-        f"{seed}: {m}x{n} {', '.join(kinds)}, lam {lam:.1g}, {scaling} units"
-        + ", intercept" * intercept + ", offsets" * bool(offsets.any()) + ", weights" * (w is not None),
-        spec,
-        sp.csr_array(given) if kinds[0] == "sparse" else given,
-        (b + offsets[n]) * unit,
-        w,
-        cp.Problem(cp.Minimize(objective), plain_constraints(x)),
-        to_twin,
-        unit**degree,
-        max(float(plain_loss(cp.Constant(b), weights).value), 1.0) * (1 if offsets.any() else 0.01),
-    )  # fmt: skip
+    name = f"{seed}: {m}x{n} {', '.join(kinds)}, lam {lam:.1g}, {scaling} units"
+    name += ", intercept" * intercept + ", offsets" * bool(offsets.any()) + ", weights" * (w is not None)
+    return Case(name, *kinds[1:], lam, intercept, kinds[0] == "sparse", A, b, w, units, offsets, rows, inside)

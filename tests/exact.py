@@ -93,11 +93,19 @@ def awkward(seed):
     return MODELS[seed % 5], 10.0 ** (rng.uniform(-12, 12) * rng.choice([0.1, 1])), A * units[:n], b * units[n]
 
 
+def spec_of(model, lam):
+    return getattr(cf, model)(lam) if model in ("ridge", "lasso") else getattr(cf, f"{model}_regression")()
+
+
 def fault(seed, solver="auto"):
     """What is wrong with convexfit's answer to an awkward problem; None if nothing is."""
     model, lam, A, b = awkward(seed)
-    spec = getattr(cf, model)(lam) if model in ("ridge", "lasso") else getattr(cf, f"{model}_regression")()
-    fit, (best, x) = cf.solve(spec, A, b, solver=solver), optimum(model, lam, A, b)
+    return fault_of(cf.solve(spec_of(model, lam), A, b, solver=solver), model, lam, A, b)
+
+
+def fault_of(fit, model, lam, A, b):
+    """What is wrong with a fit to any tiny problem; None if nothing is."""
+    best, x = optimum(model, lam, A, b)
     # Storing the optimum in float64 moves each residual by a few roundings of its terms.
     slack = 16 * np.finfo(float).eps * (abs(A) @ abs(x.astype(float)) + abs(b))
     allowed = 1e-8 * best + {"l1": slack.sum(), "linf": slack.max()}.get(model, slack @ slack)

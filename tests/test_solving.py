@@ -1,4 +1,4 @@
-"""Answers: against exact arithmetic, plain cvxpy and published fits, and under changes that must not matter."""
+"""Answers: against published fits and other libraries, and under changes that must not matter."""
 
 import cvxpy as cp
 import numpy as np
@@ -11,42 +11,12 @@ from numpy.testing import assert_allclose
 from statsmodels.datasets import engel, stackloss
 
 import convexfit as cf
-from convexfit.engines.backends import installed
-from tests import catalogue, exact
+from tests.back_ends import BACK_ENDS
+from tests.own_terms import DeadZone, Expectile, LogCosh
 from tests.samples import correlated, noisy
 
-# Cases that once went wrong, and then a run of others.
-KNOWN = [11, 36, 53, 55, 66, 83, 93, 105, 133, 143, 190, 220, 251, 256, 323, 337, 368, 396, 501, 560, 567, 751, 1311]
-KNOWN += [1396, 1518, 1641, 1713, 1792, 1895, 1953, 1980, 47318801567]
 LOSSES = [cf.SumSquares(), cf.Norm1(), cf.Norm2(), cf.Huber(0.8), cf.Quantile(0.3), cf.NormInf()]
 seeds = st.integers(0, 10**6)
-
-
-@pytest.mark.parametrize("solver", ["auto", *installed()])
-def test_the_five_models_against_exact_arithmetic(solver):
-    count = 400 if solver == "auto" else 60
-    known = [47318802141, 47318808431, 47318810006, 47318815581] * (solver == "auto")
-    assert [fault for seed in (*range(count), *known) if (fault := exact.fault(seed, solver))] == []
-
-
-def test_the_exact_optima_are_not_beaten():
-    for model, lam, A, b in map(exact.awkward, range(100)):
-        spec = getattr(cf, model)(lam) if model in ("ridge", "lasso") else getattr(cf, f"{model}_regression")()
-        assert exact.optimum(model, lam, A, b)[0] <= exact.objective(model, lam, A, b, cf.solve(spec, A, b).coef)
-
-
-@pytest.mark.parametrize("seed", [*KNOWN, *range(5000, 5150)])
-def test_any_spec_against_its_well_scaled_twin(seed):
-    case = catalogue.case(seed)
-    assert case.fault(case.solve()) is None, case.name
-
-
-@pytest.mark.parametrize("solver", ["SCS", "CLARABEL"])
-@pytest.mark.parametrize("seed", range(6005, 6030))
-def test_any_spec_on_a_named_back_end(seed, solver):
-    case = catalogue.case(seed)
-    fit = case.solve(solver=solver)
-    assert fit.solver == solver and case.fault(fit) is None, case.name
 
 
 def test_stack_loss_matches_the_published_l1_fit():
@@ -61,7 +31,7 @@ def test_engel_matches_the_published_median_fit():
     assert_allclose([fit.intercept, fit.named["income"]], [81.48225, 0.56018], atol=1e-5)
 
 
-@pytest.mark.parametrize("solver", ["auto", *installed()])
+@pytest.mark.parametrize("solver", ["auto", *BACK_ENDS])
 def test_zeros_and_bounds_are_exact(solver):
     A, b = noisy(30, 200)
     coef = cf.solve(cf.lasso(2), A, b, solver=solver).coef
@@ -143,25 +113,6 @@ def test_standardize_penalises_unit_variance_columns(kind):
     by_hand = cf.solve(cf.lasso(9, intercept=True), A / A.std(axis=0), b)
     fit = cf.solve(cf.lasso(9, intercept=True, standardize=True), kind(np.column_stack([A, np.full(40, 0.1)])), b)
     assert_allclose(fit.coef, [*by_hand.coef / A.std(axis=0), 0], rtol=1e-10)
-
-
-class DeadZone(cf.Term):
-    width: float
-
-    def expression(self, v, w):
-        return w @ cp.pos(cp.abs(v) - self.width)
-
-
-class Expectile(cf.Term):
-    tau: float
-
-    def expression(self, v, w):
-        return w @ (self.tau * cp.pos(v) ** 2 + (1 - self.tau) * cp.neg(v) ** 2)
-
-
-class LogCosh(cf.Term):
-    def expression(self, v, w):
-        return w @ (cp.logistic(2 * v) - v - np.log(2))
 
 
 @pytest.mark.parametrize("role", ["loss", "penalty", "constraint"])
@@ -248,10 +199,7 @@ def test_curved_constraint_functions_in_any_units(name, unit):
     def coef(u):
         return cf.solve(cf.l2_regression(constraints=lambda x: [CURVED_LIMITS[name](x, u)]), A, b * u).coef / u
 
-    try:
-        assert_allclose(coef(unit), coef(1), atol=1e-7)
-    except cf.SolveError:  # a limit of 1e14 or more may be refused, but never broken
-        assert name == "fourth power" and unit >= 1e4
+    assert_allclose(coef(unit), coef(1), atol=1e-7)
 
 
 @pytest.mark.parametrize("unit", [1e-6, 1e-3, 1e2, 1e6])

@@ -1,0 +1,29 @@
+"""Seeded problems of the kinds on which a verdict is most easily false, each with an independent reference."""
+
+import numpy as np
+
+from . import constraints, extremes, terms, trends
+
+KINDS = {
+    kind.__name__: kind
+    for kind in (
+        constraints.consistent,
+        constraints.conflicting,
+        constraints.exact_fit,
+        constraints.groups_on_simplex,
+        terms.negative_term,
+        terms.wide_classifier,
+        extremes.outlier,
+        extremes.outlier_review,
+        extremes.offset,
+        extremes.one_hot,
+        extremes.huge_cell,
+        extremes.half_tol,
+        extremes.twice_tol,
+        trends.trend,
+    )
+}
+
+
+def trial(kind, seed):
+    return KINDS[kind](np.random.default_rng([seed, *kind.encode()]))
