@@ -37,7 +37,6 @@ def closed_form(spec: Spec, A: Any, b: Any, *, weights: Any = None, method: str 
     problem = Regression(checked(spec), data, may_factor=method == "auto" or data.streamed)
     if not problem.has_formula:
         raise SpecError(f"Only squares without constraints have a closed form; got {spec}. Use solve instead.")
-    centred = problem.centred()
-    plan = closed_forms(centred) if method == "auto" else [(ClosedForm(method), Conditioning.COLUMN)]
+    plan = closed_forms(problem.centred()) if method == "auto" else [(ClosedForm(method), Conditioning.COLUMN)]
     advice = "Use solve instead" if method == "auto" else f'The {method} formula is unstable here; use method="auto"'
-    return search(problem, centred, [ConicSolver(*each) for each in plan], 1e-8, clock).fit(advice)
+    return search(problem, [ConicSolver(*each) for each in plan], 1e-8, clock).fit(advice)

@@ -1,5 +1,7 @@
 """Answers: against published fits and other libraries, and under changes that must not matter."""
 
+from itertools import product
+
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -191,8 +193,9 @@ CURVED_LIMITS = {
 }
 
 
-@pytest.mark.parametrize("unit", [1e-4, 1e2, 1e4, 1e8])
-@pytest.mark.parametrize("name", CURVED_LIMITS)
+@pytest.mark.parametrize(
+    "name, unit", [each for each in product(CURVED_LIMITS, [1e-4, 1e2, 1e4, 1e8]) if each != ("fourth power", 1e8)]
+)
 def test_curved_constraint_functions_in_any_units(name, unit):
     A, b = noisy(40, 4)
 
@@ -200,6 +203,12 @@ def test_curved_constraint_functions_in_any_units(name, unit):
         return cf.solve(cf.l2_regression(constraints=lambda x: [CURVED_LIMITS[name](x, u)]), A, b * u).coef / u
 
     assert_allclose(coef(unit), coef(1), atol=1e-7)
+
+
+def test_a_fourth_power_with_a_limit_of_1e30_is_refused_rather_than_broken():
+    A, b = noisy(40, 4)
+    with pytest.raises(cf.SolveError, match="broke a constraint"):
+        cf.solve(cf.l2_regression(constraints=lambda x: [CURVED_LIMITS["fourth power"](x, 1e8)]), A, b * 1e8)
 
 
 @pytest.mark.parametrize("unit", [1e-6, 1e-3, 1e2, 1e6])

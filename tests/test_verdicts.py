@@ -1,10 +1,14 @@
 """Seeded and stored problems against independent references: no wrong verdict, and hardly a refusal."""
 
+import cvxpy as cp
+import numpy as np
 import pytest
 
 import convexfit as cf
 from tests import catalogue, exact, frozen, kinds
 from tests.back_ends import BACK_ENDS
+from tests.own_terms import DeadZone
+from tests.samples import noisy
 
 EXACT_PROBLEMS = frozen.exact_problems()
 
@@ -53,3 +57,45 @@ def test_at_most_one_in_a_thousand_with_built_in_terms_is_refused():
     refused = [key for key, (outcome, _) in outcomes.items() if outcome == "refused"]
     assert {key: each for key, each in outcomes.items() if each[0] not in ("right", "refused")} == {}
     assert len(outcomes) >= 1000 and len(refused) <= len(outcomes) / 1000, refused
+
+
+def test_an_outlier_that_hides_the_gap_of_ones_own_term_is_refused():
+    A, b = noisy(40, 3)
+    with pytest.raises(cf.SolveError, match="No answer was certified"):
+        cf.solve(cf.Spec(DeadZone(0.25)), A, np.append(1e18, b[1:]))
+
+
+def test_an_optimum_that_float64_cannot_hold_is_refused():
+    b = 1e9 + np.sin(np.linspace(0, 9, 300))
+    with pytest.raises(cf.SolveError, match="storing the optimum in float64.*offset"):
+        cf.solve(cf.tikhonov(1e16, cf.Difference(3)), np.eye(300), b)
+
+
+def test_rounding_is_reported_only_where_it_decides():
+    A, b = noisy(40, 3)
+    assert cf.solve(cf.l1_regression(), A, b).certificate.rounding == 0
+    fit = cf.solve(cf.l1_regression(), A, A @ [0.1, 0.2, 0.7])
+    assert 0 < fit.objective == fit.certificate.rounding < 1e-13 and "rounding" in repr(fit)
+
+
+def test_a_conjugate_that_is_not_the_terms_is_refused():
+    class Mistaken(cf.Term):
+        def value(self, v, w):
+            return float(w @ abs(v))
+
+        def conjugate(self, w):
+            return cf.Box(-w, 2 * w)
+
+    with pytest.raises(cf.SpecError, match="disagree"):
+        cf.solve(cf.Spec(Mistaken()), *noisy())
+
+
+def test_a_term_that_can_be_negative_may_have_a_negative_limit():
+    class Entropy(cf.Term):
+        def expression(self, v, w):
+            return -w @ cp.entr(v)
+
+    (A, b), x = noisy(30, 4), cp.Variable(4)
+    fit = cf.solve(cf.l2_regression(constraints=[cf.SumTo(1), cf.AtMost(Entropy(), -1.2)]), A, b)
+    plain = cp.Problem(cp.Minimize(cp.sum_squares(b - A @ x)), [cp.sum(x) == 1, cp.sum(cp.entr(x)) >= 1.2])
+    assert fit.objective == pytest.approx(plain.solve(solver="CLARABEL"), rel=1e-6)

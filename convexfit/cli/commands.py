@@ -203,7 +203,9 @@ def _lams(given: list[str] | None) -> list[float] | None:
 
 
 def _fit_data(fit: "cf.Fit") -> dict[str, Any]:
-    evidence = {key: getattr(fit.certificate, key) for key in ("verdict", "gap", "lower_bound", "violation")}
+    evidence = {
+        key: getattr(fit.certificate, key) for key in ("verdict", "gap", "lower_bound", "violation", "rounding")
+    }
     history = {key: getattr(fit, key) for key in ("active", "rank", "solver", "cross_check", "steps", "seconds")}
     return {"coef": fit.named, "intercept": fit.intercept, "objective": fit.objective, **evidence, **history}
 

@@ -55,7 +55,9 @@ class Judge:
         try:
             found = solution(problem, tol=min(tol, 1e-8))
             if found.best is not None and np.isfinite(found.best.evidence.objective):
-                self._reference = Reference(found.centred.statement, found.best.proposal.candidate, found.best.evidence)
+                self._reference = Reference(
+                    problem.centred().statement, found.best.proposal.candidate, found.best.evidence
+                )
             self.fit = found.fit()
         except InfeasibleError as error:
             self.trouble = error

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..attempts import Solution
 from ..certify.certificate import Candidate
 from ..certify.optimality import certify
 from ..errors import SolveError
@@ -19,7 +20,7 @@ from ..solvers.base import Clock
 from ..solvers.lasso import lasso_coefs
 from ..solvers.path_duals import MOST_FREE_COLUMNS, makers
 from ..solvers.penalised import Penalised, unweighted
-from ..solving import Solution, solution
+from ..solving import solution
 from ..spec.arguments import checked_time_limit, checked_tol
 from .progress import Progress
 from .spectrum import Spectrum, decomposable

@@ -76,11 +76,40 @@ class Solver(Protocol):
     def solve(self, problem: Regression, start: Proposal | None, log: Log) -> Iterator[Proposal]:
         """Ever more careful proposals, for as long as the caller asks; or raise Failure.
 
-        `start` is the best proposal so far, or the answer to a similar problem.
+        `start` is the best proposal so far.
         """
 
     def update(self, problem: Regression, answer: Proposal, log: Log) -> Iterator[Proposal]:
         """Likewise, going on from its own answer to the same spec with another λ or target. It may propose nothing."""
+
+
+@dataclass(frozen=True)
+class WarmStart:
+    """A solver that goes on from its `answer` to a neighbouring problem."""
+
+    inner: Solver
+    answer: Proposal
+
+    @staticmethod
+    def of(solver: Solver, answer: Proposal) -> WarmStart:
+        return WarmStart(solver.inner if isinstance(solver, WarmStart) else solver, answer)
+
+    @property
+    def name(self) -> str:
+        return self.inner.name
+
+    @property
+    def description(self) -> str:
+        return f"{self.inner.description}, from a neighbouring fit"
+
+    def supports(self, problem: Regression) -> bool:
+        return self.inner.supports(problem)
+
+    def solve(self, problem: Regression, start: Proposal | None, log: Log) -> Iterator[Proposal]:
+        return self.update(problem, self.answer, log)
+
+    def update(self, problem: Regression, answer: Proposal, log: Log) -> Iterator[Proposal]:
+        return self.inner.update(problem, answer, log)
 
 
 def _no_slopes(block: Block, residual: Array) -> Array:
@@ -102,8 +131,9 @@ def zero_dual(problem: Regression) -> Dual:
     return Dual(loss, penalties, constraints)
 
 
-def bare_proposal(problem: Regression, point: Array) -> Proposal:
-    """A point that comes with no dual and no helper variables."""
+def bare_proposal(problem: Regression, point: Array | None = None) -> Proposal:
+    """A point, by default 0, that comes with no dual and no helper variables."""
+    point = np.zeros(problem.p) if point is None else point
     sets = [getattr(each, "set", None) for each in problem.constraints]
     helpers = [None if each is None or each.H is None else np.zeros(each.H.shape[1]) for each in sets]
     return Proposal(Candidate(point[: problem.p], zero_dual(problem), helpers))

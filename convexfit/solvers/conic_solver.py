@@ -62,7 +62,7 @@ class ConicSolver:
 
     def solve(self, problem: Regression, start: Proposal | None, log: Log) -> Iterator[Proposal]:
         if not problem.survey.target_length and start is None:
-            yield bare_proposal(problem, np.zeros(problem.p))
+            yield bare_proposal(problem)
         run, z = self.begin(problem, start, log)
         yield from run.proposals(run.on_all_rows(z))
 
@@ -71,6 +71,8 @@ class ConicSolver:
         if self.method.is_direct or not isinstance(answer.state, Result) or answer.state.iterate.kept is not None:
             return
         before, dual = answer.state.iterate, answer.state.point.y
+        if before.program.cones and problem.p < problem.survey.rows:  # on cones it pays only through a working set
+            return
         run = Run(self, Formulation(problem, before.formulation.boosts), log)
         program = run.formulation.around(before.z).program
         if program.d.shape == dual.shape and (point := run.polish_again(program, dual, is_warm=True)).converged:
@@ -109,7 +111,7 @@ class RowReduction:
 
     def solve(self, problem: Regression, start: Proposal | None, log: Log) -> Iterator[Proposal]:
         if not problem.survey.target_length and start is None:
-            yield bare_proposal(problem, np.zeros(problem.p))
+            yield bare_proposal(problem)
         run, z = self.inner.begin(problem, start, log)
         yield from run.proposals(self.reduce(run, z))
 

@@ -1,0 +1,80 @@
+"""What a search for an answer comes to, and the Fit or error that the user gets from it."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .certify.evidence import Evidence
+from .errors import SolveError
+from .fit import Fit
+from .regression import Regression
+from .reporting import fit_of
+from .solvers.base import Log, Proposal, Solver
+
+
+class Attempt(NamedTuple):
+    """A solver's proposal, with what the checker made of it."""
+
+    solver: Solver
+    proposal: Proposal
+    evidence: Evidence
+
+    @property
+    def is_final(self) -> bool:
+        """Whether no other attempt can do better."""
+        return bool(self.evidence.is_proved and self.proposal.is_converged)
+
+    @property
+    def is_certified(self) -> bool:
+        """A solver that expected to do better is overruled only if no rounding has to be excused."""
+        return bool(self.evidence.is_optimal and (self.proposal.is_converged or not self.evidence.rounding))
+
+    @property
+    def rank(self) -> tuple[bool, float, float, float]:
+        """Lower is better."""
+        evidence = self.evidence
+        violation = 0.0 if evidence.is_feasible else evidence.violation
+        objective = float(np.nan_to_num(evidence.objective, nan=np.inf))
+        return not self.is_certified, violation, objective, float(evidence.gap)
+
+    @property
+    def shortfall(self) -> str:
+        """Why this attempt was not the last."""
+        name, evidence = self.solver.name, self.evidence
+        if not evidence.is_feasible:
+            return f"{name} broke a constraint by a relative {evidence.violation:.1e}"
+        if self.is_certified:
+            return f"{name} came within the tolerance, but its polish did not converge"
+        if evidence.is_optimal:
+            return f"{name} found only an optimum whose coefficients are needlessly large"
+        if evidence.is_proved:
+            return f"storing the optimum in float64 adds {evidence.storage_cost:.2g} to the objective"
+        if np.isinf(evidence.gap):
+            return f"{name} gave no dual that proves a bound"
+        if evidence.error > evidence.gap:
+            return f"{name}'s gap is lost in the rounding error of the objective's terms"
+        return f"{name} left a relative gap of {evidence.relative_gap:.1e}"
+
+
+class Solution(NamedTuple):
+    """The best attempt at a problem, if any solver made one."""
+
+    problem: Regression
+    best: Attempt | None
+    log: Log
+
+    def fit(self, advice: str = "Try another solver or a looser tol") -> Fit:
+        """The certified fit, or raise."""
+        best, log = self.best, self.log
+        fit = best and fit_of(self.problem, best.proposal.candidate, best.evidence, best.solver.name, log)
+        if best and fit and best.is_certified:
+            return fit
+        reason = log.steps[-1] if best is None else best.shortfall
+        if best and best.is_final:
+            advice = "Take any offset off the data, lower λ, or drop columns that nearly depend on others"
+        elif log.clock.spent > log.clock.limit:
+            reason, advice = f"the time limit of {log.clock.limit:g} s ran out", "Raise time_limit"
+        pointer = " The best attempt is this error's `fit`." if fit else ""
+        raise SolveError(f"No answer was certified: {reason}. {advice}.{pointer}", fit)
