@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -17,6 +17,11 @@ from ..linalg.coupling import Coupling
 from ..linalg.matrices import Array, or_one
 
 Derivative: TypeAlias = tuple[Array, Coupling]
+
+# For the exponential cone.
+FLAT_FACE_RATIO = 1e-2  # with s / −r or r / −s below this, a point projects to within e^−100 of a flat face
+LARGEST_EXPONENT = 200  # bounds |ρ|: beyond those flat faces, yet e^2ρ does not overflow
+BISECTIONS = 64  # narrow that range of ρ to 2e-17
 
 
 @dataclass(frozen=True)
@@ -48,10 +53,6 @@ class Cones:
     def derivative(self, v: Array) -> Derivative:
         raise NotImplementedError
 
-    def inward(self) -> Array:
-        """A point well inside."""
-        raise NotImplementedError
-
     def constrain(self, v: Any) -> list[Any]:
         """cvxpy constraints that put the expression `v` in the cones."""
         raise NotImplementedError
@@ -60,128 +61,171 @@ class Cones:
 class SecondOrder(Cones):
     """‖v[1:]‖₂ ≤ v[0]."""
 
-    def _parts(self, v: Array) -> tuple[Array, Array, Array, Array]:
-        """The heads, the bodies, their lengths, and the factor by which projection shrinks them."""
-        head, body = v[self.starts], v.copy()
-        body[self.starts] = 0
-        length = self.lengths(body)
-        return head, body, length, np.where(length > abs(head), (1 + head / or_one(length)) / 2, head > 0)
-
-    def project(self, v: Array) -> Array:
-        head, body, length, share = self._parts(v)
-        body *= self.each(share)
-        body[self.starts] = np.maximum(head, share * length)
-        return body
-
-    def derivative(self, v: Array) -> Derivative:
-        head, body, length, share = self._parts(v)
-        along = body / self.each(or_one(length))
-        ray, normal = (along + self.inward()) / np.sqrt(2), (along - self.inward()) / np.sqrt(2)
-        edge = length > abs(head)
-        return self.each(share), self.coupling((ray, edge * (1 - share)), (normal, edge * -share))
-
-    def inward(self) -> Array:
+    @cached_property
+    def identity(self) -> Array:
+        """(1, 0, …, 0) in each cone."""
         return np.bincount(self.starts, minlength=len(self.rows)).astype(float)
 
-    def constrain(self, v: Any) -> list[Any]:
-        import cvxpy as cp
-
-        tables = [self.starts[self.sizes == size, None] + np.arange(size) for size in np.unique(self.sizes)]
-        cones = [v[table.ravel()].reshape(table.shape, "C") for table in tables]
-        return [cp.SOC(each[:, 0], each[:, 1:], axis=1) if each.shape[1] > 1 else each >= 0 for each in cones]
-
-
-class Semidefinite(Cones):
-    """v is one triangle of a positive semidefinite matrix, with the entries off the diagonal times √2."""
-
-    def _blocks(self) -> list[tuple[slice, int, Array, Array, Array]]:
-        orders = [int(np.sqrt(2 * size)) for size in self.sizes]
-        triples = zip(self.starts, orders, map(np.triu_indices, orders), strict=True)
-        return [
-            (slice(start, start + len(i)), k, i, j, np.where(i == j, 1, np.sqrt(2))) for start, k, (i, j) in triples
-        ]
-
-    def _spectra(self, v: Array) -> Any:
-        for part, k, i, j, stretch in self._blocks():
-            matrix = np.zeros((k, k))
-            matrix[j, i] = v[part] / stretch
-            yield *np.linalg.eigh(np.nan_to_num(matrix)), i, j, stretch
+    def _parts(self, v: Array) -> tuple[Array, Array, Array, Array]:
+        """The heads, the tails, their lengths, and the factor by which projection shrinks them."""
+        head = v[self.starts]
+        tail = v.copy()
+        tail[self.starts] = 0
+        length = self.lengths(tail)
+        # Unless the projection is on the surface, v is in the cone and stays, or in the polar cone and goes to 0.
+        factor = np.where(length > abs(head), (1 + head / or_one(length)) / 2, (head > 0).astype(float))
+        return head, tail, length, factor
 
     def project(self, v: Array) -> Array:
-        parts = (((U * np.maximum(values, 0)) @ U.T)[i, j] * stretch for values, U, i, j, stretch in self._spectra(v))
-        return np.concatenate(list(parts))
+        head, nearest, length, factor = self._parts(v)
+        nearest *= self.each(factor)
+        nearest[self.starts] = np.maximum(head, factor * length)
+        return nearest
 
     def derivative(self, v: Array) -> Derivative:
-        bases, shares = [], []
-        for values, U, i, j, stretch in self._spectra(v):
-            bases.append((U[i][:, i] * U[j][:, j] + U[i][:, j] * U[j][:, i]).T * np.outer(stretch, stretch) / 2)
-            kept = np.maximum(values, 0)
-            shares.append((kept[i] + kept[j]) / or_one(abs(values[i]) + abs(values[j])))
-        places = np.concatenate([np.tile(rows, len(rows)) for rows in np.split(self.rows, self.starts[1:])])
-        values = np.concatenate([each.ravel() for each in bases])
-        return np.ones(len(v)), Coupling(values, places, self.each(self.sizes), np.concatenate(shares) - 1)
-
-    def inward(self) -> Array:
-        return np.concatenate([1.0 * (i == j) for _, _, i, j, _ in self._blocks()])
+        # On the surface, the eigenvalues are 1 along the ray, 0 along the normal, and `factor` across both.
+        head, tail, length, factor = self._parts(v)
+        direction = tail / self.each(or_one(length))
+        ray = (direction + self.identity) / np.sqrt(2)
+        normal = (direction - self.identity) / np.sqrt(2)
+        is_on_surface = length > abs(head)
+        ray_weights = np.where(is_on_surface, 1 - factor, 0.0)
+        normal_weights = np.where(is_on_surface, -factor, 0.0)
+        return self.each(factor), self.coupling((ray, ray_weights), (normal, normal_weights))
 
     def constrain(self, v: Any) -> list[Any]:
         import cvxpy as cp
 
         constraints = []
-        for part, k, i, j, stretch in self._blocks():
-            place = np.empty((k, k), int)
-            place[i, j] = place[j, i] = np.arange(len(i))
-            constraints.append(cp.multiply(v[part], 1 / stretch)[place.ravel()].reshape((k, k), "C") >> 0)
+        for size in np.unique(self.sizes):
+            places = self.starts[self.sizes == size, None] + np.arange(size)
+            table = v[places.ravel()].reshape(places.shape, "C")  # a row for each cone of this size
+            constraints.append(cp.SOC(table[:, 0], table[:, 1:], axis=1) if size > 1 else table >= 0)
+        return constraints
+
+
+class _Triangle(NamedTuple):
+    """One symmetric matrix X of this order, held as v[entries] = X[i, j] · scales."""
+
+    entries: slice
+    order: int
+    i: Array
+    j: Array
+    scales: Array
+
+    def eigh(self, v: Array) -> tuple[Array, Array]:
+        matrix = np.zeros((self.order, self.order))
+        matrix[self.j, self.i] = v[self.entries] / self.scales
+        return np.linalg.eigh(np.nan_to_num(matrix))
+
+
+class Semidefinite(Cones):
+    """v is one triangle of a positive semidefinite matrix, with the entries off the diagonal times √2."""
+
+    @cached_property
+    def _triangles(self) -> list[_Triangle]:
+        triangles = []
+        for start, size in zip(self.starts, self.sizes, strict=True):
+            order = int(np.sqrt(2 * size))  # size = order · (order + 1) / 2
+            i, j = np.triu_indices(order)
+            triangles.append(_Triangle(slice(start, start + len(i)), order, i, j, np.where(i == j, 1, np.sqrt(2))))
+        return triangles
+
+    def project(self, v: Array) -> Array:
+        parts = []
+        for triangle in self._triangles:
+            eigenvalues, U = triangle.eigh(v)
+            nearest = (U * np.maximum(eigenvalues, 0)) @ U.T
+            parts.append(nearest[triangle.i, triangle.j] * triangle.scales)
+        return np.concatenate(parts)
+
+    def derivative(self, v: Array) -> Derivative:
+        # The Jacobian's eigenvectors are uᵢuⱼᵀ + uⱼuᵢᵀ, with the eigenvalues (λᵢ₊ + λⱼ₊) / (|λᵢ| + |λⱼ|).
+        vectors, weights = [], []
+        for triangle in self._triangles:
+            eigenvalues, U = triangle.eigh(v)
+            i, j, scales = triangle.i, triangle.j, triangle.scales
+            products = U[i][:, i] * U[j][:, j] + U[i][:, j] * U[j][:, i]
+            vectors.append((products.T * np.outer(scales, scales) / 2).ravel())
+            positive = np.maximum(eigenvalues, 0)
+            weights.append((positive[i] + positive[j]) / or_one(abs(eigenvalues[i]) + abs(eigenvalues[j])) - 1)
+        places = np.concatenate([np.tile(rows, len(rows)) for rows in np.split(self.rows, self.starts[1:])])
+        coupling = Coupling(np.concatenate(vectors), places, self.each(self.sizes), np.concatenate(weights))
+        return np.ones(len(v)), coupling
+
+    def constrain(self, v: Any) -> list[Any]:
+        import cvxpy as cp
+
+        constraints = []
+        for entries, order, i, j, scales in self._triangles:
+            places = np.empty((order, order), int)
+            places[i, j] = places[j, i] = np.arange(len(i))
+            matrix = cp.multiply(v[entries], 1 / scales)[places.ravel()].reshape((order, order), "C")
+            constraints.append(matrix >> 0)
         return constraints
 
 
 class Exponential(Cones):
     """s·exp(r / s) ≤ t with s ≥ 0, for v = (r, s, t).
 
-    Off the easy regions, v = a·(ρ, 1, e^ρ) + b·(1, 1 − ρ, −e^−ρ) with a, b > 0: a point on the cone's surface plus
-    its normal. The first two entries give a and b for any ρ, and bisection on the third finds ρ (Friberg).
+    If v projects on the curved surface, v = a·(ρ, 1, e^ρ) + b·(1, 1 − ρ, −e^−ρ) with a, b > 0: a point on the surface
+    plus its normal. The first two entries give a and b for any ρ, and bisection on the third finds ρ (Friberg).
     """
 
-    def _split(self, v: Array) -> tuple[Array, Array, Array, Array, Array]:
-        """The projection where it is easy, a mask of where it is not, and there ρ, a and b."""
-        r, s, t = v.reshape(-1, 3).T
-        inside = (s > 0) & (s * np.exp(r / s) <= t)
-        polar = (r > 0) & (r * np.exp(s / r - 1) <= -t)
-        flat = (s <= 1e-2 * -r) & (r <= 0) | (r <= 1e-2 * -s) & (s <= 0)  # within e^−100 of a flat face
-        easy = np.column_stack([np.minimum(r, 0), np.maximum(s, 0), np.maximum(t, 0)]) * ~polar[:, None]
-        hard = ~(inside | polar | flat)
-        r, s, t = r[hard], s[hard], t[hard]
-        low, high = np.where(r > 0, np.maximum(1 - s / r, -200), -200), np.where(s > 0, np.minimum(r / s, 200), 200)
-        for _ in range(64):
+    def _project_easy(self, points: Array) -> tuple[Array, Array]:
+        """The projections that have a formula, and a mask of the others, which lie on the curved surface."""
+        r, s, t = points.T
+        is_inside = (s > 0) & (s * np.exp(r / s) <= t)
+        is_polar = (r > 0) & (r * np.exp(s / r - 1) <= -t)
+        is_near_face = (r <= 0) & (s <= FLAT_FACE_RATIO * -r)
+        is_near_polar_face = (s <= 0) & (r <= FLAT_FACE_RATIO * -s)
+        nearest = np.column_stack([np.minimum(r, 0), np.maximum(s, 0), np.maximum(t, 0)])
+        nearest[is_polar] = 0
+        nearest[is_inside] = points[is_inside]
+        return nearest, ~(is_inside | is_polar | is_near_face | is_near_polar_face)
+
+    def _decompose(self, points: Array) -> tuple[Array, Array, Array]:
+        """ρ, a and b, for points that project on the curved surface."""
+        r, s, t = points.T
+        low = np.where(r > 0, np.maximum(1 - s / r, -LARGEST_EXPONENT), -LARGEST_EXPONENT)  # so that a > 0
+        high = np.where(s > 0, np.minimum(r / s, LARGEST_EXPONENT), LARGEST_EXPONENT)  # so that b > 0
+        for _ in range(BISECTIONS):
             rho = (low + high) / 2
-            a, b = ((rho - 1) * r + s) / (rho * rho - rho + 1), (r - rho * s) / (rho * rho - rho + 1)
-            above = a * np.exp(rho) - b * np.exp(-rho) > t
-            low, high = np.where(above, low, rho), np.where(above, rho, high)
-        # Of a and b, the one multiplied by a large exponential comes more accurately from the third entry.
+            determinant = rho * rho - rho + 1
+            a = ((rho - 1) * r + s) / determinant
+            b = (r - rho * s) / determinant
+            is_above = a * np.exp(rho) - b * np.exp(-rho) > t
+            low, high = np.where(is_above, low, rho), np.where(is_above, rho, high)
+        # Where a is multiplied by a large exponential, it comes more accurately from the third entry.
         a = np.where(rho > 0, (t + b * np.exp(-rho)) * np.exp(-rho), a)
-        return np.where(inside[:, None], v.reshape(-1, 3), easy), hard, rho, np.maximum(a, 0), np.maximum(b, 0)
+        return rho, np.maximum(a, 0), np.maximum(b, 0)
 
     def project(self, v: Array) -> Array:
-        nearest, hard, rho, a, _ = self._split(v)
-        nearest[hard] = a[:, None] * np.column_stack([rho, np.ones_like(rho), np.exp(rho)])
+        points = v.reshape(-1, 3)
+        nearest, is_curved = self._project_easy(points)
+        rho, a, _ = self._decompose(points[is_curved])
+        nearest[is_curved] = a[:, None] * np.column_stack([rho, np.ones_like(rho), np.exp(rho)])
         return nearest.ravel()
 
     def derivative(self, v: Array) -> Derivative:
-        nearest, hard, rho, a, b = self._split(v)
-        one, grow, decay = np.ones_like(rho), np.exp(rho), np.exp(-rho)
-        normal = np.column_stack([one, 1 - rho, -decay])
-        tangent = np.cross(np.column_stack([rho, one, grow]), normal)
-        surface = a * abs(tangent[:, 0] + grow * tangent[:, 2])
-        outside = b * abs(decay * tangent[:, 2] - tangent[:, 1])
-        vectors, shares = np.zeros((2, len(hard), 3)), np.zeros((2, len(hard)))
-        vectors[:, hard] = [each / np.linalg.norm(each, axis=1, keepdims=True) for each in (normal, tangent)]
-        shares[:, hard] = [-one, -outside / or_one(surface + outside)]
-        diagonal = np.where(hard[:, None], 1.0, nearest != 0)
-        diagonal[(nearest == v.reshape(-1, 3)).all(axis=1) & (nearest[:, 1] > 0)] = 1
-        return diagonal.ravel(), self.coupling(*zip(vectors.reshape(2, -1), shares, strict=True))
-
-    def inward(self) -> Array:
-        return np.tile([-1.0, 1.0, 1.0], len(self.sizes))
+        points = v.reshape(-1, 3)
+        nearest, is_curved = self._project_easy(points)
+        is_inside = (nearest == points).all(axis=1) & (nearest[:, 1] > 0)
+        diagonal = np.where(nearest != 0, 1.0, 0.0)
+        diagonal[is_curved | is_inside] = 1
+        # On the curved surface, the eigenvalues are 1 along the ray and 0 along the normal. Across both, a change in ρ
+        # moves the projection and the remainder, and the eigenvalue is the projection's share of that movement.
+        rho, a, b = self._decompose(points[is_curved])
+        ones, growth, decay = np.ones_like(rho), np.exp(rho), np.exp(-rho)
+        normal = np.column_stack([ones, 1 - rho, -decay])
+        tangent = np.cross(np.column_stack([rho, ones, growth]), normal)
+        projection_speed = a * abs(tangent[:, 0] + growth * tangent[:, 2])
+        remainder_speed = b * abs(decay * tangent[:, 2] - tangent[:, 1])
+        vectors = np.zeros((2, len(points), 3))
+        vectors[:, is_curved] = [each / np.linalg.norm(each, axis=1, keepdims=True) for each in (normal, tangent)]
+        weights = np.zeros((2, len(points)))
+        weights[:, is_curved] = [-ones, -remainder_speed / or_one(projection_speed + remainder_speed)]
+        return diagonal.ravel(), self.coupling(*zip(vectors.reshape(2, -1), weights, strict=True))
 
     def constrain(self, v: Any) -> list[Any]:
         import cvxpy as cp

@@ -10,23 +10,56 @@ with 1/D = curvature + Σ w/s. On the pinball loss this is the Frisch-Newton met
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import LinAlgError
 
 from ..conic.conditioning import ScaledProgram, ScaledRows
-from ..conic.program import Point
+from ..conic.program import Point, Program
 from ..convex.cones import Exponential, Semidefinite
 from ..linalg.matrices import Array, peak
 from ..linalg.sparse import Solve
 from ..regression import Regression
 from .base import Clock, Failure
-from .nesterov_todd import ConePath
+from .nesterov_todd import ConeIterate
 
 SIGNS = np.array([[1.0], [-1.0]])  # how each slack moves with y
+
+# All values are empirical, and for the scaled program, whose row values and duals are near 1.
+TOLERANCE = 1e-9  # for μ and the residuals: enough to show polish the active set
+ROUGH_TOLERANCE = 1e-2  # when a few digits will do
+RELATIVE_GAP = 10  # times the tolerance: the gap allowed as a share of the objective
+NEGLIGIBLE_MU = 1e-5  # times the tolerance: a μ that is enough even if the objective is 0
+MOST_STEPS = 100
+SHORTEST_STEP = 1e-8  # primal and dual step lengths that add up to less are no progress
+DIVERGED = 1e14  # beside an iterate this large, the data are lost in rounding
+DIVERGENCE_INTERVAL = 10  # steps between tests for that, to save their cost
+
+# The start lies far out on the central path: multipliers shrink in a few steps, but grow only in many.
+CONSTRAINED_START = 300.0  # the factor on μ if there are constraints, whose multipliers may be large
+START_GAP_SHARE = 0.3  # μ as a share of the mean loss of a row, if the loss is piecewise linear
+START_MULTIPLIER = 0.5  # how far inside its bound the multiplier of a one-sided row starts
+
+# Regularisation of the Newton system. More is safer to factorise, and gives a less exact direction.
+DUAL_REGULARISATION = 1e-14  # added to 1/D
+PIVOTED_DUAL_REGULARISATION = 1e-28  # a pivoted factorisation does not form MᵀDM, so it bears far larger weights
+EQUALITY_REGULARISATION = 1e-10  # added to 1/D for an equality, which has no barrier term
+EQUALITY_CURVATURE = 1e-8  # a row with a free dual and less curvature counts as an equality
+DAMPING = 1e-14  # times the diagonal of MᵀDM
+DAMPING_FLOOR = 1e-11  # added to that diagonal
+
+# The fraction of the way to the boundary that a step goes. More gains more per step, and loses centrality.
+STEP_FRACTION = 0.9995
+CONE_STEP_FRACTION = 0.99
+CENTRING_EXPONENT = 3  # Mehrotra's: the corrector aims at μ·(the predictor's μ / μ)³
+
+# Gondzio's centrality correctors. Each costs a solve, and may save a factorisation.
+MOST_CORRECTORS = 3
+LONG_STEP = 0.5  # a step this long needs none
+TRIAL_GROWTH, TRIAL_INCREMENT = 2, 0.1  # a corrector tries for the step length growth·length + increment
+CENTRALITY_RANGE = 10  # products s·w within this factor of μ are left alone
+LEAST_GAIN = 1.02  # a corrector is kept if it lengthens the step by this factor
 
 
 class InteriorPoint:
@@ -38,14 +71,23 @@ class InteriorPoint:
 
     def solve(self, conditioned: ScaledProgram, clock: Clock) -> Point:
         at, form = conditioned.for_cold_start()
-        path, goal = _Path(conditioned, form), 1e-2 if conditioned.rough else 1e-9
-        for steps in range(1, 101):
+        iterate = _Iterate(conditioned, form)
+        tolerance = ROUGH_TOLERANCE if conditioned.rough else TOLERANCE
+        for steps in range(1, MOST_STEPS + 1):
             clock.check()
-            if path.is_within(goal) or not path.advance():
+            if iterate.has_converged(tolerance) or not iterate.advance():
                 break
-            if steps % 10 == 0 and not max(path.mu, peak(path.y), peak(path.z)) < 1e14:
+            if steps % DIVERGENCE_INTERVAL == 0 and iterate.has_diverged():
                 raise Failure("its iterates diverged")
-        return conditioned.point(at, form, path.z, path.y)
+        return conditioned.point(at, form, iterate.z, iterate.y)
+
+
+class _System(NamedTuple):
+    """What the Newton directions from one iterate have in common."""
+
+    solve: Solve
+    dual_residual: Array
+    ratio: Array  # w / s
 
 
 class _Direction(NamedTuple):
@@ -53,128 +95,195 @@ class _Direction(NamedTuple):
     dy: Array
     ds: Array
     dw: Array
-    cone_dw: Array
-    primal: float  # the step lengths
-    dual: float
+    cone_dw: Array  # unused without cones
+    primal_length: float  # the step length for z and w
+    dual_length: float  # the step length for y and s
 
 
-class _Path:
-    """The iterate. A side with an infinite end has s = 1 and w = 0 throughout."""
+class _Iterate:
+    """z, the rows' values v, y, s and w. An infinite bound on y has s = 1 and w = 0 throughout."""
 
     def __init__(self, conditioned: ScaledProgram, form: ScaledRows) -> None:
-        self.newton, self.M, self.cost = conditioned.newton, conditioned.scaling.M, form.cost
-        self.curvature, ends = np.asarray(form.box.curvature), np.array([form.box.lower, form.box.upper])
-        finite = np.isfinite(ends)
-        self.finite, self.absent, self.signs = finite * 1.0, ~finite * 1.0, SIGNS * finite
-        self.equalities = np.flatnonzero(
-            ~finite.any(axis=0) & (self.curvature < 1e-8) & ~conditioned.program.is_in_cone
-        )
-        self.cones = ConePath(conditioned.program.cones, form.d) if conditioned.program.cones else None
-        self.is_linear = self.cones is None and not self.curvature.any()
-        self.sides = max(finite.sum() + (self.cones.count if self.cones else 0), 1)
-        self.z, self.d, self.v, self.unmet = np.zeros(self.M.shape[1]), form.d, form.d.copy(), 1.0
-        # Start on the central path, far enough out: multipliers shrink in a few steps but grow only in many.
         program = conditioned.program
-        boost = 300.0 if program.is_constraint[: len(program.origin)].any() else 1.0
-        boost = max(peak(self.cost), boost) if program.cost[len(program.lengths) :].any() else boost
-        boxed, half = finite.all(axis=0), (ends[1] - ends[0]) / 2
-        tilt = np.where(boxed, form.d * half, 0)
-        loss = abs(tilt[conditioned.program.loss])
-        mu = boost * (0.3 * float(loss.mean()) if loss.any() and not self.curvature[-1] else 1.0)
-        tilt /= mu + np.where(boxed, self.curvature * half**2 / 2, 0)
-        far = 1 + np.hypot(1, tilt)
-        shares = np.where(SIGNS * tilt < 0, (1 + 1 / (far - 1 + abs(tilt))) / far, 1 + abs(tilt) / far)
-        open_ended = mu / (np.maximum(-SIGNS * form.d, 0) + 0.5)
-        self.s = np.where(boxed, half * shares, np.where(finite, open_ended, 1))
-        self.w = mu / self.s * finite
-        self.y = np.where(finite[0], ends[0] + self.s[0], np.where(finite[1], ends[1] - self.s[1], 0))
+        self.newton = conditioned.newton
+        self.M = conditioned.scaling.M
+        self.cost = form.cost
+        self.d = form.d
+        self.curvature = np.asarray(form.box.curvature)
+        self.cones = ConeIterate(program.cones, form.d) if program.cones else None
+        self.is_linear = self.cones is None and not self.curvature.any()
+
+        bounds = np.array([form.box.lower, form.box.upper])
+        is_finite = np.isfinite(bounds)
+        self.finite = is_finite.astype(float)  # 1 for each bound that exists
+        self.infinite = 1 - self.finite
+        self.signs = SIGNS * self.finite
+        is_free = ~is_finite.any(axis=0) & ~program.is_in_cone
+        self.equalities = np.flatnonzero(is_free & (self.curvature < EQUALITY_CURVATURE))
+        cone_count = self.cones.count if self.cones else 0
+        self.degree = max(is_finite.sum() + cone_count, 1)  # the number of complementary pairs
+        self._start(program, bounds, is_finite)
+
+    def _start(self, program: Program, bounds: Array, is_finite: Array) -> None:
+        """Start at z = 0, with s·w = μ for every bound."""
+        lower, upper = bounds
+        is_boxed = is_finite.all(axis=0)
+        half_width = (upper - lower) / 2
+        row_costs = np.where(is_boxed, self.d * half_width, 0)
+        losses = abs(row_costs[program.loss])
+        is_piecewise_linear = losses.any() and self.curvature[-1] == 0
+        dual_size = _expected_dual_size(program, self.cost)
+        mu = dual_size * (START_GAP_SHARE * float(losses.mean()) if is_piecewise_linear else 1.0)
+
+        tilt = row_costs / (mu + np.where(is_boxed, self.curvature * half_width**2 / 2, 0))
+        one_sided = mu / (np.maximum(-SIGNS * self.d, 0) + START_MULTIPLIER)
+        self.s = np.where(is_boxed, half_width * _central_slacks(tilt), np.where(is_finite, one_sided, 1))
+        self.w = mu / self.s * self.finite
+        self.y = np.where(is_finite[0], lower + self.s[0], np.where(is_finite[1], upper - self.s[1], 0))
         if self.cones:
-            self.cones.s *= boost
+            self.cones.s *= dual_size
             self.y[self.cones.rows] = -self.cones.s
-        self.mu = self._gap(None)
+        self.z = np.zeros(self.M.shape[1])
+        self.v = self.d.copy()
+        self.infeasibility = 1.0  # the share of the starting residuals that is left
+        self.mu = self._mean_gap()
 
-    def _gap(self, move: _Direction | None) -> float:
-        """The mean of s·w, after the move if there is one."""
-        cones = self.cones
-        if move is None:
-            return float(np.vdot(self.s, self.w) + (cones.s @ cones.w if cones else 0)) / self.sides
-        total = np.vdot(self.s + move.dual * move.ds, self.w + move.primal * move.dw)
-        if cones:
-            total += (cones.s - move.dual * move.dy[cones.rows]) @ (cones.w + move.primal * move.cone_dw)
-        return float(total) / self.sides
-
-    def is_within(self, goal: float) -> bool:
-        """Whether the gap is this small, both for a typical row and beside the objective, which may be far smaller."""
-        if self.mu > goal or self.unmet > goal:
+    def has_converged(self, tolerance: float) -> bool:
+        """Whether the gap is small, both for a typical row and beside the objective, which may be far smaller."""
+        if self.mu > tolerance or self.infeasibility > tolerance:
             return False
-        objective = abs(self.y) @ abs(self.v) + abs(self.y @ self.d) - 2 * self.mu * self.sides
-        return self.mu < 1e-5 * goal or self.mu * self.sides < 10 * goal * objective
+        if self.mu < NEGLIGIBLE_MU * tolerance:
+            return True
+        gap = self.mu * self.degree
+        objective_size = abs(self.y) @ abs(self.v) + abs(self.y @ self.d) - 2 * gap  # each sum holds up to one gap
+        return gap < RELATIVE_GAP * tolerance * objective_size
+
+    def has_diverged(self) -> bool:
+        return not max(self.mu, peak(self.y), peak(self.z)) < DIVERGED
 
     def advance(self) -> bool:
         """One step; False if none can be made."""
-        cones, ratio = self.cones, self.w / self.s
-        resistance = ratio[0] + ratio[1] + (self.curvature + (1e-28 if self.newton.is_pivoted else 1e-14))
-        resistance[self.equalities] += 1e-10
-        D, coupling = 1 / resistance, None
-        if cones:
-            D[cones.rows], coupling = cones.weights()
         try:
-            solve = self.newton.factor(D, 1e-14, 1e-11, coupling)
+            system = self._factor()
         except LinAlgError:
             return False
-        g, e = self.cost + self.M.rmatvec(self.y), self.v if self.is_linear else self.v - self.curvature * self.y
-        # The predictor aims at μ = 0. The corrector aims at a μ that reflects how far that got, and undoes its error.
-        move = self._direction(solve, g, e, ratio, 0.0, 0.0, 1.0)
-        mu = self.mu * (self._gap(move) / self.mu) ** 3 if self.mu else 0.0
-        aim = (mu * self.finite - move.ds * move.dw) / self.s
-        e, cone_aim = e + (aim[0] - aim[1]), cones.aim(mu, -move.dy[cones.rows], move.cone_dw) if cones else 0.0
-        if cones:
-            e[cones.rows] -= cone_aim
-        move = self._direction(solve, g, e, ratio, aim, cone_aim, 0.99 if cones else 0.9995)
-        if self.M.sparse is not None and not cones:  # then solves cost far less than the factorisation
-            move = self._recentred(move, partial(self._direction, solve, g), e, ratio, aim, mu)
-        if not (np.isfinite(move.dz).all() and move.primal + move.dual > 1e-8):
+        move = self._predict_and_correct(system)
+        if not (np.isfinite(move.dz).all() and move.primal_length + move.dual_length > SHORTEST_STEP):
             return False
-        self.z += move.primal * move.dz
-        self.v += move.primal * self.M.matvec(move.dz)
-        self.w += move.primal * move.dw
-        self.y += move.dual * move.dy
-        self.s += move.dual * move.ds
-        if cones:
-            cones.w += move.primal * move.cone_dw
-            cones.s = -self.y[cones.rows]
-        self.unmet *= 1 - min(move.primal, move.dual)
-        self.mu = self._gap(None)
+        self.z += move.primal_length * move.dz
+        self.v += move.primal_length * self.M.matvec(move.dz)
+        self.w += move.primal_length * move.dw
+        self.y += move.dual_length * move.dy
+        self.s += move.dual_length * move.ds
+        if self.cones:
+            self.cones.w += move.primal_length * move.cone_dw
+            self.cones.s = -self.y[self.cones.rows]
+        self.infeasibility *= 1 - min(move.primal_length, move.dual_length)
+        self.mu = self._mean_gap()
         return True
 
-    def _recentred(
-        self, move: _Direction, direction: Callable[..., _Direction], e: Array, ratio: Array, aim: Array, mu: float
+    def _mean_gap(self) -> float:
+        """The mean of s·w."""
+        total = np.vdot(self.s, self.w)
+        if self.cones:
+            total += self.cones.s @ self.cones.w
+        return float(total) / self.degree
+
+    def _mean_gap_after(self, move: _Direction) -> float:
+        cones, primal, dual = self.cones, move.primal_length, move.dual_length
+        total = np.vdot(self.s + dual * move.ds, self.w + primal * move.dw)
+        if cones:
+            total += (cones.s - dual * move.dy[cones.rows]) @ (cones.w + primal * move.cone_dw)
+        return float(total) / self.degree
+
+    def _factor(self) -> _System:
+        ratio = self.w / self.s
+        regularisation = PIVOTED_DUAL_REGULARISATION if self.newton.is_pivoted else DUAL_REGULARISATION
+        inverse_weights = ratio[0] + ratio[1] + (self.curvature + regularisation)
+        inverse_weights[self.equalities] += EQUALITY_REGULARISATION
+        D = 1 / inverse_weights
+        coupling = None
+        if self.cones:
+            D[self.cones.rows], coupling = self.cones.update_scaling()
+        solve = self.newton.factor(D, DAMPING, DAMPING_FLOOR, coupling)
+        return _System(solve, self.cost + self.M.rmatvec(self.y), ratio)
+
+    def _predict_and_correct(self, system: _System) -> _Direction:
+        """The predictor aims at μ = 0. The corrector aims at a μ that reflects how far that got, and undoes ds·dw."""
+        cones = self.cones
+        residual = self.v if self.is_linear else self.v - self.curvature * self.y
+        predictor = self._direction(system, residual, target=0.0, fraction=1.0)
+        mu = self.mu * (self._mean_gap_after(predictor) / self.mu) ** CENTRING_EXPONENT if self.mu else 0.0
+        target = (mu * self.finite - predictor.ds * predictor.dw) / self.s
+        residual = residual + (target[0] - target[1])
+        if cones:
+            cone_target = cones.corrector_target(mu, -predictor.dy[cones.rows], predictor.cone_dw)
+            residual[cones.rows] -= cone_target
+            return self._direction(system, residual, target, CONE_STEP_FRACTION, cone_target)
+        move = self._direction(system, residual, target, STEP_FRACTION)
+        if self.M.sparse is None:  # only with sparse rows do solves cost far less than the factorisation
+            return move
+        return self._correct_centrality(move, system, residual, target, mu)
+
+    def _correct_centrality(
+        self, move: _Direction, system: _System, residual: Array, target: Array, mu: float
     ) -> _Direction:
-        """Lengthen a short step by pushing the products s·w that block it back towards μ (Gondzio)."""
-        for _ in range(3):
-            if min(move.primal, move.dual) > 0.5:
+        """Lengthen a short step by moving the products s·w that block it back towards μ (Gondzio)."""
+        lowest, highest = mu / CENTRALITY_RANGE, CENTRALITY_RANGE * mu
+        for _ in range(MOST_CORRECTORS):
+            if min(move.primal_length, move.dual_length) > LONG_STEP:
                 break
-            primal, dual = (min(2 * each + 0.1, 1) for each in (move.primal, move.dual))
+            primal = min(TRIAL_GROWTH * move.primal_length + TRIAL_INCREMENT, 1)
+            dual = min(TRIAL_GROWTH * move.dual_length + TRIAL_INCREMENT, 1)
             products = (self.s + dual * move.ds) * (self.w + primal * move.dw)
-            push = np.maximum(np.clip(products, mu / 10, 10 * mu) - products, -10 * mu) * self.finite / self.s
-            e, aim = e + (push[0] - push[1]), aim + push
-            longer = direction(e, ratio, aim, 0.0, 0.9995)
-            if longer.primal + longer.dual < 1.02 * (move.primal + move.dual):
+            correction = np.maximum(np.clip(products, lowest, highest) - products, -highest) * self.finite / self.s
+            residual = residual + (correction[0] - correction[1])
+            target = target + correction
+            trial = self._direction(system, residual, target, STEP_FRACTION)
+            if trial.primal_length + trial.dual_length < LEAST_GAIN * (move.primal_length + move.dual_length):
                 break
-            move = longer
+            move = trial
         return move
 
     def _direction(
-        self, solve: Solve, g: Array, e: Array, ratio: Array, aim: Array | float, cone_aim: Array | float, share: float
+        self, system: _System, residual: Array, target: Array | float, fraction: float, cone_target: Array | float = 0.0
     ) -> _Direction:
-        """The Newton direction, with steps that go this `share` of the way to the boundary."""
-        cones, (dz, dy) = self.cones, solve(g, e)
-        ds, cone_dw = self.signs * dy, dy
-        dw = aim - self.w - ratio * ds
-        primal, dual = (-np.minimum.reduce(each, None) for each in (dw / (self.w + self.absent), ds / self.s))
-        if cones:
-            cone_dw = cones.change(cone_aim, -dy[cones.rows])
-            primal = np.max([primal, cones.shrinkage(cones.w, cone_dw), cones.shrinkage(cones.s, -dy[cones.rows])])
-        if not self.is_linear:
+        """The Newton direction towards s·w = s·target, with steps that go this `fraction` of the way to the boundary.
+
+        Linearising gives dw = target − w − (w/s)·ds, and so dy = D·(residual + M dz), where `residual` is
+        v − curvature·y + target₀ − target₁.
+        """
+        dz, dy = system.solve(system.dual_residual, residual)
+        ds = self.signs * dy
+        dw = target - self.w - system.ratio * ds
+        # One over the longest steps that keep w and s positive. Unlike max, np.max passes a NaN on.
+        primal = -np.minimum.reduce(dw / (self.w + self.infinite), None)
+        dual = -np.minimum.reduce(ds / self.s, None)
+        cone_dw = dy
+        if cones := self.cones:
+            cone_ds = -dy[cones.rows]
+            cone_dw = cones.value_step(cone_target, cone_ds)
+            cone_limits = cones.inverse_step_length(cones.w, cone_dw), cones.inverse_step_length(cones.s, cone_ds)
+            primal = dual = np.max([primal, dual, *cone_limits])
+        elif not self.is_linear:  # only a linear program can take steps of two lengths
             primal = dual = np.max([primal, dual])
-        return _Direction(dz, dy, ds, dw, cone_dw, share / max(primal, share), share / max(dual, share))
+        return _Direction(dz, dy, ds, dw, cone_dw, fraction / max(primal, fraction), fraction / max(dual, fraction))
+
+
+def _expected_dual_size(program: Program, scaled_cost: Array) -> float:
+    """A generous guess. The duals of an epigraph variable's rows must add up to its cost."""
+    has_constraints = program.is_constraint[: len(program.origin)].any()
+    size = CONSTRAINED_START if has_constraints else 1.0
+    has_epigraph_cost = program.cost[len(program.lengths) :].any()
+    return max(peak(scaled_cost), size) if has_epigraph_cost else size
+
+
+def _central_slacks(tilt: Array) -> Array:
+    """The slacks (1 + t, 1 − t) on the central path of a row whose dual t lies in [−1, 1], with tilt = d / μ.
+
+    There d = μ/(1 − t) − μ/(1 + t), so t = tilt / (1 + √(1 + tilt²)). The smaller slack is written not to cancel.
+    """
+    denominator = 1 + np.hypot(1, tilt)
+    smaller = (1 + 1 / (denominator - 1 + abs(tilt))) / denominator
+    larger = 1 + abs(tilt) / denominator
+    return np.where(SIGNS * tilt < 0, smaller, larger)

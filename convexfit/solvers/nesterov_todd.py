@@ -1,7 +1,8 @@
-"""The interior-point method's share for second-order cones, with Nesterov-Todd scaling.
+"""The second-order cones' part of the interior-point method, with Nesterov-Todd scaling.
 
-The rows' values w and the negated duals s both lie in the cones, and s∘w = μ on the central path, where
-a∘b = (aᵀb, a₀b₁ + b₀a₁). The scaling W has W s = W⁻¹ w = λ, and plays the part of √(w/s) for an inequality.
+The rows' values w and the negated duals s both lie in the cones, and s∘w = μe on the central path. Here
+a∘b = (aᵀb, a₀b₁ + b₀a₁) is the Jordan product, e = (1, 0) its identity, and J = diag(1, −I). The scaling W has
+W s = W⁻¹ w = λ, and plays the part of √(w/s) for an inequality.
 """
 
 from __future__ import annotations
@@ -12,63 +13,78 @@ from ..conic.cones import Cones, SecondOrder
 from ..linalg.coupling import Coupling
 from ..linalg.matrices import Array
 
+# A cone's head starts at least this many times as long as its tail. Empirical: more is better centred, less feasible.
+START_MARGIN = 1.5
 
-class ConePath:
+
+class ConeIterate:
+    """w and s for all the cones. `update_scaling` must be called after they change."""
+
     def __init__(self, parts: tuple[Cones, ...], d: Array) -> None:
-        rows, sizes = (np.concatenate([getattr(each, name) for each in parts]) for name in ("rows", "sizes"))
-        self.cones = cones = SecondOrder(rows, sizes)
-        self.rows, self.count, self.heads, self.unit = rows, len(sizes), cones.starts, cones.inward()
-        self.mirror = 2 * self.unit - 1
-        self.w = d[rows] * (1 - self.unit)
-        self.w[self.heads] = np.maximum(d[rows][self.heads], 1.5 * cones.lengths(self.w)) + np.sqrt(sizes)
-        self.s = self.unit * cones.each(sizes / self.w[self.heads])
+        self.rows = np.concatenate([part.rows for part in parts])
+        sizes = np.concatenate([part.sizes for part in parts])
+        self.cones = cones = SecondOrder(self.rows, sizes)
+        self.count = len(sizes)
+        self.heads = cones.starts
+        self.identity = cones.identity
+        self.tails = 1 - self.identity  # 1 on the rows after each head
+        self.J = 2 * self.identity - 1
+        # Start at the rows' values, with the heads raised into the interior, and with sᵀw equal to each cone's size.
+        values = d[self.rows]
+        self.w = values * self.tails
+        self.w[self.heads] = np.maximum(values[self.heads], START_MARGIN * cones.lengths(self.w)) + np.sqrt(sizes)
+        self.s = self.identity * cones.each(sizes / self.w[self.heads])
+
+    def update_scaling(self) -> tuple[Array, Coupling]:
+        """Set W = η·(the rotation to the scaling point p), and return W⁻² = (2 Jp (Jp)ᵀ − 2 eeᵀ + I) / η²."""
+        w_norm, s_norm = self._hyperbolic_norm(self.w), self._hyperbolic_norm(self.s)
+        w, s = self.w / w_norm, self.s / s_norm
+        self.scaling_point = (w + self.J * s) / self.cones.each(np.sqrt(2 + 2 * self._dot(w, s)))
+        self.eta = np.sqrt(w_norm / s_norm)
+        self.lam = self._scale(self.s)
+        diagonal = self.eta**-2
+        weights = 2 * diagonal[self.heads]
+        return diagonal, self.cones.coupling((self.J * self.scaling_point, weights), (self.identity, -weights))
+
+    def value_step(self, target: Array | float, ds: Array) -> Array:
+        """The dw that goes with ds, by the linearised complementarity condition w + dw + W² ds = target."""
+        return target - self.w - self._scale(self._scale(ds))
+
+    def corrector_target(self, mu: float, ds: Array, dw: Array) -> Array:
+        """W x, where λ∘x = μe − W ds ∘ W⁻¹ dw for the predictor's ds and dw."""
+        each, heads, lam = self.cones.each, self.heads, self.lam
+        scaled_ds = self._scale(ds)
+        scaled_dw = self._rotate(self.J * self.scaling_point, dw) / self.eta
+        right = -(each(scaled_ds[heads]) * scaled_dw + each(scaled_dw[heads]) * scaled_ds)
+        right[heads] = mu - self._dot(scaled_ds, scaled_dw)
+        # λ∘x = r has x₀ = λᵀJr / λᵀJλ and x₁ = (r₁ − x₀λ₁) / λ₀.
+        head = self._dot(self.J * lam, right) / self._hyperbolic_norm(lam)[heads] ** 2
+        x = (right - each(head) * lam) / each(lam[heads])
+        x[heads] = head
+        return self._scale(x)
+
+    def inverse_step_length(self, a: Array, da: Array) -> float:
+        """One over the longest step from a along da that stays in the cones; not above 0 if every step does."""
+        # Map a to e, and da to u. Then e + t·u is in the cone while t·(‖u₁‖ − u₀) ≤ 1.
+        size = self._hyperbolic_norm(a)
+        u = self._rotate(self.J * a / size, da / size)
+        return float((self.cones.lengths(u * self.tails) - u[self.heads]).max())
 
     def _dot(self, a: Array, b: Array) -> Array:
         return np.add.reduceat(a * b, self.heads)
 
-    def _size(self, a: Array) -> Array:
+    def _hyperbolic_norm(self, a: Array) -> Array:
         """√(a₀² − ‖a₁‖²), repeated for each row."""
-        head, body = a[self.heads], self.cones.lengths(a * (1 - self.unit))
-        return self.cones.each(np.sqrt((head - body) * (head + body)))
+        head, tail = a[self.heads], self.cones.lengths(a * self.tails)
+        return self.cones.each(np.sqrt((head - tail) * (head + tail)))
 
-    def _boost(self, toward: Array, a: Array) -> Array:
-        """The hyperbolic rotation that takes the cone's axis to `toward`."""
-        each, head = self.cones.each, self._dot(toward, a)
-        result = a + toward * each((head + a[self.heads]) / (1 + toward[self.heads]))
+    def _rotate(self, toward: Array, a: Array) -> Array:
+        """Apply to a the hyperbolic rotation that takes e to `toward`."""
+        head = self._dot(toward, a)
+        result = a + toward * self.cones.each((head + a[self.heads]) / (1 + toward[self.heads]))
         result[self.heads] = head
         return result
 
-    def weights(self) -> tuple[Array, Coupling]:
-        """W⁻² as a diagonal and a coupling."""
-        w_size, s_size = self._size(self.w), self._size(self.s)
-        w, s = self.w / w_size, self.s / s_size
-        self.axis = (w + self.mirror * s) / self.cones.each(np.sqrt(2 + 2 * self._dot(w, s)))
-        self.stretch = np.sqrt(w_size / s_size)
-        self.scaled = self._scale(self.s)
-        diagonal = self.stretch**-2
-        shares = 2 * diagonal[self.heads]
-        return diagonal, self.cones.coupling((self.mirror * self.axis, shares), (self.unit, -shares))
-
     def _scale(self, a: Array) -> Array:
-        return self.stretch * self._boost(self.axis, a)
-
-    def change(self, aim: Array | float, ds: Array) -> Array:
-        """The change in w that goes with ds."""
-        return aim - self.w - self._scale(self._scale(ds))
-
-    def aim(self, mu: float, ds: Array, dw: Array) -> Array:
-        """W (λ \\ (μ − W ds ∘ W⁻¹ dw)): the corrector's pull."""
-        each, heads, lam = self.cones.each, self.heads, self.scaled
-        a, b = self._scale(ds), self._boost(self.mirror * self.axis, dw) / self.stretch
-        wanted = -(each(a[heads]) * b + each(b[heads]) * a)
-        wanted[heads] = mu - self._dot(a, b)
-        head = self._dot(self.mirror * lam, wanted) / self._size(lam)[heads] ** 2
-        quotient = (wanted - each(head) * lam) / each(lam[heads])
-        quotient[heads] = head
-        return self._scale(quotient)
-
-    def shrinkage(self, a: Array, da: Array) -> float:
-        """One over the longest step along da that stays in the cones; not above 0 if any step does."""
-        size = self._size(a)
-        seen = self._boost(self.mirror * a / size, da / size)
-        return float((self.cones.lengths(seen * (1 - self.unit)) - seen[self.heads]).max())
+        """W a."""
+        return self.eta * self._rotate(self.scaling_point, a)
