@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -17,6 +18,14 @@ from ..linalg.matrices import Array
 from ..quiet import quietly
 from ..regression import Regression
 from .base import Clock, Failure
+
+# The accuracies are empirical. A first attempt need only show polish the active set.
+ACCURACY = 1e-8
+FIRST_ORDER_ACCURACY = 1e-5  # each further digit costs these solvers many iterations
+RETRY_ACCURACY = 1e-10
+# HiGHS fails on a QP with a small right-hand side, so offsets below this go into the objective,
+SMALL_OFFSET = 1e-3
+LARGEST_LINEAR_COST = 1e3  # unless they would give it a coefficient above this.
 
 
 @dataclass(frozen=True)
@@ -35,63 +44,102 @@ class BackEnd:
     def solve(self, conditioned: ScaledProgram, clock: Clock) -> Point:
         at, form = conditioned.for_cold_start()
         with quietly():
-            problem, step, readers = _model(conditioned, form)
+            model = _CvxpyModel(conditioned, form)
         clock.check()
-        first = 1e-5 if self.backend.is_first_order else 1e-8
-        run = self.backend.run(problem, first if conditioned.conditioning == Conditioning.COLUMN else 1e-10, clock.left)
+        run = self.backend.run(model.problem, self._accuracy(conditioned.conditioning), clock.left)
         if run.status == "not_applicable":
             lacking = "cones" if conditioned.program.cones else "quadratic objective"
             raise SpecError(
                 f"{self.name} cannot solve this spec: it takes no {lacking}. "
                 'Use solver="auto", or one such as CLARABEL or SCS.'
             )
-        values = {} if run.solution is None else run.solution.primal_vars
-        if values.get(step.id) is None or not np.isfinite(values[step.id]).all():
+        step = None if run.solution is None else run.solution.primal_vars.get(model.step.id)
+        if step is None or not np.isfinite(step).all():
             clock.check()
             raise Failure(run.error or f"it reported {run.status}")
-        y = np.zeros(len(form.d))
-        for rows, constraint, sign in readers:
-            y[rows] = sign * np.ravel(run.solution.dual_vars.get(constraint.id, 0.0))
-        return conditioned.point(at, form, np.ravel(values[step.id]), y)
+        return conditioned.point(at, form, np.ravel(step), model.dual(run.solution))
+
+    def _accuracy(self, conditioning: Conditioning) -> float:
+        if conditioning != Conditioning.COLUMN:
+            return RETRY_ACCURACY
+        return FIRST_ORDER_ACCURACY if self.backend.is_first_order else ACCURACY
 
 
-def _model(conditioned: ScaledProgram, form: ScaledRows) -> tuple[Any, Any, list[tuple[Array, Any, int]]]:
-    """The cvxpy problem, its step variable, and for each group of rows the constraint that holds their duals."""
-    import cvxpy as cp
+class _RowGroup(NamedTuple):
+    """Rows whose dual is `sign` times that of one cvxpy constraint."""
 
-    M, program = sp.csr_array(conditioned.scaling.M.joined()), conditioned.program
-    lower, upper, curvature = form.box.arrays
-    step = cp.Variable(M.shape[1])
-    terms, readers, others = [form.cost @ step], [], []
+    rows: Array
+    constraint: Any
+    sign: int = 1
 
-    def values(rows: Array) -> Any:
-        return M[rows] @ step + form.d[rows]
 
-    kinds = 4 * (curvature > 0) + 2 * np.isfinite(lower) + np.isfinite(upper)
-    for kind in np.unique(kinds[~program.is_in_cone]):
-        rows = np.flatnonzero((kinds == kind) & ~program.is_in_cone)
-        if kind in (1, 2) and not np.where(kind == 1, upper[rows], lower[rows]).any():
-            sign = 1 if kind == 2 else -1
-            readers.append((rows, sign * values(rows) <= 0, sign))
-            continue
-        # Split each value into a part on the parabola and parts on the two slopes.
-        parts: list[Any] = []
-        if kind & 4:
-            inner, root = cp.Variable(len(rows)), np.sqrt(curvature[rows])
-            # HiGHS fails on a QP with a small right-hand side, so small offsets go into the objective.
-            offset = form.d[rows] * (abs(form.d[rows]) < np.minimum(1e-3, 1e3 * root))
-            parts.append(cp.multiply(root, inner) + offset)
-            terms.append(cp.sum_squares(inner) / 2 + (offset / root) @ inner)
-        for sign, slopes in ((1, upper), (-1, lower)):
-            if np.isfinite(slopes[rows[0]]):
-                beyond = cp.Variable(len(rows))
-                others.append(beyond >= 0)
-                parts.append(sign * beyond)
-                terms.append((sign * slopes[rows]) @ beyond)
-        readers.append((rows, values(rows) - sum(parts) == 0, 1))
-    for cones in program.cones:
-        inside = cp.Variable(len(cones.rows))
-        others += cones.constrain(inside)
-        readers.append((cones.rows, values(cones.rows) - inside == 0, 1))
-    constraints = [constraint for _, constraint, _ in readers] + others
-    return cp.Problem(cp.Minimize(sum(terms)), constraints), step, readers
+class _CvxpyModel:
+    """The scaled program as a cvxpy `problem` in the variable `step`."""
+
+    def __init__(self, conditioned: ScaledProgram, form: ScaledRows) -> None:
+        import cvxpy as cp
+
+        self.M = sp.csr_array(conditioned.scaling.M.joined())
+        self.d = form.d
+        self.lower, self.upper, self.curvature = form.box.arrays
+        self.step = cp.Variable(self.M.shape[1])
+        self.costs = [form.cost @ self.step]
+        self.groups: list[_RowGroup] = []
+        self.domains: list[Any] = []  # the constraints on auxiliary variables
+
+        for is_curved, has_lower, has_upper in product((False, True), repeat=3):
+            has_same_bounds = (np.isfinite(self.lower) == has_lower) & (np.isfinite(self.upper) == has_upper)
+            is_of_kind = has_same_bounds & ((self.curvature > 0) == is_curved)
+            rows = np.flatnonzero(is_of_kind & ~conditioned.program.is_in_cone)
+            if len(rows):
+                self.groups.append(self._group(rows, is_curved, has_lower, has_upper))
+        for cones in conditioned.program.cones:
+            inside = cp.Variable(len(cones.rows))
+            self.domains += cones.constrain(inside)
+            self.groups.append(_RowGroup(cones.rows, self._values(cones.rows) - inside == 0))
+        constraints = [group.constraint for group in self.groups] + self.domains
+        self.problem = cp.Problem(cp.Minimize(sum(self.costs)), constraints)
+
+    def dual(self, solution: Any) -> Array:
+        y = np.zeros(len(self.d))
+        for rows, constraint, sign in self.groups:
+            y[rows] = sign * np.ravel(solution.dual_vars.get(constraint.id, 0.0))
+        return y
+
+    def _values(self, rows: Array) -> Any:
+        return self.M[rows] @ self.step + self.d[rows]
+
+    def _group(self, rows: Array, is_curved: bool, has_lower: bool, has_upper: bool) -> _RowGroup:
+        """Rows of one kind: as inequalities, or with each value split into a quadratic part and two linear ones."""
+        if not is_curved and has_lower != has_upper:
+            sign, bounds = (1, self.lower) if has_lower else (-1, self.upper)
+            if not bounds[rows].any():
+                return _RowGroup(rows, sign * self._values(rows) <= 0, sign)
+        parts = []
+        if is_curved:
+            parts.append(self._quadratic_part(rows))
+        if has_upper:
+            parts.append(self._linear_part(self.upper[rows], sign=1))
+        if has_lower:
+            parts.append(self._linear_part(self.lower[rows], sign=-1))
+        return _RowGroup(rows, self._values(rows) - sum(parts) == 0)
+
+    def _quadratic_part(self, rows: Array) -> Any:
+        """A part p = √curvature·u + offset. It costs p² / (2·curvature), which is written up to a constant."""
+        import cvxpy as cp
+
+        u = cp.Variable(len(rows))
+        root = np.sqrt(self.curvature[rows])
+        is_small = abs(self.d[rows]) < np.minimum(SMALL_OFFSET, LARGEST_LINEAR_COST * root)
+        offset = np.where(is_small, self.d[rows], 0.0)
+        self.costs.append(cp.sum_squares(u) / 2 + (offset / root) @ u)
+        return cp.multiply(root, u) + offset
+
+    def _linear_part(self, slopes: Array, sign: int) -> Any:
+        """A part p of this sign, which costs slopesᵀp."""
+        import cvxpy as cp
+
+        size = cp.Variable(len(slopes))
+        self.domains.append(size >= 0)
+        self.costs.append((sign * slopes) @ size)
+        return sign * size
