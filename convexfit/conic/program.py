@@ -7,7 +7,7 @@ absolute value, Huber's function, an inequality (one infinite end) and an equali
 of rows must instead lie in a cone. The dual y lies within these limits, and has cost + Mᵀy = 0 at the optimum.
 
 The program is centred on a point z, so d holds the rows' values there, and s is the step from z. The columns are the
-coefficients, the intercept, then helper variables. The rows are the constraints, the penalties, then the loss.
+coefficients, the intercept, then auxiliary variables. The rows are the constraints, the penalties, then the loss.
 """
 
 from __future__ import annotations
@@ -22,6 +22,15 @@ import scipy.sparse as sp
 from ..convex.conjugates import Box
 from ..linalg.matrices import Array, Matrix, dense, is_dense, magnitude, rmatvec, used
 from .cones import Cones
+
+# When to store M dense. The values are empirical, and trade SciPy's overhead for each call against work on zeros.
+SMALL_LOSS_ENTRIES = 20_000  # the loss's rows are dense up to this size,
+DENSE_FILL = 3  # or if at least one entry in so many is stored
+SMALL_TOP_ENTRIES = 40_000  # the rows before a dense loss are dense up to this size
+# An identity or one-hot matrix is often given dense. Its zeros are counted only if a sample shows that it is one.
+WIDE_COLUMNS = 150  # a narrower matrix gains little from sparse storage
+SAMPLED_ROWS = 8
+SPARSE_FILL = 30  # fewer than one sampled entry in so many must be other than 0
 
 
 class Point(NamedTuple):
@@ -51,10 +60,10 @@ class Submatrix(NamedTuple):
     def rmatvec(self, y: Array, width: int, absolute: bool = False) -> Array:
         part = y[self.rows]
         if self.matrix.ndim == 1:
-            return np.bincount(self.columns, abs(self.matrix * part) if absolute else self.matrix * part, width)
-        return np.bincount(
-            self.columns, magnitude(self.matrix.T, part) if absolute else rmatvec(self.matrix, part), width
-        )
+            sums = abs(self.matrix * part) if absolute else self.matrix * part
+        else:
+            sums = magnitude(self.matrix.T, part) if absolute else rmatvec(self.matrix, part)
+        return np.bincount(self.columns, sums, width)
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +98,7 @@ class Program:
 
     @cached_property
     def is_constraint(self) -> Array:
-        """The rows that are limits rather than costs: equalities, inequalities and cones."""
+        """The rows that are constraints rather than costs: equalities, inequalities and cones."""
         return np.isinf(self.upper - self.lower) & (self.curvature == 0)
 
     def matvec(self, step: Array, absolute: bool = False, rows: int | None = None) -> Array:
@@ -112,33 +121,46 @@ class Program:
         return y
 
     def slopes(self) -> Array:
-        """A rough dual: each cost's subgradient, a norm's cost for its cone's head, else 0."""
-        y = np.nan_to_num(np.clip(self.d / self.curvature, self.lower, self.upper)) * ~self.is_constraint
+        """A rough dual: each cost's subgradient, the epigraph variable's cost for a cone's head, else 0."""
+        y = np.nan_to_num(np.clip(self.d / self.curvature, self.lower, self.upper))
+        y[self.is_constraint] = 0
         if self.cones:
-            self.absorb(y, self.cost * (np.arange(len(self.z)) >= len(self.lengths)), self.is_in_cone)
+            epigraph_costs = self.cost.copy()
+            epigraph_costs[: len(self.lengths)] = 0
+            self.absorb(y, epigraph_costs, self.is_in_cone)
         return y
 
     def violations(self, v: Array) -> Array:
-        """How far the first len(v) rows, at the values v, are from what their hard limits allow."""
+        """How far the first len(v) rows, at the values v, are from satisfying their constraints."""
         k = len(v)
-        hard = np.isinf(np.where(v > 0, self.upper[:k], self.lower[:k])) & (self.curvature[:k] == 0)
-        distance = abs(v) * hard
+        slope = np.where(v > 0, self.upper[:k], self.lower[:k])
+        is_violated = np.isinf(slope) & (self.curvature[:k] == 0)
+        distance = np.where(is_violated, abs(v), 0.0)
         for cones in self.cones:
-            part = np.append(v, self.d[k:])[cones.rows]
-            inside = cones.rows < k
-            distance[cones.rows[inside]] = cones.each(cones.lengths(part - cones.project(part)))[inside]
+            values = np.append(v, self.d[k:])[cones.rows]
+            cone_distance = cones.each(cones.lengths(values - cones.project(values)))
+            is_wanted = cones.rows < k
+            distance[cones.rows[is_wanted]] = cone_distance[is_wanted]
         return distance
 
-    def absorb(self, y: Array, g: Array, among: Array, clip: bool = True) -> None:
-        """Cancel what it can of the imbalance g by changing y on single-entry rows `among`. Changes y and g."""
+    def absorb(self, y: Array, residual: Array, among: Array, clip: bool = True) -> None:
+        """Cancel what it can of the dual residual by changing y on the singleton rows `among`. Changes both in place.
+
+        Rows that hold the same variable take equal parts. With `clip`, y stays within its limits.
+        """
         for sub in self.submatrices:
-            if sub.singleton and (places := np.flatnonzero(among[sub.rows] & (g[sub.columns] != 0))).size:
-                rows, columns, entries = sub.rows.start + places, sub.columns[places], sub.matrix[places]
-                wanted = y[rows] - g[columns] / (entries * np.bincount(columns)[columns])
-                taken = np.clip(wanted, self.lower[rows], self.upper[rows]) if clip else wanted
-                g[columns] = 0
-                g += np.bincount(columns, entries * (taken - wanted), len(g))
-                y[rows] = taken
+            if not sub.singleton:
+                continue
+            places = np.flatnonzero(among[sub.rows] & (residual[sub.columns] != 0))
+            if not places.size:
+                continue
+            rows, columns, entries = sub.rows.start + places, sub.columns[places], sub.matrix[places]
+            rows_per_column = np.bincount(columns)[columns]
+            wanted = y[rows] - residual[columns] / (entries * rows_per_column)
+            taken = np.clip(wanted, self.lower[rows], self.upper[rows]) if clip else wanted
+            residual[columns] = 0
+            residual += np.bincount(columns, entries * (taken - wanted), len(residual))
+            y[rows] = taken
 
     @cached_property
     def kinks(self) -> list[Submatrix]:
@@ -149,20 +171,27 @@ class Program:
             if each.singleton and each.columns.max() < self.n and not self.curvature[each.rows.start]
         ]
 
-    def pinned(self, z: Array, tight: Array | None = None) -> Array:
-        """z, changed in place to have exact zeros and bounds where a single-entry row is `tight` or breached."""
-        for rows, columns, entries, *_ in reversed(self.kinks):  # constraints have the last word
-            kink = -self.origin[rows] / entries + 0.0  # adding 0 turns −0.0 into 0.0
-            wall = np.where(entries * (z[columns] - kink) > 0, self.upper[rows], self.lower[rows])
-            pin = (np.isinf(wall) & ~self.is_in_cone[rows]) | (tight is not None and tight[rows])
-            z[columns[pin]] = kink[pin]
+    def kink_positions(self, sub: Submatrix) -> Array:
+        """For each row of one of `kinks`, the coefficient at which the row's value is 0."""
+        return -self.origin[sub.rows] / sub.matrix + 0.0  # adding 0 turns −0.0 into 0.0
+
+    def pinned(self, z: Array, active: Array | None = None) -> Array:
+        """z, changed in place to have exact zeros and bounds where a singleton row is `active` or violated."""
+        for sub in reversed(self.kinks):  # constraints have the last word
+            kinks = self.kink_positions(sub)
+            values = sub.matrix * (z[sub.columns] - kinks)
+            slope = np.where(values > 0, self.upper[sub.rows], self.lower[sub.rows])
+            is_pinned = np.isinf(slope) & ~self.is_in_cone[sub.rows]
+            if active is not None:
+                is_pinned |= active[sub.rows]
+            z[sub.columns[is_pinned]] = kinks[is_pinned]
         return z
 
     def centred(self, z: Array) -> Program:
         """The same program, seen from another point."""
-        step, k = z - self.z, len(self.origin)
-        d = self.d + self.matvec(step)
-        d[:k] = self.origin + self.matvec(z, rows=k)
+        k = len(self.origin)
+        d = self.d + self.matvec(z - self.z)
+        d[:k] = self.origin + self.matvec(z, rows=k)  # afresh, so that a row at its kink is exactly 0
         return replace(self, z=z, d=d)
 
     def in_steps(self) -> Program:
@@ -176,40 +205,59 @@ class Program:
 
     def matrices(self) -> tuple[Matrix, Matrix]:
         """M as two matrices: the rows before the loss, and the loss's. Sparse data stays sparse unless it is tiny."""
-        k, m, width = len(self.origin), len(self.d), len(self.z)
-        last = [sub for sub in self.submatrices if sub.rows.start >= k]
-        stored = sum(_stored(sub.matrix) for sub in last)
-        dense_loss = (m - k) * width <= max(20_000, 3 * stored)
-        dense_rest = not k or (dense_loss and k * width <= 40_000)
-        return self.top_matrix(dense_rest), _assemble(last, k, (m - k, width), dense_loss)
+        k, width = len(self.origin), len(self.z)
+        loss_rows = len(self.d) - k
+        loss_parts = [sub for sub in self.submatrices if sub.rows.start >= k]
+        stored = sum(_stored_entries(sub.matrix) for sub in loss_parts)
+        is_loss_dense = loss_rows * width <= max(SMALL_LOSS_ENTRIES, DENSE_FILL * stored)
+        is_top_dense = k == 0 or (is_loss_dense and k * width <= SMALL_TOP_ENTRIES)
+        return self.top_matrix(is_top_dense), _assemble(loss_parts, k, (loss_rows, width), is_loss_dense)
 
 
-def _stored(A: Matrix) -> int:
-    """How many entries count. An identity or one-hot matrix is often given dense."""
-    is_hollow = is_dense(A) and A.shape[-1] > 150 and 30 * np.count_nonzero(A[:: len(A) // 8 + 1]) < 8 * A.shape[-1]
-    return int(np.count_nonzero(A)) if is_hollow else A.size
+def _stored_entries(A: Matrix) -> int:
+    """The number of entries, without the zeros of a dense matrix that holds little else."""
+    width = A.shape[-1]
+    if is_dense(A) and width > WIDE_COLUMNS:
+        sample = A[:: len(A) // SAMPLED_ROWS + 1]
+        if SPARSE_FILL * np.count_nonzero(sample) < SAMPLED_ROWS * width:
+            return int(np.count_nonzero(A))
+    return A.size
 
 
-def _assemble(submatrices: list[Submatrix], top: int, shape: tuple[int, int], as_dense: bool) -> Matrix:
-    if len(submatrices) == 1 and submatrices[0].matrix.shape == shape and (np.diff(submatrices[0].columns) == 1).all():
-        return dense(submatrices[0].matrix) if as_dense else sp.csr_array(submatrices[0].matrix)
-    if as_dense:
-        whole = np.zeros(shape)
-        for rows, columns, matrix, *_ in submatrices:
-            part = whole[rows.start - top : rows.stop - top]
-            if matrix.ndim == 1:
-                part[np.arange(len(columns)), columns] = matrix
-            else:
-                part[:, slice(columns[0], columns[-1] + 1) if (np.diff(columns) == 1).all() else columns] = dense(
-                    matrix
-                )
-        return whole
+def _is_consecutive(columns: Array) -> bool:
+    return bool((np.diff(columns) == 1).all())
+
+
+def _assemble(submatrices: list[Submatrix], first_row: int, shape: tuple[int, int], as_dense: bool) -> Matrix:
+    """The rows of M from `first_row` on, which these submatrices fill."""
+    if len(submatrices) == 1:
+        (only,) = submatrices
+        if only.matrix.shape == shape and _is_consecutive(only.columns):
+            return dense(only.matrix) if as_dense else sp.csr_array(only.matrix)
+    assemble = _assemble_dense if as_dense else _assemble_sparse
+    return assemble(submatrices, first_row, shape)
+
+
+def _assemble_dense(submatrices: list[Submatrix], first_row: int, shape: tuple[int, int]) -> Matrix:
+    whole = np.zeros(shape)
+    for rows, columns, matrix, *_ in submatrices:
+        part = whole[rows.start - first_row : rows.stop - first_row]
+        if matrix.ndim == 1:
+            part[np.arange(len(columns)), columns] = matrix
+        elif _is_consecutive(columns):  # a slice is far quicker to fill
+            part[:, columns[0] : columns[-1] + 1] = dense(matrix)
+        else:
+            part[:, columns] = dense(matrix)
+    return whole
+
+
+def _assemble_sparse(submatrices: list[Submatrix], first_row: int, shape: tuple[int, int]) -> Matrix:
     triples = [(np.zeros(0), np.zeros(0, int), np.zeros(0, int))]
     for rows, columns, matrix, *_ in submatrices:
         if matrix.ndim == 1:
-            triples.append((matrix, np.arange(rows.start, rows.stop) - top, columns))
+            triples.append((matrix, np.arange(rows.start, rows.stop) - first_row, columns))
         else:
             entries = sp.coo_array(matrix) if is_dense(matrix) else matrix.tocoo()
-            triples.append((entries.data, entries.row + (rows.start - top), columns[entries.col]))
+            triples.append((entries.data, entries.row + (rows.start - first_row), columns[entries.col]))
     values, i, j = map(np.concatenate, zip(*triples, strict=True))
     return sp.csr_array((values, (i, j)), shape)
