@@ -1,4 +1,4 @@
-"""A program as an engine should see it: with a well-conditioned matrix, and values and duals near 1."""
+"""A program as a solver should see it: with a well-conditioned matrix, and values and duals near 1."""
 
 from __future__ import annotations
 
@@ -11,120 +11,123 @@ from ..convex.conjugates import Box
 from ..linalg.matrices import EPS, Array, norm, or_one, peak
 from ..linalg.newton import Newton
 from .program import Point, Program
-from .scaling import Conditioning, Scaling, diagonal, orthogonal, wants_basis
+from .scaling import Conditioning, Scaling, diagonal_scaling, needs_orthogonal_basis, orthogonal_scaling
 
-# For polish, the unit of value is at least this many rounding errors, so that rounding cannot flip a row.
-COARSE = 1e10
-# Extra precision cuts the rounding error of the rows at their kinks to at most this share.
-PRECISE = 1e-10
+# All values are empirical.
+LEAST_PRIMAL_SCALE = 1e10  # for polish, in rounding errors of a row's value, so that rounding cannot flip a row
+PRECISE_ERROR_SHARE = 1e-10  # extra precision cuts the rounding error of active rows to at most this share
+MEAN_SLOPE_RATIO = 30  # the dual scale is at least the mean slope over this, as most weights may be next to nothing
+DOMINANT_PENALTY = 100  # penalties that are this many times the loss set the scales in its place
+INACTIVE_SLACK = 1e-6  # a constraint with more slack, in units of the primal scale, is not active
+LEAST_IMPORTANCE = 1e-13  # of a row, so that what it alone determines stays above rounding error in an SVD
+
+# A cold start clips the scaled numbers. Tighter limits are kinder to a solver, and more often change the active set.
+LARGEST_VALUE = 1e4
+STEEPEST_SLOPE = 1e6
+STEEPEST_ORTHOGONAL_SLOPE = 1e12  # an orthogonal basis bears more
+FAINTEST_SLOPE = 1e-30  # a fainter row gets this slope, so that products of slacks do not underflow
+LARGEST_CURVATURE = 1e60  # 1 / FAINTEST_SLOPE², beyond which a quadratic row is as faint
 
 
 class ScaledRows(NamedTuple):
-    """A conditioned program whose row values are in units of `value`, and whose duals in units of `price`."""
+    """A scaled program whose row values are in units of `primal_scale`, and whose duals in units of `dual_scale`."""
 
     d: Array
     box: Box
     cost: Array
     primal_scale: float
     dual_scale: float
-    rounding_error: float  # the rounding error of a row's value
+    rounding_error: float  # of a row's value
 
 
 class ScaledProgram:
     """A program and, on demand, its conditioned form."""
 
     def __init__(self, program: Program, conditioning: Conditioning = Conditioning.COLUMN, rough: bool = False) -> None:
-        self.program, self.conditioning = program, conditioning
+        self.program = program
+        self.conditioning = conditioning
         self.rough = rough  # whether a few digits will do
 
     @cached_property
     def scaling(self) -> Scaling:
-        plain = diagonal(self.program, self.conditioning)
-        if not wants_basis(plain.M, self.conditioning):
-            return plain
-        return orthogonal(
-            self.program, plain, None if self.conditioning == Conditioning.COLUMN else self._strengths(plain)
-        )
+        diagonal = diagonal_scaling(self.program, self.conditioning)
+        if not needs_orthogonal_basis(diagonal.M, self.conditioning):
+            return diagonal
+        importance = None if self.conditioning == Conditioning.COLUMN else self._row_importance(diagonal)
+        return orthogonal_scaling(self.program, diagonal, importance)
 
     @cached_property
     def newton(self) -> Newton:
         return Newton(self.scaling.M, careful=self.conditioning > Conditioning.COLUMN)
 
-    def _strengths(self, plain: Scaling) -> Array:
-        """How firmly each row holds the variables, beside the loss's: a faint penalty or a slack limit barely does."""
-        program, form = self.program, self._scaled_rows(plain, self.program, None)
+    def _row_importance(self, scaling: Scaling) -> Array:
+        """How firmly each row holds the variables, beside the loss's. A faint penalty or slack bound barely does."""
+        program = self.program
+        form = self._scaled_rows(scaling, program, None)
         lower, upper, curvature = form.box.arrays
-        strength = np.where(curvature > 0, 1 / np.sqrt(or_one(curvature)), upper - lower)
-        slack = (
-            program.is_constraint & ~program.is_in_cone & (program.violations(program.d) == 0) & (abs(form.d) > 1e-6)
-        )
-        strength = np.where(slack, 1 / abs(form.d), strength)
-        strength[program.loss] = 1
-        return np.clip(strength, 1e-13, 1)
+        importance = np.where(curvature > 0, 1 / np.sqrt(or_one(curvature)), upper - lower)
+        is_satisfied = program.is_constraint & ~program.is_in_cone & (program.violations(program.d) == 0)
+        is_inactive = is_satisfied & (abs(form.d) > INACTIVE_SLACK)
+        importance = np.where(is_inactive, 1 / abs(form.d), importance)
+        importance[program.loss] = 1
+        return np.clip(importance, LEAST_IMPORTANCE, 1)
 
     def for_polish(self, at: Program, y: Array) -> ScaledRows:
         """The form centred as `at` is, near the optimum, where the dual is about y."""
         return self._scaled_rows(self.scaling, at, y)
 
     def for_cold_start(self) -> tuple[Program, ScaledRows]:
-        """The centre and form for a cold start: the intercept takes b's level, and extreme numbers are cut back.
+        """The centre and form for a cold start: the intercept takes b's level, and extreme numbers are clipped.
 
         A row far from its kink, or a penalty far steeper than the loss, nearly always gives the same solution as a
         more extreme one. Polish uses the true numbers.
         """
         at = self.program
-        if len(at.lengths) > at.n and not at.z.any():
-            level = np.eye(1, len(at.z), at.n)[0]
-            ones = at.matvec(level)
-            centre = np.median(at.d[ones != 0] / ones[ones != 0]) if _is_robust(at) else (ones @ at.d) / (ones @ ones)
-            at = at.centred(-centre * level)
+        has_intercept = len(at.lengths) > at.n
+        if has_intercept and not at.z.any():
+            at = _with_intercept_fitted(at)
         form = self._scaled_rows(self.scaling, at, None)
-        lower, upper, curvature = form.box.arrays
-        d = np.where(np.isfinite(np.where(form.d > 0, upper, lower)), np.clip(form.d, -1e4, 1e4), form.d)
-        steepest = 1e12 if self.conditioning == Conditioning.ORTHOGONAL else 1e6
-        lower, upper = (np.where(np.isinf(end), end, np.clip(end, -steepest, steepest)) for end in (lower, upper))
-        faint = (upper - lower < 1e-30) | (curvature > 1e60)
-        box = Box(np.where(faint, -1e-30, lower), np.where(faint, 1e-30, upper), np.where(faint, 0, curvature))
-        return at, form._replace(d=d, box=box)
+        steepest = STEEPEST_ORTHOGONAL_SLOPE if self.conditioning == Conditioning.ORTHOGONAL else STEEPEST_SLOPE
+        return at, _clipped(form, steepest)
 
     def _scaled_rows(self, scaling: Scaling, at: Program, y: Array | None) -> ScaledRows:
         rows = scaling.rows
-        d, box = at.d * rows, Box(at.lower / rows, at.upper / rows, at.curvature * rows**2)
-        reach = abs(at.z[: len(at.lengths)]) @ at.lengths / np.sqrt(len(d) - len(at.origin))
-        value, price = self._units(at, rows, box, reach, y)
-        box = Box(box.lower / price, box.upper / price, box.curvature * (price / value))
-        cost = scaling.gradient(at.cost, at.n) / price
-        return ScaledRows(d / value, box, cost, value, price, EPS * (PRECISE if at.is_precise else 1 + reach / value))
+        box = Box(at.lower / rows, at.upper / rows, at.curvature * rows**2)
+        # The size of the terms that add up to one prediction, which sets its rounding error.
+        term_size = abs(at.z[: len(at.lengths)]) @ at.lengths / np.sqrt(len(at.d) - len(at.origin))
+        primal, dual = self._scales(at, rows, box, term_size, y)
+        roundings = PRECISE_ERROR_SHARE if at.is_precise else 1 + term_size / primal
+        return ScaledRows(
+            d=at.d * rows / primal,
+            box=Box(box.lower / dual, box.upper / dual, box.curvature * (dual / primal)),
+            cost=scaling.gradient(at.cost, at.n) / dual,
+            primal_scale=primal,
+            dual_scale=dual,
+            rounding_error=EPS * roundings,
+        )
 
-    def _units(self, at: Program, rows: Array, box: Box, reach: float, y: Array | None) -> tuple[float, float]:
-        """A typical residual and the loss's slope there, unless constraints or penalties set the scale.
-
-        `reach` is the size of the predictions' terms.
-        """
-        k, sizes = len(at.origin), abs(at.d * rows)
-        count = len(sizes) - k
-        typical = _typical(sizes[k:], _is_robust(at))
+    def _scales(self, at: Program, rows: Array, box: Box, term_size: float, y: Array | None) -> tuple[float, float]:
+        """The primal and dual scales: a typical residual and the loss's slope there, unless other rows dominate."""
+        k = len(at.origin)  # the rows before the loss
+        sizes = abs(at.d * rows)
+        loss_rows = len(sizes) - k
+        residual = _typical(sizes[k:], _is_robust(at))
         if k:
-            typical = max(typical, peak(at.violations(at.d[:k]) * rows[:k]) / np.sqrt(count))
-        value = max(typical, 0 if y is None else COARSE * EPS * reach) or reach or 1.0
-        if at.is_constraint[-1]:  # the loss is the cost of a helper variable
-            ceiling = np.eye(1, len(at.z), np.flatnonzero(at.cost)[-1])[0]
-            price = at.cost @ ceiling / norm(at.matvec(ceiling) * rows) / np.sqrt(count)
-        else:
-            lower, upper, curvature = (each[k:] for each in box.arrays)
-            slopes = np.minimum(value / curvature, (upper - lower) / 2)
-            price = max(_typical(slopes, robust=True), slopes.mean() / 30)  # most weights may be next to nothing
-        if (
-            self.conditioning == Conditioning.CONSTRAINT and at.origin.any()
-        ):  # the limits may be tiny beside the residuals
-            return min(value, _typical(abs(at.origin * rows[:k]), robust=True)), price
+            violation = peak(at.violations(at.d[:k]) * rows[:k])
+            residual = max(residual, violation / np.sqrt(loss_rows))
+        least = 0 if y is None else LEAST_PRIMAL_SCALE * EPS * term_size
+        primal = max(residual, least) or term_size or 1.0
+        dual = _typical_loss_dual(at, rows, box, primal)
+        if self.conditioning == Conditioning.CONSTRAINT and at.origin.any():
+            bound = _typical(abs(at.origin * rows[:k]), robust=True)  # which may be tiny beside the residuals
+            return min(primal, bound), dual
         if k and at.z[: at.n].any():
             duals = abs((at.slopes() if y is None else y)[:k] / rows[:k])
-            energy = duals * sizes[:k]
-            if energy.sum() > 100 * typical * price * count:  # the penalty dwarfs the loss
-                share = energy / energy.sum()
-                return max(float(share @ sizes[:k]), value), float(share @ duals)
-        return value, price
+            penalties = duals * sizes[:k]
+            if penalties.sum() > DOMINANT_PENALTY * residual * dual * loss_rows:
+                shares = penalties / penalties.sum()
+                return max(float(shares @ sizes[:k]), primal), float(shares @ duals)
+        return primal, dual
 
     def step(self, form: ScaledRows, s: Array) -> Array:
         return form.primal_scale * self.scaling.step(s, self.program.n)
@@ -134,6 +137,43 @@ class ScaledProgram:
 
     def point(self, at: Program, form: ScaledRows, s: Array, y: Array) -> Point:
         return Point(at.z + self.step(form, s), self.dual(form, y))
+
+
+def _with_intercept_fitted(program: Program) -> Program:
+    """The program centred where the intercept alone fits the target: at its mean or, for a robust loss, its median."""
+    direction = _unit_vector(len(program.z), program.n)
+    column = program.matvec(direction)
+    if _is_robust(program):
+        level = np.median(program.d[column != 0] / column[column != 0])
+    else:
+        level = (column @ program.d) / (column @ column)
+    return program.centred(-level * direction)
+
+
+def _clipped(form: ScaledRows, steepest: float) -> ScaledRows:
+    lower, upper, curvature = form.box.arrays
+    has_finite_slope = np.isfinite(np.where(form.d > 0, upper, lower))
+    d = np.where(has_finite_slope, np.clip(form.d, -LARGEST_VALUE, LARGEST_VALUE), form.d)
+    lower, upper = (np.where(np.isinf(end), end, np.clip(end, -steepest, steepest)) for end in (lower, upper))
+    is_faint = (upper - lower < FAINTEST_SLOPE) | (curvature > LARGEST_CURVATURE)
+    lower = np.where(is_faint, -FAINTEST_SLOPE, lower)
+    upper = np.where(is_faint, FAINTEST_SLOPE, upper)
+    return form._replace(d=d, box=Box(lower, upper, np.where(is_faint, 0, curvature)))
+
+
+def _typical_loss_dual(program: Program, rows: Array, box: Box, residual: float) -> float:
+    """The size of the dual of a row of the loss, at a residual of this size."""
+    if program.is_constraint[-1]:  # the loss is the cost of an epigraph variable, which its rows' duals share
+        epigraph = _unit_vector(len(program.z), np.flatnonzero(program.cost)[-1])
+        loss_rows = len(program.d) - len(program.origin)
+        return program.cost @ epigraph / norm(program.matvec(epigraph) * rows) / np.sqrt(loss_rows)
+    lower, upper, curvature = (each[program.loss] for each in box.arrays)
+    slopes = np.minimum(residual / curvature, (upper - lower) / 2)
+    return max(_typical(slopes, robust=True), slopes.mean() / MEAN_SLOPE_RATIO)
+
+
+def _unit_vector(length: int, index: int) -> Array:
+    return np.eye(1, length, index)[0]
 
 
 def _is_robust(program: Program) -> bool:

@@ -6,10 +6,15 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..linalg.matrices import EPS, Array, Matrix, is_dense, norm, or_one, squares
-from .program import Program
+from .program import SMALL_TOP_ENTRIES, Program
+
+MOST_SWEEPS = 20  # each follows one more link in a chain of auxiliary variables; any beyond keep a scale of 1
+LENGTH_WEIGHT = 1e-6  # in Curtis-Reid scaling, the given lengths only decide what the entries leave open
+RIDGE = 1e-12  # and this, far weaker still, makes its normal equations definite
+SNAP_ROUNDINGS = 8  # rounding errors of the predictions; empirical: more finds more zeros, and more false ones
 
 
-def per_cone(program: Program, scales: Array) -> Array:
+def uniform_in_cones(program: Program, scales: Array) -> Array:
     """Row scales with each cone's rows given their smallest, as a cone must be scaled as a whole."""
     for cones in program.cones:
         if cones.rows[0] < len(scales):
@@ -17,61 +22,70 @@ def per_cone(program: Program, scales: Array) -> Array:
     return scales
 
 
-def carried_over(program: Program, top: Matrix, lengths: Array) -> tuple[Array, Array]:
+def propagated_scales(program: Program, top: Matrix, lengths: Array) -> tuple[Array, Array]:
     """Scales for `top`, the rows of penalties and constraints, and for all columns, given the lengths of some.
 
     Rows get unit length in the columns scaled so far, then the other columns get unit length in those rows, and so on.
+    Meanwhile, 0 stands for a scale that is not known yet.
     """
     if not top.shape[0]:
         return np.zeros(0), 1 / or_one(lengths)
-    rows, columns = np.zeros(top.shape[0]), (lengths > 0) / or_one(lengths)
-    origin = np.pad(program.origin, (0, len(rows) - len(program.origin)))
-    entries = top * top if is_dense(top) else top.multiply(top)
-    for _ in range(20):
-        found = per_cone(program, 1 / np.sqrt(entries @ columns**2))
-        rows = np.where((rows == 0) & np.isfinite(found), found, rows)
-        if columns.all() and np.isfinite(found).all():
+    rows = np.zeros(top.shape[0])
+    columns = np.where(lengths > 0, 1 / or_one(lengths), 0.0)
+    squared = top * top if is_dense(top) else top.multiply(top)
+    for _ in range(MOST_SWEEPS):
+        implied_rows = uniform_in_cones(program, 1 / np.sqrt(squared @ columns**2))
+        rows = np.where((rows == 0) & np.isfinite(implied_rows), implied_rows, rows)
+        if columns.all():
             break
-        found = 1 / np.sqrt(rows**2 @ entries)
-        fresh = (columns == 0) & np.isfinite(found)
-        columns[fresh] = found[fresh]
-        if not fresh.any():
-            if columns.all():
-                break
-            # These columns share no row with the data's. A limit on them still shows their size.
-            limited = (rows == 0) & (origin != 0) & (entries @ (columns == 0) > 0)
-            size = norm(program.d[program.loss]) + program.lengths @ abs(program.z[: len(program.lengths)])
-            rows[limited] = (size or 1) / abs(origin[limited])
-            if not limited.any():
-                columns[columns == 0] = np.median(columns[columns > 0]) if columns.any() else 1
+        implied_columns = 1 / np.sqrt(rows**2 @ squared)
+        is_new = (columns == 0) & np.isfinite(implied_columns)
+        columns[is_new] = implied_columns[is_new]
+        if not is_new.any():
+            _seed_isolated_scales(program, squared, rows, columns)
     return or_one(rows), or_one(columns)
 
 
-def as_rows_see_them(top: Matrix, lengths: Array) -> Array:
+def _seed_isolated_scales(program: Program, squared: Matrix, rows: Array, columns: Array) -> None:
+    """Fill in scales where columns share no row with the data's: from a bound on them, or else as the median."""
+    origin = np.pad(program.origin, (0, len(rows) - len(program.origin)))
+    has_unscaled_column = squared @ (columns == 0) > 0
+    is_bound = (rows == 0) & (origin != 0) & has_unscaled_column
+    if is_bound.any():
+        target_size = norm(program.d[program.loss]) + program.lengths @ abs(program.z[: len(program.lengths)])
+        rows[is_bound] = (target_size or 1) / abs(origin[is_bound])
+    else:
+        columns[columns == 0] = np.median(columns[columns > 0]) if columns.any() else 1
+
+
+def curtis_reid_lengths(top: Matrix, lengths: Array) -> Array:
     """Column lengths under which each row of `top` has entries of one size, as near to `lengths` as that allows.
 
-    This is least squares on the logarithms of the entries (Curtis and Reid).
+    This is least squares on log|entryᵢⱼ| ≈ log(column lengthⱼ) + log(row sizeᵢ), with an equation for each entry.
     """
     from scipy.sparse.linalg import spsolve
 
-    entries, (m, n) = sp.coo_array(top), top.shape
+    m, n = top.shape
+    entries = sp.coo_array(top)
     entries.eliminate_zeros()
-    ones, each = np.ones(entries.nnz), np.arange(entries.nnz)
-    sums = sp.csr_array(
-        (np.tile(ones, 2), (np.tile(each, 2), np.append(entries.col, n + entries.row))), (entries.nnz, n + m)
-    )
-    anchor = np.append(1e-6 * (lengths > 0) + 1e-12, np.full(m, 1e-12))
-    wanted = np.log(abs(entries.data)) @ sums + anchor * np.append(np.log(or_one(lengths)), np.zeros(m))
-    return np.exp(spsolve(sp.csc_array(sums.T @ sums + sp.diags_array(anchor)), wanted)[:n]) * (lengths > 0)
+    equations = np.tile(np.arange(entries.nnz), 2)
+    unknowns = np.append(entries.col, n + entries.row)
+    incidence = sp.csr_array((np.ones(len(equations)), (equations, unknowns)), (entries.nnz, n + m))
+    prior = np.append(np.log(or_one(lengths)), np.zeros(m))
+    prior_weights = np.append(np.where(lengths > 0, LENGTH_WEIGHT, 0.0), np.zeros(m)) + RIDGE
+    normal_matrix = sp.csc_array(incidence.T @ incidence + sp.diags_array(prior_weights))
+    logs = spsolve(normal_matrix, np.log(abs(entries.data)) @ incidence + prior_weights * prior)
+    return np.where(lengths > 0, np.exp(logs[:n]), 0.0)
 
 
 def natural_lengths(program: Program) -> Array:
-    """The length of each column of the data; for empty columns and helper variables, what their rows imply."""
+    """The length of each column of the data; for empty columns and auxiliary variables, what their rows imply."""
     lengths = np.append(program.lengths, np.zeros(len(program.z) - len(program.lengths)))
     if lengths.all():
         return lengths
-    top = program.top_matrix(as_dense=len(program.origin) * len(lengths) < 40_000)
-    return np.where(squares(top) > 0, 1 / carried_over(program, top, lengths)[1], lengths)
+    top = program.top_matrix(as_dense=len(program.origin) * len(lengths) < SMALL_TOP_ENTRIES)
+    _, column_scales = propagated_scales(program, top, lengths)
+    return np.where(squares(top) > 0, 1 / column_scales, lengths)
 
 
 def tidied(program: Program, z: Array, size: float) -> Array:
@@ -79,12 +93,12 @@ def tidied(program: Program, z: Array, size: float) -> Array:
 
     `size` is the scale of the predictions. The change may still matter to a constraint, so it needs certifying.
     """
-    lengths, z = natural_lengths(program), z.copy()
-    small = 8 * EPS * size * (lengths > 0) / or_one(lengths)
-    small[program.n : len(program.lengths)] = 0
-    z[abs(z) <= small] = 0
+    lengths = natural_lengths(program)
+    tolerances = np.where(lengths > 0, SNAP_ROUNDINGS * EPS * size / or_one(lengths), 0.0)
+    tolerances[program.n : len(program.lengths)] = 0  # the intercept
+    z = np.where(abs(z) <= tolerances, 0.0, z)
     for sub in reversed(program.kinks):
-        kink = -program.origin[sub.rows] / sub.matrix + 0.0
-        near = abs(z[sub.columns] - kink) <= small[sub.columns]
-        z[sub.columns[near]] = kink[near]
+        kinks = program.kink_positions(sub)
+        is_near = abs(z[sub.columns] - kinks) <= tolerances[sub.columns]
+        z[sub.columns[is_near]] = kinks[is_near]
     return program.pinned(z)
