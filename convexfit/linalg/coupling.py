@@ -1,4 +1,7 @@
-"""A symmetric matrix Σ weight · e eᵀ, where each vector e has few entries and weights may be negative."""
+"""A symmetric matrix Σ weight · e eᵀ, where each vector e has few entries and weights may be negative.
+
+It is the off-diagonal part of the weights in `newton.py`, by which the rows of one cone are coupled.
+"""
 
 from __future__ import annotations
 
@@ -23,25 +26,29 @@ class Coupling:
     @staticmethod
     def join(parts: list[Coupling]) -> Coupling | None:
         """Their sum, without the vectors of weight 0. None if none is left."""
-        values, places, sizes, weights = (
-            np.concatenate([getattr(part, name) for part in parts]) for name in ("values", "places", "sizes", "weights")
-        )
-        kept = np.repeat(weights != 0, sizes)
-        return Coupling(values[kept], places[kept], sizes[weights != 0], weights[weights != 0]) if kept.any() else None
+        values = np.concatenate([part.values for part in parts])
+        places = np.concatenate([part.places for part in parts])
+        sizes = np.concatenate([part.sizes for part in parts])
+        weights = np.concatenate([part.weights for part in parts])
+        kept_vectors = weights != 0
+        kept_entries = np.repeat(kept_vectors, sizes)
+        if not kept_entries.any():
+            return None
+        return Coupling(values[kept_entries], places[kept_entries], sizes[kept_vectors], weights[kept_vectors])
 
     @cached_property
     def starts(self) -> Array:
         return np.cumsum(self.sizes) - self.sizes
 
     def times(self, v: Array) -> Array:
-        amounts = self.weights * np.add.reduceat(self.values * v[self.places], self.starts)
-        return np.bincount(self.places, self.values * np.repeat(amounts, self.sizes), len(v))
+        """The matrix times v."""
+        multiples = self.weights * np.add.reduceat(self.values * v[self.places], self.starts)
+        return np.bincount(self.places, self.values * np.repeat(multiples, self.sizes), len(v))
 
     def vectors(self, length: int) -> sp.csr_array:
         """One row for each vector."""
-        return sp.csr_array(
-            (self.values, self.places, np.append(self.starts, len(self.values))), (len(self.sizes), length)
-        )
+        boundaries = np.append(self.starts, len(self.values))
+        return sp.csr_array((self.values, self.places, boundaries), (len(self.sizes), length))
 
     def dense_vectors(self, length: int) -> Array:
         rows = np.zeros((len(self.sizes), length))

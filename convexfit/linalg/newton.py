@@ -11,67 +11,110 @@ removes its effect. M's shape and sparsity decide how it is factorised.
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from .coupling import Coupling
-from .matrices import Array, dense, gram, scaled, squares, stacked
-from .roots import How, cholesky, root
-from .sparse import Inverse, Solve, SparseRows, add_gram
+from .matrices import Array, gram, stacked
+from .roots import cholesky
+from .schur import RowSplit
+from .sparse import Inverse, LastFactorisation, Solve, SparseRows, add_gram
 from .stack import Stack
+
+# These are empirical. They choose among factorisations of the same system, mostly for speed.
+ALWAYS_DENSE_COLUMNS = 150  # up to here, the overhead of sparse matrices outweighs what they save
+MOST_DENSE_COLUMNS = 8000  # beyond this, an n × n matrix that sparse rows could avoid takes over 500 MB
+DENSE_FILL = 1 / 8  # a matrix that is this full has factors that are about dense
+SURELY_FULL = 8  # with so many products for each entry of the matrix, its pattern is not worth computing
+MOST_PIVOTED_DENSE_ROWS = 10  # more would fill in the sparse LU factors
+MOST_WOODBURY_VECTORS = 8  # each costs one more solve
+WOODBURY_COLUMNS = 600  # up to here, the n × n matrix is as quick as Woodbury's formula
+WOODBURY_ASPECT = 4  # likewise up to so many columns for each dense row
+MOST_COUPLED_DENSE_COLUMNS = 1500  # up to here, the n × n matrix beats putting dense rows in a sparse factorisation
+LONG_COUPLING_DIVISOR = 10  # a coupled row with more than n / this entries is quicker to multiply as a dense one
 
 
 class Newton:
-    """Factorises the system for one matrix and many weights."""
+    """Factorises the system for one matrix and many weights.
+
+    With `careful`, banded rows are factorised with pivoting, which bears weights of very different sizes. Dense rows
+    can get an orthogonal basis instead, and other patterns would fill in.
+    """
 
     def __init__(self, M: Stack, careful: bool = False) -> None:
         self.M = M
         self._last_gram: tuple[Array, Array] | None = None
-        self._orderings: list[Any] = []
-        # Pivoting is for stiff bands. Dense rows can get an orthogonal basis, and other patterns would fill in.
-        self.is_pivoted = careful and M.sparse is not None and len(M.dense) <= 10 and self._thin.is_banded
+        self._last_factorisation = LastFactorisation()
+        self._split = RowSplit(M, self._last_factorisation)
+        is_sparse = M.sparse is not None and len(M.dense) <= MOST_PIVOTED_DENSE_ROWS
+        self.is_pivoted = careful and is_sparse and self._split.sparse.is_banded
 
     def factor(self, D: Array, damping: float, floor: Array | float = 0.0, coupling: Coupling | None = None) -> Solve:
         """The solver for D = diag(D) + coupling. ρ is `floor` plus `damping` times the matrix's diagonal."""
         if coupling is not None:
-            return self._with_coupling(D, damping, floor, coupling)
+            return self._factor_coupled(D, damping, floor, coupling)
         if self.is_pivoted:
-            return SparseRows(self._joined, []).pivoted(D, floor)
+            return self._all_rows().pivoted(D, floor)
         if self.suits_dense:
-            return self.from_inverse(self.dense_inverse(D, damping, floor), D)
-        if len(self.M.dense) or (len(self._fat) and self._thin.is_banded):
-            return self.bordered(D, damping, floor)
-        rows = SparseRows(self._joined, self._orderings).augmented if len(self._fat) else self._thin.inverse
-        return self.from_inverse(rows(D, damping, floor), D)
+            return self.factor_dense(D, damping, floor)
+        split = self._split
+        has_dense_rows = len(split.dense_rows) > 0
+        if len(self.M.dense) or (has_dense_rows and split.sparse.is_banded):
+            return split.factor(D, damping, floor)
+        if has_dense_rows:
+            return self.from_inverse(self._all_rows().augmented(D, damping, floor), D)
+        return self.from_inverse(split.sparse.inverse(D, damping, floor), D)
 
-    def _with_coupling(self, D: Array, damping: float, floor: Array | float, coupling: Coupling) -> Solve:
-        has_dense, n = bool(len(self.M.dense)), self.M.shape[1]
-        if has_dense and not self.suits_dense and len(coupling.weights) <= 8 and n > max(600, 4 * len(self._fat)):
-            return self._coupled(self.bordered(D, damping, floor), coupling)
-        if self.suits_dense or (has_dense and n <= 1500):
-            return self.from_inverse(self.dense_inverse(D, damping, floor, coupling), D, coupling)
-        whole = SparseRows(stacked([self._joined, coupling.vectors(len(D)) @ self._joined]), self._orderings)
-        return self.from_inverse(whole.augmented(np.concatenate([D, coupling.weights]), damping, floor), D, coupling)
+    def factor_dense(self, D: Array, damping: float, floor: Array | float, coupling: Coupling | None = None) -> Solve:
+        """By a Cholesky factorisation of the n × n matrix: the primal formula."""
+        H = self.matrix(D, coupling)
+        diagonal = H.reshape(-1)[:: len(H) + 1]  # a view
+        diagonal += damping * abs(diagonal) + floor
+        return self.from_inverse(cholesky(H).solve, D, coupling)
 
-    def _coupled(self, plain: Solve, coupling: Coupling) -> Solve:
-        """Add a few coupling vectors to a solver that lacks them (Woodbury)."""
-        M, E = self.M, coupling.dense_vectors(self.M.shape[0])
-        pushes = np.array([M.rmatvec(vector) for vector in E])
-        Z, Y = map(np.array, zip(*(plain(push, 0 * E[0]) for push in pushes), strict=True))
-        capacitance = np.diag(1 / coupling.weights) - pushes @ Z.T
+    def _factor_coupled(self, D: Array, damping: float, floor: Array | float, coupling: Coupling) -> Solve:
+        if self.suits_dense:
+            return self.factor_dense(D, damping, floor, coupling)
+        if len(self.M.dense):
+            n = self.M.shape[1]
+            is_wide = n > max(WOODBURY_COLUMNS, WOODBURY_ASPECT * len(self._split.dense_rows))
+            if is_wide and len(coupling.weights) <= MOST_WOODBURY_VECTORS:
+                return self._woodbury(self._split.factor(D, damping, floor), coupling)
+            if n <= MOST_COUPLED_DENSE_COLUMNS:
+                return self.factor_dense(D, damping, floor, coupling)
+        # Each coupling vector v is one more row, vᵀM, with its own weight.
+        rows = stacked([self._joined, coupling.vectors(len(D)) @ self._joined])
+        weights = np.concatenate([D, coupling.weights])
+        inverse = SparseRows(rows, self._last_factorisation).augmented(weights, damping, floor)
+        return self.from_inverse(inverse, D, coupling)
+
+    def _woodbury(self, uncoupled: Solve, coupling: Coupling) -> Solve:
+        """Add the coupling Eᵀ diag(w) E to a solver that lacks it.
+
+        The multipliers t = w E (e + M dz) add MᵀEᵀt to the gradient, which adds Zᵀt to dz, where row i of Z is the
+        step for the gradient MᵀEᵢ. So (diag(1/w) − E M Zᵀ) t = E (e + M dz), with the uncoupled dz.
+        """
+        E = coupling.dense_vectors(self.M.shape[0])
+        EM = np.array([self.M.rmatvec(vector) for vector in E])
+        steps = [uncoupled(row, np.zeros(self.M.shape[0])) for row in EM]
+        Z = np.array([dz for dz, _ in steps])
+        Y = np.array([dy for _, dy in steps])
+        capacitance = np.diag(1 / coupling.weights) - EM @ Z.T
 
         def solve(g: Array, e: Array) -> tuple[Array, Array]:
-            dz, dy = plain(g, e)
-            amounts = np.linalg.solve(capacitance, E @ e + pushes @ dz)
-            return dz + amounts @ Z, dy + amounts @ (Y + E)
+            dz, dy = uncoupled(g, e)
+            t = np.linalg.solve(capacitance, E @ e + EM @ dz)
+            return dz + t @ Z, dy + t @ (Y + E)
 
         return solve
 
     @cached_property
     def _joined(self) -> sp.csr_array:
         return sp.csr_array(self.M.joined())
+
+    def _all_rows(self) -> SparseRows:
+        return SparseRows(self._joined, self._last_factorisation)
 
     def from_inverse(self, inverse: Inverse, D: Array, coupling: Coupling | None = None) -> Solve:
         """The solver, given a way to apply (MᵀDM + ρ)⁻¹."""
@@ -88,122 +131,58 @@ class Newton:
     @cached_property
     def suits_dense(self) -> bool:
         """Whether the n × n matrix is worth forming."""
-        S, (fat, n) = self.M.sparse, self.M.dense.shape
-        if S is None or n <= 150 or 2 * fat >= n:
+        S = self.M.sparse
+        dense_rows, n = self.M.dense.shape
+        # Only with fewer than n / 2 rows is a matrix with a row for each of them much the smaller one.
+        if S is None or n <= ALWAYS_DENSE_COLUMNS or dense_rows >= n / 2:
             return True
         counts = np.diff(S.indptr)
-        if n > 8000 or 2 * (fat + np.count_nonzero(counts > 1)) < n:
+        is_off_diagonal = counts > 1
+        if n > MOST_DENSE_COLUMNS or dense_rows + np.count_nonzero(is_off_diagonal) < n / 2:
             return False
-        # Dense rows are dealt with apart, and so is one long row. Do the others fill an eighth of the matrix?
-        others = S[(counts > 1) & (np.arange(len(counts)) != counts.argmax())]
-        sizes = np.diff(others.indptr).astype(float)
-        if 8 * (sizes @ sizes) <= n * n or sizes @ sizes > 8 * n * n:
-            return bool(sizes @ sizes > 8 * n * n)
-        return bool(8 * (abs(others).T @ abs(others)).nnz > n * n)
+        is_off_diagonal[counts.argmax()] = False  # one long row can be dealt with apart, like the dense rows
+        return _has_dense_gram(S[is_off_diagonal])
 
     def matrix(self, D: Array, coupling: Coupling | None = None) -> Array:
         """MᵀDM, dense."""
-        M, weights = self.M, D[self.M.split :]
+        M = self.M
+        dense_weights = D[M.split :]
         if M.sparse is None:
-            H = np.ascontiguousarray(gram(M.dense, weights))
+            H = np.ascontiguousarray(gram(M.dense, dense_weights))
             if coupling is not None:
                 rows = coupling.dense_vectors(len(D)) @ M.dense
                 H += (rows.T * coupling.weights) @ rows
             return H
-        if self._last_gram is None or not np.array_equal(self._last_gram[0], weights):
-            self._last_gram = weights, gram(M.dense, weights)
+        # Under a squared loss, only the weights of the sparse rows change between calls.
+        if self._last_gram is None or not np.array_equal(self._last_gram[0], dense_weights):
+            self._last_gram = dense_weights, gram(M.dense, dense_weights)
         H = self._last_gram[1].copy()
         add_gram(H, M.sparse, D[: M.split])
         if coupling is not None:
-            E, signed = coupling.vectors(len(D)), coupling.weights
-            rows = E[:, : M.split] @ M.sparse
-            full = (np.diff(rows.indptr) > len(H) // 10) | (coupling.places[coupling.starts] >= M.split)
-            add_gram(H, rows, signed * ~full)
-            if full.any():
-                rows = rows[full].toarray() + E[full][:, M.split :] @ M.dense
-                H += (rows.T * signed[full]) @ rows
+            self._add_coupling(H, coupling)
         return H
 
-    def dense_inverse(
-        self, D: Array, damping: float, floor: Array | float, coupling: Coupling | None = None
-    ) -> Inverse:
-        """By a Cholesky factorisation of the n × n matrix: the primal formula."""
-        H = self.matrix(D, coupling)
-        diagonal = H.reshape(-1)[:: len(H) + 1]
-        diagonal += damping * abs(diagonal) + floor
-        return cholesky(H).solve
+    def _add_coupling(self, H: Array, coupling: Coupling) -> None:
+        """H += (EM)ᵀ diag(weights) EM, for an M with sparse rows."""
+        M = self.M
+        E = coupling.vectors(M.shape[0])
+        rows = E[:, : M.split] @ M.sparse
+        is_long = np.diff(rows.indptr) > len(H) // LONG_COUPLING_DIVISOR
+        is_on_dense_rows = coupling.places[coupling.starts] >= M.split
+        as_dense = is_long | is_on_dense_rows
+        add_gram(H, rows, np.where(as_dense, 0.0, coupling.weights))
+        if as_dense.any():
+            rows = rows[as_dense].toarray() + E[as_dense][:, M.split :] @ M.dense
+            H += (rows.T * coupling.weights[as_dense]) @ rows
 
-    @cached_property
-    def _fat(self) -> Array:
-        """The dense rows, and the long ones among the sparse if they are few."""
-        rows, n = self.M.shape
-        long = np.flatnonzero(np.diff(self._sparse_rows.indptr) > n // 20 + 24)
-        return np.concatenate([long if len(long) <= 200 else long[:0], np.arange(self.M.split, rows)])
 
-    @property
-    def _sparse_rows(self) -> sp.csr_array:
-        return sp.csr_array((0, self.M.shape[1])) if self.M.sparse is None else self.M.sparse
-
-    @cached_property
-    def _thin(self) -> SparseRows:
-        S = self._sparse_rows
-        return SparseRows(S if len(self._fat) == len(self.M.dense) else S[self._thin_rows], self._orderings)
-
-    @cached_property
-    def _thin_rows(self) -> Array:
-        return np.setdiff1d(np.arange(self.M.split), self._fat, assume_unique=True)
-
-    def bordered(self, D: Array, damping: float, floor: Array | float, how: How = "cholesky") -> Solve:
-        """Solve through a matrix with one row for each dense row of M: for wide data, the dual formula.
-
-        With B the sparse rows' share of the matrix and F the weighted dense rows, that is I + F B⁻¹ Fᵀ. Columns that
-        B barely holds, such as an intercept, would swamp it, so they are solved for last.
-        """
-        M, thin, fat, slim = self.M, self._thin, self._fat, self._thin_rows
-        long = fat[fat < M.split]
-        rows = np.vstack([dense(self._sparse_rows[long]), M.dense]) if len(long) else M.dense
-        stretch = np.sqrt(D[fat])
-        own = squares(thin.S, D[slim])
-        pull = squares(rows, D[fat]) if damping or not own.all() else np.zeros(len(own))
-        loose = np.flatnonzero(thin.alone & (own <= 1e-7 * pull))
-        if len(loose) > 2 * len(fat):
-            loose = loose[own[loose] == 0] if np.count_nonzero(own[loose] == 0) <= len(fat) else loose[:0]
-        firm = np.ones(len(own))
-        firm[loose] = 0
-        if thin.alone.all():
-            yields = firm / np.maximum(own + floor + damping * pull * (own == 0), 1e-300)
-            if (
-                how == "cholesky"
-                and np.ptp(yields[firm > 0] if firm.any() else 0) == 0
-                and (pull @ (1 - firm) <= pull @ firm / 100)
-            ):
-                # Plain ridge needs no scaled copy of the data.
-                product = yields.max() * (rows @ rows.T - rows[:, loose] @ rows[:, loose].T)
-                kernel = cholesky(scaled(product, stretch, stretch) + np.eye(len(fat)))
-            else:
-                kernel = root(scaled(rows, stretch, np.sqrt(yields)).T, 1.0, how)
-            inverse: Inverse = yields.__mul__
-        else:
-            sparse = thin.inverse(D[slim], max(damping, 1e-11), floor + 1 - firm + 1e-11 * pull * (own == 0))
-            inverse = lambda g: (firm * sparse(g).T).T  # noqa: E731
-            weighted = scaled(rows, stretch)
-            kernel = cholesky(weighted @ inverse(weighted.T) + np.eye(len(fat)))
-        border = scaled(rows[:, loose], stretch)
-        ridge = (own + floor)[loose]
-        if len(loose):
-            lowered = kernel.down(border)
-            last = root(lowered, ridge + max(damping, 1e-15) * squares(lowered) + 1e-300, how)
-
-        def solve(g: Array, e: Array) -> tuple[Array, Array]:
-            g = g + (D[slim] * e[slim]) @ thin.S
-            u, dz = kernel.solve(stretch * (e[fat] - rows @ inverse(g))), np.zeros(len(g))
-            if len(loose):
-                dz[loose] = -last.solve(g[loose] + u @ border)
-                u += kernel.solve(border @ dz[loose])
-            dy = np.empty(len(e))
-            dy[fat] = stretch * u
-            dz -= inverse(g + dy[fat] @ rows)
-            dy[slim] = D[slim] * (e[slim] + thin.S @ dz)
-            return dz, dy
-
-        return solve
+def _has_dense_gram(S: sp.csr_array) -> bool:
+    """Whether SᵀS is too full for a sparse factorisation."""
+    entries = S.shape[1] ** 2
+    counts = np.diff(S.indptr).astype(float)
+    products = counts @ counts  # at least the number of non-zeros
+    if products <= DENSE_FILL * entries:
+        return False
+    if products > SURELY_FULL * entries:
+        return True
+    return bool((abs(S).T @ abs(S)).nnz > DENSE_FILL * entries)

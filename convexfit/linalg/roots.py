@@ -10,12 +10,18 @@ from scipy.linalg import LinAlgError, lapack, svd
 
 from .matrices import EPS, Array, or_one, squares
 
-How: TypeAlias = Literal["cholesky", "qr", "svd"]
+Decomposition: TypeAlias = Literal["cholesky", "qr", "svd"]
+
+TINY = 1e-300  # stands in for 0 as a divisor or a pivot: its reciprocal is still finite
+QR_BLOCK = 32  # LAPACK's usual block size, which affects only speed
+# Empirical: above the rounding errors that QR and SVD leave of an exact dependence, yet below real singular values.
+RANK_TOLERANCE = 6 * EPS
 
 
 def negligible(rows: int, columns: int) -> float:
     """A singular value below this is rounding error, for a matrix whose columns have unit length."""
-    return 6 * EPS * float(np.sqrt(columns) * max(1, np.log10(rows + 1) - 1))
+    growth = max(1, np.log10(rows + 1) - 1)  # errors grow slowly with the rows, which are summed in blocks
+    return RANK_TOLERANCE * float(np.sqrt(columns) * growth)  # √columns is the matrix's Frobenius norm
 
 
 @dataclass(frozen=True)
@@ -25,18 +31,19 @@ class Root:
     matrix: Array
     inverted: bool = False
 
-    def down(self, g: Array) -> Array:
+    def whiten(self, g: Array) -> Array:
         """R⁻ᵀ g."""
         return self.matrix.T @ g if self.inverted else lapack.dtrtrs(self.matrix, g, trans=1)[0]
 
     def solve(self, g: Array) -> Array:
         """H⁻¹ g."""
-        return self.matrix @ self.down(g) if self.inverted else lapack.dpotrs(self.matrix, g)[0]
+        return self.matrix @ self.whiten(g) if self.inverted else lapack.dpotrs(self.matrix, g)[0]
 
     def condition(self) -> float:
         """An estimate of the triangle's condition number once its columns have unit length."""
         unit = self.matrix / or_one(np.sqrt(squares(self.matrix)))
-        return float(1 / np.sqrt(max(lapack.dpocon(unit, 1.0)[0], 1e-300)))
+        reciprocal = lapack.dpocon(unit, 1.0)[0]  # of RᵀR's condition number, which is the square of R's
+        return float(1 / np.sqrt(max(reciprocal, TINY)))
 
 
 def cholesky(H: Array) -> Root:
@@ -50,28 +57,32 @@ def cholesky(H: Array) -> Root:
 def triangle(X: Array) -> Array:
     """The R of X = QR."""
     rows = min(X.shape)
-    return np.triu(lapack.dgeqrt(min(rows, 32), X)[0][:rows])
+    return np.triu(lapack.dgeqrt(min(rows, QR_BLOCK), X)[0][:rows])
 
 
 def singular(X: Array, rows: int | None = None) -> tuple[Array, Array, Array, Array]:
-    """U, s, Vᵀ and the column lengths D with X = U diag(s) Vᵀ diag(D), leaving out what is only rounding error."""
+    """U, s, Vᵀ and the column lengths D with X = U diag(s) Vᵀ diag(D), leaving out what is only rounding error.
+
+    If X is the triangular factor of a taller matrix, `rows` is the height of that.
+    """
     lengths = or_one(np.sqrt(squares(X)))
     try:
         U, s, Vt = np.linalg.svd(X / lengths, full_matrices=False)
     except LinAlgError:  # the fast driver fails to converge on a few matrices
         U, s, Vt = svd(X / lengths, full_matrices=False, lapack_driver="gesvd")
-    real = s > negligible(rows or len(X), X.shape[1])
-    return U[:, real], s[real], Vt[real], lengths
+    kept = s > negligible(rows or len(X), X.shape[1])
+    return U[:, kept], s[kept], Vt[kept], lengths
 
 
-def root(X: Array, ridge: Array | float, how: How) -> Root:
+def root(X: Array, ridge: Array | float, how: Decomposition) -> Root:
     """The root of XᵀX + diag(ridge)."""
     n = X.shape[1]
     if how == "cholesky":
         H = X.T @ X
         H.flat[:: n + 1] += ridge
         return cholesky(H)
-    upper = triangle(np.vstack([X, np.eye(n) * np.sqrt(ridge)]) if np.any(ridge) or len(X) < n else X)
+    needs_ridge_rows = np.any(ridge) or len(X) < n  # even rows of zeros serve to make the triangle square
+    upper = triangle(np.vstack([X, np.eye(n) * np.sqrt(ridge)]) if needs_ridge_rows else X)
     if how == "qr":
         return Root(upper)
     _, s, Vt, lengths = singular(upper, len(X))

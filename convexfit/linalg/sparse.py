@@ -1,4 +1,4 @@
-"""Factorisations of SᵀDS + ρ for a sparse S."""
+"""Factorisations of SᵀDS + ρ for a sparse S. See `newton.py` for the system that they solve."""
 
 from __future__ import annotations
 
@@ -11,14 +11,21 @@ import scipy.sparse as sp
 from scipy.linalg import LinAlgError, lapack
 
 from .matrices import Array, Matrix, gram, or_one, scaled, squares
+from .roots import TINY
 
-Solve: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]
+Solve: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]  # (g, e) → (dz, dy)
 Inverse: TypeAlias = Callable[[Array], Array]
 
-WIDEST_BAND = 24
-# Beside rows of unit length, a diagonal this small makes the pivots come from the stiff rows. Pivots from the diagonal
-# would form the normal equations, and square the condition number (Björck).
+# Empirical, for speed.
+WIDEST_BAND = 24  # a band's cost grows with its width squared; a wider one goes to the general sparse factorisation
+LONG_ROW_DIVISOR = 4  # a row with more than n / this entries is far quicker to multiply as a dense one
+# LDLᵀ without pivoting needs a definite upper block. This relative damping is some 50 times its rounding error.
+LEAST_DAMPING = 1e-14
+# Beside rows of unit length, a diagonal this small makes the pivots come from the heavily weighted rows. Pivots from
+# the diagonal would form the normal equations, and square the condition number (Björck).
 SMALL_DIAGONAL = 1e-11
+# This share of that diagonal, about ε², only keeps an empty column from giving a pivot of exactly 0.
+NONZERO_PIVOT = 1e-30
 
 
 def add_gram(H: Array, S: sp.csr_array, weights: Array) -> None:
@@ -27,47 +34,77 @@ def add_gram(H: Array, S: sp.csr_array, weights: Array) -> None:
     if counts.max(initial=0) <= 1:
         np.einsum("ii->i", H)[:] += squares(S, weights)
         return
-    long = (counts > len(H) // 4) & (weights > 0)  # far quicker as dense rows
-    if 0 < np.count_nonzero(long) <= len(H):
-        H += gram(S[long].toarray(), weights[long])
-        weights = weights * ~long
+    is_long = (counts > len(H) // LONG_ROW_DIVISOR) & (weights > 0)
+    if 0 < np.count_nonzero(is_long) <= len(H):  # their dense copy is no larger than H
+        H += gram(S[is_long].toarray(), weights[is_long])
+        weights = np.where(is_long, 0.0, weights)
     if not weights.all():
         S, weights = S[weights != 0], weights[weights != 0]
     entries = (S.T @ scaled(S, weights)).tocoo()
     H[entries.col, entries.row] += entries.data
 
 
+class LastFactorisation:
+    """The last sparse LDLᵀ factorisation. Its ordering serves again while the pattern stays the same."""
+
+    matrix: Any = None
+    factors: Any = None
+
+    def refactor(self, upper: sp.csc_matrix) -> Any:
+        """The factors of the quasi-definite matrix with this upper triangle. They may overwrite the last ones."""
+        import qdldl
+
+        try:
+            if self._has_pattern_of(upper):
+                self.factors.update(upper, upper=True)
+            else:
+                self.factors = qdldl.Solver(upper, upper=True)
+                self.matrix = upper
+        except (RuntimeError, ValueError) as error:
+            raise LinAlgError("the sparse matrix is singular to working precision") from error
+        return self.factors
+
+    def _has_pattern_of(self, other: sp.csc_matrix) -> bool:
+        if self.matrix is None:
+            return False
+        return np.array_equal(other.indptr, self.matrix.indptr) and np.array_equal(other.indices, self.matrix.indices)
+
+
 class SparseRows:
     """Inverts SᵀDS + ρ for a sparse S: as a band if it is one, else through the larger, sparser saddle-point matrix."""
 
-    def __init__(self, S: sp.csr_array, last: list[Any]) -> None:
+    def __init__(self, S: sp.csr_array, last: LastFactorisation) -> None:
         self.S = S
-        self._last = last  # the last saddle-point matrix and its factors, whose ordering may serve again
+        self._last = last
 
     @cached_property
-    def alone(self) -> Array:
-        """The columns that share no row with another."""
+    def is_uncoupled(self) -> Array:
+        """Which columns share no row with another."""
         counts = np.diff(self.S.indptr)
-        return np.bincount(self.S.indices, np.repeat(counts > 1, counts), self.S.shape[1]) == 0
+        is_shared_entry = np.repeat(counts > 1, counts)
+        return np.bincount(self.S.indices[is_shared_entry], minlength=self.S.shape[1]) == 0
 
     @cached_property
     def _bands(self) -> list[Matrix] | None:
-        """For each diagonal of SᵀDS, the matrix that gives it from D."""
-        S, (m, n) = self.S, self.S.shape
+        """For each diagonal of SᵀDS, the matrix that gives it from D. None if the band is too wide."""
+        S = self.S
+        m, n = S.shape
         S.sort_indices()
         rows = np.repeat(np.arange(m), np.diff(S.indptr))
-        width = int((S.indices - S.indices[S.indptr[rows]]).max(initial=0))
+        first_columns = S.indices[S.indptr[rows]]
+        width = int((S.indices - first_columns).max(initial=0))
         if width > WIDEST_BAND:
             return None
-        shifted = (sp.csr_array((S.data, S.indices + k, S.indptr), (m, n + width)) for k in range(width + 1))
-        base = next(shifted)
-        return [base.multiply(other).T for other in (base, *shifted)]
+        # Entry (j, j − k) is Σᵢ Dᵢ S[i, j] S[i, j − k]: S times itself shifted k columns to the right.
+        shifted = [sp.csr_array((S.data, S.indices + k, S.indptr), (m, n + width)) for k in range(width + 1)]
+        return [shifted[0].multiply(other).T for other in shifted]
 
     @property
     def is_banded(self) -> bool:
         return self._bands is not None
 
     def inverse(self, D: Array, damping: float, floor: Array | float) -> Inverse:
+        """By a banded Cholesky factorisation where there is a band."""
         if self._bands is None:
             return self.augmented(D, damping, floor)
         n = self.S.shape[1]
@@ -81,61 +118,61 @@ class SparseRows:
         return lambda g: lapack.dpbtrs(lower, g, lower=1)[0]
 
     def augmented(self, D: Array, damping: float, floor: Array | float) -> Inverse:
-        import qdldl
-
-        counts, n = np.diff(self.S.indptr), self.S.shape[1]
-        used = (D != 0) & (counts > 1)
-        diagonal = squares(self.S, D * ~used) + max(damping, 1e-14) * squares(self.S, abs(D)) + floor + 1e-300
-        S, k = self.S[used], int(used.sum())
-        S.sort_indices()
-        # The upper triangle of [[diagonal, Sᵀ], [S, −1/D]], column by column.
-        ends = S.indptr[1:]
-        values = np.concatenate([diagonal, np.insert(S.data, ends, -1 / D[used])])
-        places = np.concatenate([np.arange(n), np.insert(S.indices, ends, n + np.arange(k))])
-        starts = np.concatenate([np.arange(n), n + S.indptr + np.arange(k + 1)])
-        K = sp.csc_matrix((values, places, starts), (n + k, n + k))
-        try:
-            if self._last and all(
-                np.array_equal(getattr(K, part), getattr(self._last[0], part)) for part in ("indptr", "indices")
-            ):
-                self._last[1].update(K, upper=True)
-            else:
-                self._last[:] = K, qdldl.Solver(K, upper=True)
-        except (RuntimeError, ValueError) as error:
-            raise LinAlgError("the sparse matrix is singular to working precision") from error
-        factors, padding = self._last[1], np.zeros(k)
+        """By LDLᵀ of [[diagonal, Sᵀ], [S, −1/D]]. Rows with one entry go straight into the diagonal."""
+        n = self.S.shape[1]
+        is_kept = (D != 0) & (np.diff(self.S.indptr) > 1)
+        diagonal = squares(self.S, np.where(is_kept, 0.0, D))
+        diagonal = diagonal + max(damping, LEAST_DAMPING) * squares(self.S, abs(D)) + floor + TINY
+        S = self.S[is_kept]
+        factors = self._last.refactor(_saddle_point_triangle(diagonal, S, -1 / D[is_kept]))
+        padding = np.zeros(S.shape[0])
 
         def inverse(g: Array) -> Array:
-            return factors.solve(np.append(g, padding))[:n] if g.ndim == 1 else np.array([*map(inverse, g.T)]).T
+            if g.ndim > 1:
+                return np.array([inverse(column) for column in g.T]).T
+            return factors.solve(np.append(g, padding))[:n]
 
         return inverse
 
     def pivoted(self, D: Array, floor: Array | float) -> Solve:
-        """Through the saddle-point matrix with pivoting: slower, but stiff rows do not swamp the others."""
+        """By LU of the same matrix, with pivoting: slower, but heavily weighted rows do not swamp the others."""
         from scipy.sparse.linalg import splu
 
-        used = (D > 0) & (np.diff(self.S.indptr) > 1)
-        rest, n = D * ~used, self.S.shape[1]
-        diagonal = squares(self.S, rest) + floor
-        columns = 1 / np.sqrt(np.maximum(diagonal, np.median(or_one(diagonal)) * (diagonal <= floor)))
-        columns *= np.sqrt(SMALL_DIAGONAL)
-        S = scaled(self.S[used], None, columns)
-        rows = 1 / or_one(np.sqrt(squares(S.T)))
-        S = scaled(S, rows)
-        blocks = [
-            [sp.diags_array(diagonal * columns**2 + 1e-30 * SMALL_DIAGONAL), S.T],
-            [S, sp.diags_array(-(rows**2) / D[used])],
-        ]
+        n = self.S.shape[1]
+        is_kept = (D > 0) & (np.diff(self.S.indptr) > 1)
+        other_weights = np.where(is_kept, 0.0, D)
+        diagonal = squares(self.S, other_weights) + floor
+        # Scale the diagonal to SMALL_DIAGONAL, then the rows to unit length. An empty column gets a typical scale.
+        least = np.where(diagonal <= floor, np.median(or_one(diagonal)), 0.0)
+        column_scales = 1 / np.sqrt(np.maximum(diagonal, least)) * np.sqrt(SMALL_DIAGONAL)
+        S = scaled(self.S[is_kept], None, column_scales)
+        row_scales = 1 / or_one(np.sqrt(squares(S.T)))
+        S = scaled(S, row_scales)
+        top_left = sp.diags_array(diagonal * column_scales**2 + NONZERO_PIVOT * SMALL_DIAGONAL)
+        bottom_right = sp.diags_array(-(row_scales**2) / D[is_kept])
         try:
-            factors = splu(sp.block_array(blocks, format="csc"))
+            factors = splu(sp.block_array([[top_left, S.T], [S, bottom_right]], format="csc"))
         except RuntimeError as error:
             raise LinAlgError("the sparse matrix is singular to working precision") from error
 
         def solve(g: Array, e: Array) -> tuple[Array, Array]:
-            both = -factors.solve(np.append(columns * (g + (rest * e) @ self.S), rows * e[used]))
-            dz = columns * both[:n]
-            dy = rest * (e + self.S @ dz)
-            dy[used] = rows * both[n:]
+            g = g + (other_weights * e) @ self.S
+            solution = -factors.solve(np.append(column_scales * g, row_scales * e[is_kept]))
+            dz = column_scales * solution[:n]
+            dy = other_weights * (e + self.S @ dz)
+            dy[is_kept] = row_scales * solution[n:]
             return dz, dy
 
         return solve
+
+
+def _saddle_point_triangle(top_left: Array, S: sp.csr_array, bottom_right: Array) -> sp.csc_matrix:
+    """The upper triangle of [[diag(top_left), Sᵀ], [S, diag(bottom_right)]]."""
+    k, n = S.shape
+    S.sort_indices()
+    # Column n + i is row i of S, followed by its diagonal entry.
+    row_ends = S.indptr[1:]
+    values = np.concatenate([top_left, np.insert(S.data, row_ends, bottom_right)])
+    indices = np.concatenate([np.arange(n), np.insert(S.indices, row_ends, n + np.arange(k))])
+    starts = np.concatenate([np.arange(n), n + S.indptr + np.arange(k + 1)])
+    return sp.csc_matrix((values, indices, starts), (n + k, n + k))

@@ -20,11 +20,14 @@ class Stack:
 
     @staticmethod
     def of(top: Matrix, bottom: Matrix) -> Stack:
+        """With each part stored as it is given, except that a sparse `bottom` makes every row sparse."""
         if not is_dense(bottom):
             return Stack(stacked([top, bottom]), np.empty((0, bottom.shape[1])))
         if not top.shape[0]:
             return Stack(None, bottom)
-        return Stack(None, _joined(top, bottom)) if is_dense(top) else Stack(top, bottom)
+        if is_dense(top):
+            return Stack(None, _concatenated(top, bottom))
+        return Stack(top, bottom)
 
     @staticmethod
     def apart(top: Matrix, bottom: Matrix) -> Stack:
@@ -64,9 +67,11 @@ class Stack:
 
     @cached_property
     def row_squares(self) -> Array:
+        """Each row's squared length."""
         return np.concatenate([squares(part.T) for part in (self.sparse, self.dense) if part is not None])
 
 
-def _joined(top: Array, bottom: Array) -> Array:
+def _concatenated(top: Array, bottom: Array) -> Array:
     """The rows of both, in the memory order of `bottom`."""
-    return np.concatenate([top, bottom], out=np.empty_like(bottom, shape=(len(top) + len(bottom), top.shape[1])))
+    result = np.empty_like(bottom, shape=(len(top) + len(bottom), top.shape[1]))
+    return np.concatenate([top, bottom], out=result)
