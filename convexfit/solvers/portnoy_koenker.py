@@ -1,10 +1,12 @@
-"""The band of rows near zero, for L1, quantile and Huber losses (after Portnoy and Koenker).
+"""Portnoy and Koenker's preprocessing for tall L1, quantile and Huber fits, with a sample in place of their band.
 
 A row whose residual keeps its sign adds a linear term to the loss, so only rows that may cross zero need solving for.
-Each round keeps the rows nearest to zero, measured against how far a step can move them, and a thinner and thinner
-sample of those farther out, weighted up to stand for the rest. The exact gradient of all rows corrects the sample's.
-So each round comes several times closer, and the answer is exact once no row crosses but those that stand only for
-themselves. The rows on Huber's parabola enter through their exact Hessian, which makes the rounds Newton steps.
+Each round keeps the rows nearest to zero, measured against their leverage, and a thinner and thinner sample of those
+farther out, weighted up to stand for the rest. The exact gradient of all rows corrects the sample's. So each round
+comes several times closer, and the answer is exact once no row crosses but those that stand only for themselves. The
+rows on Huber's parabola enter through their exact Hessian, which makes the rounds Newton steps.
+
+The length of a step s is always ‖R s‖, with the data's triangular factor R: how much it changes the predictions.
 """
 
 from __future__ import annotations
@@ -13,167 +15,261 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..conic.program import Point
-from ..conic.reduced_loss import Kept, Linearisation, ReducedLoss
+from ..conic.program import Point, Program
+from ..conic.reduced_loss import TIED, Kept, Linearisation, ReducedLoss
 from ..convex.conjugates import Box
 from ..linalg.matrices import Array, dense, gram, norm, or_one, scaled
 from ..regression import Regression
 from .base import Failure
 from .conic_solver import Result, RowReduction, Run
 from .picking import check_affordable
-from .sampling import Sample, curvature, draw, sketch
+from .sampling import Focus, Sample, draw, hessian, is_on_parabola, sketch
+
+# The sample's size. These are empirical: a larger sample makes each solve slower, and saves passes over the data.
+BASE_ROWS = 600
+ROWS_PER_COLUMN = 60
+ROOT_MULTIPLE = 2  # of √(rows · columns), the order of the number of rows whose sign is in doubt
+LEAST_REDUCTION = 2  # a sample must have fewer rows than the data by this factor, or all the rows are solved for
+MOST_ROUNDS = 59
+ROUNDS_PER_DOUBLING = 8
+GROWTH_AFTER_OVERSHOOT = 1.2
+GROWTH_AFTER_FAILURE = 3
+
+# The start. These too are empirical, and affect only the number of rounds.
+NEAR_START = 2  # a start will do if its squared gradient is under so many times a pilot sample's variance
+BANDWIDTH_QUANTILE = 0.15  # of |r|: the bandwidth with which the residuals' density at 0 is estimated
+UNEVEN_HESSIAN = 4  # above this condition number, the estimated Hessian is worth using for the leverages
+LEAST_EIGENVALUE = 1e-3  # as a share of the largest, so that no poorly estimated direction takes the whole sample
+
+# The rows that the last step took across zero, over the sample's size, show how near the optimum is (empirical).
+FAR_CROSSINGS = 2.5  # above this, the sample is spread widely
+NEAR_CROSSINGS = 0.5  # up to this, it is drawn tightly around zero
+POLISH_CROSSINGS = 2  # below this, a Newton step needs only the polish
+ROUGH_CROSSINGS = 2  # above so many for each row that is sure to be picked, this round will not be the last
+
+# Too many ties at zero to keep them all are broken by a random jitter, which the last polish removes.
+MOST_TIES = 0.25  # as a share of the sample
+JITTER = 1e5  # in rounding errors: far enough above them to order the rows, yet far below real residuals
+LEAST_JITTER = 1e-150  # if there is no rounding error; its square does not underflow
+
+# A step has overshot if the objective rose by more than rounding and jitter explain.
+OBJECTIVE_ROUNDING = 1e-12  # relative, for a sum over many rows
+JITTER_MARGIN = 10  # a generous bound on a row's change in loss, in jitters
+BACKTRACK = 0.4  # the most of such a step that is kept (empirical)
+
+# Convergence. Newton steps are measured against the data's usual size.
+CONVERGED_STEP = 1e-13  # a few hundred ε
+STAGNATED_STEP = 1e-10  # enough once the steps have stopped halving, which shows that rounding rules them
+SAME_SLOPE = 1e-6  # a dual within this share of a row's slope differs from it only by the solver's error
+NULL_EIGENVALUE = 1e-9  # of a whitened Hessian, over the loss's scale: what is left of subtracting two equal sums
 
 
-def size(problem: Regression) -> int:
-    """How many rows a round keeps at first. This balances the cost of a pass against that of a small solve."""
+def sample_size(problem: Regression) -> int:
+    """How many rows a round keeps at first."""
     p, rows = problem.p, problem.survey.rows
-    return max(60 * p + 600, int(np.sqrt(rows * p) * 2))
+    return max(ROWS_PER_COLUMN * p + BASE_ROWS, int(np.sqrt(rows * p) * ROOT_MULTIPLE))
 
 
 class PortnoyKoenker(RowReduction):
     def supports(self, problem: Regression) -> bool:
-        has_many_rows = problem.data.streamed or (problem.is_tall and problem.survey.rows > 2 * size(problem))
-        return isinstance(problem.loss_shape, Box) and not problem.is_squared and has_many_rows
+        if not isinstance(problem.loss_shape, Box) or problem.is_squared:
+            return False
+        if problem.data.streamed:
+            return True
+        return problem.is_tall and problem.survey.rows > LEAST_REDUCTION * sample_size(problem)
 
     def reduce(self, run: Run, start: Array | None) -> Result:
-        return _solve(run, start)
+        problem, rows = run.problem, run.problem.survey.rows
+        search = _Search(run, run.least_squares() if start is None else start)
+        if start is None and search.count < rows:
+            search.improve_start()
+        for rounds in range(1, MOST_ROUNDS + 1):
+            if LEAST_REDUCTION * search.count > rows and not problem.data.streamed:
+                return run.on_all_rows(search.best)
+            sample = search.next_sample()
+            if sample is not None and (result := search.step(sample)):
+                kept = len(sample.ids)
+                run.log.steps.append(f"solved on the {kept:,} of {rows:,} rows nearest zero, found in {rounds} rounds")
+                return result
+            if rounds % ROUNDS_PER_DOUBLING == 0:
+                search.count *= 2
+        raise Failure("the band of rows near zero did not settle")
 
 
-def _solve(run: Run, start: Array | None) -> Result:
-    problem = run.problem
-    band, rows = _Band(run, run.least_squares() if start is None else start), problem.survey.rows
-    if start is None and band.count < rows and not (problem.is_plain and band.is_near()):
-        band.start_from_even_sample()
-    for rounds in range(1, 60):
-        if 2 * band.count > rows and not problem.data.streamed:
-            return run.on_all_rows(band.best)
-        if (sample := band.next_sample()) and (result := band.step(sample)):
-            run.log.steps.append(
-                f"solved on the {len(sample.ids):,} of {rows:,} rows nearest zero, found in {rounds} rounds"
-            )
-            return result
-        band.count *= 1 if rounds % 8 else 2
-    raise Failure("the band of rows near zero did not settle")
+class _Search:
+    """What one round hands on to the next."""
 
-
-class _Band:
     def __init__(self, run: Run, z: Array) -> None:
         problem = self.problem = run.problem
-        self.run, self.formulation, self.count = run, run.formulation, size(problem)
-        self.z = self.best = z
-        self.least = np.inf  # the objective at `best`
-        self.sketch, self.jitter = sketch(problem.factor.inverse), 0.0
-        self.crossed = np.inf  # about how many rows the last step took across zero
-        self.stride = np.inf  # that step's length
+        self.run = run
+        self.formulation = run.formulation
         self.is_curved = bool(np.any(getattr(problem.loss_shape, "curvature", 0)))
-        self.trusted = problem.projection.rest or np.inf  # the length of the last step that went downhill
-        self.is_retreating = False
-        self.ready: Sample | None = None
+        self.count = sample_size(problem)
+        self.sketch = sketch(problem.factor.inverse)
+        self.jitter = 0.0
+        self.z = self.best = z
+        self.best_objective = np.inf
+        self.crossings = np.inf  # about how many rows the last step took across zero
+        self.step_length = np.inf  # of the last step
+        self.trust_radius = problem.projection.rest or np.inf  # the length of the shortest step that went downhill
+        self.is_backtracking = False
+        self.unused_sample: Sample | None = None
 
     @property
-    def tangent(self) -> Linearisation:
+    def linearisation(self) -> Linearisation:
         x = self.z[: self.problem.p]
         return Linearisation(x, self.formulation.needs_precision(x, self.problem.projection.rest), self.jitter)
 
-    def is_near(self) -> bool:
-        """Whether the start's gradient is no larger than that at the optimum of an even sample would be."""
+    def _draw(self, focus: Focus) -> Sample:
+        return draw(self.problem, self.linearisation, self.sketch, self.count, focus)
+
+    def _distance(self, z: Array, other: Array) -> float:
+        p = self.problem.p
+        return norm(self.problem.factor.R @ (z[:p] - other[:p]))
+
+    def improve_start(self) -> None:
+        """Move to the optimum of a pilot sample, unless the start is about as good."""
         problem = self.problem
-        self.ready = sample = draw(problem, self.tangent, self.sketch, self.count, 1)
-        noise = problem.p * np.sum(sample.slope**2 / sample.block.weights / sample.chance) / self.count
-        return bool(norm(sample.gradient @ problem.factor.inverse) ** 2 < 2 * noise)
+        if problem.is_plain:
+            sample = self._draw(Focus.WIDE)
+            # At a pilot sample's optimum, the whitened gradient of all the rows would be that sample's noise.
+            variance = problem.p * np.sum(sample.slope**2 / sample.block.weights / sample.chance) / self.count
+            if norm(sample.gradient @ problem.factor.inverse) ** 2 < NEAR_START * variance:
+                self.unused_sample = sample
+                return
+        pilot = self._draw(Focus.NONE)
+        loss = _reduced_loss(pilot, pilot.chance)
+        self.z = self.best = self.run.solve(self.formulation.program(self.z, loss)[0], rough=True).z
+        self._adapt_sketch(pilot, loss.weights)
 
-    def start_from_even_sample(self) -> None:
-        problem, self.ready = self.problem, None
-        sample = draw(problem, self.tangent, self.sketch, self.count, 0)
-        part = self._excerpt(sample, sample.block.weights / sample.chance)
-        self.z = self.best = self.run.solve(self.formulation.program(self.z, part)[0], True).z
-        # Where the residuals are widely spread, steps are long. Their spread is that of H⁻¹ times the gradient's.
-        r, inverse = abs(sample.block.residual(self.z[: problem.p])), problem.factor.inverse
-        whitened = dense(sample.block.A @ inverse[: problem.n]) + inverse[problem.n :].sum(axis=0)
-        values, vectors = np.linalg.eigh(gram(whitened, part.weights / or_one(r + np.quantile(r, 0.15))))
-        if len(values) and values[-1] > 4 * values[0]:
-            self.sketch = sketch(inverse @ (vectors / np.maximum(values / values[-1], 1e-3)))
+    def _adapt_sketch(self, pilot: Sample, weights: Array) -> None:
+        """Steps vary as H⁻¹ times the gradient, where H weighs each row by its residual's density at 0."""
+        problem, inverse = self.problem, self.problem.factor.inverse
+        sizes = abs(pilot.block.residual(self.z[: problem.p]))
+        density_weights = weights / or_one(sizes + np.quantile(sizes, BANDWIDTH_QUANTILE))
+        whitened = dense(pilot.block.A @ inverse[: problem.n]) + inverse[problem.n :].sum(axis=0)  # [A 1] R⁻¹
+        values, vectors = np.linalg.eigh(gram(whitened, density_weights))
+        if len(values) and values[-1] > UNEVEN_HESSIAN * values[0]:
+            self.sketch = sketch(inverse @ (vectors / np.maximum(values / values[-1], LEAST_EIGENVALUE)))
 
-    def _excerpt(self, sample: Sample, weights: Array) -> ReducedLoss:
-        return ReducedLoss(sample.block.A, np.ones(len(weights)), sample.residual, weights, 0.0)
+    def _focus(self) -> Focus:
+        if self.is_curved or self.crossings > FAR_CROSSINGS * self.count:
+            return Focus.WIDE
+        return Focus.MEDIUM if self.crossings > NEAR_CROSSINGS * self.count else Focus.TIGHT
 
     def next_sample(self) -> Sample | None:
         """The sample at the current point; None if the point or the sampling had to change first."""
-        problem, rows = self.problem, self.problem.survey.rows
-        check_affordable(problem, min(self.count, rows))
-        # The closer the point, the more of the sample goes to the rows nearest zero.
-        focus = 1 if self.crossed > 2.5 * self.count or self.is_curved else 2 if self.crossed > self.count / 2 else 4
-        sample, self.ready = self.ready or draw(problem, self.tangent, self.sketch, self.count, focus), None
+        problem = self.problem
+        check_affordable(problem, min(self.count, problem.survey.rows))
+        sample = self.unused_sample or self._draw(self._focus())
+        self.unused_sample = None
         rounding_error = self.formulation.rounding_error(self.z)
-        ties = np.count_nonzero(abs(sample.residual) <= 8 * rounding_error)
-        if not (self.jitter or self.is_curved) and ties > self.count / 4 and self.count < rows:
-            # Too many rows are tied at zero to keep them all.
-            self.jitter, self.least, self.crossed = 1e5 * rounding_error or 1e-150, np.inf, np.inf
+        if self._needs_jitter(sample, rounding_error):
+            self.jitter = JITTER * rounding_error or LEAST_JITTER
+            self.best_objective = self.crossings = np.inf
             return None
         objective = sample.loss + problem.spec.lam * problem.penalty(self.z)
-        if objective > self.least * (1 + 1e-12) + (10 * self.jitter + rounding_error) * problem.survey.total_weight:
-            # The step overshot, so rows that it moves far must count as nearer. Go back most of the way, then all.
-            step, R = self.z[: len(self.best)] - self.best, problem.factor.R
-            weight = np.linalg.norm(R @ self.sketch) / (norm(R @ step[: problem.p]) or np.inf)
-            self.sketch = np.column_stack([self.sketch, weight * step[: problem.p]])
-            share = min(0.4, self.trusted / (norm(R @ step[: problem.p]) or np.inf))
-            self.z, self.count = self.best + share * step * (not self.is_retreating), int(1.2 * self.count)
-            self.is_retreating = True
+        allowance = (JITTER_MARGIN * self.jitter + rounding_error) * problem.survey.total_weight
+        if objective > self.best_objective * (1 + OBJECTIVE_ROUNDING) + allowance:
+            self._backtrack()
             return None
-        self.is_retreating = False
-        downhill = norm(problem.factor.R @ (self.z[: problem.p] - self.best[: problem.p]))
-        self.trusted = min(self.trusted, downhill or np.inf)
-        self.best, self.least = self.z, objective if self.stride < np.inf or not problem.constraints else np.inf
+        self.is_backtracking = False
+        self.trust_radius = min(self.trust_radius, self._distance(self.z, self.best) or np.inf)
+        self.best = self.z
+        may_be_infeasible = problem.constraints and not self.step_length < np.inf  # only a step is sure to meet them
+        self.best_objective = np.inf if may_be_infeasible else objective
         return sample
+
+    def _needs_jitter(self, sample: Sample, rounding_error: float) -> bool:
+        if self.jitter or self.is_curved or self.count >= self.problem.survey.rows:
+            return False
+        return bool(np.count_nonzero(abs(sample.residual) <= TIED * rounding_error) > MOST_TIES * self.count)
+
+    def _backtrack(self) -> None:
+        """Go back most of the way to the best point; the second time running, all the way."""
+        step = self.z[: len(self.best)] - self.best
+        length = self._distance(self.z, self.best) or np.inf
+        # The rows that this step moves far must count as nearer, so it joins the sketch, with the weight of the rest.
+        weight = np.linalg.norm(self.problem.factor.R @ self.sketch) / length
+        self.sketch = np.column_stack([self.sketch, weight * step[: self.problem.p]])
+        share = 0.0 if self.is_backtracking else min(BACKTRACK, self.trust_radius / length)
+        self.z = self.best + share * step
+        self.count = int(GROWTH_AFTER_OVERSHOOT * self.count)
+        self.is_backtracking = True
 
     def step(self, sample: Sample) -> Result | None:
         """Solve on the sample and move there. The result, if that is the exact optimum."""
-        problem, block, u, tangent = self.problem, sample.block, sample.slope, self.tangent
-        box, chance, bowl = problem.loss_on(block), sample.chance, None
-        assert isinstance(box, Box)
-        if self.is_curved:
-            chance = np.where((box.lower < u) & (u < box.upper), 1, chance)
-            bowl = self._bowl(sample.hessian - curvature(box, u, block, problem.spec.intercept))
-        slope = block.rmatvec(u / chance, problem.spec.intercept) - sample.gradient
-        part = replace(self._excerpt(sample, block.weights / chance), slope=slope, hessian_factor=bowl)
-        program = self.formulation.program(self.z, part)[0]
-        rows = slice(len(program.d) - len(u), None)
-        is_whole = self.count >= problem.survey.rows
-        rough = not (is_whole or self.is_curved) and self.crossed > 2 * np.count_nonzero(sample.chance == 1)
+        linearisation = self.linearisation
+        has_all_rows = self.count >= self.problem.survey.rows
+        loss, chance = self._model(sample)
+        program = self.formulation.program(self.z, loss)[0]
+        is_far = self.crossings > ROUGH_CROSSINGS * np.count_nonzero(sample.chance == 1)
+        rough = bool(is_far and not has_all_rows and not self.is_curved)
         try:
-            # Near the end of Newton's method, polish alone is enough.
-            is_close = bowl is not None and self.crossed < 2 * self.count
-            point = self.run.polish_again(program, program.slopes()) if is_close else None
-            point = point if point and point.converged else self.run.solve(program, bool(rough))
+            point = self._minimise(program, loss, rough)
         except Failure:  # the sample does not bound the step
-            if is_whole:
+            if has_all_rows:
                 raise
-            self.count *= 3
+            self.count *= GROWTH_AFTER_FAILURE
             return None
-        step, before = norm(problem.factor.R @ (point.z[: problem.p] - tangent.z)), self.stride
-        crossing = (program.d + program.matvec(point.z - program.z))[rows] * sample.residual > 0
-        self.z, self.stride, self.crossed = point.z, step, np.sum(crossing / sample.chance)
-        # The dual for the same rows when each stands only for itself. The rows hold −r, so their duals are −u.
-        dual = point.y[rows] + u / chance
-        if self.is_curved:
-            done = step <= (1e-10 if step > before / 2 else 1e-13) * self.formulation.usual_size(self.z)
-        else:
-            done = not (abs(dual * chance) > 1e-6 * abs(u))[chance < 1].any()
-        if not ((done or is_whole) and point.converged):
+        # The sample's rows come last. They hold −r, so their duals are minus their slopes.
+        rows = slice(len(program.d) - len(chance), None)
+        has_crossed = (program.d + program.matvec(point.z - program.z))[rows] * sample.residual > 0
+        self.crossings = np.sum(np.where(has_crossed, 1 / sample.chance, 0.0))
+        last_length, self.step_length = self.step_length, self._distance(point.z, linearisation.z)
+        self.z = point.z
+        dual_change = point.y[rows] + sample.slope / chance
+        if not (point.converged and (has_all_rows or self._has_converged(sample, dual_change, last_length))):
             return None
-        kept, y = Kept(block, sample.ids, tangent), np.append(point.y[: program.loss.start], dual - u)
-        point = (
-            self.run.polish_again(self.formulation.around(self.z, kept).program, y)
-            if self.jitter
-            else Point(self.z, y, True)
-        )
-        iterate = self.formulation.around(point.z, kept)
-        self.crossed = iterate.part.crossings
-        return Result(iterate, point) if self.jitter or not self.crossed else None
+        # The dual for the same rows when each stands only for itself.
+        y = np.append(point.y[: program.loss.start], dual_change - sample.slope)
+        return self._result(Kept(sample.block, sample.ids, linearisation), y)
 
-    def _bowl(self, hessian: Array) -> Array | None:
-        """Rows B with BᵀB = hessian."""
-        factor = self.problem.factor
-        values, vectors = np.linalg.eigh(factor.inverse.T @ hessian @ factor.inverse)
-        real = values > 1e-9 * self.problem.spec.loss.scale
-        return scaled(vectors.T[real], np.sqrt(values[real])) @ factor.R if real.any() else None
+    def _model(self, sample: Sample) -> tuple[ReducedLoss, Array]:
+        """The sample's loss, corrected to have the gradient and Hessian of all rows; and the chances that weight it."""
+        block, intercept = sample.block, self.problem.spec.intercept
+        chance, hessian_factor = sample.chance, None
+        if self.is_curved:
+            box = self.problem.loss_on(block)
+            chance = np.where(is_on_parabola(box, sample.slope), 1, chance)  # the Hessian stands for the others there
+            other_rows = sample.hessian - hessian(box, sample.slope, block, intercept)
+            hessian_factor = _hessian_factor(self.problem, other_rows)
+        correction = block.rmatvec(sample.slope / chance, intercept) - sample.gradient
+        return replace(_reduced_loss(sample, chance), slope=correction, hessian_factor=hessian_factor), chance
+
+    def _minimise(self, program: Program, loss: ReducedLoss, rough: bool) -> Point:
+        if loss.hessian_factor is not None and self.crossings < POLISH_CROSSINGS * self.count:
+            point = self.run.polish_again(program, program.slopes())
+            if point.converged:
+                return point
+        return self.run.solve(program, rough)
+
+    def _has_converged(self, sample: Sample, dual_change: Array, last_length: float) -> bool:
+        if self.is_curved:
+            tolerance = STAGNATED_STEP if self.step_length > last_length / 2 else CONVERGED_STEP
+            return self.step_length <= tolerance * self.formulation.usual_size(self.z)
+        has_new_slope = abs(dual_change * sample.chance) > SAME_SLOPE * abs(sample.slope)
+        stands_for_others = sample.chance < 1
+        return not has_new_slope[stands_for_others].any()
+
+    def _result(self, kept: Kept, y: Array) -> Result | None:
+        """The current point as seen from all the rows; None if one that was left out has crossed zero."""
+        point = Point(self.z, y, converged=True)
+        if self.jitter:
+            point = self.run.polish_again(self.formulation.around(self.z, kept).program, y)
+        iterate = self.formulation.around(point.z, kept)
+        self.crossings = iterate.part.crossings
+        return Result(iterate, point) if self.jitter or not self.crossings else None
+
+
+def _reduced_loss(sample: Sample, chance: Array) -> ReducedLoss:
+    """The sample's rows, each weighted up to stand for 1 / chance rows."""
+    return ReducedLoss(sample.block.A, np.ones(len(chance)), sample.residual, sample.block.weights / chance, 0.0)
+
+
+def _hessian_factor(problem: Regression, H: Array) -> Array | None:
+    """Rows B with BᵀB = H, or None if H is only rounding error."""
+    factor = problem.factor
+    values, vectors = np.linalg.eigh(factor.inverse.T @ H @ factor.inverse)
+    kept = values > NULL_EIGENVALUE * problem.spec.loss.scale
+    return scaled(vectors.T[kept], np.sqrt(values[kept])) @ factor.R if kept.any() else None

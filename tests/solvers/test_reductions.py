@@ -60,8 +60,8 @@ def test_tall(spec, kind, monkeypatch):
     A, b = awkward(kind)
     fit = cf.solve(spec, A, b)
     assert f"of {M:,} rows" in fit.steps[1] and len(fit.steps) == 3
-    monkeypatch.setattr(portnoy_koenker, "size", lambda problem: M)
-    monkeypatch.setattr(constraint_generation, "batch", lambda problem: M)
+    monkeypatch.setattr(portnoy_koenker, "sample_size", lambda problem: M)
+    monkeypatch.setattr(constraint_generation, "batch_size", lambda problem: M)
     assert fit.objective == pytest.approx(cf.solve(spec, A, b).objective, rel=1e-8)
 
 
