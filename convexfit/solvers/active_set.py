@@ -7,22 +7,23 @@ import numpy as np
 from ..conic.conditioning import ScaledProgram
 from ..conic.program import Point
 from ..data.design import Data
-from ..linalg.matrices import dense, scaled
+from ..linalg.matrices import Array, Matrix, dense, scaled
 from ..linalg.roots import singular
 from ..linalg.sparse import WIDEST_BAND
 from ..regression import Regression, is_parabola
 from .base import Clock
 from .penalised import separable_penalty
 
-# From so many columns on, a banded or one-hot matrix is quicker to factorise than to sweep.
-THIN_COLUMNS = 2000
+# From so many columns on, a banded or one-hot matrix is quicker to factorise than to sweep (empirical).
+FEWEST_FACTORISED_COLUMNS = 2000
+ONE_HOT_ENTRIES = 2  # for each row, on average; so few leave a sparse factorisation little fill
 
 
-def _is_thin(data: Data) -> bool:
-    if not data.sparse or data.columns.count < THIN_COLUMNS:
+def _suits_sparse_factorisation(data: Data) -> bool:
+    if not data.sparse or data.columns.count < FEWEST_FACTORISED_COLUMNS:
         return False
     entries = data.A.tocoo()
-    return entries.nnz <= 2 * data.A.shape[0] or np.ptp(entries.row - entries.col) <= WIDEST_BAND
+    return entries.nnz <= ONE_HOT_ENTRIES * data.A.shape[0] or np.ptp(entries.row - entries.col) <= WIDEST_BAND
 
 
 class ActiveSet:
@@ -34,24 +35,39 @@ class ActiveSet:
         self.penalty = separable_penalty(problem, problem.spec.lam) if is_squared else None
 
     def supports(self, problem: Regression) -> bool:
-        return self.penalty is not None and not _is_thin(problem.data)
+        return self.penalty is not None and not _suits_sparse_factorisation(problem.data)
 
     def solve(self, conditioned: ScaledProgram, clock: Clock) -> Point:
         from .lasso import lasso_coefs
 
-        program, loss, penalty = conditioned.program, conditioned.program.loss, self.penalty
+        program, penalty = conditioned.program, self.penalty
         assert penalty is not None
-        A, *ones = (sub.matrix for sub in program.submatrices if sub.data)
+        loss = program.loss
+        # The loss is Σ weights · r². Scale the rows to the first one's weight, and divide the objective by that.
         weights = 0.5 / program.curvature[loss]
-        stretch = np.sqrt(weights / weights[0])
-        target = stretch * (program.matvec(program.z) - program.d)[loss]
-        A, free = scaled(A, None if (stretch == 1).all() else stretch), stretch * ones[0][:, 0] if ones else None
-        coefs, intercepts = lasso_coefs(A, target, 1 / weights[:1], *penalty, free=free, check_time=clock.check)
+        row_scales = np.sqrt(weights / weights[0])
+        lams = 1 / weights[:1]
+        A, *ones = (sub.matrix for sub in program.submatrices if sub.data)
+        if not (row_scales == 1).all():
+            A = scaled(A, row_scales)
+        intercept_column = row_scales * ones[0][:, 0] if ones else None
+        target = row_scales * (program.matvec(program.z) - program.d)[loss]
+        coefs, intercepts = lasso_coefs(A, target, lams, *penalty, free=intercept_column, check_time=clock.check)
         z = np.append(coefs[0], intercepts[0]) if ones else coefs[0]
-        at = program.centred(z)
-        # The loss's dual must be orthogonal to the unpenalised columns, beyond what the residuals' rounding gives.
-        u, bare = stretch * at.d[loss], np.flatnonzero(penalty.l1 + penalty.l2 == 0)
-        if ones or len(bare):
-            span = singular(np.column_stack([dense(A[:, bare]), *([] if free is None else [free])]))[0]
-            u -= span @ (u @ span)
-        return Point(z, np.append(at.slopes()[: loss.start], u / stretch / program.curvature[loss]), True)
+
+        at_answer = program.centred(z)
+        unpenalised = np.flatnonzero(penalty.l1 + penalty.l2 == 0)
+        u = _orthogonalised(row_scales * at_answer.d[loss], A, unpenalised, intercept_column)
+        loss_dual = u / row_scales / program.curvature[loss]
+        return Point(z, np.append(at_answer.slopes()[: loss.start], loss_dual), converged=True)
+
+
+def _orthogonalised(u: Array, A: Matrix, unpenalised: Array, intercept_column: Array | None) -> Array:
+    """u made orthogonal to the unpenalised columns. The dual must be so, beyond what the residuals' rounding gives."""
+    if intercept_column is None and not len(unpenalised):
+        return u
+    columns = [dense(A[:, unpenalised])]
+    if intercept_column is not None:
+        columns.append(intercept_column)
+    basis = singular(np.column_stack(columns))[0]
+    return u - basis @ (u @ basis)

@@ -1,7 +1,7 @@
 """Least squares within bounds, by block principal pivoting (Júdice and Pires).
 
 Guess which coefficients sit on a bound, solve for the others, and exchange every one that is then out of bounds or
-pulls away from its bound. This takes a handful of small factorisations. It can cycle, and then it gives up.
+whose multiplier has the wrong sign. This takes a handful of small factorisations. It can cycle, and then it gives up.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ from ..convex.cones import Nonnegative, Zero
 from ..linalg.matrices import Array
 from ..linalg.newton import Newton
 from ..linalg.roots import cholesky
+from ..linalg.sparse import Inverse
 from ..linalg.stack import Stack
 from ..problem import Membership
 from ..regression import Regression, is_parabola
@@ -21,17 +22,23 @@ from .base import Clock, Failure
 
 # The Hessian is dense, so more columns than this would take too much memory.
 MOST_COLUMNS = 5000
+MOST_EXCHANGES = 30  # a handful is usual, so this many is taken for a cycle
+REFINEMENTS = 2  # on the rows themselves; each regains as many digits as the Hessian's factor has left
 
 
 def _bounds(program: Program) -> tuple[Array, Array]:
     """Each variable's lower and upper bound."""
-    lower, upper = np.full((2, len(program.z)), [[-np.inf], [np.inf]])
+    lower, upper = np.full(len(program.z), -np.inf), np.full(len(program.z), np.inf)
     for rows, columns, entries, *_ in program.submatrices:
-        if program.is_constraint[rows.start]:
-            kink, above, below = -program.origin[rows] / entries + 0.0, program.upper[rows] > 0, program.lower[rows] < 0
-            caps, floors = np.where(entries > 0, above, below), np.where(entries > 0, below, above)
-            np.minimum.at(upper, columns[caps], kink[caps])
-            np.maximum.at(lower, columns[floors], kink[floors])
+        if not program.is_constraint[rows.start]:
+            continue
+        # A row holds origin + entry · z. Its dual may be positive if that must be ≤ 0, and negative if ≥ 0.
+        bound = -program.origin[rows] / entries + 0.0  # adding 0 turns −0.0 into 0.0
+        at_most_zero, at_least_zero = program.upper[rows] > 0, program.lower[rows] < 0
+        is_upper = np.where(entries > 0, at_most_zero, at_least_zero)
+        is_lower = np.where(entries > 0, at_least_zero, at_most_zero)
+        np.minimum.at(upper, columns[is_upper], bound[is_upper])
+        np.maximum.at(lower, columns[is_lower], bound[is_lower])
     if (lower > upper).any():
         raise Failure("the bounds cross")
     return lower, upper
@@ -40,9 +47,10 @@ def _bounds(program: Program) -> tuple[Array, Array]:
 def _is_bound(constraint: object) -> bool:
     if not isinstance(constraint, Membership) or constraint.set.H is not None:
         return False
-    is_linear = all(isinstance(cone, Zero | Nonnegative) for cone in constraint.set.cones)
-    matrix = constraint.operator.matrix
-    return is_linear and (constraint.operator.is_diagonal or bool((np.diff(matrix.indptr) == 1).all()))
+    if not all(isinstance(cone, Zero | Nonnegative) for cone in constraint.set.cones):
+        return False
+    operator = constraint.operator
+    return operator.is_diagonal or bool((np.diff(operator.matrix.indptr) == 1).all())
 
 
 class BlockPivoting:
@@ -56,33 +64,43 @@ class BlockPivoting:
 
     def solve(self, conditioned: ScaledProgram, clock: Clock) -> Point:
         program = conditioned.program
-        bounds = _bounds(program)
-        M, D = Stack.of(*program.matrices()), np.where(program.is_constraint, 0, 1 / program.curvature)
-        H, gradient = Newton(M).matrix(D), M.rmatvec(D * program.d)
-        low, high = (each - program.z for each in bounds)
-        # Start from the bounds that the gradient at the nearest feasible point presses against.
-        step = np.clip(0, low, high)
-        pull = gradient + H @ step
-        at_low, at_high = (step == low) & (pull >= 0), (step == high) & (pull < 0)
-        for _ in range(30):
-            clock.check()
-            free = np.flatnonzero(~(at_low | at_high))
-            step = np.where(at_low, low, np.where(at_high, high, 0))
-            inverse = cholesky(H[np.ix_(free, free)]).solve if len(free) else np.negative
-            step[free] = -inverse((gradient + H @ step)[free])
-            pull, held = gradient + H @ step, at_low | at_high
-            now_low = np.where(held, (step == low) & (pull >= 0), step < low)
-            now_high = np.where(held, (step == high) & (pull < 0), step > high)
-            if np.array_equal(now_low, at_low) and np.array_equal(now_high, at_high):
-                break
-            at_low, at_high = now_low, now_high
-        else:
-            raise Failure("its exchanges cycled")
-        # Refine on the rows themselves, which regains the digits that H lost.
+        lower, upper = _bounds(program)
+        M = Stack.of(*program.matrices())
+        D = np.where(program.is_constraint, 0, 1 / program.curvature)
+        H, g = Newton(M).matrix(D), M.rmatvec(D * program.d)
+        step, at_lower, at_upper, inverse = _pivot(H, g, lower - program.z, upper - program.z, clock)
+        free = np.flatnonzero(~(at_lower | at_upper))
         y = D * (program.d + M.matvec(step))
-        for _ in range(2):
+        for _ in range(REFINEMENTS):
             correction = np.zeros(len(step))
             correction[free] = -inverse(M.rmatvec(y)[free])
-            step, y = step + correction, y + D * M.matvec(correction)
-        z = np.where(at_low, bounds[0], np.where(at_high, bounds[1], program.z + step))
-        return Point(np.clip(z, *bounds), y, True)
+            step = step + correction
+            y = y + D * M.matvec(correction)
+        z = np.where(at_lower, lower, np.where(at_upper, upper, program.z + step))
+        return Point(np.clip(z, lower, upper), y, converged=True)
+
+
+def _pivot(H: Array, g: Array, lower: Array, upper: Array, clock: Clock) -> tuple[Array, Array, Array, Inverse]:
+    """Minimise gᵀx + ½ xᵀHx within the bounds.
+
+    Returns x, masks of the variables at each bound, and the inverse of H's block for the others.
+    """
+    # Start from the bounds that are active at the feasible point nearest to 0.
+    x = np.clip(0, lower, upper)
+    gradient = g + H @ x
+    at_lower = (x == lower) & (gradient >= 0)
+    at_upper = (x == upper) & (gradient < 0)
+    for _ in range(MOST_EXCHANGES):
+        clock.check()
+        is_fixed = at_lower | at_upper
+        free = np.flatnonzero(~is_fixed)
+        inverse: Inverse = cholesky(H[np.ix_(free, free)]).solve if len(free) else np.copy  # LAPACK refuses size 0
+        x = np.where(at_lower, lower, np.where(at_upper, upper, 0))
+        x[free] = -inverse((g + H @ x)[free])
+        gradient = g + H @ x
+        next_lower = np.where(is_fixed, (x == lower) & (gradient >= 0), x < lower)
+        next_upper = np.where(is_fixed, (x == upper) & (gradient < 0), x > upper)
+        if np.array_equal(next_lower, at_lower) and np.array_equal(next_upper, at_upper):
+            return x, at_lower, at_upper, inverse
+        at_lower, at_upper = next_lower, next_upper
+    raise Failure("its exchanges cycled")

@@ -1,4 +1,8 @@
-"""A working set of columns for wide problems whose penalty or bounds hold most coefficients at zero."""
+"""A working set of columns for wide problems whose penalty or bounds hold most coefficients at zero.
+
+This is column generation. A column may stay at 0 if the rows that hold it there, a kink of the penalty or a bound, can
+cancel its dual residual. What they cannot cancel is its violation, and the columns with the largest are let in.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..conic.cones import SecondOrder
+from ..conic.cones import Cones, SecondOrder
 from ..conic.program import Point, Program, Submatrix
 from ..linalg.matrices import Array, is_dense, or_one
 from .base import Failure
@@ -15,23 +19,42 @@ from .base import Failure
 # Solves a program: from cold if there is no dual, else by polish from the program's centre and that dual.
 Solve = Callable[[Program, Array | None], Point]
 
+# When a working set pays. These are empirical, and affect only speed: else the whole program is solved.
+FEWEST_COLUMNS = 100
+FEWEST_COLUMNS_PER_ROW = 2
+LEAST_OPTIONAL_SHARE = 0.8  # of the columns, that can be held at 0
+LARGEST_SHARE = 0.6  # of the columns, in the working set
+MOST_ROUNDS = 59
+# Rows that tie many columns together make the violations overestimates, and the set then grows slowly. With dense data,
+# solving the whole is soon the cheaper way.
+MOST_ROUNDS_IF_TIED = 5
+# The first batch has half as many columns as the loss has rows, within these limits. Larger ones save rounds.
+SMALLEST_BATCH = 50
+LARGEST_FIRST_BATCH = 200
+GROWTH_AFTER_FAILURE = 3
+PRUNING_ROUNDS = 4  # columns that stayed at 0 are dropped in the first rounds only, so that the loop ends
+# A violation under this share of the column's dual residual is the rounding error of cancelling that.
+ROUNDING = 1e-12
+
 
 def optional_columns(program: Program) -> Array | None:
     """A mask of the coefficients that a kink or a cone's tip can hold at 0, if leaving them out is worthwhile."""
-    rows, p = len(program.d) - len(program.origin), len(program.lengths)
     k = len(program.origin)
-    if program.n < max(2 * rows, 100) or any(
-        type(each) is not SecondOrder and each.rows[0] < k for each in program.cones
-    ):
+    if program.n < max(FEWEST_COLUMNS_PER_ROW * (len(program.d) - k), FEWEST_COLUMNS):
         return None
-    optional, breached = np.zeros(len(program.z), bool), program.violations(program.origin) > 0
+    if any(type(cones) is not SecondOrder and cones.rows[0] < k for cones in program.cones):
+        return None  # only a second-order cone is still one without some of its rows
+    optional = np.zeros(len(program.z), bool)
     for sub in program.kinks:
         optional[sub.columns[program.origin[sub.rows] == 0]] = True
+    is_violated_at_zero = program.violations(program.origin) > 0
     for sub in program.kinks:
-        optional[sub.columns[breached[sub.rows] & ~program.is_in_cone[sub.rows]]] = False
+        optional[sub.columns[is_violated_at_zero[sub.rows] & ~program.is_in_cone[sub.rows]]] = False
     # A helper variable with no cost belongs to a constraint that ties all the columns together.
-    is_tied = program.matvec((np.arange(len(optional)) >= p) * (program.cost == 0), absolute=True, rows=k).any()
-    return optional if not is_tied and optional.sum() > 0.8 * program.n else None
+    is_costless_helper = (np.arange(len(optional)) >= len(program.lengths)) & (program.cost == 0)
+    if program.matvec(is_costless_helper, absolute=True, rows=k).any():
+        return None
+    return optional if optional.sum() > LEAST_OPTIONAL_SHARE * program.n else None
 
 
 def solve(program: Program, y: Array | None, inner: Solve, note: Callable[[str], None]) -> Point:
@@ -39,99 +62,130 @@ def solve(program: Program, y: Array | None, inner: Solve, note: Callable[[str],
     optional = optional_columns(program)
     if optional is None:
         return inner(program, y)
-    n, p, loss = program.n, len(program.lengths), program.loss
-    chosen = (~optional | (program.z != 0)) & (np.arange(len(optional)) < p)
+    n = program.n
+    chosen = ~optional | (program.z != 0)
+    chosen[len(program.lengths) :] = False  # helper variables come with their rows
     point = Point(program.z, np.zeros(len(program.d)) if y is None else y.copy())
-    pull = _first_pull(program) if y is None else _pull(program, point.y)
-    count = max(50, min(loss.stop - loss.start, 400) // 2)
-    # Rows that tie many columns together make the pull an overestimate, and the set then grows slowly.
-    # With dense data, solving the whole is soon the cheaper way.
-    is_tied = any(
-        not sub.singleton and sub.rows.start < loss.start and 2 * sub.matrix.shape[0] > n for sub in program.submatrices
-    )
-    for rounds in range(
-        1, 6 if is_tied and all(is_dense(sub.matrix) for sub in program.submatrices if sub.data) else 60
-    ):
-        best = np.argsort(-pull * ~chosen[:n])[:count]
-        best = best[(pull[best] > 0) & ~chosen[best]]
-        chosen[best] = True
-        if chosen[:n].mean() > 0.6 or not chosen.any():
+    violations = _correlations(program) if y is None else _violations(program, point.y)
+    batch = max(SMALLEST_BATCH, min((program.loss.stop - program.loss.start) // 2, LARGEST_FIRST_BATCH))
+    for rounds in range(1, _most_rounds(program) + 1):
+        chosen[_most_violated(violations, chosen[:n], batch)] = True
+        if chosen[:n].mean() > LARGEST_SHARE or not chosen.any():
             break
         small, rows, columns = _restricted(program if y is None else program.centred(point.z), chosen)
         try:
             found = inner(small, None if y is None else point.y[rows])
-        except Failure:  # these columns may be too few to meet the constraints
-            pull, count = np.ones(n), 3 * count
+        except Failure:  # these columns may be too few to meet the constraints, so let any others in
+            violations = np.ones(n)
+            batch *= GROWTH_AFTER_FAILURE
             continue
-        point = Point(np.zeros(len(chosen)), np.zeros(len(rows)), found.converged)
+        point = Point(np.zeros(len(columns)), np.zeros(len(rows)), found.converged)
         point.z[columns], point.y[rows] = found.z, found.y
-        pull = _pull(program.centred(point.z), point.y)
-        if not pull[~chosen[:n]].any():
+        violations = _violations(program.centred(point.z), point.y)
+        if not violations[~chosen[:n]].any():
             note(f"solved on {chosen[:n].sum():,} of {n:,} columns, found in {rounds} rounds")
             return point
-        count = max(count, int(np.count_nonzero(point.z[:n])))
-        if rounds < 5:  # forget the columns that stayed at 0, but not for ever, so that the loop ends
+        batch = max(batch, int(np.count_nonzero(point.z[:n])))
+        if rounds <= PRUNING_ROUNDS:
             chosen[:n] &= ~optional[:n] | (point.z[:n] != 0) | (program.z[:n] != 0)
     return inner(program, y)
 
 
-def _first_pull(program: Program) -> Array:
-    """How well each column correlates with the residuals."""
+def _most_rounds(program: Program) -> int:
+    before_loss = (sub for sub in program.submatrices if sub.rows.start < program.loss.start)
+    is_tied = any(not sub.singleton and sub.matrix.shape[0] > program.n / 2 for sub in before_loss)
+    has_dense_data = all(is_dense(sub.matrix) for sub in program.submatrices if sub.data)
+    return MOST_ROUNDS_IF_TIED if is_tied and has_dense_data else MOST_ROUNDS
+
+
+def _most_violated(violations: Array, chosen: Array, count: int) -> Array:
+    """Up to `count` columns that are violated and not yet chosen."""
+    outside = np.where(chosen, 0.0, violations)
+    worst = np.argsort(-outside)[:count]
+    return worst[outside[worst] > 0]
+
+
+def _correlations(program: Program) -> Array:
+    """How well each column correlates with the residuals. This ranks them while there is no dual."""
     y = np.zeros(len(program.d))
-    y[program.loss] = program.d[program.loss] - program.d[program.loss].mean() * (len(program.lengths) > program.n)
+    y[program.loss] = program.d[program.loss]
+    if len(program.lengths) > program.n:  # an intercept takes up the mean
+        y[program.loss] -= program.d[program.loss].mean()
     return abs(program.dual_residual(y)[: program.n]) / or_one(program.lengths[: program.n])
 
 
-def _pull(program: Program, y: Array) -> Array:
-    """How hard the dual pulls each coefficient from 0, beyond what its own rows can hold. Fills those rows of y."""
-    g, resting = program.dual_residual(y), (program.d == 0) & (program.curvature == 0)
-    resting[program.loss] = False
-    floor = 1e-12 * abs(g[: program.n])
-    program.absorb(y, g, resting & ~program.is_in_cone)
+def _violations(program: Program, y: Array) -> Array:
+    """Each coefficient's violation, for a column of unit length. Fills in y on the rows that hold coefficients at 0."""
+    residual = program.dual_residual(y)
+    rounding_error = ROUNDING * abs(residual[: program.n])
+    at_kink = (program.d == 0) & (program.curvature == 0)
+    at_kink[program.loss] = False
+    program.absorb(y, residual, at_kink & ~program.is_in_cone)
     if program.cones:
-        for cones in program.cones:
-            resting[cones.rows] &= cones.each(cones.lengths(program.d[cones.rows]) == 0)
-        program.absorb(y, g, resting & program.is_in_cone)
-        g += program.dual_residual((y - program.admissible(y)) * resting) - program.cost
-    excess = abs(g[: program.n])
-    return excess * (excess > floor) / or_one(program.lengths[: program.n])
+        for cones in program.cones:  # a cone's kink is its tip
+            at_kink[cones.rows] &= cones.each(cones.lengths(program.d[cones.rows]) == 0)
+        # Cancel the residual with those cones' duals, then put back the part that lies outside the dual cones.
+        program.absorb(y, residual, at_kink & program.is_in_cone)
+        inadmissible = np.where(at_kink, y - program.admissible(y), 0.0)
+        residual += program.dual_residual(inadmissible) - program.cost
+    left = abs(residual[: program.n])
+    left[left <= rounding_error] = 0
+    return left / or_one(program.lengths[: program.n])
+
+
+def _remaining(program: Program, chosen: Array) -> tuple[Array, Array]:
+    """Masks of the rows and columns that still matter once the other coefficients are fixed at 0."""
+    k, p = len(program.origin), len(program.lengths)
+    rows = np.ones(len(program.d), bool)
+    has_chosen_column = program.matvec(chosen.astype(float), absolute=True, rows=k) > 0
+    rows[:k] = has_chosen_column | (program.violations(program.origin) > 0)
+    for cones in program.cones:  # a cone that keeps any row keeps its head
+        rows[cones.rows[cones.starts]] = np.logical_or.reduceat(rows[cones.rows], cones.starts)
+    columns = chosen.copy()
+    for sub in program.submatrices:  # and a row keeps its helper variables
+        touched = sub.columns[rows[sub.rows]] if sub.matrix.ndim == 1 else sub.columns
+        columns[touched[touched >= p]] = True
+    return rows, columns
 
 
 def _restricted(program: Program, chosen: Array) -> tuple[Program, Array, Array]:
     """The program with the other coefficients fixed at 0, and masks of the rows and columns that remain."""
-    k, p = len(program.origin), len(program.lengths)
-    rows, columns, cones_left = np.ones(len(program.d), bool), chosen.copy(), []
-    rows[:k] = program.matvec(chosen.astype(float), absolute=True, rows=k) + program.violations(program.origin) > 0
-    for cones in program.cones:  # a cone that keeps any row keeps its head
-        rows[cones.rows[cones.starts]] = np.logical_or.reduceat(rows[cones.rows], cones.starts)
-    for sub in program.submatrices:  # and a row keeps its helper variables
-        touched = sub.columns[rows[sub.rows]] if sub.matrix.ndim == 1 else sub.columns
-        columns[touched[touched >= p]] = True
-    new_row, new_column = np.append(0, np.cumsum(rows)), np.cumsum(columns) - 1
-    for cones in program.cones:
-        sizes = np.add.reduceat(rows[cones.rows].astype(int), cones.starts)
-        if sizes.any():
-            cones_left.append(replace(cones, rows=new_row[cones.rows[rows[cones.rows]]], sizes=sizes[sizes > 0]))
-    submatrices = (_restricted_tile(sub, rows, columns, new_row, new_column) for sub in program.submatrices)
+    rows, columns = _remaining(program, chosen)
+    new_row = np.append(0, np.cumsum(rows))
+    new_column = np.cumsum(columns) - 1
+    submatrices = (_restricted_submatrix(sub, rows, columns, new_row, new_column) for sub in program.submatrices)
     small = replace(
         program,
         submatrices=tuple(sub for sub in submatrices if 0 not in sub.matrix.shape),
-        cones=tuple(cones_left),
+        cones=tuple(_restricted_cones(cones, rows, new_row) for cones in program.cones if rows[cones.rows].any()),
         z=program.z[columns],
+        d=program.d[rows],
+        lower=program.lower[rows],
+        upper=program.upper[rows],
+        curvature=program.curvature[rows],
         cost=program.cost[columns],
-        origin=program.origin[rows[:k]],
+        origin=program.origin[rows[: len(program.origin)]],
         n=int(columns[: program.n].sum()),
-        lengths=program.lengths[columns[:p]],
-        **{name: getattr(program, name)[rows] for name in ("d", "lower", "upper", "curvature")},
+        lengths=program.lengths[columns[: len(program.lengths)]],
     )
     return small, rows, columns
 
 
-def _restricted_tile(sub: Submatrix, rows: Array, columns: Array, new_row: Array, new_column: Array) -> Submatrix:
+def _restricted_cones(cones: Cones, rows: Array, new_row: Array) -> Cones:
+    kept = rows[cones.rows]
+    sizes = np.add.reduceat(kept.astype(int), cones.starts)
+    return replace(cones, rows=new_row[cones.rows[kept]], sizes=sizes[sizes > 0])
+
+
+def _restricted_submatrix(sub: Submatrix, rows: Array, columns: Array, new_row: Array, new_column: Array) -> Submatrix:
     span = slice(int(new_row[sub.rows.start]), int(new_row[sub.rows.stop]))
-    kept, used = rows[sub.rows], columns[sub.columns]
+    kept_rows, kept_columns = rows[sub.rows], columns[sub.columns]
     if sub.matrix.ndim == 1:
-        places = np.maximum(new_column[sub.columns[kept]], 0)
-        return Submatrix(span, places, (sub.matrix * used)[kept], sub.singleton and bool(used[kept].all()))
-    matrix = sub.matrix[:, np.flatnonzero(used)]
-    return Submatrix(span, new_column[sub.columns[used]], matrix if kept.all() else matrix[kept], data=sub.data)
+        # A row whose column is gone keeps an entry of 0, in any column that is left.
+        places = np.maximum(new_column[sub.columns[kept_rows]], 0)
+        entries = np.where(kept_columns, sub.matrix, 0.0)[kept_rows]
+        return Submatrix(span, places, entries, sub.singleton and bool(kept_columns[kept_rows].all()))
+    matrix = sub.matrix[:, np.flatnonzero(kept_columns)]
+    if not kept_rows.all():
+        matrix = matrix[kept_rows]
+    return Submatrix(span, new_column[sub.columns[kept_columns]], matrix, data=sub.data)
