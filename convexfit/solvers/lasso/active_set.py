@@ -17,8 +17,15 @@ from scipy.linalg.blas import dasum
 from .cholesky import Cholesky
 from .method import Method
 
-ROUNDING = 4e-15
-REFINEMENTS = 4
+ROUNDING = 4e-15  # about 20 ε: a correlation's rounding-error bound, over ‖b‖ + ‖x‖₁
+NEGLIGIBLE = 0.1  # a coefficient under this share of that bound is set to 0
+REFINEMENTS = 4  # Newton steps on a support that no longer changes; each gains many digits or none
+# The limit on rounds is only a guard against cycling by rounding error.
+BASE_ROUNDS = 100
+ROUNDS_PER_COLUMN = 10
+# A round admits up to 8 + support / 4 columns. More would save rounds, but many would have to leave again (empirical).
+BASE_ADMITTED = 8
+ADMITTED_DIVISOR = 4
 
 
 class ActiveSet(Method):
@@ -38,26 +45,26 @@ class ActiveSet(Method):
             gram = self.columns.gram(self.support).take(self.support, axis=1)
             gram.flat[:: len(gram) + 1] += ridge[self.support]
             self.factor.replace(gram)
-        noise = ROUNDING * (self.length + dasum(self.x))
+        rounding_error = ROUNDING * (self.length + dasum(self.x))
         expected = self._trend(lam, self.correlations)
         if expected is not None:  # admitting these now saves a round
-            self._admit(expected, thresholds + noise, ridge, insist=False)
-        pull = self._pull(thresholds, ridge)
+            self._admit(expected, thresholds + rounding_error, ridge, insist=False)
+        downhill = self._downhill(thresholds, ridge)
         refinements = 0
-        for _ in range(100 + 10 * len(thresholds)):
+        for _ in range(BASE_ROUNDS + ROUNDS_PER_COLUMN * len(thresholds)):
             self.check_time()
-            self._descend(pull)
-            pull = self._pull(thresholds, ridge)
-            error = math.sqrt(pull.dot(pull))
+            self._descend(downhill)
+            downhill = self._downhill(thresholds, ridge)
+            error = math.sqrt(downhill.dot(downhill))
             if not error <= self.length:  # rounding has taken over; start afresh at the next λ
                 self.factor, self.signs = Cholesky(), np.zeros(0)
                 self._move_to(np.zeros(len(thresholds)))
                 return
-            if self._admit(self.correlations, thresholds + (noise + error), ridge):
-                pull = self._pull(thresholds, ridge)
-            elif error <= noise * math.sqrt(len(pull)) or refinements == REFINEMENTS:
+            if self._admit(self.correlations, thresholds + (rounding_error + error), ridge):
+                downhill = self._downhill(thresholds, ridge)
+            elif error <= rounding_error * math.sqrt(len(downhill)) or refinements == REFINEMENTS:
                 if ridge is None:  # a tie can leave a column in the support with nothing but rounding error
-                    self.x[np.abs(self.x) < 0.1 * noise] = 0
+                    self.x[np.abs(self.x) < NEGLIGIBLE * rounding_error] = 0
                 return
             else:
                 refinements += 1
@@ -72,9 +79,9 @@ class ActiveSet(Method):
         direction[support] = self.factor.solve(kinks[support])
         image = self.columns.times(direction)
         x, correlations = self.x + falls * direction, self.correlations - falls * self.columns.correlations(image)
-        noise = ROUNDING * (self.length + dasum(self.x))
-        breach = np.abs(correlations - lams[:, None] * kinks) - lams[:, None] * (self.l1 - np.abs(kinks))
-        optimal = ((breach <= noise) & (x * kinks >= noise * np.abs(kinks))).all(axis=1)
+        rounding_error = ROUNDING * (self.length + dasum(self.x))
+        violation = np.abs(correlations - lams[:, None] * kinks) - lams[:, None] * (self.l1 - np.abs(kinks))
+        optimal = ((violation <= rounding_error) & (x * kinks >= rounding_error * np.abs(kinks))).all(axis=1)
         count = len(lams) if optimal.all() else int(optimal.argmin())
         if not count:
             return None
@@ -83,15 +90,15 @@ class ActiveSet(Method):
         self._measure()
         return x[:count], residuals
 
-    def _pull(self, thresholds: np.ndarray, ridge: np.ndarray | None) -> np.ndarray:
+    def _downhill(self, thresholds: np.ndarray, ridge: np.ndarray | None) -> np.ndarray:
         """Minus the gradient on the support. It comes from the true residual, so each step refines the last."""
-        pull = self.correlations[self.support] - thresholds[self.support] * self.signs
-        return pull if ridge is None else pull - ridge[self.support] * self.values
+        downhill = self.correlations[self.support] - thresholds[self.support] * self.signs
+        return downhill if ridge is None else downhill - ridge[self.support] * self.values
 
-    def _descend(self, pull: np.ndarray) -> None:
+    def _descend(self, downhill: np.ndarray) -> None:
         """Reach the minimum over the support, dropping each coefficient that would change sign on the way."""
-        while len(pull):
-            step = self.factor.solve(pull)
+        while len(downhill):
+            step = self.factor.solve(downhill)
             target = self.values + step
             crossing = (target * self.signs < 0).nonzero()[0]
             if not len(crossing):
@@ -100,12 +107,12 @@ class ActiveSet(Method):
             self.check_time()
             shares = self.values[crossing] / -step[crossing]
             share = max(shares.min(), 0.0)
-            keep = np.ones(len(pull), dtype=bool)
+            keep = np.ones(len(downhill), dtype=bool)
             for j in crossing[shares <= share][::-1].tolist():
                 self.factor.remove(j)
                 keep[j] = False
             self.values = (self.values + share * step)[keep]
-            self.support, self.signs, pull = self.support[keep], self.signs[keep], (1 - share) * pull[keep]
+            self.support, self.signs, downhill = self.support[keep], self.signs[keep], (1 - share) * downhill[keep]
         self._measure()
 
     def _admit(
@@ -118,8 +125,8 @@ class ActiveSet(Method):
         if not len(wanted):
             return False
         size = len(self.support)
-        most = 8 + size // 4
-        if ridge is None:
+        most = BASE_ADMITTED + size // ADMITTED_DIVISOR
+        if ridge is None:  # no more columns than rows can be independent, so fill half of the room that is left
             most = min(most, max(1, (len(self.b) - size) // 2))
         if len(wanted) > most:
             wanted = wanted[np.argsort(-excess[wanted], kind="stable")[:most]]

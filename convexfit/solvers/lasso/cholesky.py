@@ -6,8 +6,12 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf, dpstrf, dtpqrt, dtrtrs
 
 # Both are squared distances of a unit column from the span of the others.
-DEPENDENT = 1e-9
-SMALLEST_PIVOT = 1e-14
+DEPENDENT = 1e-9  # a smaller pivot would leave the Newton step under seven digits
+SMALLEST_PIVOT = 1e-14  # some 50 ε, the rounding error of a pivot
+SHIFT_GROWTH = 100  # between attempts to make a matrix definite, which allows seven
+# These affect only speed.
+FIRST_CAPACITY = 32
+UPDATE_BLOCK = 4  # LAPACK's block size for removing a column
 
 
 class Cholesky:
@@ -15,7 +19,7 @@ class Cholesky:
 
     def __init__(self) -> None:
         self.size = 0
-        self._buffer = np.zeros((32, 32), order="F")
+        self._buffer = np.zeros((FIRST_CAPACITY, FIRST_CAPACITY), order="F")
 
     def solve(self, vector: np.ndarray) -> np.ndarray:
         """G⁻¹ vector."""
@@ -29,7 +33,7 @@ class Cholesky:
         shift = SMALLEST_PIVOT
         while failed and shift < 1:
             factor, failed = dpotrf(gram + np.diag(shift * gram.diagonal()))
-            shift *= 100
+            shift *= SHIFT_GROWTH
         self._buffer[:k, :k] = factor
 
     def append(self, cross: np.ndarray, corner: np.ndarray, insist: bool = True) -> np.ndarray:
@@ -44,11 +48,14 @@ class Cholesky:
             corner = corner - cross.T.dot(cross)
         factor, order, rank, _ = dpstrf(corner, DEPENDENT)
         if rank == 0 or factor[0, 0] ** 2 < DEPENDENT:
-            factor[0, 0], order[0], rank = max(corner[0, 0], SMALLEST_PIVOT) ** 0.5, 1, int(insist)
+            factor[0, 0] = max(corner[0, 0], SMALLEST_PIVOT) ** 0.5
+            order[0] = 1  # LAPACK counts from 1
+            rank = 1 if insist else 0
         taken = order[:rank] - 1
         self.size = end = k + rank
         if end > len(self._buffer):
-            old, self._buffer = self._buffer, np.zeros((end * 3 // 2 | 1,) * 2, order="F")
+            capacity = end * 3 // 2 | 1  # half as much again; odd, so that columns do not collide in the cache
+            old, self._buffer = self._buffer, np.zeros((capacity, capacity), order="F")
             self._buffer[:k, :k] = old[:k, :k]
         self._buffer[:k, k:end] = cross.take(taken, axis=1)
         self._buffer[k:end, k:end] = factor[:rank, :rank]
@@ -61,4 +68,4 @@ class Cholesky:
         if j < k - 1:
             buffer[:j, j : k - 1] = buffer[:j, j + 1 : k]
             below, row = buffer[j + 1 : k, j + 1 : k], buffer[j : j + 1, j + 1 : k]
-            buffer[j : k - 1, j : k - 1] = dtpqrt(0, min(k - 1 - j, 4), below, row)[0]
+            buffer[j : k - 1, j : k - 1] = dtpqrt(0, min(k - 1 - j, UPDATE_BLOCK), below, row)[0]

@@ -9,6 +9,8 @@ import scipy.sparse
 
 # What the projection leaves of a multiple of the free column, over its length. A factor's columns carry this much.
 LEFTOVER = 2e-14
+# A difference of two squared lengths under this share of them, a few hundred ε, is rounding error.
+CANCELLATION = 1e-13
 
 
 def _reciprocal_lengths(squares: np.ndarray, noise: np.ndarray) -> np.ndarray:
@@ -56,7 +58,7 @@ class SparseColumns:
             along = rows @ free
             self.shift += along
         squares = rows.multiply(rows).sum(axis=1)
-        self.scale = _reciprocal_lengths(squares - along**2, 1e-13 * squares + (LEFTOVER * self.shift) ** 2)
+        self.scale = _reciprocal_lengths(squares - along**2, CANCELLATION * squares + (LEFTOVER * self.shift) ** 2)
         self.counts = np.diff(rows.indptr)
         rows.data *= np.repeat(self.scale, self.counts)
         self.rows, self.columns = rows, rows.T.tocsr()

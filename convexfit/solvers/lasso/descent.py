@@ -10,6 +10,13 @@ from .method import Method
 
 MEMORY = 6  # steps that one extrapolation combines
 ACCURACY = 1e-10  # of the optimality conditions, over a typical threshold
+ROUNDING = 2e-15  # about 10 ε: a correlation's rounding-error bound, over ‖b‖ + ‖x‖₁
+OBJECTIVE_ROUNDING = 1e-14  # an extrapolation that raises the objective by less than this share is no worse
+NEARLY_ACTIVE = 0.95  # columns above this share of their threshold are swept too, as they may soon enter (empirical)
+# Give up at about the cost of factorising the support a few times over, within these limits (empirical).
+FEWEST_SWEEPS = 500
+MOST_SWEEPS = 50_000
+SWEEP_COST = 200  # for each entry, in the units in which those factorisations cost support³
 
 
 class Descent(Method):
@@ -24,16 +31,16 @@ class Descent(Method):
         if guess is not None:
             self._move_to(np.where(guess * self.x > 0, guess, 0.0))
         goal = ACCURACY * np.partition(thresholds, len(thresholds) // 2)[len(thresholds) // 2]
-        goal += 2e-15 * (self.length + np.abs(self.values).sum())
-        # Give up at about the cost of factorising the support a few times over.
-        self._sweeps_left = min(500 + len(self.support) ** 3 // (200 * self.columns.rows.nnz + 1), 50_000)
+        goal += ROUNDING * (self.length + np.abs(self.values).sum())
+        affordable = len(self.support) ** 3 // (SWEEP_COST * self.columns.rows.nnz + 1)
+        self._sweeps_left = min(FEWEST_SWEEPS + affordable, MOST_SWEEPS)
         while True:
             slopes = self.correlations - ridge * self.x
-            breach = np.where(self.x, np.abs(slopes - np.copysign(thresholds, self.x)), np.abs(slopes) - thresholds)
+            violation = np.where(self.x, np.abs(slopes - np.copysign(thresholds, self.x)), np.abs(slopes) - thresholds)
             self.stalled = self._sweeps_left <= 0
-            if self.stalled or breach.max() <= goal:
+            if self.stalled or violation.max() <= goal:
                 return
-            chosen = np.flatnonzero((self.x != 0) | (np.abs(slopes) > 0.95 * thresholds))
+            chosen = np.flatnonzero((self.x != 0) | (np.abs(slopes) > NEARLY_ACTIVE * thresholds))
             # Sorted by length, the compiled loops end where the processor expects them to.
             chosen = chosen[np.argsort(self.columns.counts[chosen], kind="stable")]
             x = np.zeros(len(self.x))
@@ -68,6 +75,6 @@ class Descent(Method):
             if not failed and 0 < shares.sum() < np.inf:
                 shares /= shares.sum()
                 mixed = value + shares @ (values[1:] - value), residual + shares @ (residuals[1:] - residual)
-                if objective(*mixed) <= objective(value, residual) * (1 + 1e-14):
+                if objective(*mixed) <= objective(value, residual) * (1 + OBJECTIVE_ROUNDING):
                     value, residual = mixed
         return values[-1]

@@ -13,7 +13,12 @@ from .columns import DenseColumns
 from .method import Method
 
 ANCHOR = 1e-4  # over a typical ridge: what ties a column that has none to its last value
-MOST_STEPS = 200
+MOST_STEPS = 200  # a guard against a loop without end; the caller certifies the answer
+CONVERGED = 1e-15  # a few ε: the anchors' force on the answer, over ‖u‖, is then rounding error
+# The backtracking line search.
+ARMIJO = 1e-4  # the customary share of the predicted rise that a step must achieve
+OBJECTIVE_ROUNDING = 1e-14  # a fall under this share of the objective is rounding error
+SHORTEST_STEP = 1e-12  # ends a search in which rounding hides every rise
 
 
 class DualNewton(Method):
@@ -27,19 +32,19 @@ class DualNewton(Method):
         for _ in range(MOST_STEPS):
             u, new = self._maximise(u, anchor * x, thresholds, ridge + anchor)
             x, moved = new, np.abs(anchor * (new - x)).max()
-            if moved <= 1e-15 * np.linalg.norm(u):
+            if moved <= CONVERGED * np.linalg.norm(u):
                 break
         self._move_to(x)
 
     def _maximise(
         self, u: np.ndarray, bias: np.ndarray, thresholds: np.ndarray, ridge: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        def evaluate(u: np.ndarray, pull: np.ndarray) -> tuple[np.ndarray, float]:
-            x = (pull - np.clip(pull, -thresholds, thresholds)) / ridge
+        def evaluate(u: np.ndarray, correlations: np.ndarray) -> tuple[np.ndarray, float]:
+            x = (correlations - np.clip(correlations, -thresholds, thresholds)) / ridge
             return x, u @ (self.b - u / 2) - ridge @ x**2 / 2
 
-        pull = self.columns.correlations(u) + bias
-        x, height = evaluate(u, pull)
+        correlations = self.columns.correlations(u) + bias
+        x, value = evaluate(u, correlations)
         for _ in range(MOST_STEPS):
             self.check_time()
             support = np.flatnonzero(x)
@@ -52,13 +57,16 @@ class DualNewton(Method):
             if failed:
                 break
             change, rise, share = self.columns.correlations(step), gradient @ step, 1.0
-            new, higher = evaluate(u + step, pull + change)
+            new, new_value = evaluate(u + step, correlations + change)
             if np.array_equal(np.sign(new), np.sign(x)):
                 # The step stayed on one quadratic piece. Adding to x avoids the cancellation within soft().
                 x[support] += change[support] / ridge[support]
                 return u + step, x
-            while higher < height + 1e-4 * share * rise - 1e-14 * abs(height) and share > 1e-12:
+            rounding_error = OBJECTIVE_ROUNDING * abs(value)
+            while new_value < value + ARMIJO * share * rise - rounding_error and share > SHORTEST_STEP:
                 share /= 2
-                new, higher = evaluate(u + share * step, pull + share * change)
-            u, pull, x, height = u + share * step, pull + share * change, new, higher
+                new, new_value = evaluate(u + share * step, correlations + share * change)
+            u = u + share * step
+            correlations = correlations + share * change
+            x, value = new, new_value
         return u, x

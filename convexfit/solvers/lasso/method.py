@@ -8,6 +8,9 @@ from typing import Any
 
 import numpy as np
 
+# A line is extended by at most so many times the last step in λ; farther, the support has likely changed (empirical).
+LONGEST_EXTRAPOLATION = 1.5
+
 
 class Method:
     """Minimises ½‖b − Bx‖² + lam·Σ(l1 |x| + ½ l2 x²) over unit columns B, starting from its last answer.
@@ -48,6 +51,6 @@ class Method:
     def _trend(self, lam: float, latest: np.ndarray) -> np.ndarray | None:
         """Go on to `lam`. Extend the line through the last two values of some vector, if that is not too far."""
         earlier, self._earlier, previous, self.lam = self._earlier, (self.lam, latest), self.lam, lam
-        if earlier is None or not 0 < previous - lam < 1.5 * (earlier[0] - previous):
+        if earlier is None or not 0 < previous - lam < LONGEST_EXTRAPOLATION * (earlier[0] - previous):
             return None
         return latest + (previous - lam) / (earlier[0] - previous) * (latest - earlier[1])

@@ -15,11 +15,18 @@ from .descent import Descent
 from .dual_newton import DualNewton
 from .method import Method
 
+# These are empirical, and affect only speed and memory.
 STRIDE = 0.6  # one working set serves until λ has fallen by this factor
-LONGEST_BATCH = 100
-SPARE_COLUMNS = 150
+LOWEST_STEPPING_STONE = 1e-9  # over the λ at which all coefficients are 0; below it, go straight to the λ asked for
+LONGEST_BATCH = 100  # of λ that are checked in one product with A
+SPARE_COLUMNS = 150  # in the working set beyond the support: more make each step slower, and a miss rarer
 CHEAP_SUPPORT = 2000  # columns whose factor costs less than loading the compiled sweep
-LARGEST_FACTOR = 10_000
+CHEAP_PATH_SUPPORT = 300  # the same along a long path, where the updates to a much smaller factor add up
+LONG_PATH = 20
+LARGEST_FACTOR = 10_000  # 800 MB
+# The dual's m × m Hessian is the cheaper one once the support exceeds both of these.
+DUAL_SUPPORT_PER_ROW = 1.5
+DUAL_SUPPORT = 200
 
 
 def lasso_coefs(
@@ -50,20 +57,19 @@ def lasso_coefs(
     unit = free / length if free is not None and length else None
     along = 0.0
     if unit is not None:
-        for _ in range(2):
+        for _ in range(2):  # the second pass removes the first one's rounding
             part = unit @ b
             b, along = b - part * unit, along + part
     A = A.tocsc() if scipy.sparse.issparse(A) else A
-    # Along a path, the updates to a much smaller factor add up.
-    descend_above = 300 if len(lams) > 20 and A.shape[1] > CHEAP_SUPPORT else CHEAP_SUPPORT
+    descend_above = CHEAP_PATH_SUPPORT if len(lams) > LONG_PATH and A.shape[1] > CHEAP_SUPPORT else CHEAP_SUPPORT
     tracker = _Tracker(A, b, l1 / 2, l2, unit, check_time, descend_above)
     done = 0
     while done < len(lams):
-        reach = 0.0 if tracker.is_settled else STRIDE * tracker.lam
-        if lams[done] < reach and reach > 1e-9 * tracker.start:
-            tracker.solve(np.array([reach]))  # a stepping stone, which need not be exact
+        lowest = 0.0 if tracker.is_final else STRIDE * tracker.lam
+        if lams[done] < lowest and lowest > LOWEST_STEPPING_STONE * tracker.start:
+            tracker.solve(np.array([lowest]))  # a stepping stone, which need not be exact
         else:
-            todo = np.arange(done, done + max(1, int((lams[done : done + LONGEST_BATCH] >= reach).sum())))
+            todo = np.arange(done, done + max(1, int((lams[done : done + LONGEST_BATCH] >= lowest).sum())))
             count, missed = len(todo), False
             while len(todo) and not tracker.stalled:
                 x, shifts, exact = tracker.solve(lams[todo], grow=missed, thorough=thorough)
@@ -104,7 +110,7 @@ class _Tracker:
         self.lam = self.start = float(self.promise.max(initial=0.0))
 
     @property
-    def is_settled(self) -> bool:
+    def is_final(self) -> bool:
         """Whether the working set and the method will stay as they are, however far λ falls."""
         m, n = self.A.shape
         return not self.sparse and n <= m and (len(self.index) == n or n <= 2 * SPARE_COLUMNS)
@@ -144,7 +150,7 @@ class _Tracker:
         curved = self.l2[np.union1d(self.index[old.support], self.always)] > 0
         if self.sparse and len(curved) > self.descend_above:
             self.solver = Descent(old.b, old.check_time)
-        elif not self.sparse and curved.sum() > max(1.5 * m, 200):
+        elif not self.sparse and curved.sum() > max(DUAL_SUPPORT_PER_ROW * m, DUAL_SUPPORT):
             self.solver = DualNewton(old.b, old.check_time)
         else:
             return False
