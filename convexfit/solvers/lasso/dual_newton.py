@@ -7,8 +7,9 @@ bᵀu − ½‖u‖² − ½ Σ ridge·x(u)² has the gradient b − u − B x(u
 from __future__ import annotations
 
 import numpy as np
-from scipy.linalg.lapack import dposv
+from scipy.linalg import LinAlgError
 
+from ...linalg.roots import root
 from .columns import DenseColumns
 from .method import Method
 
@@ -51,10 +52,9 @@ class DualNewton(Method):
             part = self.columns.rows[support]
             gradient = self.b - u - x[support] @ part
             part /= np.sqrt(ridge[support, None])
-            hessian = part.T @ part
-            hessian.flat[:: len(u) + 1] += 1
-            _, step, failed = dposv(hessian.T, gradient, overwrite_a=True)
-            if failed:
+            try:  # the Hessian is minus the kernel I + B diag(1 / ridge) Bᵀ of the support
+                step = root(part, 1.0, "cholesky").solve(gradient)
+            except LinAlgError:
                 break
             change, rise, share = self.columns.correlations(step), gradient @ step, 1.0
             new, new_value = evaluate(u + step, correlations + change)
