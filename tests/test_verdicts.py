@@ -67,7 +67,7 @@ def test_an_outlier_that_hides_the_gap_of_ones_own_term_is_refused():
 
 def test_an_optimum_that_float64_cannot_hold_is_refused():
     b = 1e9 + np.sin(np.linspace(0, 9, 300))
-    with pytest.raises(cf.SolveError, match="storing the optimum in float64.*offset"):
+    with pytest.raises(cf.SolveError, match=r"storing the optimum in float64.*offset"):
         cf.solve(cf.tikhonov(1e16, cf.Difference(3)), np.eye(300), b)
 
 

@@ -94,7 +94,7 @@ class ScaledProgram:
         rows = scaling.rows
         box = Box(at.lower / rows, at.upper / rows, at.curvature * rows**2)
         # The size of the terms that add up to one prediction, which sets its rounding error.
-        term_size = abs(at.z[: len(at.lengths)]) @ at.lengths / np.sqrt(len(at.d) - len(at.origin))
+        term_size = abs(at.z[: len(at.lengths)]) @ at.lengths / np.sqrt(len(at.d) - at.top_rows)
         primal, dual = self._scales(at, rows, box, term_size, y)
         roundings = PRECISE_ERROR_SHARE if at.is_precise else 1 + term_size / primal
         return ScaledRows(
@@ -108,7 +108,7 @@ class ScaledProgram:
 
     def _scales(self, at: Program, rows: Array, box: Box, term_size: float, y: Array | None) -> tuple[float, float]:
         """The primal and dual scales: a typical residual and the loss's slope there, unless other rows dominate."""
-        k = len(at.origin)  # the rows before the loss
+        k = at.top_rows  # the rows before the loss
         sizes = abs(at.d * rows)
         loss_rows = len(sizes) - k
         residual = _typical(sizes[k:], _is_robust(at))
@@ -118,11 +118,11 @@ class ScaledProgram:
         least = 0 if y is None else LEAST_PRIMAL_SCALE * EPS * term_size
         primal = max(residual, least) or term_size or 1.0
         dual = _typical_loss_dual(at, rows, box, primal)
-        if self.conditioning == Conditioning.CONSTRAINT and at.origin.any():
-            bound = _typical(abs(at.origin * rows[:k]), robust=True)  # which may be tiny beside the residuals
+        if self.conditioning == Conditioning.CONSTRAINT and at.top_offsets.any():
+            bound = _typical(abs(at.top_offsets * rows[:k]), robust=True)  # which may be tiny beside the residuals
             return min(primal, bound), dual
         if k and at.z[: at.n].any():
-            duals = abs((at.slopes() if y is None else y)[:k] / rows[:k])
+            duals = abs((at.subgradient() if y is None else y)[:k] / rows[:k])
             penalties = duals * sizes[:k]
             if penalties.sum() > DOMINANT_PENALTY * residual * dual * loss_rows:
                 shares = penalties / penalties.sum()
@@ -165,7 +165,7 @@ def _typical_loss_dual(program: Program, rows: Array, box: Box, residual: float)
     """The size of the dual of a row of the loss, at a residual of this size."""
     if program.is_constraint[-1]:  # the loss is the cost of an epigraph variable, which its rows' duals share
         epigraph = _unit_vector(len(program.z), np.flatnonzero(program.cost)[-1])
-        loss_rows = len(program.d) - len(program.origin)
+        loss_rows = len(program.d) - program.top_rows
         return program.cost @ epigraph / norm(program.matvec(epigraph) * rows) / np.sqrt(loss_rows)
     lower, upper, curvature = (each[program.loss] for each in box.arrays)
     slopes = np.minimum(residual / curvature, (upper - lower) / 2)

@@ -35,7 +35,7 @@ class Cones:
     def starts(self) -> Array:
         return np.cumsum(self.sizes) - self.sizes
 
-    def each(self, values: Array) -> Array:
+    def repeat(self, values: Array) -> Array:
         """A number for each cone, repeated for its rows."""
         return np.repeat(values, self.sizes)
 
@@ -78,20 +78,20 @@ class SecondOrder(Cones):
 
     def project(self, v: Array) -> Array:
         head, nearest, length, factor = self._parts(v)
-        nearest *= self.each(factor)
+        nearest *= self.repeat(factor)
         nearest[self.starts] = np.maximum(head, factor * length)
         return nearest
 
     def derivative(self, v: Array) -> Derivative:
         # On the surface, the eigenvalues are 1 along the ray, 0 along the normal, and `factor` across both.
         head, tail, length, factor = self._parts(v)
-        direction = tail / self.each(or_one(length))
+        direction = tail / self.repeat(or_one(length))
         ray = (direction + self.identity) / np.sqrt(2)
         normal = (direction - self.identity) / np.sqrt(2)
         is_on_surface = length > abs(head)
         ray_weights = np.where(is_on_surface, 1 - factor, 0.0)
         normal_weights = np.where(is_on_surface, -factor, 0.0)
-        return self.each(factor), self.coupling((ray, ray_weights), (normal, normal_weights))
+        return self.repeat(factor), self.coupling((ray, ray_weights), (normal, normal_weights))
 
     def constrain(self, v: Any) -> list[Any]:
         import cvxpy as cp
@@ -150,7 +150,7 @@ class Semidefinite(Cones):
             positive = np.maximum(eigenvalues, 0)
             weights.append((positive[i] + positive[j]) / or_one(abs(eigenvalues[i]) + abs(eigenvalues[j])) - 1)
         places = np.concatenate([np.tile(rows, len(rows)) for rows in np.split(self.rows, self.starts[1:])])
-        coupling = Coupling(np.concatenate(vectors), places, self.each(self.sizes), np.concatenate(weights))
+        coupling = Coupling(np.concatenate(vectors), places, self.repeat(self.sizes), np.concatenate(weights))
         return np.ones(len(v)), coupling
 
     def constrain(self, v: Any) -> list[Any]:

@@ -126,44 +126,44 @@ class Formulation:
         problem = self.problem
         z = np.zeros(problem.p) if z is None else z
         at = Centre(z[: problem.p], True, correction[: problem.p]) if correction is not None else None
-        part = self._reduced(at := at or Centre(z[: problem.p], self.needs_refinement), kept)
+        loss = self._reduced(at := at or Centre(z[: problem.p], self.needs_refinement), kept)
         penalty = problem.spec.lam and problem.spec.lam * problem.penalty(z)
         # The larger the penalty's share of the objective, the less the residuals' errors matter.
-        length = self._residual_length(part) * (1 + abs(penalty / (part.loss or 1)))
+        length = self._residual_length(loss) * (1 + abs(penalty / (loss.value or 1)))
         if not at.exact and at.z.any() and self.needs_precision(at.z, length):
-            part = self._reduced(at := Centre(at.z, True), kept)
-        program, reader = self.program(z, part, correction)
-        return Iterate(self, program, part, reader, part.loss + penalty, at.exact, kept, correction)
+            loss = self._reduced(at := Centre(at.z, True), kept)
+        program, reader = self.program(z, loss, correction)
+        return Iterate(self, program, loss, reader, loss.value + penalty, at.exact, kept, correction)
 
-    def _residual_length(self, part: ReducedLoss) -> float:
-        problem, length = self.problem, float(np.sqrt((part.weights * part.residual) @ part.residual))
-        has_all_rows = part.gradient is not None or len(part.residual) == problem.survey.rows
+    def _residual_length(self, loss: ReducedLoss) -> float:
+        problem, length = self.problem, float(np.sqrt((loss.weights * loss.residual) @ loss.residual))
+        has_all_rows = loss.gradient is not None or len(loss.residual) == problem.survey.rows
         if has_all_rows or not isinstance(problem.loss_shape, Box):
             return length
-        return max(length, part.loss / problem.loss_shape.value(np.ones(1)) / np.sqrt(problem.survey.total_weight))
+        return max(length, loss.value / problem.loss_shape.value(np.ones(1)) / np.sqrt(problem.survey.total_weight))
 
     def _reduced(self, at: Centre, kept: Kept | None) -> ReducedLoss:
         if kept is not None:
             return reduced_loss.sampled(self.problem, at, kept, self.rounding_error(at.z))
         return (reduced_loss.factored if self.is_factored else reduced_loss.whole)(self.problem, at)
 
-    def program(self, z: Array, part: ReducedLoss, correction: Array | None = None) -> tuple[Program, Reader]:
-        """The program whose loss is `part` at z, and the reader of that loss's dual."""
+    def program(self, z: Array, loss: ReducedLoss, correction: Array | None = None) -> tuple[Program, Reader]:
+        """The program whose loss is `loss` at z, and the reader of that loss's dual."""
         problem, rows = self.problem, self._rows.copy()
-        fixed, blocks = rows.count, [(np.arange(problem.n), part.A)]
+        fixed, blocks = rows.count, [(np.arange(problem.n), loss.A)]
         if problem.spec.intercept:
-            blocks.append((np.array([problem.n]), part.ones[:, None]))
-        if (hessian_factor := part.hessian_factor) is not None:
+            blocks.append((np.array([problem.n]), loss.ones[:, None]))
+        if (hessian_factor := loss.hessian_factor) is not None:
             squares = Expression([(np.arange(problem.p), hessian_factor)], np.zeros(len(hessian_factor)), 1)
             rows.add(squares, Box(-np.inf, np.inf, 1.0))
         # These rows hold −r, so that A serves as it is.
-        vector = Expression(blocks, -part.residual, len(blocks))
-        loss = problem.loss_on(Block(part.A, part.residual, part.weights))
-        if isinstance(loss, ConicFunction):
-            reader = rows.term(vector.times(-1), loss, 1.0)
+        vector = Expression(blocks, -loss.residual, len(blocks))
+        term = problem.loss_on(Block(loss.A, loss.residual, loss.weights))
+        if isinstance(term, ConicFunction):
+            reader = rows.term(vector.times(-1), term, 1.0)
         else:
-            reader = rows.term(vector, loss.mirrored() if isinstance(loss, Box) else loss, 1.0)
-        return rows.program(z, problem.n, problem.survey.lengths, fixed, part.slope, correction), reader
+            reader = rows.term(vector, term.mirrored() if isinstance(term, Box) else term, 1.0)
+        return rows.program(z, problem.n, problem.survey.lengths, fixed, loss.linear_term, correction), reader
 
 
 def _no_dual(y: Array) -> None:
@@ -176,7 +176,7 @@ class Iterate:
 
     formulation: Formulation
     program: Program
-    part: ReducedLoss
+    loss: ReducedLoss
     read_loss: Reader
     objective: float
     exact: bool
@@ -188,11 +188,11 @@ class Iterate:
         return self.program.z
 
     def loss_dual(self, y: Array) -> Array:
-        """From the program's dual, the loss's on the rows of `part`."""
+        """From the program's dual, the loss's on the rows of `loss`."""
         return self.read_loss(y) if self.formulation.problem.conic_loss else -self.read_loss(y)
 
     def dual_length(self, y: Array) -> float:
         """The length of the dual on the data's rows, each entry over its weight's root."""
         if self.formulation.problem.conic_loss:
             return 0.0
-        return float(np.hypot(norm(self.read_loss(abs(y)) / np.sqrt(self.part.weights)), self.part.outside_dual))
+        return float(np.hypot(norm(self.read_loss(abs(y)) / np.sqrt(self.loss.weights)), self.loss.outside_dual))

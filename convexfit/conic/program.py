@@ -76,14 +76,19 @@ class Program:
     curvature: Array
     cones: tuple[Cones, ...]
     cost: Array
-    origin: Array  # at z = 0, the values of the rows before the loss
+    top_offsets: Array  # at z = 0, the values of the rows before the loss
     n: int  # the number of coefficients
     lengths: Array  # of the data's columns, the intercept's included
     is_precise: bool = False  # whether even the smallest values in d are accurate
 
     @property
+    def top_rows(self) -> int:
+        """The number of rows before the loss."""
+        return len(self.top_offsets)
+
+    @property
     def loss(self) -> slice:
-        return slice(len(self.origin), len(self.d))
+        return slice(self.top_rows, len(self.d))
 
     @cached_property
     def box(self) -> Box:
@@ -113,21 +118,21 @@ class Program:
         """cost + Mᵀy, which is 0 for a dual that proves a bound."""
         return sum((sub.rmatvec(y, len(self.z)) for sub in self.submatrices), self.cost)
 
-    def admissible(self, y: Array) -> Array:
+    def project_dual(self, y: Array) -> Array:
         """The nearest dual within the rows' limits."""
         y = np.clip(y, self.lower, self.upper)
         for cones in self.cones:
             y[cones.rows] -= cones.project(y[cones.rows])
         return y
 
-    def slopes(self) -> Array:
+    def subgradient(self) -> Array:
         """A rough dual: each cost's subgradient, the epigraph variable's cost for a cone's head, else 0."""
         y = np.nan_to_num(np.clip(self.d / self.curvature, self.lower, self.upper))
         y[self.is_constraint] = 0
         if self.cones:
             epigraph_costs = self.cost.copy()
             epigraph_costs[: len(self.lengths)] = 0
-            self.absorb(y, epigraph_costs, self.is_in_cone)
+            self.cancel_dual_residual(y, epigraph_costs, self.is_in_cone)
         return y
 
     def violations(self, v: Array) -> Array:
@@ -138,12 +143,12 @@ class Program:
         distance = np.where(is_violated, abs(v), 0.0)
         for cones in self.cones:
             values = np.append(v, self.d[k:])[cones.rows]
-            cone_distance = cones.each(cones.lengths(values - cones.project(values)))
+            cone_distance = cones.repeat(cones.lengths(values - cones.project(values)))
             is_wanted = cones.rows < k
             distance[cones.rows[is_wanted]] = cone_distance[is_wanted]
         return distance
 
-    def absorb(self, y: Array, residual: Array, among: Array, clip: bool = True) -> None:
+    def cancel_dual_residual(self, y: Array, residual: Array, among: Array, clip: bool = True) -> None:
         """Cancel what it can of the dual residual by changing y on the singleton rows `among`. Changes both in place.
 
         Rows that hold the same variable take equal parts. With `clip`, y stays within its limits.
@@ -173,7 +178,7 @@ class Program:
 
     def kink_positions(self, sub: Submatrix) -> Array:
         """For each row of one of `kinks`, the coefficient at which the row's value is 0."""
-        return -self.origin[sub.rows] / sub.matrix + 0.0  # adding 0 turns −0.0 into 0.0
+        return -self.top_offsets[sub.rows] / sub.matrix + 0.0  # adding 0 turns −0.0 into 0.0
 
     def pinned(self, z: Array, active: Array | None = None) -> Array:
         """z, changed in place to have exact zeros and bounds where a singleton row is `active` or violated."""
@@ -189,23 +194,23 @@ class Program:
 
     def centred(self, z: Array) -> Program:
         """The same program, seen from another point."""
-        k = len(self.origin)
+        k = self.top_rows
         d = self.d + self.matvec(z - self.z)
-        d[:k] = self.origin + self.matvec(z, rows=k)  # afresh, so that a row at its kink is exactly 0
+        d[:k] = self.top_offsets + self.matvec(z, rows=k)  # afresh, so that a row at its kink is exactly 0
         return replace(self, z=z, d=d)
 
     def in_steps(self) -> Program:
         """The same program with the step from the centre as its variable, so that no sum holds the centre any more."""
-        return replace(self, z=np.zeros(len(self.z)), origin=self.d[: len(self.origin)], is_precise=True)
+        return replace(self, z=np.zeros(len(self.z)), top_offsets=self.d[: self.top_rows], is_precise=True)
 
     def top_matrix(self, as_dense: bool = False) -> Matrix:
         """The rows before the loss."""
-        k = len(self.origin)
+        k = self.top_rows
         return _assemble([sub for sub in self.submatrices if sub.rows.start < k], 0, (k, len(self.z)), as_dense)
 
     def matrices(self) -> tuple[Matrix, Matrix]:
         """M as two matrices: the rows before the loss, and the loss's. Sparse data stays sparse unless it is tiny."""
-        k, width = len(self.origin), len(self.z)
+        k, width = self.top_rows, len(self.z)
         loss_rows = len(self.d) - k
         loss_parts = [sub for sub in self.submatrices if sub.rows.start >= k]
         stored = sum(_stored_entries(sub.matrix) for sub in loss_parts)

@@ -23,14 +23,14 @@ FEW_CHANGES = 20
 
 @dataclass(frozen=True)
 class ReducedLoss:
-    """Rows with their residuals at a point, and the gradient there (`slope`) of a tangent to the others."""
+    """Rows with their residuals at a point, and the gradient there (`linear_term`) of a tangent to the others."""
 
     A: Matrix
     ones: Array  # the intercept's column
     residual: Array
     weights: Array
-    loss: float  # over all the rows
-    slope: Array | float = 0.0
+    value: float  # over all the rows
+    linear_term: Array | float = 0.0
     outside_dual: float = 0.0  # the length of the other rows' dual, each entry over its weight's root
     crossings: int = 0  # other rows that no longer lie on their tangent
     gradient: Array | None = None  # [A 1]ᵀWr, if the rows are the triangular factor's

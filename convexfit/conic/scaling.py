@@ -11,8 +11,8 @@ from scipy.linalg import LinAlgError
 from ..linalg.matrices import Array, Matrix, dense, gram, is_dense, or_one, scaled, squares, stacked
 from ..linalg.roots import cholesky, negligible, singular
 from ..linalg.stack import Stack
+from .equilibration import curtis_reid_lengths, propagated_scales, uniform_in_cones
 from .program import Program
-from .scales import curtis_reid_lengths, propagated_scales, uniform_in_cones
 
 # All values are empirical.
 CONSTANT_COLUMN = 1e-13  # if centring leaves this share of a column's length, what is left is rounding error
@@ -134,7 +134,7 @@ def orthogonal_scaling(program: Program, diagonal: Scaling, importance: Array | 
 
     If the weighed matrix is U S Vᵀ L, for its column lengths L, that basis is L⁻¹ V S⁻¹.
     """
-    k = len(program.origin)  # the rows before the loss
+    k = program.top_rows  # the rows before the loss
     M = dense(diagonal.M.joined())
     _, singular_values, Vt, lengths = singular(scaled(M, importance))
     basis = scaled(Vt.T, 1 / lengths, 1 / singular_values)

@@ -42,10 +42,10 @@ MOST_DEPENDENCE_ROUNDING = 1e-11  # but dropping a larger one would change the p
 
 
 class Projection(NamedTuple):
-    """‖b − [A 1] z‖² = ‖target − R z‖² + rest² for every z, with the weights."""
+    """‖b − [A 1] z‖² = ‖target − R z‖² + residual_norm² for every z, with the weights."""
 
     target: Array
-    rest: float
+    residual_norm: float
 
     @staticmethod
     def of(target: Array, squared_length: float) -> Projection:
@@ -162,7 +162,7 @@ def projection(data: Data, intercept: bool) -> Projection:
         z = found.inverse @ (cross @ found.inverse)
         product, squared_length = gradient(data, z, exact=False)
         step = Projection.of(product @ found.inverse, squared_length)
-        result = Projection(found.R @ z + step.target, step.rest)
+        result = Projection(found.R @ z + step.target, step.residual_norm)
     data.projections[intercept] = result
     return result
 

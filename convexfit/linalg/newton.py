@@ -168,7 +168,7 @@ class Newton:
         E = coupling.vectors(M.shape[0])
         rows = E[:, : M.split] @ M.sparse
         is_long = np.diff(rows.indptr) > len(H) // LONG_COUPLING_DIVISOR
-        is_on_dense_rows = coupling.places[coupling.starts] >= M.split
+        is_on_dense_rows = coupling.indices[coupling.starts] >= M.split
         as_dense = is_long | is_on_dense_rows
         add_gram(H, rows, np.where(as_dense, 0.0, coupling.weights))
         if as_dense.any():

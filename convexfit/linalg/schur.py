@@ -98,7 +98,7 @@ class RowSplit:
                 kernel = root(scaled(rows, root_weights, np.sqrt(reciprocals)).T, 1.0, how)
         else:
             # The free columns get a 1 on the diagonal, which keeps B definite.
-            shift = floor + 1 - keep + SPARSE_DAMPING * fallback_diagonal
+            shift = floor + (1 - keep) + SPARSE_DAMPING * fallback_diagonal
             inverse = _projected(self.sparse.inverse(sparse_weights, max(damping, SPARSE_DAMPING), shift), keep)
             F = scaled(rows, root_weights)
             kernel = cholesky(F @ inverse(F.T) + np.eye(len(F)))

@@ -7,7 +7,8 @@ import numpy as np
 from ..conic.conditioning import ScaledProgram
 from ..conic.program import Point
 from ..data.design import Data
-from ..linalg.matrices import Array, Matrix, dense, scaled
+from ..linalg import matrices
+from ..linalg.matrices import Array, Matrix, dense
 from ..linalg.roots import singular
 from ..linalg.sparse import WIDEST_BAND
 from ..regression import Regression, is_parabola
@@ -37,10 +38,10 @@ class ActiveSet:
     def supports(self, problem: Regression) -> bool:
         return self.penalty is not None and not _suits_sparse_factorisation(problem.data)
 
-    def solve(self, conditioned: ScaledProgram, clock: Clock) -> Point:
+    def solve(self, scaled: ScaledProgram, clock: Clock) -> Point:
         from .lasso import lasso_coefs
 
-        program, penalty = conditioned.program, self.penalty
+        program, penalty = scaled.program, self.penalty
         assert penalty is not None
         loss = program.loss
         # The loss is Σ weights · r². Scale the rows to the first one's weight, and divide the objective by that.
@@ -49,7 +50,7 @@ class ActiveSet:
         lams = 1 / weights[:1]
         A, *ones = (sub.matrix for sub in program.submatrices if sub.data)
         if not (row_scales == 1).all():
-            A = scaled(A, row_scales)
+            A = matrices.scaled(A, row_scales)
         intercept_column = row_scales * ones[0][:, 0] if ones else None
         target = row_scales * (program.matvec(program.z) - program.d)[loss]
         coefs, intercepts = lasso_coefs(A, target, lams, *penalty, free=intercept_column, check_time=clock.check)
@@ -59,7 +60,7 @@ class ActiveSet:
         unpenalised = np.flatnonzero(penalty.l1 + penalty.l2 == 0)
         u = _orthogonalised(row_scales * at_answer.d[loss], A, unpenalised, intercept_column)
         loss_dual = u / row_scales / program.curvature[loss]
-        return Point(z, np.append(at_answer.slopes()[: loss.start], loss_dual), converged=True)
+        return Point(z, np.append(at_answer.subgradient()[: loss.start], loss_dual), converged=True)
 
 
 def _orthogonalised(u: Array, A: Matrix, unpenalised: Array, intercept_column: Array | None) -> Array:

@@ -41,14 +41,14 @@ class BackEnd:
         """Only cvxpy can tell, and it does so in `solve`."""
         return True
 
-    def solve(self, conditioned: ScaledProgram, clock: Clock) -> Point:
-        at, form = conditioned.for_cold_start()
+    def solve(self, scaled: ScaledProgram, clock: Clock) -> Point:
+        at, form = scaled.for_cold_start()
         with quietly():
-            model = _CvxpyModel(conditioned, form)
+            model = _CvxpyModel(scaled, form)
         clock.check()
-        run = self.backend.run(model.problem, self._accuracy(conditioned.conditioning), clock.left)
+        run = self.backend.run(model.problem, self._accuracy(scaled.conditioning), clock.left)
         if run.status == "not_applicable":
-            lacking = "cones" if conditioned.program.cones else "quadratic objective"
+            lacking = "cones" if scaled.program.cones else "quadratic objective"
             raise SpecError(
                 f"{self.name} cannot solve this spec: it takes no {lacking}. "
                 'Use solver="auto", or one such as CLARABEL or SCS.'
@@ -57,7 +57,7 @@ class BackEnd:
         if step is None or not np.isfinite(step).all():
             clock.check()
             raise Failure(run.error or f"it reported {run.status}")
-        return conditioned.point(at, form, np.ravel(step), model.dual(run.solution))
+        return scaled.point(at, form, np.ravel(step), model.dual(run.solution))
 
     def _accuracy(self, conditioning: Conditioning) -> float:
         if conditioning != Conditioning.COLUMN:
@@ -76,10 +76,10 @@ class _RowGroup(NamedTuple):
 class _CvxpyModel:
     """The scaled program as a cvxpy `problem` in the variable `step`."""
 
-    def __init__(self, conditioned: ScaledProgram, form: ScaledRows) -> None:
+    def __init__(self, scaled: ScaledProgram, form: ScaledRows) -> None:
         import cvxpy as cp
 
-        self.M = sp.csr_array(conditioned.scaling.M.joined())
+        self.M = sp.csr_array(scaled.scaling.M.joined())
         self.d = form.d
         self.lower, self.upper, self.curvature = form.box.arrays
         self.step = cp.Variable(self.M.shape[1])
@@ -90,10 +90,10 @@ class _CvxpyModel:
         for is_curved, has_lower, has_upper in product((False, True), repeat=3):
             has_same_bounds = (np.isfinite(self.lower) == has_lower) & (np.isfinite(self.upper) == has_upper)
             is_of_kind = has_same_bounds & ((self.curvature > 0) == is_curved)
-            rows = np.flatnonzero(is_of_kind & ~conditioned.program.is_in_cone)
+            rows = np.flatnonzero(is_of_kind & ~scaled.program.is_in_cone)
             if len(rows):
                 self.groups.append(self._group(rows, is_curved, has_lower, has_upper))
-        for cones in conditioned.program.cones:
+        for cones in scaled.program.cones:
             inside = cp.Variable(len(cones.rows))
             self.domains += cones.constrain(inside)
             self.groups.append(_RowGroup(cones.rows, self._values(cones.rows) - inside == 0))

@@ -33,7 +33,7 @@ def _bounds(program: Program) -> tuple[Array, Array]:
         if not program.is_constraint[rows.start]:
             continue
         # A row holds origin + entry · z. Its dual may be positive if that must be ≤ 0, and negative if ≥ 0.
-        bound = -program.origin[rows] / entries + 0.0  # adding 0 turns −0.0 into 0.0
+        bound = -program.top_offsets[rows] / entries + 0.0  # adding 0 turns −0.0 into 0.0
         at_most_zero, at_least_zero = program.upper[rows] > 0, program.lower[rows] < 0
         is_upper = np.where(entries > 0, at_most_zero, at_least_zero)
         is_lower = np.where(entries > 0, at_least_zero, at_most_zero)
@@ -62,8 +62,8 @@ class BlockPivoting:
         is_affordable = problem.p <= min(problem.survey.rows, MOST_COLUMNS) and not problem.data.sparse
         return is_affordable and all(map(is_parabola, functions)) and all(map(_is_bound, problem.constraints))
 
-    def solve(self, conditioned: ScaledProgram, clock: Clock) -> Point:
-        program = conditioned.program
+    def solve(self, scaled: ScaledProgram, clock: Clock) -> Point:
+        program = scaled.program
         lower, upper = _bounds(program)
         M = Stack.of(*program.matrices())
         D = np.where(program.is_constraint, 0, 1 / program.curvature)

@@ -59,8 +59,8 @@ def _duals(iterate: Iterate, y: Array, step: Array | None) -> Iterator[Dual]:
     program = iterate.program if step is None else iterate.program.in_steps().centred(step)
     if y.shape != program.d.shape or not np.isfinite(y).all():
         return
-    through = _through_rows if iterate.part.gradient is None else _through_factor
-    for dual in through(iterate, program, program.admissible(y)):
+    through = _through_rows if iterate.loss.gradient is None else _through_factor
+    for dual in through(iterate, program, program.project_dual(y)):
         yield dual
     if (rebalanced := _rebalanced(iterate, dual)) is not None:
         yield rebalanced
@@ -95,18 +95,18 @@ def _through_rows(iterate: Iterate, program: Program, y: Array) -> Iterator[Dual
 
 def _through_factor(iterate: Iterate, program: Program, y: Array) -> Iterator[Dual]:
     """For a loss that depends only on ‖r‖, the dual is W(αr + Aδ), with a small δ that the factor finds."""
-    problem, part = iterate.formulation.problem, iterate.part
+    problem, loss = iterate.formulation.problem, iterate.loss
     factor, p, u = problem.factor, problem.p, iterate.loss_dual(y)
     centre = Centre(iterate.z[:p], iterate.exact, None if iterate.correction is None else iterate.correction[:p])
     is_square = isinstance(problem.loss_shape, Box)
     # A norm's α shows in the last row, which holds the part of r that no fit explains.
-    alpha = 1 / program.curvature[-1] if is_square else part.residual[-1] and u[-1] / part.residual[-1]
+    alpha = 1 / program.curvature[-1] if is_square else loss.residual[-1] and u[-1] / loss.residual[-1]
     others = np.where(np.arange(len(y)) < program.loss.start, y, 0)
 
     def with_fixed_loss(delta: Array) -> Program:
         """The program in which the loss's dual is a given cost. A norm's epigraph variable, the last, drops out."""
         cost = program.cost.copy()
-        cost[:p] = -(alpha * part.gradient + (factor.R @ delta) @ factor.R)
+        cost[:p] = -(alpha * loss.gradient + (factor.R @ delta) @ factor.R)
         if not is_square:
             cost[-1] = 0
         return replace(program, cost=cost)
@@ -120,7 +120,7 @@ def _through_factor(iterate: Iterate, program: Program, y: Array) -> Iterator[Du
 
     # Here the data's magnitude is left out, since one huge cell would make the estimate of it far too large.
     negligible = EPS * magnitudes(uncorrected, others, 0.0)[:p]
-    delta = factor.inverse @ (u[:-1] - alpha * part.residual[:-1])
+    delta = factor.inverse @ (u[:-1] - alpha * loss.residual[:-1])
     for _ in range(CORRECTION_STEPS):
         residual = with_fixed_loss(delta).dual_residual(others)[:p]
         if (abs(residual) <= negligible).all():
@@ -155,7 +155,7 @@ def _rebalanced(iterate: Iterate, dual: Dual) -> Dual | None:
 
 def _movable_loss(iterate: Iterate, dual: Any) -> tuple[Multiplier | None, Array, Array]:
     """The loss's dual on the rows that are at hand; the other rows' share of the dual residual, and about its size."""
-    problem, part = iterate.formulation.problem, iterate.part
+    problem, loss = iterate.formulation.problem, iterate.loss
     lengths, intercept = problem.survey.lengths, problem.spec.intercept
 
     def on(block: Block, u: Array) -> Multiplier:
@@ -164,9 +164,10 @@ def _movable_loss(iterate: Iterate, dual: Any) -> tuple[Multiplier | None, Array
         return Multiplier(problem.loss_on(block), -rows, 1.0, u)
 
     if isinstance(dual, BesideTangents):
-        return on(dual.kept.block, dual.u), dual.shrink * (part.slope + 0 * lengths), part.outside_dual * lengths / 2
+        outside = dual.shrink * np.broadcast_to(loss.linear_term, lengths.shape)
+        return on(dual.kept.block, dual.u), outside, loss.outside_dual * lengths / 2
     if not problem.data.streamed:
         block = problem.data.block
         return on(block, dual(block, block.b)), 0 * lengths, 0 * lengths
     (gradient,) = problem.data.fold(lambda block: (block.rmatvec(dual(block, block.b), intercept),))
-    return None, -gradient, abs(dual.alpha) * norm(part.residual) * lengths / 2
+    return None, -gradient, abs(dual.alpha) * norm(loss.residual) * lengths / 2

@@ -86,8 +86,8 @@ class ClosedForm:
     def supports(self, problem: Regression) -> bool:
         return problem.has_formula
 
-    def solve(self, conditioned: ScaledProgram, clock: Clock) -> Point:
-        program, conditioning = conditioned.program, conditioned.conditioning
+    def solve(self, scaled: ScaledProgram, clock: Clock) -> Point:
+        program, conditioning = scaled.program, scaled.conditioning
         if self.factor is not None:
             return _least_squares(program, self.factor)
         if self._last is None or self._last.conditioning != conditioning:
@@ -120,7 +120,7 @@ class ClosedForm:
 
     def _dual(self, program: Program, D: Array, how: Decomposition) -> Solve:
         """Through a matrix with a row for each row of the data."""
-        penalty_rows, data_rows = len(program.origin), len(program.d) - len(program.origin)
+        penalty_rows, data_rows = program.top_rows, len(program.d) - program.top_rows
         self._check_memory(2 * data_rows**2 + 2 * data_rows * len(program.z))
         penalties, data = program.matrices()
         ridge = 0.0 if penalty_rows else _ridge(program, VANISHING_RIDGE * squares(data).mean())

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..conic.conditioning import ScaledProgram
+from ..conic.equilibration import snapped
 from ..conic.formulation import Formulation, Iterate
 from ..conic.program import Point, Program
-from ..conic.scales import tidied
 from ..conic.scaling import Conditioning
 from ..linalg import precise
 from ..linalg.matrices import Array, norm
@@ -149,7 +149,7 @@ class Run:
         """A start that removes b's level and trend under any loss: least squares, unless outliers rule it."""
         problem = self.problem
         z = problem.factor.inverse @ problem.projection.target
-        is_wild = problem.projection.rest > RULED_BY_OUTLIERS * self.formulation.typical_length
+        is_wild = problem.projection.residual_norm > RULED_BY_OUTLIERS * self.formulation.typical_length
         return np.zeros(problem.p) if is_wild or not np.isfinite(z).all() else z
 
     def solve(self, program: Program, rough: bool = False) -> Point:
@@ -242,7 +242,7 @@ class Run:
         """The point with specks of rounding cleared from its zeros and bounds, then as it is."""
         formulation = self.formulation
         if not (self.problem.has_formula or self.solver.method.is_direct):
-            z = tidied(iterate.program, iterate.z, formulation.usual_size(iterate.z))
+            z = snapped(iterate.program, iterate.z, formulation.usual_size(iterate.z))
             if not np.array_equal(z, iterate.z):
                 yield from self._at(formulation.around(z, iterate.kept), point)
         yield from self._at(iterate, point)

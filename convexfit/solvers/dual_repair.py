@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from ..certify.constants import BACKWARD_ERROR
+from ..conic.equilibration import natural_lengths
 from ..conic.program import Program
-from ..conic.scales import natural_lengths
 from ..linalg.matrices import Array
 
 # Aim below what the certificate accepts, since it adds the same terms in another order.
@@ -29,7 +29,7 @@ def absorbed(program: Program, y: Array, residual: Array, sizes: Array) -> tuple
     # Rows at their kink take it up for free; then come parabolas, and last the other rows.
     for among in (is_linear & (program.d == 0), program.curvature > 0, is_linear):
         if residual.any():
-            program.absorb(y, residual, among)
+            program.cancel_dual_residual(y, residual, among)
             residual[abs(residual) <= GOAL * sizes] = 0
     return y, residual
 
@@ -42,7 +42,7 @@ def overloaded(program: Program, y: Array, residual: Array) -> tuple[Array, floa
     residual[epigraphs] = 0
     if residual.any():
         is_norm = np.isfinite(program.upper - program.lower) & (program.lower < 0) & (program.upper > 0)
-        program.absorb(y, residual, is_norm, clip=False)
+        program.cancel_dual_residual(y, residual, is_norm, clip=False)
         ends = np.where(y[is_norm] > 0, program.upper[is_norm], program.lower[is_norm])
         overload = (y[is_norm] / ends).max(initial=overload)
     return y, 1 / overload

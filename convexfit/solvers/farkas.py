@@ -10,7 +10,7 @@ import numpy as np
 
 from ..certify.feasibility import is_conflict
 from ..conic.conditioning import ScaledProgram
-from ..conic.program import Point, Program, Submatrix
+from ..conic.program import SMALL_TOP_ENTRIES, Point, Program, Submatrix
 from ..conic.rows import Rows
 from ..conic.scaling import Conditioning
 from ..errors import InfeasibleError, listing
@@ -80,18 +80,18 @@ class _Search:
         Minimise the sum of squared violations. If it is not 0, the violations are a Farkas ray.
         """
         program, stretch = self.program, self.stretch * used
-        M = scaled(program.top_matrix(as_dense=program.z.size * len(used) < 40_000), stretch)
+        M = scaled(program.top_matrix(as_dense=program.z.size * len(used) <= SMALL_TOP_ENTRIES), stretch)
         soft = replace(
             program,
             submatrices=(Submatrix(slice(0, len(used)), np.arange(M.shape[1]), M),),
             d=program.d * stretch,
             curvature=np.ones(len(used)),
-            origin=np.zeros(0),
+            top_offsets=np.zeros(0),
         )
         point = Point(soft.z, np.zeros(len(used)))
         for conditioning in (Conditioning.COLUMN, Conditioning.CONSTRAINT):
             point = polish(ScaledProgram(soft.centred(point.z), conditioning), point, self.clock)
-            y = soft.admissible(point.y)
+            y = soft.project_dual(point.y)
             y *= stretch * (abs(y) > NEGLIGIBLE * peak(y))
             if self._is_proof([read(y) for read in self.readers]):
                 return y != 0
@@ -110,6 +110,6 @@ def _row_scales(program: Program) -> Array:
     for _ in range(3):
         lengths = np.sqrt(squares(scaled(M, None, 1 / or_one(np.sqrt(squares(M, stretch**2)))).T))
         for cones in program.cones:
-            lengths[cones.rows] = cones.each(np.maximum.reduceat(lengths[cones.rows], cones.starts))
+            lengths[cones.rows] = cones.repeat(np.maximum.reduceat(lengths[cones.rows], cones.starts))
         stretch = 1 / or_one(lengths)
     return stretch

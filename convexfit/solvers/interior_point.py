@@ -69,17 +69,17 @@ class InteriorPoint:
     def supports(self, problem: Regression) -> bool:
         return not any(isinstance(cone, Exponential | Semidefinite) for cone in problem.cones)
 
-    def solve(self, conditioned: ScaledProgram, clock: Clock) -> Point:
-        at, form = conditioned.for_cold_start()
-        iterate = _Iterate(conditioned, form)
-        tolerance = ROUGH_TOLERANCE if conditioned.rough else TOLERANCE
+    def solve(self, scaled: ScaledProgram, clock: Clock) -> Point:
+        at, form = scaled.for_cold_start()
+        iterate = _Iterate(scaled, form)
+        tolerance = ROUGH_TOLERANCE if scaled.rough else TOLERANCE
         for steps in range(1, MOST_STEPS + 1):
             clock.check()
             if iterate.has_converged(tolerance) or not iterate.advance():
                 break
             if steps % DIVERGENCE_INTERVAL == 0 and iterate.has_diverged():
                 raise Failure("its iterates diverged")
-        return conditioned.point(at, form, iterate.z, iterate.y)
+        return scaled.point(at, form, iterate.z, iterate.y)
 
 
 class _System(NamedTuple):
@@ -103,10 +103,10 @@ class _Direction(NamedTuple):
 class _Iterate:
     """z, the rows' values v, y, s and w. An infinite bound on y has s = 1 and w = 0 throughout."""
 
-    def __init__(self, conditioned: ScaledProgram, form: ScaledRows) -> None:
-        program = conditioned.program
-        self.newton = conditioned.newton
-        self.M = conditioned.scaling.M
+    def __init__(self, scaled: ScaledProgram, form: ScaledRows) -> None:
+        program = scaled.program
+        self.newton = scaled.newton
+        self.M = scaled.scaling.M
         self.cost = form.cost
         self.d = form.d
         self.curvature = np.asarray(form.box.curvature)
@@ -272,7 +272,7 @@ class _Iterate:
 
 def _expected_dual_size(program: Program, scaled_cost: Array) -> float:
     """A generous guess. The duals of an epigraph variable's rows must add up to its cost."""
-    has_constraints = program.is_constraint[: len(program.origin)].any()
+    has_constraints = program.is_constraint[: program.top_rows].any()
     size = CONSTRAINED_START if has_constraints else 1.0
     has_epigraph_cost = program.cost[len(program.lengths) :].any()
     return max(peak(scaled_cost), size) if has_epigraph_cost else size

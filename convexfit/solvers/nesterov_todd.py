@@ -33,13 +33,13 @@ class ConeIterate:
         values = d[self.rows]
         self.w = values * self.tails
         self.w[self.heads] = np.maximum(values[self.heads], START_MARGIN * cones.lengths(self.w)) + np.sqrt(sizes)
-        self.s = self.identity * cones.each(sizes / self.w[self.heads])
+        self.s = self.identity * cones.repeat(sizes / self.w[self.heads])
 
     def update_scaling(self) -> tuple[Array, Coupling]:
         """Set W = η·(the rotation to the scaling point p), and return W⁻² = (2 Jp (Jp)ᵀ − 2 eeᵀ + I) / η²."""
         w_norm, s_norm = self._hyperbolic_norm(self.w), self._hyperbolic_norm(self.s)
         w, s = self.w / w_norm, self.s / s_norm
-        self.scaling_point = (w + self.J * s) / self.cones.each(np.sqrt(2 + 2 * self._dot(w, s)))
+        self.scaling_point = (w + self.J * s) / self.cones.repeat(np.sqrt(2 + 2 * self._dot(w, s)))
         self.eta = np.sqrt(w_norm / s_norm)
         self.lam = self._scale(self.s)
         diagonal = self.eta**-2
@@ -52,14 +52,14 @@ class ConeIterate:
 
     def corrector_target(self, mu: float, ds: Array, dw: Array) -> Array:
         """W x, where λ∘x = μe − W ds ∘ W⁻¹ dw for the predictor's ds and dw."""
-        each, heads, lam = self.cones.each, self.heads, self.lam
+        repeat, heads, lam = self.cones.repeat, self.heads, self.lam
         scaled_ds = self._scale(ds)
         scaled_dw = self._rotate(self.J * self.scaling_point, dw) / self.eta
-        right = -(each(scaled_ds[heads]) * scaled_dw + each(scaled_dw[heads]) * scaled_ds)
+        right = -(repeat(scaled_ds[heads]) * scaled_dw + repeat(scaled_dw[heads]) * scaled_ds)
         right[heads] = mu - self._dot(scaled_ds, scaled_dw)
         # λ∘x = r has x₀ = λᵀJr / λᵀJλ and x₁ = (r₁ − x₀λ₁) / λ₀.
         head = self._dot(self.J * lam, right) / self._hyperbolic_norm(lam)[heads] ** 2
-        x = (right - each(head) * lam) / each(lam[heads])
+        x = (right - repeat(head) * lam) / repeat(lam[heads])
         x[heads] = head
         return self._scale(x)
 
@@ -76,12 +76,12 @@ class ConeIterate:
     def _hyperbolic_norm(self, a: Array) -> Array:
         """√(a₀² − ‖a₁‖²), repeated for each row."""
         head, tail = a[self.heads], self.cones.lengths(a * self.tails)
-        return self.cones.each(np.sqrt((head - tail) * (head + tail)))
+        return self.cones.repeat(np.sqrt((head - tail) * (head + tail)))
 
     def _rotate(self, toward: Array, a: Array) -> Array:
         """Apply to a the hyperbolic rotation that takes e to `toward`."""
         head = self._dot(toward, a)
-        result = a + toward * self.cones.each((head + a[self.heads]) / (1 + toward[self.heads]))
+        result = a + toward * self.cones.repeat((head + a[self.heads]) / (1 + toward[self.heads]))
         result[self.heads] = head
         return result
 

@@ -71,18 +71,18 @@ NEGLIGIBLE_CORRECTION = 1e-13  # as a share of y; the next would be lost in roun
 LARGEST_PRIMAL_CORRECTION = 1e-8  # a longer step only wanders along a direction that is flat
 
 
-def polish(conditioned: ScaledProgram, point: Point, clock: Clock, is_warm: bool = False) -> Point:
+def polish(scaled: ScaledProgram, point: Point, clock: Clock, is_warm: bool = False) -> Point:
     """The optimum, starting from `point`; not `converged` if it is not reached."""
-    program = conditioned.program
+    program = scaled.program
     at = program if point.z is program.z else program.centred(point.z)
-    y = at.admissible(np.where(np.isfinite(point.y), point.y, 0))
-    method = _AugmentedLagrangian(conditioned, at, y)
+    y = at.project_dual(np.where(np.isfinite(point.y), point.y, 0))
+    method = _AugmentedLagrangian(scaled, at, y)
     form = method.form
 
     def unscaled_residual(y: Array) -> Array:
         """The dual residual from the program's own matrix, free of the rounding errors that scaling put in M."""
-        residual = at.dual_residual(conditioned.dual(form, y))
-        return conditioned.scaling.gradient(residual, at.n) / form.dual_scale
+        residual = at.dual_residual(scaled.dual(form, y))
+        return scaled.scaling.gradient(residual, at.n) / form.dual_scale
 
     try:
         converged = method.run(clock, MOST_WARM_STEPS if is_warm else MOST_STEPS)
@@ -91,15 +91,15 @@ def polish(conditioned: ScaledProgram, point: Point, clock: Clock, is_warm: bool
             method.refine_dual(unscaled_residual, UNSCALED_REFINEMENTS, may_stop_early=False)
     except LinAlgError:
         converged = False
-    step = conditioned.step(form, method.step)
+    step = scaled.step(form, method.step)
     if not (np.isfinite(step).all() and np.isfinite(method.y).all()):
         return point
     z = at.pinned(at.z + step, method.active_rows() if converged else None)
-    if conditioned.scaling.means is not None:  # on a column far from 0, even pinning shifts the predictions' level
-        z[at.n] -= conditioned.scaling.means @ (z - (at.z + step))
+    if scaled.scaling.means is not None:  # on a column far from 0, even pinning shifts the predictions' level
+        z[at.n] -= scaled.scaling.means @ (z - (at.z + step))
     # The rows' values carry the rounding error of the centre. If that is distant, the caller must measure them again.
     is_centre_near = _size(at, program.z) <= DISTANT_CENTRE * (_size(at, z) + form.primal_scale)
-    return Point(z, conditioned.dual(form, method.y), converged and is_centre_near)
+    return Point(z, scaled.dual(form, method.y), converged and is_centre_near)
 
 
 def _size(program: Program, z: Array) -> float:
@@ -110,19 +110,19 @@ def _size(program: Program, z: Array) -> float:
 class _AugmentedLagrangian:
     """The iterate, in the scaled program's units: the `step` from the centre, its dual y, and the multipliers ȳ."""
 
-    def __init__(self, conditioned: ScaledProgram, at: Program, y: Array) -> None:
-        self.form = conditioned.for_polish(at, y)
+    def __init__(self, scaled: ScaledProgram, at: Program, y: Array) -> None:
+        self.form = scaled.for_polish(at, y)
         self.lower, self.upper, self.curvature = self.form.box.arrays
-        self.newton = conditioned.newton
-        self.M = conditioned.scaling.M
-        self.cones = conditioned.program.cones
-        self.is_in_cone = conditioned.program.is_in_cone
+        self.newton = scaled.newton
+        self.M = scaled.scaling.M
+        self.cones = scaled.program.cones
+        self.is_in_cone = scaled.program.is_in_cone
         self.row_lengths = np.sqrt(self.M.row_squares)
-        self.column_roundings = conditioned.scaling.amplification + PRODUCT_ROUNDINGS
+        self.column_roundings = scaled.scaling.amplification + PRODUCT_ROUNDINGS
         self.zeros = np.zeros(len(y))
 
         self.step = np.zeros(self.M.shape[1])
-        self.y = self.multipliers = y / (self.form.dual_scale * conditioned.scaling.rows)
+        self.y = self.multipliers = y / (self.form.dual_scale * scaled.scaling.rows)
         # v − curvature·ȳ. Adding up its changes, rather than recomputing it, keeps small values accurate.
         self.shifted = self.form.d - self.curvature * self.multipliers
         self._factored: tuple[Array, Solve] | None = None
@@ -190,7 +190,7 @@ class _AugmentedLagrangian:
         unprojected = self.multipliers + self.weights * self.shifted
         is_active = (self.lower < unprojected) & (unprojected < self.upper)
         for cones in self.cones:
-            is_active[cones.rows] = cones.each(cones.lengths(cones.project(unprojected[cones.rows])) == 0)
+            is_active[cones.rows] = cones.repeat(cones.lengths(cones.project(unprojected[cones.rows])) == 0)
         return is_active
 
     def _set_smoothing(self, smoothing: float) -> None:
@@ -203,7 +203,7 @@ class _AugmentedLagrangian:
             duals = cones.lengths(self.multipliers[cones.rows])
             least_values = scales * np.minimum(duals, 1) ** 0.5
             ratios = np.where(duals > 0, np.maximum(values, least_values) / or_one(duals), scales)
-            self.epsilon[cones.rows] = max(smoothing, LEAST_CONE_SMOOTHING) * cones.each(ratios)
+            self.epsilon[cones.rows] = max(smoothing, LEAST_CONE_SMOOTHING) * cones.repeat(ratios)
         self.epsilon[self.curvature > ENOUGH_CURVATURE * self.epsilon] = 0
         self.weights = 1 / (self.curvature + self.epsilon)
 
@@ -222,15 +222,16 @@ class _AugmentedLagrangian:
         for cones in self.cones:
             diagonal, part = cones.derivative(unprojected[cones.rows])
             D[cones.rows] *= 1 - diagonal
-            parts.append(replace(part, weights=-part.weights * self.weights[part.places[part.starts]]))
+            parts.append(replace(part, weights=-part.weights * self.weights[part.indices[part.starts]]))
         return D, Coupling.join(parts) if parts else None
 
     def _factor(self) -> Solve:
         """The solver of the Newton system. The factorisation is kept while the active set stays the same."""
         D, coupling = self._jacobian()
-        if coupling is not None or self._factored is None or not np.array_equal(self._factored[0], D):
-            damping = DAMPING if coupling is None else COUPLED_DAMPING
-            self._factored = D, self.newton.factor(D, damping, DAMPING_FLOOR, coupling)
+        if coupling is not None:  # it changes with every step
+            return self.newton.factor(D, COUPLED_DAMPING, DAMPING_FLOOR, coupling)
+        if self._factored is None or not np.array_equal(self._factored[0], D):
+            self._factored = D, self.newton.factor(D, DAMPING, DAMPING_FLOOR, None)
         return self._factored[1]
 
     def _in_rounding_errors(self, gradient: Array) -> float:

@@ -111,14 +111,15 @@ class _Search:
         self.best_objective = np.inf
         self.crossings = np.inf  # about how many rows the last step took across zero
         self.step_length = np.inf  # of the last step
-        self.trust_radius = problem.projection.rest or np.inf  # the length of the shortest step that went downhill
+        # The length of the shortest step that went downhill.
+        self.trust_radius = problem.projection.residual_norm or np.inf
         self.is_backtracking = False
         self.unused_sample: Sample | None = None
 
     @property
     def linearisation(self) -> Linearisation:
         x = self.z[: self.problem.p]
-        return Linearisation(x, self.formulation.needs_precision(x, self.problem.projection.rest), self.jitter)
+        return Linearisation(x, self.formulation.needs_precision(x, self.problem.projection.residual_norm), self.jitter)
 
     def _draw(self, focus: Focus) -> Sample:
         return draw(self.problem, self.linearisation, self.sketch, self.count, focus)
@@ -235,11 +236,11 @@ class _Search:
             other_rows = sample.hessian - hessian(box, sample.slope, block, intercept)
             hessian_factor = _hessian_factor(self.problem, other_rows)
         correction = block.rmatvec(sample.slope / chance, intercept) - sample.gradient
-        return replace(_reduced_loss(sample, chance), slope=correction, hessian_factor=hessian_factor), chance
+        return replace(_reduced_loss(sample, chance), linear_term=correction, hessian_factor=hessian_factor), chance
 
     def _minimise(self, program: Program, loss: ReducedLoss, rough: bool) -> Point:
         if loss.hessian_factor is not None and self.crossings < POLISH_CROSSINGS * self.count:
-            point = self.run.polish_again(program, program.slopes())
+            point = self.run.polish_again(program, program.subgradient())
             if point.converged:
                 return point
         return self.run.solve(program, rough)
@@ -258,7 +259,7 @@ class _Search:
         if self.jitter:
             point = self.run.polish_again(self.formulation.around(self.z, kept).program, y)
         iterate = self.formulation.around(point.z, kept)
-        self.crossings = iterate.part.crossings
+        self.crossings = iterate.loss.crossings
         return Result(iterate, point) if self.jitter or not self.crossings else None
 
 

@@ -23,7 +23,7 @@ def solve(program: Program, inner: Callable[[Program], Point], note: Callable[[s
     ridge = _ridge(program)
     if ridge is None:
         return None
-    k = len(program.origin)
+    k = program.top_rows
     A = next(sub.matrix for sub in program.submatrices if sub.data)
     B = scaled(A, None, ridge**-0.5)
     values, vectors = np.linalg.eigh(B @ B.T)
@@ -42,7 +42,7 @@ def solve(program: Program, inner: Callable[[Program], Point], note: Callable[[s
 
 def _ridge(program: Program) -> Array | None:
     """Each coefficient's ridge, if the program is wide, dense and centred on 0, and has only a ridge and the loss."""
-    k, n = len(program.origin), program.n
+    k, n = program.top_rows, program.n
     if n < FEWEST_COLUMNS_PER_ROW * (len(program.d) - k) or program.z[:n].any():
         return None
     if not np.isinf(program.upper[:k]).all():  # a kink before the loss
@@ -61,7 +61,7 @@ def _ridge(program: Program) -> Array | None:
 
 def _reduced(program: Program, U: Array, s: Array) -> Program:
     """The program in v: the rows of ½‖v‖², then the loss's, with U diag(s) for A."""
-    k, n, rank = len(program.origin), program.n, len(s)
+    k, n, rank = program.top_rows, program.n, len(s)
     row_shift, column_shift = rank - k, rank - n
     submatrices = [Submatrix(slice(0, rank), np.arange(rank), np.ones(rank), singleton=True)]
     for sub in program.submatrices:
@@ -82,7 +82,7 @@ def _reduced(program: Program, U: Array, s: Array) -> Program:
         upper=np.append(np.full(rank, np.inf), program.upper[k:]),
         curvature=np.append(np.ones(rank), program.curvature[k:]),
         cost=np.append(np.zeros(rank), program.cost[n:]),
-        origin=np.zeros(rank),
+        top_offsets=np.zeros(rank),
         n=rank,
         lengths=np.append(s, program.lengths[n:]),
     )

@@ -39,15 +39,15 @@ ROUNDING = 1e-12
 
 def optional_columns(program: Program) -> Array | None:
     """A mask of the coefficients that a kink or a cone's tip can hold at 0, if leaving them out is worthwhile."""
-    k = len(program.origin)
+    k = program.top_rows
     if program.n < max(FEWEST_COLUMNS_PER_ROW * (len(program.d) - k), FEWEST_COLUMNS):
         return None
     if any(type(cones) is not SecondOrder and cones.rows[0] < k for cones in program.cones):
         return None  # only a second-order cone is still one without some of its rows
     optional = np.zeros(len(program.z), bool)
     for sub in program.kinks:
-        optional[sub.columns[program.origin[sub.rows] == 0]] = True
-    is_violated_at_zero = program.violations(program.origin) > 0
+        optional[sub.columns[program.top_offsets[sub.rows] == 0]] = True
+    is_violated_at_zero = program.violations(program.top_offsets) > 0
     for sub in program.kinks:
         optional[sub.columns[is_violated_at_zero[sub.rows] & ~program.is_in_cone[sub.rows]]] = False
     # A helper variable with no cost belongs to a constraint that ties all the columns together.
@@ -120,13 +120,13 @@ def _violations(program: Program, y: Array) -> Array:
     rounding_error = ROUNDING * abs(residual[: program.n])
     at_kink = (program.d == 0) & (program.curvature == 0)
     at_kink[program.loss] = False
-    program.absorb(y, residual, at_kink & ~program.is_in_cone)
+    program.cancel_dual_residual(y, residual, at_kink & ~program.is_in_cone)
     if program.cones:
         for cones in program.cones:  # a cone's kink is its tip
-            at_kink[cones.rows] &= cones.each(cones.lengths(program.d[cones.rows]) == 0)
+            at_kink[cones.rows] &= cones.repeat(cones.lengths(program.d[cones.rows]) == 0)
         # Cancel the residual with those cones' duals, then put back the part that lies outside the dual cones.
-        program.absorb(y, residual, at_kink & program.is_in_cone)
-        inadmissible = np.where(at_kink, y - program.admissible(y), 0.0)
+        program.cancel_dual_residual(y, residual, at_kink & program.is_in_cone)
+        inadmissible = np.where(at_kink, y - program.project_dual(y), 0.0)
         residual += program.dual_residual(inadmissible) - program.cost
     left = abs(residual[: program.n])
     left[left <= rounding_error] = 0
@@ -135,10 +135,10 @@ def _violations(program: Program, y: Array) -> Array:
 
 def _remaining(program: Program, chosen: Array) -> tuple[Array, Array]:
     """Masks of the rows and columns that still matter once the other coefficients are fixed at 0."""
-    k, p = len(program.origin), len(program.lengths)
+    k, p = program.top_rows, len(program.lengths)
     rows = np.ones(len(program.d), bool)
     has_chosen_column = program.matvec(chosen.astype(float), absolute=True, rows=k) > 0
-    rows[:k] = has_chosen_column | (program.violations(program.origin) > 0)
+    rows[:k] = has_chosen_column | (program.violations(program.top_offsets) > 0)
     for cones in program.cones:  # a cone that keeps any row keeps its head
         rows[cones.rows[cones.starts]] = np.logical_or.reduceat(rows[cones.rows], cones.starts)
     columns = chosen.copy()
@@ -164,7 +164,7 @@ def _restricted(program: Program, chosen: Array) -> tuple[Program, Array, Array]
         upper=program.upper[rows],
         curvature=program.curvature[rows],
         cost=program.cost[columns],
-        origin=program.origin[rows[: len(program.origin)]],
+        top_offsets=program.top_offsets[rows[: program.top_rows]],
         n=int(columns[: program.n].sum()),
         lengths=program.lengths[columns[: len(program.lengths)]],
     )

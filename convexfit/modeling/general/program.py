@@ -23,7 +23,7 @@ class Power(Cones):
         length, last = self.lengths(v), self.starts + self.sizes - 1
         found = 2 * length
         for share in [*0.5 ** np.arange(54), 0]:
-            raised = np.where(self.alphas > 0, v + self.each(share * length), 1)
+            raised = np.where(self.alphas > 0, v + self.repeat(share * length), 1)
             inside = np.multiply.reduceat(abs(raised) ** self.alphas, self.starts) >= abs(v[last])
             found = np.where(inside & (np.minimum.reduceat(raised, self.starts) >= 0), share * length, found)
         return found
@@ -57,7 +57,7 @@ class Program:
             own = v[cones.rows]
             if isinstance(cones, Power):
                 stretch = np.where(cones.alphas > 0, cones.alphas, 1) if dual else 1
-                far[cones.rows] = cones.each(cones.distance(own / stretch))
+                far[cones.rows] = cones.repeat(cones.distance(own / stretch))
             else:
                 far[cones.rows] = abs(cones.project(-own) if dual else own - cones.project(own))
         return far
@@ -66,7 +66,7 @@ class Program:
         """The sizes, with each cone's rows all given their largest."""
         sizes = sizes.copy()
         for cones in self.cones:
-            sizes[cones.rows] = cones.each(np.maximum.reduceat(sizes[cones.rows], cones.starts))
+            sizes[cones.rows] = cones.repeat(np.maximum.reduceat(sizes[cones.rows], cones.starts))
         return sizes
 
     @cached_property

@@ -78,10 +78,10 @@ def _ties(program: Program, heads: Array) -> sp.csr_array:
     first, entries = rows.copy(), []
     for cones in program.cones:
         if isinstance(cones, Power):
-            entries.append((cones.alphas, cones.each(cones.rows[cones.starts + cones.sizes - 1]), cones.rows))
+            entries.append((cones.alphas, cones.repeat(cones.rows[cones.starts + cones.sizes - 1]), cones.rows))
             rows = np.setdiff1d(rows, cones.rows[cones.alphas == 0])
         else:
-            first[cones.rows] = cones.each(cones.rows[cones.starts])
+            first[cones.rows] = cones.repeat(cones.rows[cones.starts])
     second = first + np.isin(first, heads)
     second[heads], first[heads + 1] = heads, heads + 1
     entries += [(np.full(len(rows), 0.5), rows, source[rows]) for source in (first, second)]

@@ -18,7 +18,7 @@ def uniform_in_cones(program: Program, scales: Array) -> Array:
     """Row scales with each cone's rows given their smallest, as a cone must be scaled as a whole."""
     for cones in program.cones:
         if cones.rows[0] < len(scales):
-            scales[cones.rows] = cones.each(np.minimum.reduceat(scales[cones.rows], cones.starts))
+            scales[cones.rows] = cones.repeat(np.minimum.reduceat(scales[cones.rows], cones.starts))
     return scales
 
 
@@ -48,7 +48,7 @@ def propagated_scales(program: Program, top: Matrix, lengths: Array) -> tuple[Ar
 
 def _seed_isolated_scales(program: Program, squared: Matrix, rows: Array, columns: Array) -> None:
     """Fill in scales where columns share no row with the data's: from a bound on them, or else as the median."""
-    origin = np.pad(program.origin, (0, len(rows) - len(program.origin)))
+    origin = np.pad(program.top_offsets, (0, len(rows) - program.top_rows))
     has_unscaled_column = squared @ (columns == 0) > 0
     is_bound = (rows == 0) & (origin != 0) & has_unscaled_column
     if is_bound.any():
@@ -83,12 +83,12 @@ def natural_lengths(program: Program) -> Array:
     lengths = np.append(program.lengths, np.zeros(len(program.z) - len(program.lengths)))
     if lengths.all():
         return lengths
-    top = program.top_matrix(as_dense=len(program.origin) * len(lengths) < SMALL_TOP_ENTRIES)
+    top = program.top_matrix(as_dense=program.top_rows * len(lengths) < SMALL_TOP_ENTRIES)
     _, column_scales = propagated_scales(program, top, lengths)
     return np.where(squares(top) > 0, 1 / column_scales, lengths)
 
 
-def tidied(program: Program, z: Array, size: float) -> Array:
+def snapped(program: Program, z: Array, size: float) -> Array:
     """z with variables put exactly at 0 or on a bound where that moves the predictions by no more than rounding.
 
     `size` is the scale of the predictions. The change may still matter to a constraint, so it needs certifying.
