@@ -63,8 +63,9 @@ class Reference:
         if objective == np.inf:
             return Appraisal(Verdict.SUBOPTIMAL if ours.is_feasible else Verdict.UNDETERMINED, objective, 1.0)
         # The gaps sum the difference without cancellation. Without a dual, only the two totals tell.
-        above_ours = objective - ours.objective - ANSWER_ROUNDING * abs(objective)
-        if np.isfinite(theirs.gap + ours.gap):
+        difference, error = objective - ours.objective, ANSWER_ROUNDING * abs(objective)
+        above_ours = difference - error
+        if np.isfinite(theirs.gap + ours.gap) and difference >= -error:  # breaking a constraint also makes a gap
             above_ours = max(above_ours, theirs.gap - ours.gap - ours.storage_cost)
         excess, allowed = max(theirs.gap, above_ours), tol * ours.scale.objective
         if excess > allowed:

@@ -10,6 +10,9 @@ BACKWARD_ERROR = 64 * EPS
 # hide any gradient. Up to this many times the objective's gradient, it hides at most 1e-5 of it.
 LARGEST_MULTIPLIER = 1e9
 
+# A column with no gradient takes that of a column which constraints tie it to, through up to this many others.
+LONGEST_CHAIN = 32
+
 # One outlier can make the objective as large as it likes. So the gap is relative to at most this many times the loss
 # of typical residuals, which leaves room for ordinary heavy tails.
 OUTLIER_CAP = 1e3

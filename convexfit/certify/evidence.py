@@ -11,7 +11,7 @@ import numpy as np
 from ..linalg.matrices import Array
 from ..problem import Operator
 from .certificate import Certificate, Verdict
-from .constants import feasibility_tolerance
+from .constants import BACKWARD_ERROR, feasibility_tolerance
 from .scale import Scale
 
 
@@ -78,7 +78,9 @@ class Evidence:
     def certificate(self) -> Certificate:
         """For a single fit."""
         verdict = Verdict.OPTIMAL if self.is_optimal else Verdict.UNDETERMINED
-        bound = min(float(self.unrounded) - float(self.gap), float(self.objective))
+        # Far from the optimum, the bound is a difference of two large numbers.
+        error = 0.0 if self.is_proved else float(self.error) + BACKWARD_ERROR * float(self.gap)
+        bound = min(float(self.unrounded) - float(self.gap) - error, float(self.objective))
         return Certificate(
             verdict=verdict if self.is_feasible else Verdict.INFEASIBLE,
             gap=float(self.relative_gap),

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ..linalg.matrices import Array, or_one
+from ..linalg.matrices import Array, or_one, peak, reciprocals
 from ..problem import Budget, Constraint, Operator
 from .constants import BACKWARD_ERROR, CONFLICT_MARGIN, LEAST_SPREAD
+from .multipliers import largest_ratio
 from .tangents import Tangents, penalty_rounding
 
 
@@ -42,9 +43,16 @@ def at_zero(n: int) -> Tangents:
     return Tangents(np.zeros(n), None, False, np.zeros(n), np.zeros(n))
 
 
-def excludes_zero(constraints: Sequence[Constraint], n: int, helpers: Sequence[Array | None]) -> bool:
-    """Whether x = 0 breaks a constraint."""
-    return any(violation(at_zero(n), each, own) > 0 for each, own in zip(constraints, helpers, strict=True))
+def forced_length(constraints: Sequence[Constraint], helpers: Sequence[Array | None], lengths: Array) -> float:
+    """How long |A||x| is if each coefficient alone reaches the limits that x = 0 breaks. Infinite if unknown."""
+    total = 0.0
+    for each, own in zip(constraints, helpers, strict=True):
+        if violation(at_zero(len(lengths)), each, own):
+            if isinstance(each, Budget):
+                return np.inf
+            rows = each.operator.absolute
+            total += np.sum(rows.offset * Operator(rows.columns, reciprocals(rows.matrix)).matvec(lengths)) or np.inf
+    return total
 
 
 def is_conflict(constraints: Sequence[Constraint], ray: Sequence[Any], n: int) -> bool:
@@ -55,9 +63,14 @@ def is_conflict(constraints: Sequence[Constraint], ray: Sequence[Any], n: int) -
     """
     tangents = at_zero(n)
     with np.errstate(all="ignore"):
-        for constraint, dual in zip(constraints, ray, strict=True):
-            tangents.add_constraint(constraint, dual)
+        multipliers = [pair for each in zip(constraints, ray, strict=True) for pair in tangents.add_constraint(*each)]
+        terms = [abs(slope * operator.offset) for operator, slope in multipliers]  # which may cancel within a cone
+        size = max(tangents.gap + tangents.error / tangents.unit_roundoff, sum(map(np.sum, terms)))
+        # Rows with a limit of about 0 add nothing to that size, however large their multipliers and rounding errors.
+        leading, largest = np.zeros(n), max(map(peak, terms), default=0.0)
+        for (operator, slope), own in zip(multipliers, terms, strict=True):
+            operator.absolute.add_rmatvec(abs(slope) * (CONFLICT_MARGIN * own > largest), leading)
+        size *= max(largest_ratio(multipliers, leading), 1)
         unbalanced = np.max(abs(tangents.residual) / or_one(tangents.magnitude))
-        size = tangents.gap + tangents.error / tangents.unit_roundoff
-        margin = max(BACKWARD_ERROR, CONFLICT_MARGIN * unbalanced) * size
+        margin = max(BACKWARD_ERROR, CONFLICT_MARGIN * unbalanced) * size + np.finfo(float).smallest_normal
         return bool(tangents.is_balanced and tangents.signed_gap < -margin)

@@ -47,7 +47,13 @@ def loss_tangent(problem: Problem, candidate: Candidate, stored: Array, is_thoro
     # Only the whole dual can be scaled into the dual norm's unit ball.
     shrink = 1 / np.maximum(total.dual_norm, 1)
     gap = abs(total.value + shrink * total.gap)
-    return total._replace(gap=gap, gradient=shrink * total.gradient, magnitude=shrink * total.magnitude)
+    return total._replace(
+        gap=gap,
+        gradient=shrink[..., None] * total.gradient,
+        magnitude=shrink[..., None] * total.magnitude,
+        squared_length=shrink**2 * total.squared_length,
+        slope=shrink * total.slope,
+    )
 
 
 def _in_pieces(on_rows: _OnRows, merge: Any, block: Block) -> LossTangent:
@@ -80,10 +86,10 @@ class _OnRows:
         claimed = dual.loss(block, residual)
         if isinstance(function, Balls | Diamond):
             slope, sizes, error = claimed, abs(claimed), 0.0
-            dual_norm, gap = function.dual_norms(claimed)[0], -dot(claimed, residual)
+            dual_norm, gap = function.dual_norms(claimed)[..., 0], -dot(claimed, residual)
         else:
             slope, gaps, sizes, error = function.tangent(residual, claimed)
-            dual_norm, gap = 0.0, abs(gaps).sum(axis=-1)
+            dual_norm, gap = np.zeros(()), abs(gaps).sum(axis=-1)
         helpers = helper_residual(function, claimed)
         return LossTangent(
             value=value,

@@ -14,20 +14,24 @@ from typing import Any
 import numpy as np
 
 from ..linalg import precise
-from ..linalg.matrices import CACHED_ENTRIES, Array, reciprocals
-from ..problem import Operator, Penalty, Problem
+from ..linalg.matrices import CACHED_ENTRIES
+from ..problem import Penalty, Problem
 from .certificate import Candidate
 from .constants import LARGEST_MULTIPLIER
 from .evidence import Evidence, Slopes
-from .feasibility import excludes_zero, violation
+from .feasibility import forced_length, violation
 from .loss import loss_tangent
+from .multipliers import largest_ratio
 from .scale import scale_of
 from .screening import screened
 from .tangents import Tangents
 
 
 def certify(problem: Problem, candidate: Candidate, tol: float) -> Evidence:
-    """Measure a candidate on the user's rows. A batch has a row of `candidate.point` for each λ of `problem.lam`."""
+    """Measure a candidate on the user's rows.
+
+    A batch has no constraints, and a row of `candidate.point` for each λ of `problem.lam`.
+    """
     with np.errstate(all="ignore"):
         if candidate.correction is not None:  # so that the point is the rounded sum
             point, correction = precise.add((candidate.point, 0.0), (candidate.correction, 0.0))
@@ -54,7 +58,7 @@ def _measure(problem: Problem, candidate: Candidate, tol: float, is_thorough: bo
     tangents.error = loss.error + problem.uniform_loss(tangents.unit_roundoff * prediction_size)
 
     # The penalties.
-    is_penalised = bool(np.all(problem.lam))
+    is_penalised = bool(np.any(problem.lam))
     in_turn = sorted(zip(problem.penalties, dual.penalties, strict=True), key=_turn) if is_penalised else []
     slopes = [tangents.add_penalty(penalty, own, problem.lam) for penalty, own in in_turn]
     values = [tangents.value(penalty) for penalty in problem.penalties]
@@ -70,9 +74,10 @@ def _measure(problem: Problem, candidate: Candidate, tol: float, is_thorough: bo
     def objective(loss: Any, penalties: list[Any]) -> Any:
         return loss + problem.lam * sum(penalties) if is_penalised else loss
 
-    is_bound = loss.is_balanced & tangents.is_balanced & _are_modest(list(chain(*multipliers)), gradient_sizes)
+    are_modest = not multipliers or largest_ratio(list(chain(*multipliers)), gradient_sizes) <= LARGEST_MULTIPLIER
+    is_bound = loss.is_balanced & tangents.is_balanced & are_modest
     objective_size = objective(abs(loss.value), [abs(each) for each in values])
-    is_forced = partial(excludes_zero, problem.constraints, point.shape[-1], candidate.helpers)
+    forced = partial(forced_length, problem.constraints, candidate.helpers, problem.lengths[:-1])
     return Evidence(
         answer=answer,
         stored=stored,
@@ -83,7 +88,7 @@ def _measure(problem: Problem, candidate: Candidate, tol: float, is_thorough: bo
         gap=np.where(is_bound & ~np.isnan(tangents.gap), tangents.gap, np.inf),
         error=tangents.error,
         violation=max(violations, default=0.0),
-        scale=scale_of(problem, point, prediction_size, objective_size, is_forced),
+        scale=scale_of(problem, point, prediction_size, objective_size, forced),
         tol=tol,
         slopes=Slopes(loss.slope, slopes, multipliers),
     )
@@ -93,18 +98,3 @@ def _turn(pair: tuple[Penalty, Any]) -> tuple[bool, bool]:
     """Given duals come first. Of those that balance the rest, a parabola's comes last, since it has no limits."""
     penalty, dual = pair
     return dual is None, dual is None and getattr(penalty.function, "is_parabola", False)
-
-
-def _are_modest(multipliers: list[tuple[Operator, Array]], gradient_sizes: Any) -> bool:
-    """Whether each row's is of the order of what it balances: the gradient in its columns, or in those tied to them."""
-    if not multipliers:
-        return True
-    inverses = [Operator(operator.columns, reciprocals(operator.absolute.matrix)) for operator, _ in multipliers]
-    sizes = gradient_sizes.copy()
-    for (operator, _), inverse in zip(multipliers, inverses, strict=True):
-        operator.absolute.add_rmatvec(inverse.matvec(gradient_sizes), sizes)
-    for (_, multiplier), inverse in zip(multipliers, inverses, strict=True):
-        limits = LARGEST_MULTIPLIER * inverse.matvec(sizes)
-        if ((abs(multiplier) > limits) & (limits > 0)).any():  # a row that the objective does not reach has no scale
-            return False
-    return True

@@ -21,24 +21,26 @@ class Scale(NamedTuple):
 
 
 def scale_of(
-    problem: Problem, point: Array, prediction_size: Any, objective_size: Any, excludes_zero: Callable[[], bool]
+    problem: Problem, point: Array, prediction_size: Any, objective_size: Any, forced_length: Callable[[], float]
 ) -> Scale:
     """`objective_size` is the sum of the absolute values of the objective's terms.
 
-    A point's own size counts only if the constraints rule out 0. Otherwise huge coefficients that cancel would pay.
+    A point's own size counts only as far as the constraints force it. Else huge coefficients that cancel would pay.
     """
     sample = problem.data.sample
     root_mean_square = float(problem.lengths[-1] / np.sqrt(problem.total_weight))
     centre = median(sample.b)
     spread = _typical(sample.b - centre) or root_mean_square
+    if 0 < abs(centre) < spread and 2 * np.count_nonzero(sample.b - centre) < len(sample.b):
+        spread = abs(centre)  # b is mostly constant, so that its spread may be an outlier's alone
     least_spread = max(spread, LEAST_SPREAD * abs(centre))
     forced_spread = LEAST_SPREAD * np.min(prediction_size)
-    if forced_spread > least_spread and excludes_zero():
-        least_spread = forced_spread
+    if forced_spread > least_spread:
+        least_spread = max(least_spread, min(forced_spread, forced_length() / np.sqrt(problem.total_weight)))
     levels = [spread, EXACT_FIT * least_spread, max(least_spread, LEAST_SPREAD * root_mean_square)]
     at_spread, exact_fit, at_least_spread = problem.uniform_loss(np.array(levels))
     storage = STORAGE_CAP * np.maximum(at_least_spread, objective_size)
-    if 0 < OUTLIER_CAP * at_spread < np.max(objective_size):
+    if at_spread and np.any(OUTLIER_CAP * at_spread < objective_size):
         at_residuals = problem.uniform_loss(median(abs(sample.residual(point))))
         objective_size = np.minimum(objective_size, OUTLIER_CAP * np.maximum(at_spread, at_residuals))
     return Scale(objective_size, exact_fit, storage)

@@ -138,7 +138,7 @@ class Exponential(Cone):
         u, v, w = y.reshape(-1, 3).T
         w = np.minimum(w, 0)
         u = np.maximum(u, 0) * (w < 0)
-        most = u * (1 + np.log(or_one(-w) / or_one(u)))
+        most = u * (1 + _log_ratio(or_one(-w), u))
         return np.column_stack([u, np.minimum(v, most), w]).ravel()
 
     def violations(self, s: Array, size: Array) -> Array:
@@ -147,6 +147,11 @@ class Exponential(Cone):
         s, t = np.maximum(s, 0), np.maximum(t, 0)
         # Either entry may take the blame: t for lying below s · exp(r / s), or r for lying above s · log(t / s).
         least_t = np.where(s > 0, s * np.exp(r / or_one(s)), np.where(r > 0, np.inf, 0))
-        most_r = np.where(s > 0, s * np.log(t / or_one(s)), 0)
-        excess = np.minimum((least_t - t) / or_one(t_size), (r - most_r) / or_one(r_size + s_size))
+        most_r = np.where(s > 0, s * _log_ratio(t, s), 0)
+        excess = np.fmin((least_t - t) / or_one(np.maximum(t_size, least_t)), (r - most_r) / or_one(r_size + s_size))
         return np.maximum(excess, signs)
+
+
+def _log_ratio(above: Array, below: Array) -> Array:
+    """log(above / below), or less where the ratio overflows."""
+    return np.log(np.minimum(above / or_one(below), np.finfo(float).max))
