@@ -87,13 +87,19 @@ class Box:
 
     def value(self, v: Array) -> Array:
         slope = self.slope(v)
+        if self.is_parabola:
+            return dot(slope, v) / 2
         return dot(slope, v if self.is_linear else v - slope * (self.curvature / 2))
 
     def tangent(self, v: Array, dual: Array) -> Tangent:
         # With s = slope(v), f(v) = sv − f*(s). The gap then factors, so that nothing large cancels.
         y, slope = self.project(dual), self.slope(v)
-        distance = v if self.is_linear else v - (slope + y) * (self.curvature / 2)
-        return Tangent(y, dot(slope - y, distance)[..., None], abs(y))
+        miss = slope - y
+        if self.is_parabola:
+            distance = miss * (self.curvature / 2)
+        else:
+            distance = v if self.is_linear else v - (slope + y) * (self.curvature / 2)
+        return Tangent(y, dot(miss, distance)[..., None], abs(y))
 
 
 @dataclass(frozen=True)

@@ -47,7 +47,7 @@ class Scripted:
 
 def searched(*solvers):
     problem = Regression(SPEC, prepare(np.ones((2, 1)), floats([1, 3])))
-    return search(problem, problem.centred(), solvers, 1e-8, Clock())
+    return search(problem, solvers, 1e-8, Clock())
 
 
 @pytest.mark.parametrize("lie", LIES)
