@@ -11,8 +11,9 @@ from functools import partial
 import numpy as np
 import scipy.sparse as sp
 
-from ..linalg.matrices import EPS, Array, Matrix, dense, is_dense, median
-from .design import Data
+from ..linalg.matrices import EPS, Array, Matrix, dense, is_dense, median, squares
+from .design import Data, Design
+from .factor import factor
 from .offsets import Offsets
 from .streamed import transformed
 
@@ -21,6 +22,10 @@ from .streamed import transformed
 LARGE_OFFSET = 1e4
 # A column that varies by less than this share of its offset is a constant with rounding errors.
 CONSTANT = 8 * EPS
+# The rounding errors of a computed column, as a share of its offset: their root mean square stays below this.
+ENTRY_ROUNDING = 2 * EPS
+# Finding shifted copies takes a triangular factor, which is cheap up to this many columns.
+MOST_COMPARED_COLUMNS = 1000
 # Columns are first screened on this many rows, of which one may be an outlier.
 SCREENED_ROWS = 3
 
@@ -30,13 +35,28 @@ def centred(data: Data, ratio: float = LARGE_OFFSET) -> tuple[Offsets | None, Da
     design = data.design
     if ratio not in data.centred:
         if ratio not in design.centred:
-            columns = _offsets(data.sample.A, ratio)
-            shifted = transformed(design, partial(_less, columns), design.columns) if columns.any() else None
-            design.centred[ratio] = columns, shifted
+            design.centred[ratio] = _centred_design(data, ratio)
         (columns, shifted), target = design.centred[ratio], float(_offsets(data.sample.b[:, None], ratio)[0])
         b = data.b.astype(float) - target if target else data.b
         data.centred[ratio] = (Offsets(columns, target), Data(shifted or design, b)) if shifted or target else None
     return data.centred[ratio] or (None, data)
+
+
+def _centred_design(data: Data, ratio: float) -> tuple[Array, Design | None]:
+    """A shifted copy of other columns keeps its offset. Without that, its rounding errors would look like signal."""
+    design, offsets = data.design, _offsets(data.sample.A, ratio)
+    rows, n = data.A.shape
+    while offsets.any():
+        shifted = transformed(design, partial(_less, offsets), design.columns)
+        if not 1 < n < min(rows, MOST_COMPARED_COLUMNS):
+            return offsets, shifted
+        found = factor(Data(shifted, data.b), intercept=True)
+        # A row of the inverse is as long as 1 / the column's distance from the span of the others.
+        noise_shares = ENTRY_ROUNDING * abs(offsets) * found.lengths[n] * np.sqrt(squares(found.inverse[:n].T))
+        if noise_shares.max() < 1:
+            return offsets, shifted
+        offsets = np.where(np.arange(n) == noise_shares.argmax(), 0, offsets)
+    return offsets, None
 
 
 def _offsets(sample: Matrix, ratio: float) -> Array:

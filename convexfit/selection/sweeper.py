@@ -138,7 +138,8 @@ class Sweeper:
 
     def _record(self, points: Points, chosen: Array, lams: Array, candidate: Candidate) -> None:
         evidence = certify(replace(self.centred.statement, lam=lams[chosen]), candidate, self.settings.tol)
-        points.intercepts[chosen] = evidence.answer[:, -1] * self.problem.spec.intercept
+        if self.problem.spec.intercept:
+            points.intercepts[chosen] = evidence.answer[:, -1]
         points.losses[chosen], points.penalties[chosen] = evidence.loss, evidence.penalty
         points.gaps[chosen] = np.where(evidence.is_optimal, evidence.relative_gap, np.inf)
 
