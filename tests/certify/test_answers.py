@@ -5,6 +5,7 @@ import pytest
 from pytest import approx
 
 import convexfit as cf
+from convexfit.certify import answers
 from convexfit.certify.answers import Reference
 from convexfit.certify.optimality import certify
 
@@ -147,3 +148,38 @@ def test_beyond_tol_of_the_bound_it_is_enough_to_be_above_our_certified_point():
     ours = mean(point=2 + np.sqrt(0.9e-8))
     assert appraised(ours, [2 + np.sqrt(1.1e-8)]).verdict == "suboptimal"
     assert appraised(ours, [2 + np.sqrt(0.8e-8)], tol=1e-9).verdict == "undetermined"
+
+
+def test_zero_is_the_optimal_answer_to_a_target_of_zero():
+    ours = reference(stated(cf.l2_regression(), ONES, [0, 0]), claim([0], [0, 0]))
+    assert appraised(ours, [0]) == ("optimal", 0, 0)
+
+
+def test_our_own_point_is_not_beaten_at_a_tighter_tol():
+    ours = reference(stated(cf.l1_regression(), np.ones((3, 1)), [-1, 2.0**-30, 1]), claim([0], [-1, 0, 1]))
+    assert ours.evidence.is_optimal and appraised(ours, [0], tol=1e-12).verdict == "undetermined"
+
+
+def test_the_allowance_is_left_in_a_gap_that_passes_without_it():
+    ours = reference(stated(cf.l1_regression(), [[1], [0]], [2.0**40, 2]), claim([2.0**40], [0, 1], is_precise=True))
+    assert appraised(ours, [2.0**40 + 2.0**-10], tol=1e-3).gap == approx(2.0**-11, rel=1e-3)
+
+
+@pytest.mark.parametrize(("errors", "verdict"), [(1.5, "undetermined"), (2.5, "suboptimal")])
+def test_an_answer_is_beaten_only_by_twice_its_rounding_error(errors, verdict):
+    """Even at twice the precision, terms of size 2¹⁰¹ leave an error of 1 / 8."""
+    ours = reference(stated(cf.l1_regression(), [[1, 1, 1]], [1]), claim([0, 0, 1], [0]))
+    assert appraised(ours, [2.0**100, -(2.0**100), 1 + errors / 8]).verdict == verdict
+
+
+@pytest.mark.parametrize(("share", "expected"), [(0.995, [False]), (1.005, [False, True])])
+def test_residuals_are_computed_precisely_once_their_error_is_a_hundredth_of_tol(share, expected, monkeypatch):
+    ours, precisions = reference(stated(cf.l1_regression(), np.ones((2, 2)), [-1, 1]), claim([0, 0], [-1, 1])), []
+
+    def recorded(problem, candidate, tol):
+        precisions.append(candidate.is_precise)
+        return certify(problem, candidate, tol)
+
+    monkeypatch.setattr(answers, "certify", recorded)
+    huge = share * 1e-10 * 2 / (4 * EPS)
+    assert appraised(ours, [huge, -huge]).verdict == "optimal" and precisions == expected

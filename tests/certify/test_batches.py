@@ -162,3 +162,22 @@ def test_a_tall_batch_sums_all_its_pieces():
     evidence = certify(problem, claim([[0.5], [0.5]], twice_the_residual, [None]), 1e-8)
     assert evidence.is_optimal.tolist() == [True, False] and evidence.objective.tolist() == [3750, 5000]
     assert evidence.slopes.loss == 0
+
+
+def test_screening_keeps_an_intercept_of_zero():
+    problem = stated(cf.lasso(intercept=True), np.eye(2, 3), [1, 3], lam=floats([8, 9]))
+    assert not check(problem, np.zeros((2, 4)), twice_the_residual, [None]).is_optimal.any()
+
+
+def test_each_chord_starts_where_the_last_one_ended():
+    problem, duals = stated(cf.lasso(), np.eye(2, 3), [1, 1], lam=np.ones(18)), np.full(18, 0.5)
+    duals[[8, 10]] = 0.8, 1.05
+    gaps = check(problem, np.zeros((18, 3)), np.outer(duals, [1, 0]), [None]).gap
+    assert np.flatnonzero(np.isinf(gaps)).tolist() == [10]
+
+
+def test_each_objective_is_that_of_its_own_stored_intercept():
+    A, b = floats([[0], [1], [2], [3]]), floats([0, 1, 0, 1])
+    problem = stated(cf.ridge(intercept=True), A, 2.0**40 + b, lam=np.ones(2))
+    evidence = check(problem, [[0, 0.1], [0, 0.3]], np.zeros((2, 4)), [None])
+    assert evidence.loss == approx([((b - (c - 2.0**40)) ** 2).sum() for c in evidence.answer[:, 1]], rel=1e-13)

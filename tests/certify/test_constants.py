@@ -161,3 +161,21 @@ def test_storage_cap_beside_the_spread(unit, share, is_within):
     problem, huge = stated(cf.l1_regression(), A, [cost, unit, -unit, 0]), 2.0**55 * cost
     evidence = check(problem, [huge, -huge, unit], np.zeros(4), correction=floats([cost, 0, 0]), is_precise=True)
     assert evidence.is_proved and evidence.is_optimal == is_within
+
+
+@pytest.mark.parametrize(
+    ("b", "spread"),
+    [
+        ([1, 3, 6, 10, 15], 4),
+        ([5, 5, 5], 5),
+        ([0, 0, 0, 8], 8),
+        ([1, 1, 1, 9, 9], 1),
+        ([4, 4, 4, 4, 5], 1),
+        ([1, 1, 9, 9], 8),
+        ([-7, 1, 9], 8),
+    ],
+    ids=str,
+)
+def test_the_spread_of_b_is_its_typical_deviation_or_at_most_its_level_if_it_is_mostly_constant(b, spread):
+    evidence = check(stated(cf.Spec(cf.NormInf()), np.ones((len(b), 1)), b), [0], np.zeros(len(b)))
+    assert evidence.scale.exact_fit == 32 * EPS * spread

@@ -41,7 +41,7 @@ def test_the_slopes_must_cancel_to_the_backward_error(share, is_within):
     assert proves(between(1, -1), [-1 - off, -1 + off]) == is_within
 
 
-@either_side
+@pytest.mark.parametrize(("share", "is_within"), [(0.75, True), (1.25, False)])
 @pytest.mark.parametrize("unit", UNITS)
 def test_a_budget_against_a_bound(unit, share, is_within):
     spec = cf.l2_regression(constraints=[cf.AtMost(cf.Norm1(), unit * (1 - share * 128 * EPS)), cf.Bounds(lower=unit)])
@@ -115,3 +115,8 @@ def test_a_long_chain_can_conflict():
     """1 ≤ x₀ ≤ x₁ ≤ … ≤ x₉₉ ≤ 1 − 1e-9."""
     G = [np.eye(100)[0], *np.diff(np.eye(100), axis=0), -np.eye(100)[-1]]
     assert proves(in_cone(singles(Nonnegative, 101), G, [-1, *np.zeros(99), 1 - 1e-9]), -np.ones(101))
+
+
+def test_a_ray_needs_a_part_for_each_constraint():
+    with pytest.raises(ValueError, match="shorter"):
+        is_conflict([between(1, 2)], [], 1)

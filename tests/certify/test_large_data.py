@@ -91,10 +91,10 @@ def test_the_shortcut_neither_loses_nor_wins_a_proof(shape, share, expected, pas
 
 def test_on_wide_data_the_shortcut_takes_the_columns_in_use(passes):
     A, y = np.zeros((256, 512)), np.resize([-1.0, 1.0], 256)
-    A[:, 0] = 1
+    A[:, 5] = 1
     problem = stated(cf.l2_regression(), A, 1 + y / 2)
     y[0] += 32 * EPS * 256
-    assert check(problem, np.eye(512)[0], y).is_optimal and passes == [False]
+    assert check(problem, np.eye(512)[5], y).is_optimal and passes == [False]
 
 
 def test_sparse_data_takes_no_shortcut(passes):

@@ -1,5 +1,6 @@
 """The threshold `tol`, and what the certificate reports."""
 
+from dataclasses import FrozenInstanceError
 from fractions import Fraction
 
 import numpy as np
@@ -12,7 +13,7 @@ from convexfit.certify.optimality import certify
 from convexfit.convex.cones import Nonnegative
 from convexfit.problem import Operator, Penalty
 
-from .claims import EPS, HALF_AND_TWICE, check, conic_norm1, conic_norm1_dual, floats, in_cone, singles, stated
+from .claims import EPS, HALF_AND_TWICE, check, claim, conic_norm1, conic_norm1_dual, floats, in_cone, singles, stated
 from .planted import FRAMES, OPTIMUM, PAIRS, planted
 
 ONES = np.ones((2, 1))
@@ -170,3 +171,26 @@ def test_the_answer_has_the_users_intercept_and_its_own_objective():
     assert c == float(Fraction(0.4) - Fraction(0.2) * (2**40 + 1)) and evidence.unrounded == approx(0.8, rel=1e-14)
     exact = sum((Fraction(target) - Fraction(a) * x - c) ** 2 for a, target in zip(A[:, 0], b, strict=True))
     assert evidence.objective == approx(exact, rel=1e-14) and exact > 0.8 + 1e-12
+
+
+def test_zero_fits_a_target_of_zero():
+    evidence = check(stated(cf.l2_regression(), ONES, [0, 0]), [0], [0, 0])
+    assert evidence.certificate() == Certificate("optimal", 0.0, 0.0) and evidence.scale == (0, 0, 0)
+
+
+def test_a_verdict_cannot_be_edited():
+    evidence = check(mean_problem(), [3], [-2, 2])
+    for record in evidence, evidence.certificate():
+        with pytest.raises(FrozenInstanceError):
+            record.gap = 0.0
+
+
+@pytest.mark.parametrize("missing", ["penalties", "constraints", "helpers", "budget"])
+def test_a_term_is_not_skipped_because_the_candidate_leaves_it_out(missing):
+    problem = mean_problem(penalty=cf.Norm1(), constraints=cf.AtMost(cf.Norm1(), 1))
+    budget = BudgetDual(3.0, [] if missing == "budget" else [floats([3])])
+    candidate = claim(
+        [1], [0, 4], [] if missing == "penalties" else [[1]], [] if missing == "constraints" else [budget]
+    )
+    with pytest.raises(ValueError, match="shorter"):
+        certify(problem, candidate._replace(helpers=[] if missing == "helpers" else [None]), 1e-8)
