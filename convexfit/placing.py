@@ -17,6 +17,7 @@ from .errors import SpecError
 from .linalg.matrices import Array, or_one, scaled
 from .problem import Budget, Constraint, Membership, Operator, Penalty
 from .spec import constraints
+from .spec.arguments import brief
 from .spec.columns import Columns
 from .spec.constraints import AtMost, Bounds, Linear, Range, SumTo, written
 from .spec.term import Term, View
@@ -34,8 +35,9 @@ def conjugate_of(term: Term, w: Array) -> Conjugate | None:
             v = size * np.cos(np.arange(len(w)))
             if not np.isclose(shape.value(v), value := term.value(v, w), PROBE_TOLERANCE, 0):
                 raise SpecError(
-                    f"The value and the conjugate of {term!r} disagree: on a vector of size {size:g} they give "
-                    f"{value:.10g} and {shape.value(v):.10g}. Correct one of them, or leave out `conjugate`."
+                    f"The value and the conjugate of {term!r} disagree: on a vector of size {size:g} with the weights "
+                    f"{brief(w)} they give {value:.10g} and {shape.value(v):.10g}. "
+                    "Correct one of them, or leave out `conjugate`."
                 )
     return shape if shape is None or term.scale == 1 else shape.times(term.scale)
 

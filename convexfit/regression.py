@@ -31,6 +31,8 @@ from .spec.term import Term
 SMALL_GRAM = 40_000
 # Sparse data gets a dense factor only up to this many entries in A made dense, or this many columns.
 MOST_FACTORED_ENTRIES, MOST_FACTORED_COLUMNS = 4_000_000, 3000
+# One row does not show whether a user's loss has the right conjugate on many, or under weights.
+PROBED_WEIGHTS = np.array([0.25, 1.0, 3.0, 7.0])
 BOTH_SIGNS = np.array([[1.0], [-1.0]])
 
 
@@ -46,6 +48,7 @@ class Regression:
         self.n = data.columns.count
         self.p = self.n + spec.intercept
         self.loss_shape = conjugate_of(spec.loss, np.ones(1))
+        conjugate_of(spec.loss, np.ones(len(PROBED_WEIGHTS)) if data.w is None else PROBED_WEIGHTS)
         borrowed: set[int] = set()
         self.limits = [place_constraint(each, data.columns, borrowed) for each in spec.constraints]
         self.constraints = tuple(part for limit in self.limits for part in limit.parts)

@@ -99,3 +99,48 @@ def test_a_term_that_can_be_negative_may_have_a_negative_limit():
     fit = cf.solve(cf.l2_regression(constraints=[cf.SumTo(1), cf.AtMost(Entropy(), -1.2)]), A, b)
     plain = cp.Problem(cp.Minimize(cp.sum_squares(b - A @ x)), [cp.sum(x) == 1, cp.sum(cp.entr(x)) >= 1.2])
     assert fit.objective == pytest.approx(plain.solve(solver="CLARABEL"), rel=1e-6)
+
+
+def test_a_conjugate_that_forgets_the_weights_is_refused():
+    class Unweighted(cf.Term):
+        def value(self, v, w):
+            return float(w @ abs(v))
+
+        def conjugate(self, w):
+            return cf.Box(-1.0, 1.0)
+
+    A, b = noisy(30, 3)
+    assert cf.solve(cf.Spec(Unweighted()), A, b).objective == pytest.approx(
+        cf.solve(cf.l1_regression(), A, b).objective
+    )
+    with pytest.raises(cf.SpecError, match=r"disagree.*weights"):
+        cf.solve(cf.Spec(Unweighted()), A, b, weights=np.arange(30))
+
+
+@pytest.mark.parametrize("spec", [cf.l2_regression(intercept=True), cf.l1_regression(intercept=True)], ids=["l2", "l1"])
+@pytest.mark.parametrize("copies", [[(2024, 0.5)], [(1.7e9, 3600)], [(2460000.5, 30), (1.7e12, 2.6e9)]], ids=str)
+def test_a_shifted_copy_of_a_column_adds_nothing(spec, copies):
+    rng = np.random.default_rng(6)
+    for elapsed in rng.uniform(size=(5, 100)):
+        b = 3 * elapsed + rng.normal(size=100)
+        A = np.column_stack([elapsed, *(start + step * elapsed for start, step in copies)])
+        fit, alone = cf.solve(spec, A, b), cf.solve(spec, A[:, :1], b)
+        assert fit.objective == pytest.approx(alone.objective, rel=1e-8) and fit.rank == 2
+        assert fit.predict(A) == pytest.approx(alone.predict(A[:, :1]), abs=1e-6)
+
+
+@pytest.mark.parametrize("level", [0, 5])
+def test_an_exact_fit_within_a_dead_zone(level):
+    A, b = noisy(60, 6)
+    b = level * A.sum(axis=1) + b / abs(b).max() / 2
+    fit = cf.solve(cf.Spec(DeadZone(1.0), cf.Norm1(operator=cf.Difference(1))), A, b)
+    assert fit.objective == pytest.approx(0, abs=1e-13)
+
+
+def test_a_target_of_0_beside_helper_variables():
+    def in_two_balls(x):
+        u = cp.Variable(x.size)
+        return [x <= u, -u <= x, cp.sum(u) <= 1.5, cp.norm(x - 0.1) <= 1]
+
+    fit = cf.solve(cf.Spec(cf.Norm2(), constraints=in_two_balls), noisy(12, 6)[0], np.zeros(12))
+    assert fit.objective == 0 and not fit.coef.any()

@@ -83,6 +83,7 @@ class _OnRows:
             moved_intercept = (self.stored - point)[..., n:].sum(axis=-1, keepdims=True)
             rounded = residual if correction is None else block.residual(point, is_precise)
             stored_value = function.value(rounded - moved_intercept)
+        residual.flags.writeable = False  # since the solver's code sees it
         claimed = dual.loss(block, residual)
         if isinstance(function, Balls | Diamond):
             slope, sizes, error = claimed, abs(claimed), 0.0

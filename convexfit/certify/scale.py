@@ -43,7 +43,8 @@ def scale_of(
     if at_spread and np.any(OUTLIER_CAP * at_spread < objective_size):
         at_residuals = problem.uniform_loss(median(abs(sample.residual(point))))
         objective_size = np.minimum(objective_size, OUTLIER_CAP * np.maximum(at_spread, at_residuals))
-    return Scale(objective_size, exact_fit, storage)
+    # A loss with a dead zone is 0 at such residuals, so it gets the share that a square would have.
+    return Scale(objective_size, max(exact_fit, EXACT_FIT**2 * at_spread), storage)
 
 
 def _typical(values: Array) -> float:

@@ -34,7 +34,9 @@ class ConicSet:
     def violation(self, v: Array, size: Array, helpers: Any) -> float:
         """The worst relative violation, given values for the helper variables."""
         if self.H is not None:
-            v, size = v + self.H @ helpers, size + abs(self.H) @ abs(helpers)
+            # Helpers that cancel could be as large as they like, so they set the size only where nothing else does.
+            shift = self.H @ helpers
+            v, size = v + shift, np.where(size > 0, size + abs(shift), abs(self.H) @ abs(helpers))
         return float(np.max([cone.violations(v[entries], size[entries]).max() for cone, entries in self.runs()]))
 
     def tangent(self, v: Array, dual: Array) -> Tangent:

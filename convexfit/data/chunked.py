@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
 from typing import Any
 
@@ -15,7 +15,7 @@ from ..linalg.matrices import Array
 from ..spec.columns import Columns
 from .block import Block
 from .design import NO_ROWS, Data, T
-from .streamed import Streamed, load
+from .streamed import Streamed, first_rows, load
 
 IDS_PER_CHUNK = 1 << 40
 FAN_IN = 8
@@ -57,25 +57,28 @@ class Chunked(Streamed):
         parts = self._results(data.b, function).to_delayed().tolist()
         while len(parts) > 1:
             parts = [dask.delayed(_merge)(_Held(merge), *parts[i : i + FAN_IN]) for i in range(0, len(parts), FAN_IN)]
-        return _first_result(parts)
+        return next(_in_turn(parts))
 
     def sample(self, data: Data) -> Block:
         samples = self._results(data.b, Block.sample)
-        return _first_result(samples.blocks[number] for number in range(samples.numblocks[0]))
+        return first_rows(_in_turn(samples.blocks[number] for number in range(samples.numblocks[0])))
 
     def residuals(self, data: Data, point: Array, exact: bool) -> Any:
         return self._map(data.b, _residuals, point, exact, meta=np.empty(0), adjust_chunks={"i": self.A.chunks[0]})
 
 
-def _first_result(boxes: Iterable[Any]) -> Any:
-    """Compute the boxes in turn, until one is not empty."""
+def _in_turn(boxes: Iterable[Any]) -> Iterator[Any]:
+    """Compute the boxes one at a time, and give what is in those that are not empty."""
+    is_empty = True
     for box in boxes:
         (result,) = box.compute()
         if isinstance(result, DataError):
             raise result
         if result is not None:
-            return result
-    raise DataError(NO_ROWS)
+            is_empty = False
+            yield result
+    if is_empty:
+        raise DataError(NO_ROWS)
 
 
 def _check_rows(what: str, vector: Any, A: Any, part: str = "") -> None:

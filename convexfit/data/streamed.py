@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial, reduce
 from types import SimpleNamespace
 from typing import Any, NoReturn
@@ -13,7 +13,7 @@ from ..errors import DataError, SpecError
 from ..linalg.matrices import Array, Matrix, chunks
 from ..spec.columns import Columns
 from .arrays import check_finite, floats
-from .block import Block, is_counted
+from .block import SAMPLED_ROWS, Block, is_counted
 from .design import NO_ROWS, Data, Design, T
 
 MAPPED_BLOCK = 1 << 19  # entries
@@ -38,6 +38,16 @@ def load(A: Any, b: Any, w: Any, names: Sequence[str] | None, first: int = 0, pa
     w = checked_weights(w, first, part)
     counted = is_counted(w)
     return Block(A, b, w, first) if counted.all() else Block(A[counted], b[counted], w[counted], first)
+
+
+def first_rows(samples: Iterable[Block]) -> Block:
+    """The sample of the first block, or of as many as it takes if they are tiny."""
+    taken = []
+    for sample in samples:
+        taken.append(sample)
+        if 2 * sum(len(each.b) for each in taken) >= SAMPLED_ROWS:
+            break
+    return Block.join(taken)
 
 
 def refuse_to_collect() -> NoReturn:
@@ -71,7 +81,7 @@ class Mapped(Streamed):
         return reduce(merge, map(function, self._blocks(data.b, self.w)))
 
     def sample(self, data: Data) -> Block:
-        return next(self._blocks(data.b, self.w)).sample()
+        return first_rows(block.sample() for block in self._blocks(data.b, self.w))
 
     def residuals(self, data: Data, point: Array, exact: bool) -> Any:
         return partial(self._residuals, data.b, point, exact)

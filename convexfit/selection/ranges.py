@@ -206,7 +206,7 @@ class _Search:
         lam = MARGIN * self.most
         while True:
             lower, higher = self.trial(lam), self.trial(MARGIN * lam)
-            settled = abs(higher.loss - lower.loss) <= CLEARLY / 10 * lower.loss
+            settled = abs(higher.loss - lower.loss) <= CLEARLY / 10 * lower.loss + self.exact_loss
             # The loss also stands still while λ is too small to be felt.
             unfelt = higher.penalty > lower.penalty / 2 and 0 < higher.charge < CLEARLY * higher.loss
             if (settled and not unfelt) or lam >= self.most / ROUNDING:
@@ -216,7 +216,7 @@ class _Search:
     def clearly_below(self, limit: _Trial) -> float:
         """The largest λ, to a factor of 10, at which the loss is clearly lower than in the limit."""
         lam = limit.lam / MARGIN
-        while not self.trial(lam).loss < (1 - CLEARLY) * limit.loss:
+        while not self.trial(lam).loss < (1 - CLEARLY) * limit.loss - self.exact_loss:
             if lam < EXACT * self.least:  # λ makes little difference
                 return self.most
             lam /= 10

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -18,7 +19,7 @@ from ..conic.rows import least_weight
 from ..convex.conic_forms import ConicFunction
 from ..convex.conjugates import Box
 from ..data.block import Block
-from ..linalg.matrices import EPS, Array, is_dense, norm
+from ..linalg.matrices import EPS, Array, is_dense, magnitude, norm
 from ..regression import Regression
 from .base import zero_dual
 from .dual_repair import absorbed, magnitudes, overloaded
@@ -31,15 +32,19 @@ NEARLY_EXACT = 1e3
 CORRECTION_STEPS = 3
 
 
-def candidates(iterate: Iterate, y: Array, step: Array | None, is_exact: bool) -> Iterator[Candidate]:
+def candidates(
+    iterate: Iterate, y: Array, step: Array | None, is_exact: bool, may_rebalance: bool
+) -> Iterator[Candidate]:
     """Candidates at the iterate's point, plus any `step` without rounding. With `is_exact`, first the zero dual."""
     problem = iterate.formulation.problem
     correction = None if step is None else iterate.correction + step
     z = iterate.z if correction is None else iterate.z + correction
     helpers = [None if columns is None else z[columns] for _, columns in iterate.formulation.constraints]
     own_correction = None if correction is None else correction[: problem.p]
-    for dual in chain([zero_dual(problem)] if is_exact else [], _duals(iterate, y, step)):
+    for dual in chain([zero_dual(problem)] if is_exact else [], _duals(iterate, y, step, may_rebalance)):
         yield Candidate(iterate.z[: problem.p], dual, helpers, own_correction, iterate.exact)
+    if is_exact or not problem.survey.target_length:  # the origin, if it is as good, has no rounding errors
+        yield Candidate(np.zeros(problem.p), zero_dual(problem), helpers)
 
 
 def is_nearly_exact(iterate: Iterate) -> bool:
@@ -55,14 +60,14 @@ def is_nearly_exact(iterate: Iterate) -> bool:
     return bool(iterate.objective <= noise)
 
 
-def _duals(iterate: Iterate, y: Array, step: Array | None) -> Iterator[Dual]:
+def _duals(iterate: Iterate, y: Array, step: Array | None, may_rebalance: bool) -> Iterator[Dual]:
     program = iterate.program if step is None else iterate.program.in_steps().centred(step)
     if y.shape != program.d.shape or not np.isfinite(y).all():
         return
     through = _through_rows if iterate.loss.gradient is None else _through_factor
     for dual in through(iterate, program, program.project_dual(y)):
         yield dual
-    if (rebalanced := _rebalanced(iterate, dual)) is not None:
+    if may_rebalance and (rebalanced := _rebalanced(iterate, dual)) is not None:
         yield rebalanced
 
 
@@ -169,5 +174,11 @@ def _movable_loss(iterate: Iterate, dual: Any) -> tuple[Multiplier | None, Array
     if not problem.data.streamed:
         block = problem.data.block
         return on(block, dual(block, block.b)), 0 * lengths, 0 * lengths
-    (gradient,) = problem.data.fold(lambda block: (block.rmatvec(dual(block, block.b), intercept),))
-    return None, -gradient, abs(dual.alpha) * norm(loss.residual) * lengths / 2
+    gradient, sizes = problem.data.fold(partial(_gradient_and_sizes, dual, intercept))
+    return None, -gradient, sizes
+
+
+def _gradient_and_sizes(dual: Any, intercept: bool, block: Block) -> tuple[Array, Array]:
+    u = dual(block, block.b)
+    sizes = magnitude(block.A.T, u)
+    return block.rmatvec(u, intercept), np.append(sizes, abs(u).sum()) if intercept else sizes

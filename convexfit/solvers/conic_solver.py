@@ -202,7 +202,8 @@ class Run:
         iterate, point = self._to_last_digit(result) if problem.has_formula and formulation.is_factored else result
         was_converged = point.converged
         for rounds in range(PLAIN_ROUNDS + 1):
-            yield from self._tidy_first(iterate, point)
+            # Rebalancing a dual takes all the rows, so a second try on their factor is far cheaper.
+            yield from self._tidy_first(iterate, point, may_rebalance=rounds > 0 or not formulation.is_factored)
             is_stuck = rounds and not (point.converged or was_converged)
             if not np.isfinite(iterate.objective) or is_stuck or rounds == PLAIN_ROUNDS:
                 break
@@ -220,7 +221,7 @@ class Run:
             point = self.polish_again(program, point.y)
             if not point.converged and not rounds and not self.solver.method.is_direct:
                 point = self.solve(program)  # an offset that hid the optimum from the method is gone now
-            yield from self._at(iterate, point, step=point.z)
+            yield from self._at(iterate, point, point.z, may_rebalance=True)
             z, correction = precise.add((z, correction), (point.z, 0.0))
             if not np.isfinite(z).all() or (rounds and not point.converged):
                 break
@@ -238,20 +239,21 @@ class Run:
             iterate, last_size = formulation.around(refined.z), size
         return Result(iterate, point)
 
-    def _tidy_first(self, iterate: Iterate, point: Point) -> Iterator[Proposal]:
+    def _tidy_first(self, iterate: Iterate, point: Point, may_rebalance: bool) -> Iterator[Proposal]:
         """The point with specks of rounding cleared from its zeros and bounds, then as it is."""
         formulation = self.formulation
         if not (self.problem.has_formula or self.solver.method.is_direct):
             z = snapped(iterate.program, iterate.z, formulation.usual_size(iterate.z))
             if not np.array_equal(z, iterate.z):
-                yield from self._at(formulation.around(z, iterate.kept), point)
-        yield from self._at(iterate, point)
+                yield from self._at(formulation.around(z, iterate.kept), point, None, may_rebalance)
+        yield from self._at(iterate, point, None, may_rebalance)
 
-    def _at(self, iterate: Iterate, point: Point, step: Array | None = None) -> Iterator[Proposal]:
+    def _at(self, iterate: Iterate, point: Point, step: Array | None, may_rebalance: bool) -> Iterator[Proposal]:
         is_exact = is_nearly_exact(iterate)
         # On curved cones, polish is owed only where there are zeros or bounds to make exact.
         is_converged = point.converged or is_exact or bool(iterate.program.cones and not iterate.program.kinks)
         if step is not None:  # rounding can excuse much at a point with huge entries, so look for a better one
             is_converged = not self.formulation.is_wild(iterate.z + step)
         state = Result(iterate, point)
-        return (Proposal(candidate, is_converged, state) for candidate in candidates(iterate, point.y, step, is_exact))
+        for candidate in candidates(iterate, point.y, step, is_exact, may_rebalance):
+            yield Proposal(candidate, is_converged, state)

@@ -173,3 +173,10 @@ def test_a_memory_map_is_read_in_blocks(name, tmp_path):
     assert_same(fit, expected)
     assert peak < 0.7 * matrix.nbytes
     assert_allclose(fit.residuals, expected.residuals, atol=1e-9)
+
+
+def test_chunks_of_one_row_with_an_offset_and_a_rare_category():
+    X, y = np.array([[0, 0, 0.01], [1, 0, 0], [1, 0, 0], [1, 0, 0], [0, 1, 0]]), 1e6 + np.array([2, 9, 9, 9, -31]) / 1e3
+    spec = cf.lasso(1e-4, intercept=True)
+    fit = cf.solve(spec, da.from_array(X, chunks=(1, 3)), da.from_array(y, chunks=1))
+    assert fit.objective == pytest.approx(cf.solve(spec, X, y).objective, rel=1e-8)

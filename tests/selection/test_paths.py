@@ -229,3 +229,9 @@ def test_ridge_at_the_ends_of_the_floats():
     A, b = noisy(30, 3)
     path = cf.path(cf.ridge(), A, b, lams=[1e-300, 1e300])
     assert_allclose(path.objectives, [np.linalg.lstsq(A, b)[1][0], b @ b])
+
+
+@pytest.mark.parametrize("spec", [cf.lasso(), cf.elastic_net(1, 0.5)], ids=["lasso", "net"])
+def test_a_wide_path_of_nothing_but_zeros(spec):
+    found = cf.path(spec, [[1, 0, 2], [0, 1, 1]], [1, 2], lams=[200, 100])
+    assert_array_equal(found.coefs, np.zeros((2, 3)))

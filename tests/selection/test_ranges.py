@@ -94,3 +94,11 @@ def test_a_long_column_in_a_matrix_too_large_to_make_dense(folds, monkeypatch):
     monkeypatch.setattr("convexfit.selection.spectrum.SMALL_SPARSE", 10)
     found = cf.cross_validate(SPECS["ridge"], scipy.sparse.csr_array(A), b, folds=folds)
     assert_allclose([found.lams, found.scores], [expected.lams, expected.scores], rtol=1e-6)
+
+
+@pytest.mark.parametrize("loss", [cf.Norm1(), cf.SumSquares()], ids=["l1", "squares"])
+def test_unpenalised_columns_that_fit_exactly(loss):
+    rng = np.random.default_rng(0)
+    A, b = rng.normal(size=(12, 40)), rng.normal(size=12)
+    found = cf.path(cf.Spec(loss, cf.GroupNorm([[0, 1], [2, 3]])), A, b)
+    assert_allclose(found.coefs @ A.T - b, 0, atol=1e-9)
