@@ -15,16 +15,19 @@ from .solvers.base import Log, Proposal, Solver
 
 
 class Attempt(NamedTuple):
-    """A solver's proposal, with what the checker made of it."""
+    """A solver's proposal, with what the checker made of it.
+
+    Only the checker can certify it. The solver's `is_converged` can merely withhold an answer in hope of a better one.
+    """
 
     solver: Solver
     proposal: Proposal
     evidence: Evidence
 
     @property
-    def is_final(self) -> bool:
-        """Whether no other attempt can do better."""
-        return bool(self.evidence.is_proved and self.proposal.is_converged)
+    def ends_search(self) -> bool:
+        """Whether no other attempt can do better, even if this one cannot be stored in float64."""
+        return bool(self.evidence.is_unrounded_optimal and self.proposal.is_converged)
 
     @property
     def is_certified(self) -> bool:
@@ -49,7 +52,7 @@ class Attempt(NamedTuple):
             return f"{name} came within the tolerance, but its polish did not converge"
         if evidence.is_optimal:
             return f"{name} found only an optimum whose coefficients are needlessly large"
-        if evidence.is_proved:
+        if evidence.is_unrounded_optimal:
             return f"storing the optimum in float64 adds {evidence.storage_cost:.2g} to the objective"
         if np.isinf(evidence.gap):
             return f"{name} gave no dual that proves a bound"
@@ -72,7 +75,7 @@ class Solution(NamedTuple):
         if best and fit and best.is_certified:
             return fit
         reason = log.steps[-1] if best is None else best.shortfall
-        if best and best.is_final:
+        if best and best.ends_search:
             advice = "Take any offset off the data, lower λ, or drop columns that nearly depend on others"
         elif log.clock.spent > log.clock.limit:
             reason, advice = f"the time limit of {log.clock.limit:g} s ran out", "Raise time_limit"

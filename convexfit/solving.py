@@ -40,6 +40,7 @@ def solve(
 ) -> Fit:
     """Fit a spec to data. Returns a Fit that is certified optimal within the relative `tol`, or raises.
 
+    What float64 adds beyond that is in `certificate.rounding`, which is 0 for all but extreme problems.
     `solver` is "auto" or the name of any solver that cvxpy has installed; a named one is never swapped for another.
     `time_limit` is in seconds and covers all attempts. `SolveError` carries the best attempt as `fit`, and
     `InfeasibleError` names the constraints that conflict.
@@ -84,7 +85,7 @@ def search(problem: Regression, solvers: Iterable[Solver], tol: float, clock: Cl
             try:
                 for proposal in solver.solve(centred, best and best.proposal, log):
                     attempt = judged(solver, proposal)
-                    if attempt.is_final:
+                    if attempt.ends_search:
                         return Solution(problem, attempt, log)
                     best = min(attempt, best or attempt, key=lambda each: each.rank)
                     outcome = attempt.shortfall

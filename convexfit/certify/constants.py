@@ -1,4 +1,4 @@
-"""Every number that a verdict depends on, besides the user's `tol`. None is absolute, so none has a unit."""
+"""The checker's tolerances, besides the user's `tol`. None is absolute, so none has a unit."""
 
 from ..linalg.matrices import EPS
 
@@ -36,6 +36,9 @@ EXACT_ANSWER_ROUNDING = 1e-13
 # Constraints conflict only by a margin of this many times their own backward error. A point that met them all would
 # then have terms this many times larger than their limits, which cancel to the last digit.
 CONFLICT_MARGIN = 1e3
+
+# The rows that lead a conflict are those whose term is over this share of the largest.
+LEADING_TERM = 1e-3
 
 
 def feasibility_tolerance(tol: float) -> float:

@@ -54,14 +54,14 @@ class Evidence:
         return np.maximum(self.objective - self.unrounded, 0)
 
     @cached_property
-    def is_proved(self) -> Any:
+    def is_unrounded_optimal(self) -> Any:
         """Whether the candidate itself is optimal, before it is rounded."""
         is_close = self.gap + self.error <= self.allowed + self.scale.exact_fit
         return is_close & np.isfinite(self.objective) & self.is_feasible
 
     @cached_property
     def is_optimal(self) -> Any:
-        return self.is_proved & (self.storage_cost <= self.allowed + self.scale.storage)
+        return self.is_unrounded_optimal & (self.storage_cost <= self.allowed + self.scale.storage)
 
     @cached_property
     def rounding(self) -> Any:
@@ -79,7 +79,7 @@ class Evidence:
         """For a single fit."""
         verdict = Verdict.OPTIMAL if self.is_optimal else Verdict.UNDETERMINED
         # Far from the optimum, the bound is a difference of two large numbers.
-        error = 0.0 if self.is_proved else float(self.error) + BACKWARD_ERROR * float(self.gap)
+        error = 0.0 if self.is_unrounded_optimal else float(self.error) + BACKWARD_ERROR * float(self.gap)
         bound = min(float(self.unrounded) - float(self.gap) - error, float(self.objective))
         return Certificate(
             verdict=verdict if self.is_feasible else Verdict.INFEASIBLE,

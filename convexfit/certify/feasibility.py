@@ -9,7 +9,7 @@ import numpy as np
 
 from ..linalg.matrices import Array, or_one, peak, reciprocals
 from ..problem import Budget, Constraint, Operator
-from .constants import BACKWARD_ERROR, CONFLICT_MARGIN, LEAST_SPREAD
+from .constants import BACKWARD_ERROR, CONFLICT_MARGIN, LEADING_TERM, LEAST_SPREAD
 from .multipliers import largest_ratio
 from .tangents import Tangents, penalty_rounding
 
@@ -66,11 +66,18 @@ def is_conflict(constraints: Sequence[Constraint], ray: Sequence[Any], n: int) -
         multipliers = [pair for each in zip(constraints, ray, strict=True) for pair in tangents.add_constraint(*each)]
         terms = [abs(slope * operator.offset) for operator, slope in multipliers]  # which may cancel within a cone
         size = max(tangents.gap + tangents.error / tangents.unit_roundoff, sum(map(np.sum, terms)))
-        # Rows with a limit of about 0 add nothing to that size, however large their multipliers and rounding errors.
-        leading, largest = np.zeros(n), max(map(peak, terms), default=0.0)
-        for (operator, slope), own in zip(multipliers, terms, strict=True):
-            operator.absolute.add_rmatvec(abs(slope) * (CONFLICT_MARGIN * own > largest), leading)
-        size *= max(largest_ratio(multipliers, leading), 1)
+        size *= max(_excess_multiplier(multipliers, terms, n), 1)
         unbalanced = np.max(abs(tangents.residual) / or_one(tangents.magnitude))
         margin = max(BACKWARD_ERROR, CONFLICT_MARGIN * unbalanced) * size + np.finfo(float).smallest_normal
         return bool(tangents.is_balanced and tangents.signed_gap < -margin)
+
+
+def _excess_multiplier(multipliers: list[tuple[Operator, Array]], terms: list[Array], n: int) -> float:
+    """How far the multipliers exceed what it takes to balance the rows that lead the sum.
+
+    A row with a limit of about 0 adds nothing to the sum, however large its multiplier and so its rounding errors.
+    """
+    leading, largest = np.zeros(n), max(map(peak, terms), default=0.0)
+    for (operator, slope), own in zip(multipliers, terms, strict=True):
+        operator.absolute.add_rmatvec(abs(slope) * (own > LEADING_TERM * largest), leading)
+    return largest_ratio(multipliers, leading)

@@ -1,4 +1,7 @@
-"""How large multipliers are beside what they balance. Huge ones that cancel would hide it in their backward error."""
+"""How large multipliers are beside what they balance. Huge ones that cancel would hide it in their backward error.
+
+The theorem holds without this guard, which only keeps its perturbed problem close to the user's in effect as well.
+"""
 
 from __future__ import annotations
 
@@ -15,19 +18,19 @@ def largest_ratio(multipliers: list[tuple[Operator, Array]], gradient_sizes: Any
     """Of a row's multiplier to the one that would balance the gradient in its columns, or in those tied to them."""
     inverses = [Operator(operator.columns, reciprocals(operator.absolute.matrix)) for operator, _ in multipliers]
 
-    def passed_on(sizes: Array) -> Array:
+    def spread_through_rows(sizes: Array) -> Array:
         total = sizes.copy()
         for (operator, _), inverse in zip(multipliers, inverses, strict=True):
             operator.absolute.add_rmatvec(inverse.matvec(sizes), total)
         return total
 
-    sizes = passed_on(gradient_sizes)
+    sizes = spread_through_rows(gradient_sizes)
     for _ in range(LONGEST_CHAIN):
-        if sizes.all() or np.count_nonzero(further := passed_on(sizes)) == np.count_nonzero(sizes):
+        if sizes.all() or np.count_nonzero(further := spread_through_rows(sizes)) == np.count_nonzero(sizes):
             break
         sizes = np.where(sizes, sizes, further)
     largest = 0.0
     for (_, multiplier), inverse in zip(multipliers, inverses, strict=True):
-        enough = inverse.matvec(sizes)  # 0 for a row that the gradient does not reach, which has no scale
-        largest = (abs(multiplier) / np.where(enough, enough, np.inf)).max(initial=largest)
+        needed = inverse.matvec(sizes)  # 0 for a row that the gradient does not reach, which has no scale
+        largest = (abs(multiplier) / np.where(needed, needed, np.inf)).max(initial=largest)
     return largest

@@ -48,6 +48,7 @@ def certify(problem: Problem, candidate: Candidate, tol: float) -> Evidence:
 
 def _measure(problem: Problem, candidate: Candidate, tol: float, is_thorough: bool) -> Evidence:
     point, dual, offsets = candidate.point, candidate.dual, problem.offsets
+    # The point is for the data without offsets. The user gets `answer`, whose rounded intercept makes it `stored`.
     answer = point if offsets is None else offsets.to_user(point)
     stored = point if offsets is None else offsets.from_user(answer)
 
@@ -67,15 +68,17 @@ def _measure(problem: Problem, candidate: Candidate, tol: float, is_thorough: bo
     )
 
     # The constraints.
-    gradient_sizes = problem.constraints and tangents.magnitude + problem.lengths[:-1] * np.sqrt(loss.squared_length)
+    objective_magnitude = tangents.magnitude.copy() if problem.constraints else None
     multipliers = [tangents.add_constraint(*each) for each in zip(problem.constraints, dual.constraints, strict=True)]
     violations = [violation(tangents, *each) for each in zip(problem.constraints, candidate.helpers, strict=True)]
 
     def objective(loss: Any, penalties: list[Any]) -> Any:
         return loss + problem.lam * sum(penalties) if is_penalised else loss
 
-    are_modest = not multipliers or largest_ratio(list(chain(*multipliers)), gradient_sizes) <= LARGEST_MULTIPLIER
-    is_bound = loss.is_balanced & tangents.is_balanced & are_modest
+    is_bound = loss.is_balanced & tangents.is_balanced
+    if multipliers:
+        gradient_sizes = objective_magnitude + problem.lengths[:-1] * np.sqrt(loss.squared_length)
+        is_bound &= largest_ratio(list(chain(*multipliers)), gradient_sizes) <= LARGEST_MULTIPLIER
     objective_size = objective(abs(loss.value), [abs(each) for each in values])
     forced = partial(forced_length, problem.constraints, candidate.helpers, problem.lengths[:-1])
     return Evidence(

@@ -29,10 +29,8 @@ def scale_of(
     """
     sample = problem.data.sample
     root_mean_square = float(problem.lengths[-1] / np.sqrt(problem.total_weight))
-    centre = median(sample.b)
-    spread = _typical(sample.b - centre) or root_mean_square
-    if 0 < abs(centre) < spread and 2 * np.count_nonzero(sample.b - centre) < len(sample.b):
-        spread = abs(centre)  # b is mostly constant, so that its spread may be an outlier's alone
+    centre, spread = _centre_and_spread(sample.b, root_mean_square)
+    # Rounding errors are a share of b's spread, but no smaller than those of its level or of forced predictions.
     least_spread = max(spread, LEAST_SPREAD * abs(centre))
     forced_spread = LEAST_SPREAD * np.min(prediction_size)
     if forced_spread > least_spread:
@@ -47,7 +45,11 @@ def scale_of(
     return Scale(objective_size, max(exact_fit, EXACT_FIT**2 * at_spread), storage)
 
 
-def _typical(values: Array) -> float:
-    """The median size of those that are not 0, or 0 if all are."""
-    sizes = abs(values[values != 0])
-    return float(median(sizes)) if len(sizes) else 0.0
+def _centre_and_spread(b: Array, root_mean_square: float) -> tuple[float, float]:
+    """The median, and the median distance from it of the targets that differ from it."""
+    centre = float(median(b))
+    distances = abs(b[b != centre] - centre)
+    spread = float(median(distances)) if len(distances) else root_mean_square
+    if 0 < abs(centre) < spread and 2 * len(distances) < len(b):  # as in [1, 1, 1e12], where it is the outlier's alone
+        return centre, abs(centre)
+    return centre, spread

@@ -28,6 +28,7 @@ def test_the_numbers_are_these():
         "ANSWER_ROUNDING": 2.0**-50,
         "EXACT_ANSWER_ROUNDING": 1e-13,
         "CONFLICT_MARGIN": 1e3,
+        "LEADING_TERM": 1e-3,
     }
 
 
@@ -149,7 +150,7 @@ def rounded_away(cost, b):
 @either_side
 def test_storage_cap_beside_the_objective(unit, share, is_within):
     evidence = rounded_away(unit * share * 1e-2 * 1001, [unit, unit * 1000])
-    assert evidence.is_proved and evidence.is_optimal == is_within
+    assert evidence.is_unrounded_optimal and evidence.is_optimal == is_within
     assert evidence.certificate().rounding == approx(unit * share * 10.01 * is_within, rel=1e-9, abs=0)
 
 
@@ -160,7 +161,7 @@ def test_storage_cap_beside_the_spread(unit, share, is_within):
     cost, A = unit * share * 1e-2 * 4, [[1, 1, 0], [0, 0, 1], [0, 0, -1], [0, 0, 0]]
     problem, huge = stated(cf.l1_regression(), A, [cost, unit, -unit, 0]), 2.0**55 * cost
     evidence = check(problem, [huge, -huge, unit], np.zeros(4), correction=floats([cost, 0, 0]), is_precise=True)
-    assert evidence.is_proved and evidence.is_optimal == is_within
+    assert evidence.is_unrounded_optimal and evidence.is_optimal == is_within
 
 
 @pytest.mark.parametrize(
