@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .certify.constants import BACKWARD_ERROR
 from .certify.evidence import Evidence
 from .errors import SolveError
 from .fit import Fit
@@ -33,6 +34,11 @@ class Attempt(NamedTuple):
     def is_certified(self) -> bool:
         """A solver that expected to do better is overruled only if no rounding has to be excused."""
         return bool(self.evidence.is_optimal and (self.proposal.is_converged or not self.evidence.rounding))
+
+    @property
+    def may_hide_conflict(self) -> bool:
+        """Whether it is feasible only within the tolerance, which large coefficients can stretch over a conflict."""
+        return self.evidence.is_feasible and self.evidence.violation > BACKWARD_ERROR
 
     @property
     def rank(self) -> tuple[bool, float, float, float]:

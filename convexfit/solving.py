@@ -85,6 +85,8 @@ def search(problem: Regression, solvers: Iterable[Solver], tol: float, clock: Cl
             try:
                 for proposal in solver.solve(centred, best and best.proposal, log):
                     attempt = judged(solver, proposal)
+                    if attempt.may_hide_conflict:
+                        check_feasible(centred, clock)
                     if attempt.ends_search:
                         return Solution(problem, attempt, log)
                     best = min(attempt, best or attempt, key=lambda each: each.rank)

@@ -69,3 +69,11 @@ def test_functions_may_not_share_a_variable():
     u = cp.Variable(5, name="u")
     with pytest.raises(cf.SpecError, match="shares the variable u"):
         cf.solve(cf.l2_regression(constraints=[lambda x: [x == u], lambda x: [u <= 1]]), A, b)
+
+
+def test_a_conflict_among_rows_in_very_different_units():
+    rows = np.array([[1, -2, 0, -2], [1, 0, -4, 4], [1, 4, -2, -4], [-3, -2, 6, 2]])
+    units = 2.0 ** np.array([19, -17, -15, -18])
+    spec = cf.l1_regression(constraints=cf.Linear(rows * units[:, None], lower=[-3, 1, -1, 3.1] * units))
+    with pytest.raises(cf.InfeasibleError):
+        cf.solve(spec, *noisy(40, 4))

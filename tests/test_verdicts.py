@@ -144,3 +144,12 @@ def test_a_target_of_0_beside_helper_variables():
 
     fit = cf.solve(cf.Spec(cf.Norm2(), constraints=in_two_balls), noisy(12, 6)[0], np.zeros(12))
     assert fit.objective == 0 and not fit.coef.any()
+
+
+def test_a_penalty_whose_terms_cancel_is_reported_to_its_last_digits():
+    bends = 1e4 * np.sin(np.linspace(0, np.pi, 400)) ** 4
+    b = bends.cumsum().cumsum().cumsum().cumsum()
+    fit = cf.solve(cf.tikhonov(2, cf.Difference(4)), np.eye(400), b)
+    x = exact.rational(fit.coef)
+    objective = ((exact.rational(b) - x) ** 2).sum() + 2 * (np.diff(x, 4) ** 2).sum()
+    assert fit.objective == pytest.approx(float(objective), rel=1e-13)

@@ -86,6 +86,15 @@ class Formulation:
         is_exact_fit = length <= 8 * EPS * size and size <= 100 * self.problem.survey.target_length
         return bool(length < CANCELLED * size and (self.is_small or not is_exact_fit))
 
+    def _penalty_cancels(self, z: Array, objective: float) -> bool:
+        """The same for the vectors that the penalties look at, each by its share of the objective."""
+        for each in self.problem.counted_penalties:
+            if not each.operator.is_diagonal:
+                v, size = each.operator.at(z), norm(each.operator.absolute.at(abs(z)))
+                if norm(v) * abs(objective) < CANCELLED * size * abs(self.problem.spec.lam * each.function.value(v)):
+                    return True
+        return False
+
     def _forced_size(self) -> float:
         """About the size of the predictions' terms that it takes to meet the constraints which rule out 0."""
         total, lengths = 0.0, self.problem.survey.lengths
@@ -130,7 +139,8 @@ class Formulation:
         penalty = problem.spec.lam and problem.spec.lam * problem.penalty(z)
         # The larger the penalty's share of the objective, the less the residuals' errors matter.
         length = self._residual_length(loss) * (1 + abs(penalty / (loss.value or 1)))
-        if not at.exact and at.z.any() and self.needs_precision(at.z, length):
+        is_inexact = not at.exact and at.z.any()
+        if is_inexact and (self.needs_precision(at.z, length) or self._penalty_cancels(at.z, loss.value + penalty)):
             loss = self._reduced(at := Centre(at.z, True), kept)
         program, reader = self.program(z, loss, correction)
         return Iterate(self, program, loss, reader, loss.value + penalty, at.exact, kept, correction)

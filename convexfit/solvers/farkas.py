@@ -10,6 +10,7 @@ import numpy as np
 
 from ..certify.feasibility import is_conflict
 from ..conic.conditioning import ScaledProgram
+from ..conic.equilibration import curtis_reid_lengths
 from ..conic.program import SMALL_TOP_ENTRIES, Point, Program, Submatrix
 from ..conic.rows import Rows
 from ..conic.scaling import Conditioning
@@ -24,6 +25,7 @@ from .rebalancing import constraint_duals, constraint_multipliers, rebalance
 MOST_TRIED = 60
 # A violation below this share of the largest is the rounding error of a row that holds.
 NEGLIGIBLE = 1e-9
+SCALING_SWEEPS = 3  # the scales need only be roughly right
 
 _SEARCHED: WeakSet[Regression] = WeakSet()
 
@@ -106,10 +108,12 @@ class _Search:
 
 def _row_scales(program: Program) -> Array:
     """Scales that give the rows unit length once the columns have it. A cone's rows share theirs."""
-    M, stretch = program.top_matrix(), np.ones(len(program.d))
-    for _ in range(3):
-        lengths = np.sqrt(squares(scaled(M, None, 1 / or_one(np.sqrt(squares(M, stretch**2)))).T))
+    M = program.top_matrix()
+    column_lengths = curtis_reid_lengths(M, np.ones(M.shape[1]))  # which the units of the rows do not sway
+    for _ in range(SCALING_SWEEPS):
+        lengths = np.sqrt(squares(scaled(M, None, 1 / or_one(column_lengths)).T))
         for cones in program.cones:
             lengths[cones.rows] = cones.repeat(np.maximum.reduceat(lengths[cones.rows], cones.starts))
         stretch = 1 / or_one(lengths)
+        column_lengths = np.sqrt(squares(M, stretch**2))
     return stretch

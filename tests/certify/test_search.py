@@ -79,3 +79,11 @@ def test_auto_falls_back_on_clarabel(broken, monkeypatch):
     monkeypatch.setattr(InteriorPoint, "solve", broken)
     fit = cf.solve(cf.l1_regression(), A, b)
     assert fit.solver == "CLARABEL" and fit.coef == approx([4]) and fit.certificate.verdict == "optimal"
+
+
+def test_a_point_within_the_tolerance_does_not_hide_a_narrow_conflict():
+    limits = [cf.Linear([[1, -2]], lower=1), cf.Linear([[1, -2]], upper=1 - 1e-6)]
+    problem = Regression(cf.l2_regression(constraints=limits), prepare(np.eye(2), floats([2e6 + 1, 1e6])))
+    exact_fit = claim([2e6 + 1, 1e6], [0, 0], constraints=[[0], [0]], is_precise=True)
+    with pytest.raises(cf.InfeasibleError):
+        search(problem, [Scripted("lenient", [exact_fit])], 1e-8, Clock())
