@@ -152,6 +152,10 @@ def _with_intercept_fitted(program: Program) -> Program:
 
 def _clipped(form: ScaledRows, steepest: float) -> ScaledRows:
     lower, upper, curvature = form.box.arrays
+    widths = upper - lower  # each box holds 0, so no end is further from 0 than this
+    are_slopes_usual = widths.max() <= steepest and widths.min() >= FAINTEST_SLOPE
+    if are_slopes_usual and peak(form.d) <= LARGEST_VALUE and curvature.max() <= LARGEST_CURVATURE:
+        return form
     has_finite_slope = np.isfinite(np.where(form.d > 0, upper, lower))
     d = np.where(has_finite_slope, np.clip(form.d, -LARGEST_VALUE, LARGEST_VALUE), form.d)
     lower, upper = (np.where(np.isinf(end), end, np.clip(end, -steepest, steepest)) for end in (lower, upper))
@@ -169,7 +173,7 @@ def _typical_loss_dual(program: Program, rows: Array, box: Box, residual: float)
         return program.cost @ epigraph / norm(program.matvec(epigraph) * rows) / np.sqrt(loss_rows)
     lower, upper, curvature = (each[program.loss] for each in box.arrays)
     slopes = np.minimum(residual / curvature, (upper - lower) / 2)
-    return max(_typical(slopes, robust=True), slopes.mean() / MEAN_SLOPE_RATIO)
+    return max(_typical(slopes, robust=True), slopes.sum() / len(slopes) / MEAN_SLOPE_RATIO)
 
 
 def _unit_vector(length: int, index: int) -> Array:
@@ -184,5 +188,6 @@ def _is_robust(program: Program) -> bool:
 def _typical(sizes: Array, robust: bool) -> float:
     """The root mean square or, where outliers must not count, the median of what is not 0."""
     if robust and len(positive := sizes[sizes > 0]):
-        return float(np.partition(positive, len(positive) // 2)[len(positive) // 2])
+        positive.partition(middle := len(positive) // 2)
+        return float(positive[middle])
     return norm(sizes) / float(np.sqrt(len(sizes)))

@@ -120,7 +120,7 @@ class Program:
 
     def project_dual(self, y: Array) -> Array:
         """The nearest dual within the rows' limits."""
-        y = np.clip(y, self.lower, self.upper)
+        y = np.minimum(np.maximum(y, self.lower), self.upper)
         for cones in self.cones:
             y[cones.rows] -= cones.project(y[cones.rows])
         return y

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
@@ -26,7 +27,7 @@ def dense(A: Matrix) -> Array:
 
 
 def norm(v: Array) -> float:
-    return float(np.sqrt(v @ v))
+    return math.sqrt(v @ v)
 
 
 def dot(u: Array, v: Array) -> Any:
@@ -41,7 +42,8 @@ def median(v: Array) -> Any:
 
 
 def peak(v: Array) -> float:
-    return float(np.maximum.reduce(abs(v), initial=0))
+    sizes = abs(v)
+    return float(sizes.item(sizes.argmax())) if sizes.size else 0.0  # on small arrays, quicker than `max`
 
 
 def relative_distance(z: Array, reference: Array) -> float:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -49,7 +50,7 @@ class Root:
 def cholesky(H: Array) -> Root:
     """The root of H, which is overwritten."""
     upper, failed = lapack.dpotrf(H.T, overwrite_a=True)
-    if failed or not np.isfinite(upper[-1, -1]):
+    if failed or not math.isfinite(upper[-1, -1]):
         raise LinAlgError("the matrix is singular to working precision")
     return Root(upper)
 

@@ -10,6 +10,7 @@ with 1/D = curvature + Σ w/s. On the pinball loss this is the Frisch-Newton met
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -88,6 +89,7 @@ class _System(NamedTuple):
     solve: Solve
     dual_residual: Array
     ratio: Array  # w / s
+    padded_w: Array  # with 1 for a bound that does not exist
 
 
 class _Direction(NamedTuple):
@@ -119,7 +121,8 @@ class _Iterate:
         self.infinite = 1 - self.finite
         self.signs = SIGNS * self.finite
         is_free = ~is_finite.any(axis=0) & ~program.is_in_cone
-        self.equalities = np.flatnonzero(is_free & (self.curvature < EQUALITY_CURVATURE))
+        is_equality = is_free & (self.curvature < EQUALITY_CURVATURE)
+        self.regularised_curvature = self.curvature + EQUALITY_REGULARISATION * is_equality
         cone_count = self.cones.count if self.cones else 0
         self.degree = max(is_finite.sum() + cone_count, 1)  # the number of complementary pairs
         self._start(program, bounds, is_finite)
@@ -133,7 +136,7 @@ class _Iterate:
         losses = abs(row_costs[program.loss])
         is_piecewise_linear = losses.any() and self.curvature[-1] == 0
         dual_size = _expected_dual_size(program, self.cost)
-        mu = dual_size * (START_GAP_SHARE * float(losses.mean()) if is_piecewise_linear else 1.0)
+        mu = dual_size * (START_GAP_SHARE * float(losses.sum()) / len(losses) if is_piecewise_linear else 1.0)
 
         tilt = row_costs / (mu + np.where(is_boxed, self.curvature * half_width**2 / 2, 0))
         one_sided = mu / (np.maximum(-SIGNS * self.d, 0) + START_MULTIPLIER)
@@ -168,7 +171,7 @@ class _Iterate:
         except LinAlgError:
             return False
         move = self._predict_and_correct(system)
-        if not (np.isfinite(move.dz).all() and move.primal_length + move.dual_length > SHORTEST_STEP):
+        if not (math.isfinite(move.dz @ move.dz) and move.primal_length + move.dual_length > SHORTEST_STEP):
             return False
         self.z += move.primal_length * move.dz
         self.v += move.primal_length * self.M.matvec(move.dz)
@@ -199,14 +202,12 @@ class _Iterate:
     def _factor(self) -> _System:
         ratio = self.w / self.s
         regularisation = PIVOTED_DUAL_REGULARISATION if self.newton.is_pivoted else DUAL_REGULARISATION
-        inverse_weights = ratio[0] + ratio[1] + (self.curvature + regularisation)
-        inverse_weights[self.equalities] += EQUALITY_REGULARISATION
-        D = 1 / inverse_weights
+        D = 1 / (ratio[0] + ratio[1] + (self.regularised_curvature + regularisation))
         coupling = None
         if self.cones:
             D[self.cones.rows], coupling = self.cones.update_scaling()
         solve = self.newton.factor(D, DAMPING, DAMPING_FLOOR, coupling)
-        return _System(solve, self.cost + self.M.rmatvec(self.y), ratio)
+        return _System(solve, self.cost + self.M.rmatvec(self.y), ratio, self.w + self.infinite)
 
     def _predict_and_correct(self, system: _System) -> _Direction:
         """The predictor aims at μ = 0. The corrector aims at a μ that reflects how far that got, and undoes ds·dw."""
@@ -257,8 +258,7 @@ class _Iterate:
         ds = self.signs * dy
         dw = target - self.w - system.ratio * ds
         # One over the longest steps that keep w and s positive. Unlike max, np.max passes a NaN on.
-        primal = -np.minimum.reduce(dw / (self.w + self.infinite), None)
-        dual = -np.minimum.reduce(ds / self.s, None)
+        primal, dual = -_least(dw / system.padded_w), -_least(ds / self.s)
         cone_dw = dy
         if cones := self.cones:
             cone_ds = -dy[cones.rows]
@@ -268,6 +268,11 @@ class _Iterate:
         elif not self.is_linear:  # only a linear program can take steps of two lengths
             primal = dual = np.max([primal, dual])
         return _Direction(dz, dy, ds, dw, cone_dw, fraction / max(primal, fraction), fraction / max(dual, fraction))
+
+
+def _least(values: Array) -> float:
+    """The minimum, or a NaN if there is one. On small arrays `argmin` is several times as quick as `min`."""
+    return values.item(values.argmin())
 
 
 def _expected_dual_size(program: Program, scaled_cost: Array) -> float:

@@ -130,7 +130,7 @@ class _AugmentedLagrangian:
         # With ε in proportion to its squared length, each row adds as much to MᵀDM. A narrow dual range needs more ε.
         squares = self.M.row_squares
         self.row_scales = np.where(self.row_lengths > 0, np.maximum(squares, LEAST_SQUARED_LENGTH), 1)
-        self.row_scales /= np.clip(self.upper - self.lower, LEAST_DUAL_RANGE, 1)
+        self.row_scales /= np.minimum(np.maximum(self.upper - self.lower, LEAST_DUAL_RANGE), 1)
         self.cone_scales = [or_one(np.maximum.reduceat(squares[cones.rows], cones.starts)) for cones in self.cones]
         self.least_smoothing = LEAST_PIVOTED_SMOOTHING if self.newton.is_pivoted else LEAST_SMOOTHING
         if self.cones:
