@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from .convex.conic_forms import ConicFunction, ConicSet
 from .convex.conjugates import Conjugate
 from .data.design import Data
@@ -35,13 +37,19 @@ class Operator:
         return self.matrix.ndim == 1
 
     @cached_property
+    def index(self) -> Array | slice:
+        """The columns, as a slice if they are the first ones, since that spares a copy."""
+        count = len(self.columns)
+        return slice(count) if np.array_equal(self.columns, np.arange(count)) else self.columns
+
+    @cached_property
     def absolute(self) -> Operator:
         """The operator that adds up the absolute values of this one's terms, given |x|."""
         return Operator(self.columns, abs(self.matrix), abs(self.offset))
 
     def matvec(self, x: Array) -> Array:
         """The linear part, without the offset."""
-        picked = x[..., self.columns]
+        picked = x[..., self.index]
         return picked * self.matrix if self.is_diagonal else (self.matrix @ picked.T).T
 
     def at(self, x: Array, is_precise: bool = False) -> Array:
@@ -52,7 +60,7 @@ class Operator:
 
     def add_rmatvec(self, y: Array, total: Array) -> None:
         """total += matrixᵀ y, on the operator's columns."""
-        total[..., self.columns] += y * self.matrix if self.is_diagonal else (self.matrix.T @ y.T).T
+        total[..., self.index] += y * self.matrix if self.is_diagonal else (self.matrix.T @ y.T).T
 
 
 @dataclass(frozen=True, eq=False)

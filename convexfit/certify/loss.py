@@ -106,19 +106,16 @@ class _OnRows:
         )
 
     def _magnitude(self, block: Block, sizes: Array) -> Array:
-        """The shortcut takes some rows of tall data. Of wide data it takes the columns in use, since a penalty
-        balances the others exactly.
+        """Of wide data, the shortcut takes only the columns in use, since a penalty balances the others exactly.
+        Of tall data, or if all are in use, it takes some of the rows.
         """
         point, (m, n) = self.candidate.point, block.A.shape
-        rows: Any = slice(None)
-        columns: Any = slice(n)
-        if not self.is_thorough and m >= n:
-            rows = slice(None, None, SAMPLING_STEP)
-        elif not self.is_thorough:
-            columns = np.flatnonzero(np.atleast_2d(point)[:, :n].any(axis=0))
-        total = np.zeros(point.shape)
-        total[..., columns] = magnitude(
-            (block.A if self.is_thorough else block.A[rows, columns]).T, sizes[..., rows].T
-        ).T
+        A, total = block.A, np.zeros(point.shape)
+        if self.is_thorough:
+            total[..., :n] = magnitude(A.T, sizes.T).T
+        elif m < n and len(used := np.flatnonzero(np.atleast_2d(point)[:, :n].any(axis=0))) < n:
+            total[..., used] = magnitude(A[:, used].T, sizes.T).T
+        else:
+            total[..., :n] = magnitude(A[::SAMPLING_STEP].T, sizes[..., ::SAMPLING_STEP].T).T
         total[..., n:] = sizes.sum(axis=-1, keepdims=True)
         return total

@@ -65,7 +65,7 @@ class Tangents:
     def add_penalty(self, penalty: Penalty, dual: Array | None, weight: Any) -> Array:
         operator = penalty.operator
         if dual is None:
-            dual = -self.residual[..., operator.columns] / operator.matrix
+            dual = -self.residual[..., operator.index] / operator.matrix
         self.error += weight * penalty_rounding(penalty, self.unit_roundoff * abs(self.x))
         return self.add(penalty.function, operator, dual, weight)
 
