@@ -7,7 +7,11 @@ from pytest import approx
 import convexfit as cf
 from convexfit.certify import constants
 from convexfit.certify.certificate import BudgetDual
+from convexfit.certify.optimality import certify
 from convexfit.convex.cones import Zero
+from convexfit.regression import Regression
+from convexfit.solvers.base import bare_proposal
+from tests.own_terms import DeadZone
 
 from .claims import EPS, HALF_AND_TWICE, UNITS, check, floats, in_cone, singles, stated
 
@@ -180,3 +184,9 @@ def test_storage_cap_beside_the_spread(unit, share, is_within):
 def test_the_spread_of_b_is_its_typical_deviation_or_at_most_its_level_if_it_is_mostly_constant(b, spread):
     evidence = check(stated(cf.Spec(cf.NormInf()), np.ones((len(b), 1)), b), [0], np.zeros(len(b)))
     assert evidence.scale.exact_fit == 32 * EPS * spread
+
+
+def test_a_dead_zone_has_the_exact_fit_of_a_square():
+    problem = stated(cf.Spec(DeadZone(0.5)), [[1], [1], [1]], [-2, 0, 2])
+    evidence = certify(problem, bare_proposal(Regression(cf.Spec(DeadZone(0.5)), problem.data)).candidate, 1e-8)
+    assert evidence.scale.exact_fit == (32 * EPS) ** 2 * 3 * 1.5

@@ -98,7 +98,7 @@ def _point_at(rng, problem, gap):
     best, direction = problem.optimum(), rng.normal(size=len(problem.coef) + 1)
     direction[-1] *= problem.has_intercept
     step, low, high = gap, 0.0, np.inf
-    for _ in range(100):
+    for _ in range(300):
         point = np.append(problem.coef, problem.intercept) + step * direction
         ratio = float(problem.objective(point[:-1], point[-1]) / best - 1) / gap
         if abs(ratio - 1) < 0.02:
@@ -106,7 +106,8 @@ def _point_at(rng, problem, gap):
         low, high = (step, high) if ratio < 1 else (low, step)
         # The excess grows like a power of the step between 1 and 2.
         guess = step / max(ratio, 1e-6) ** (2 / 3)
-        step = guess if low < guess < high else (low + high) / 2
+        is_wild = not low < guess < high or ratio < 1e-6 < low / high  # as in a dead zone, where the excess is 0
+        step = (low + high) / 2 if is_wild else guess
     raise AssertionError("no point has the gap asked for")
 
 
