@@ -95,7 +95,10 @@ def _through_rows(iterate: Iterate, program: Program, y: Array) -> Iterator[Dual
     """The program holds the user's rows, or some of them and a tangent to the others."""
     y, shrink = _repaired(iterate, program, y, iterate.dual_length(y))
     u, loss = iterate.loss_dual(y), iterate.formulation.problem.statement.loss
-    yield _read(iterate, y, Explicit(u) if iterate.kept is None else BesideTangents(u, iterate.kept, loss, shrink))
+    if (kept := iterate.kept) is None:
+        yield _read(iterate, y, Explicit(u))
+    else:
+        yield _read(iterate, y, BesideTangents(u, kept.ids, kept.linearisation, loss, shrink))
 
 
 def _through_factor(iterate: Iterate, program: Program, y: Array) -> Iterator[Dual]:
@@ -168,9 +171,9 @@ def _movable_loss(iterate: Iterate, dual: Any) -> tuple[Multiplier | None, Array
         rows = np.hstack([block.A, ones]) if is_dense(block.A) else sp.hstack([block.A, ones], format="csr")
         return Multiplier(problem.loss_on(block), -rows, 1.0, u)
 
-    if isinstance(dual, BesideTangents):
+    if iterate.kept is not None:
         outside = dual.shrink * np.broadcast_to(loss.linear_term, lengths.shape)
-        return on(dual.kept.block, dual.u), outside, loss.outside_dual * lengths / 2
+        return on(iterate.kept.block, dual.u), outside, loss.outside_dual * lengths / 2
     if not problem.data.streamed:
         block = problem.data.block
         return on(block, dual(block, block.b)), 0 * lengths, 0 * lengths

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..conic.reduced_loss import Centre, Kept
+from ..conic.reduced_loss import Centre, Linearisation
 from ..data.block import Block
 from ..linalg.matrices import EPS, Array
 
@@ -27,15 +27,19 @@ class Explicit:
 
 @dataclass(frozen=True)
 class BesideTangents:
-    """`u` on the kept rows. On the others, `shrink` times the slopes of their tangents, if they have any."""
+    """`u` on the rows with these `ids`. On the others, `shrink` times the slopes of their tangents, if they have any.
+
+    It travels with every Dask task, so it must not hold the kept rows themselves.
+    """
 
     u: Array
-    kept: Kept
+    ids: Array
+    linearisation: Linearisation | None
     loss: Any
     shrink: float
 
     def __call__(self, block: Block, residual: Array) -> Array:
-        ids, about = self.kept.ids, self.kept.linearisation
+        ids, about = self.ids, self.linearisation
         dual = (
             np.zeros(len(block.b)) if about is None else self.shrink * about.slopes(self.loss(block.b, block.w), block)
         )

@@ -3,6 +3,7 @@
 import os
 import tracemalloc
 
+import cloudpickle
 import cvxpy as cp
 import dask
 import dask.array as da
@@ -180,3 +181,16 @@ def test_chunks_of_one_row_with_an_offset_and_a_rare_category():
     spec = cf.lasso(1e-4, intercept=True)
     fit = cf.solve(spec, da.from_array(X, chunks=(1, 3)), da.from_array(y, chunks=1))
     assert fit.objective == pytest.approx(cf.solve(spec, X, y).objective, rel=1e-8)
+
+
+def test_no_task_carries_the_collected_rows(monkeypatch):
+    X, y = noisy(M, 40)
+    fold, sizes = chunked.Chunked.fold, []
+
+    def measured(self, data, function, merge):
+        sizes.append(len(cloudpickle.dumps(function)))
+        return fold(self, data, function, merge)
+
+    monkeypatch.setattr(chunked.Chunked, "fold", measured)
+    cf.solve(cf.l1_regression(), da.from_array(X, chunks=(10_000, 40)), da.from_array(y, chunks=10_000))
+    assert 0 < max(sizes) < X.nbytes / 100
