@@ -26,7 +26,7 @@ from .cones import Cones
 # When to store M dense. The values are empirical, and trade SciPy's overhead for each call against work on zeros.
 SMALL_LOSS_ENTRIES = 20_000  # the loss's rows are dense up to this size,
 DENSE_FILL = 3  # or if at least one entry in so many is stored
-SMALL_TOP_ENTRIES = 40_000  # the rows before a dense loss are dense up to this size
+SMALL_TOP_ENTRIES = 40_000  # rows of penalties and constraints are dense up to this size, unless the loss is sparse
 # An identity or one-hot matrix is often given dense. Its zeros are counted only if a sample shows that it is one.
 WIDE_COLUMNS = 150  # a narrower matrix gains little from sparse storage
 SAMPLED_ROWS = 8

@@ -16,6 +16,7 @@ import scipy.sparse as sp
 from scipy.linalg import LinAlgError
 
 from ..certify.certificate import BudgetDual
+from ..conic.program import SMALL_TOP_ENTRIES
 from ..conic.rows import Expression, least_weight
 from ..convex.cones import Exponential, Nonnegative, SecondOrder
 from ..convex.conic_forms import ConicFunction, ConicSet
@@ -37,8 +38,7 @@ SEED = 1e-10
 MOST_STEPS = 10
 # Enough to keep a Cholesky factor definite, and a sparse one without pivoting stable. Further steps undo the damping.
 DAMPING, SPARSE_DAMPING = 1e-14, 1e-9
-TINY = float(np.finfo(float).tiny)
-SMALL = 40_000  # entries, up to which dense matrices are quicker
+SMALLEST_NORMAL = float(np.finfo(float).smallest_normal)  # keeps a dual off 0 where exp underflows
 
 
 @dataclass
@@ -83,7 +83,7 @@ class Multiplier:
                 seen = (magnitude(M, np.ones(M.shape[1]))[entries] for M in (rows, conic_set.H) if M is not None)  # type: ignore[union-attr]
                 is_constant = (sum(seen) == 0).reshape(-1, 3).T  # type: ignore[union-attr]
                 u, v, w = self.y[entries].reshape(-1, 3).T
-                w[:] = np.where(is_constant[2] & (u > 0), -np.maximum(u * np.exp(v / u - 1), TINY), w)
+                w[:] = np.where(is_constant[2] & (u > 0), -np.maximum(u * np.exp(v / u - 1), SMALLEST_NORMAL), w)
                 v[:] = np.where(is_constant[1] & (u > 0) & (w < 0), u * (1 + np.log(-w / u)), v)
 
     def own_equations(self) -> tuple[sp.csr_array, Array]:
@@ -176,7 +176,7 @@ def rebalance(multipliers: list[Multiplier], fixed: Array, fixed_sizes: Array) -
 def _stacked(rows: list[Matrix], E: sp.csr_array, weights: Array, columns: Array) -> Stack:
     """diag(weights) [rows E] diag(columns), with the last rows dense if they are dense and have no part in E."""
     k = len(weights) - rows[-1].shape[0]
-    if len(weights) * len(columns) <= SMALL:
+    if len(weights) * len(columns) <= SMALL_TOP_ENTRIES:
         return Stack(None, scaled(np.hstack([np.vstack([dense(each) for each in rows]), dense(E)]), weights, columns))
     if not is_dense(rows[-1]) or E[k:].nnz:
         whole = sp.hstack([sp.vstack([sp.csr_array(each) for each in rows]), E], format="csr")
