@@ -14,13 +14,12 @@ from cvxpy.reductions.solution import Solution, failure_solution
 from ..conic.backends import backend
 from ..errors import SpecError
 from ..quiet import quietly
-from .affine import Reader
 from .diagnostics import Code, Diagnostics
 from .general.solving import General
-from .quadratics import multiplied_out, with_squares
-from .regression.lifting import recognise
-from .regression.solving import solve_regression
-from .screening import culprit, refuse_broadcasts, refuse_nan, refuse_unset
+from .meaning import as_meant
+from .quadratics import multiplied_out
+from .regression.solving import RegressionRoute
+from .screening import culprit, refuse_nan, refuse_unset
 from .trees import Node, nodes, rebuilt_problem, sense
 from .verbs import check
 
@@ -32,14 +31,13 @@ class Model:
 
     def __init__(self, problem: cp.Problem, stand_ins: Mapping[int, cp.Parameter] | None = None) -> None:
         self.problem, self._stand_ins = problem, stand_ins or {}
-        self._read = Reader()
         self._general: General | None = None
         everything = list(nodes([problem.objective, *problem.constraints]))
-        refuse_broadcasts(everything)
         self._constants = [node for node in everything if type(node) is cp.Constant]
         with quietly():
             posed = rebuilt_problem(problem, self._replaced) if stand_ins else problem
-            self._posed = with_squares(posed, everything)
+            self._posed = as_meant(posed)
+        self._regression = RegressionRoute(self._posed)
 
     def _replaced(self, node: Node) -> Node:
         return self._stand_ins.get(node.id, node) if isinstance(node, cp.Variable) else node
@@ -83,9 +81,8 @@ class Model:
         except SpecError as error:
             return Diagnostics(Code.NOT_APPLICABLE, str(error)), None
         deadline = start + (time_limit or np.inf)
-        self._read.forget_parameters()
-        if regression := recognise(posed, self._read):
-            return solve_regression(regression, posed, named.name if named else "auto", tol, deadline)
+        if outcome := self._regression.solve(named.name if named else "auto", tol, deadline):
+            return outcome
         with quietly():
             refuse_nan(self._constants + posed.parameters())
             if not posed.variables():
@@ -95,7 +92,7 @@ class Model:
                 return self._general.solve(named, tol, deadline)
             # It may still be convex: for these values of its parameters, or once its quadratics are multiplied out.
             posed = rebuilt_problem(posed, _evaluated)
-            posed = multiplied_out(with_squares(posed, list(nodes([posed]))))
+            posed = multiplied_out(as_meant(posed))
             if posed.is_dcp():
                 return General(posed).solve(named, tol, deadline)
             part, sentence = culprit(posed)

@@ -15,8 +15,9 @@ from ...solving import solve
 from ...spec.constraints import AtMost
 from ...spec.model import Spec
 from ...spec.terms import GroupNorm, Huber, Norm2, SumSquares
+from ..affine import Reader
 from ..diagnostics import OUT_OF_TIME, Code, Diagnostics
-from .lifting import Regression
+from .lifting import Regression, recognise
 
 
 def classify(spec: Spec) -> str:
@@ -25,6 +26,19 @@ def classify(spec: Spec) -> str:
     if any(isinstance(term, Norm2 | GroupNorm) for term in terms + budgets) or SumSquares in map(type, budgets):
         return "SOCP"
     return "QP" if any(isinstance(term, SumSquares | Huber) for term in terms) else "LP"
+
+
+class RegressionRoute:
+    """A model that may be a regression, for its parameters' current values."""
+
+    def __init__(self, problem: cp.Problem) -> None:
+        self._problem, self._read = problem, Reader()
+
+    def solve(self, solver: str, tol: float | None, deadline: float) -> tuple[Diagnostics, Solution | None] | None:
+        """The outcome, or None if the model is no regression."""
+        self._read.forget_parameters()
+        regression = recognise(self._problem, self._read)
+        return solve_regression(regression, self._problem, solver, tol, deadline) if regression else None
 
 
 def solve_regression(
