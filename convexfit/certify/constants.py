@@ -44,3 +44,33 @@ LEADING_TERM = 1e-3
 def feasibility_tolerance(tol: float) -> float:
     """A constraint is held to a hundredth of `tol`, though never more loosely than 1e-9 or beyond rounding."""
     return min(max(tol / 100, 1e-13), 1e-9)
+
+
+# For cone programs.
+
+# A limit is the rounding error of a 0 if it is below this share of its row's coefficients and of the limits near it.
+# Sums of a few numbers up to 1e4 leave errors of this size.
+NOISE = 1e-11
+
+# A point stands on its own if its residuals are below these shares of their natural sizes: a polished point of an LP or
+# QP, and what an interior-point method reaches on curved cones. Any other must be confirmed by a second answer.
+POLISHED = 1e-12
+CONVERGED = 1e-9
+
+# Until it is confirmed, no size counts as more than this many of the user's own units, since it may be an offset.
+LARGEST_UNCONFIRMED = 1e4
+
+# An optimum lies within this many times the distance between two answers to the same program.
+REACH = 1e3
+
+# An optimum that cannot be told from 0 has no relative gap. It is held to `tol` times this share of its natural size.
+ZERO_OPTIMUM = 1e-3
+
+# An objective is told from 0 once it is this many times its gap.
+CLEAR_OF_ZERO = 10
+
+# Rounding explains a violation only below this share of the row's limit. Past that, the point is too large to tell.
+VISIBLE_LIMIT = 1e-2
+
+# A ray's sum must be this many times what its backward error explains. It is small because limits may hold an offset.
+RAY_MARGIN = 8

@@ -2,18 +2,30 @@
 
 A multiplier for s ∈ K must lie in the polar cone, where yᵀs ≤ 0 for all s ∈ K. `polar(y)` returns a point that does,
 and leaves y alone if it already does. `violations(s, size)` says by what share of `size`, the sum of the absolute
-values that make up each entry, s is outside each cone.
+values that make up each entry, s is outside each cone. `from_dual(z)` maps the dual cone, which is minus the polar,
+linearly onto the cone. `centre` lies inside both.
+
+`ties` says how the entries may be rescaled with the cone left as it is: the logarithm of each entry's factor is a
+weighted mean of those of some leading entries, which are free.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from ..linalg.matrices import Array, or_one
+
+
+class Ties(NamedTuple):
+    """log(factor[entry]) = Σ share · log(factor[leader]), as the triples of a sparse matrix."""
+
+    shares: Array
+    entries: Array
+    leaders: Array
 
 
 @dataclass(frozen=True)
@@ -23,6 +35,27 @@ class Cone:
     @cached_property
     def starts(self) -> Array:
         return np.cumsum(self.sizes) - self.sizes
+
+    @cached_property
+    def count(self) -> int:
+        return int(self.sizes.sum())
+
+    @cached_property
+    def owners(self) -> Array:
+        """The cone that each entry belongs to."""
+        return np.repeat(np.arange(len(self.sizes)), self.sizes)
+
+    @property
+    def ties(self) -> Ties:
+        return Ties(np.ones(self.count), np.arange(self.count), self.starts[self.owners])
+
+    @cached_property
+    def centre(self) -> Array:
+        """By default, 1 in each leading entry."""
+        return np.isin(np.arange(self.count), self.ties.leaders).astype(float)
+
+    def from_dual(self, z: Array) -> Array:
+        return z
 
     def polar(self, y: Array) -> Array:
         raise NotImplementedError
@@ -88,6 +121,18 @@ class Rotated(SecondOrder):
     def heads(self) -> Array:
         return np.array([self.starts, self.starts + 1])
 
+    @property
+    def ties(self) -> Ties:
+        entries, first = np.arange(self.count), self.starts[self.owners]
+        is_head = entries < first + 2
+        leaders = np.append(np.where(is_head, entries, first), np.where(is_head, entries, first + 1))
+        return Ties(np.full(2 * self.count, 0.5), np.tile(entries, 2), leaders)
+
+    def from_dual(self, z: Array) -> Array:
+        s = z.copy()
+        s[self.heads] /= 2
+        return s
+
     def radius(self, s: Array) -> Array:
         return 2 * np.sqrt(np.maximum(s[self.heads], 0)).prod(axis=0)
 
@@ -99,39 +144,80 @@ class Rotated(SecondOrder):
         return np.maximum(super().violations(s, size), signs.max(axis=0))
 
 
+class Triangles(NamedTuple):
+    """Symmetric matrices of one order. Row k of `entries` holds the places of cone k's entries (i, j)."""
+
+    cones: Array
+    entries: Array
+    i: Array
+    j: Array
+
+    @property
+    def factors(self) -> Array:
+        return np.where(self.i == self.j, 1, np.sqrt(2))
+
+    def matrices(self, values: Array) -> Array:
+        order = self.i[-1] + 1
+        found = np.empty((len(values), order, order))
+        found[:, self.i, self.j] = found[:, self.j, self.i] = values / self.factors
+        return found
+
+
 class Semidefinite(Cone):
     """s is the upper triangle, row by row, of a positive semidefinite matrix, with off-diagonal entries times √2."""
 
-    def _least_eigenvalues(self, s: Array, size: Array) -> Iterator[tuple[slice, Array, float]]:
-        """For each matrix: its entries, which of them are on the diagonal, and its least eigenvalue.
+    @cached_property
+    def triangles(self) -> list[Triangles]:
+        """The matrices, in batches of one order."""
+        found = []
+        for size in np.unique(self.sizes):
+            cones = np.flatnonzero(self.sizes == size)
+            i, j = np.triu_indices(int(np.sqrt(2 * size)))  # size = order · (order + 1) / 2
+            found.append(Triangles(cones, self.starts[cones, None] + np.arange(size), i, j))
+        return found
 
-        Rows and columns are first scaled so that `size` has a unit diagonal, which takes their units out.
-        """
-        for start, count in zip(self.starts, self.sizes, strict=True):
-            entries, order = slice(start, start + count), int(np.sqrt(2 * count))
-            i, j = np.triu_indices(order)
-            roots = np.sqrt(size[entries][i == j])
+    @property
+    def ties(self) -> Ties:
+        leaders = np.empty((2, self.count), int)
+        for _, entries, i, j in self.triangles:
+            diagonal = entries[:, i == j]
+            leaders[:, entries] = diagonal[:, i], diagonal[:, j]
+        return Ties(np.full(2 * self.count, 0.5), np.tile(np.arange(self.count), 2), leaders.ravel())
+
+    def _least_eigenvalues(self, s: Array, size: Array) -> Array:
+        """Rows and columns are first scaled so that `size` has a unit diagonal, which takes their units out."""
+        least = np.empty(len(self.sizes))
+        for batch in self.triangles:
+            values, roots = s[batch.entries], np.sqrt(size[batch.entries[:, batch.i == batch.j]])
+            scales = roots[:, batch.i] * roots[:, batch.j]
+            scaled = values / or_one(scales)
             # A row with a diagonal of exactly 0 must be 0 throughout.
-            scales = np.where(i == j, 1, np.sqrt(2)) * roots[i] * roots[j]
-            matrix = np.zeros((order, order))
-            matrix[j, i] = s[entries] / or_one(scales)
-            is_hopeless = s[entries][scales == 0].any() or not np.isfinite(matrix).all()
-            yield entries, i == j, -np.inf if is_hopeless else float(np.linalg.eigvalsh(matrix)[0])
+            is_hopeless = (((scales == 0) & (values != 0)) | ~np.isfinite(scaled)).any(axis=1)
+            scaled[is_hopeless] = 0
+            least[batch.cones] = np.where(is_hopeless, -np.inf, np.linalg.eigvalsh(batch.matrices(scaled))[:, 0])
+        return least
 
     def polar(self, y: Array) -> Array:
-        y = y.copy()
-        for entries, is_diagonal, least in self._least_eigenvalues(-y, abs(y)):
-            # With a unit diagonal, dividing the other entries by 1 − λ lifts the least eigenvalue from λ to 0.
-            has_right_signs = (y[entries][is_diagonal] <= 0).all()
-            y[entries] = np.where(is_diagonal, y[entries], y[entries] / (1 - min(least, 0))) * has_right_signs
-        return y
+        # With a unit diagonal, dividing the other entries by 1 − λ lifts the least eigenvalue from λ to 0.
+        least = np.minimum(self._least_eigenvalues(-y, abs(y)), 0)
+        is_diagonal = self.centre > 0
+        has_wrong_sign = np.logical_or.reduceat(is_diagonal & ~(y <= 0), self.starts)
+        return np.where(is_diagonal, y, y / (1 - least)[self.owners]) * ~has_wrong_sign[self.owners]
 
     def violations(self, s: Array, size: Array) -> Array:
-        return np.array([-least for _, _, least in self._least_eigenvalues(s, size)])
+        return -self._least_eigenvalues(s, size)
 
 
 class Exponential(Cone):
     """s[0] ≤ s[1] · log(s[2] / s[1]), with s[1] and s[2] at least 0."""
+
+    @cached_property
+    def centre(self) -> Array:
+        return np.tile([-1.0, 1, 1], len(self.sizes))
+
+    def from_dual(self, z: Array) -> Array:
+        u, v, w = z.reshape(-1, 3).T
+        return np.column_stack([u - v, -u, w]).ravel()
 
     def polar(self, y: Array) -> Array:
         # The polar cone is u ≥ 0, w ≤ 0 and v ≤ u · (1 + log(−w / u)).
@@ -149,6 +235,34 @@ class Exponential(Cone):
         least_t = np.where(s > 0, s * np.exp(r / or_one(s)), np.where(r > 0, np.inf, 0))
         most_r = np.where(s > 0, s * _log_ratio(t, s), 0)
         excess = np.fmin((least_t - t) / or_one(np.maximum(t_size, least_t)), (r - most_r) / or_one(r_size + s_size))
+        return np.maximum(excess, signs)
+
+
+@dataclass(frozen=True)
+class Power(Cone):
+    """|s[−1]| ≤ Π s[i]^α[i] over the other entries, which are at least 0. `alphas` is 0 at each cone's last entry."""
+
+    alphas: Array
+
+    @cached_property
+    def lasts(self) -> Array:
+        return self.starts + self.sizes - 1
+
+    @property
+    def ties(self) -> Ties:
+        bases = np.flatnonzero(self.alphas)
+        shares = np.append(np.ones(len(bases)), self.alphas[bases])
+        return Ties(shares, np.append(bases, self.lasts[self.owners[bases]]), np.tile(bases, 2))
+
+    def from_dual(self, z: Array) -> Array:
+        return z / or_one(self.alphas)
+
+    def _means(self, s: Array) -> Array:
+        return np.multiply.reduceat(np.maximum(s, 0) ** self.alphas, self.starts)
+
+    def violations(self, s: Array, size: Array) -> Array:
+        signs = np.maximum.reduceat(np.where(self.alphas > 0, -s / or_one(size), -np.inf), self.starts)
+        excess = (abs(s[self.lasts]) - self._means(s)) / or_one(size[self.lasts] + self._means(size))
         return np.maximum(excess, signs)
 
 

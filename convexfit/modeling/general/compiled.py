@@ -1,168 +1,146 @@
-"""A cvxpy problem compiled once for one solver, and then solved in any units."""
+"""The one adapter between cvxpy's compiler and a `ConeProgram`.
+
+cvxpy compiles for Clarabel, whose documented layout has every cone. `get_problem_data` gives the program, and the
+chain's `invert` takes an answer back. Nothing else here depends on cvxpy's internals but the places of the integers.
+"""
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Callable
-from dataclasses import replace
-from typing import Any, NamedTuple
+from types import SimpleNamespace
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
-from cvxpy.reductions.chain import Chain
-from cvxpy.reductions.cone_format import format_cone_prog
 from cvxpy.reductions.solution import Solution
-from cvxpy.reductions.solvers.defines import SOLVER_MAP_CONIC
-from cvxpy.reductions.solvers.solver_inverse_data import SolverInverseData
-from cvxpy.settings import PARAM_PROB, SOLUTION_PRESENT
-from cvxpy.utilities.psd_utils import TriangleKind
+from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import CLARABEL
 
-from ...conic.backends import Backend, Run
-from ...conic.cones import Cones, Exponential, SecondOrder, Semidefinite
+from ...cone_program import ConeProgram, Structure
+from ...convex.cones import Cone, Exponential, Power, Rotated, SecondOrder, Semidefinite
 from ...errors import DataError
-from ...spec.arguments import Array
-from .program import Power, Program
-from .units import Units
+from ...linalg.matrices import Array
+from ...quiet import compiling
+from .layouts import by_columns, mixing
 
 
-class Answer(NamedTuple):
-    """A run, with the primal point, dual point and unbounded ray that it gave, in the units of `Compiled.program`."""
+class Surprise(Exception):
+    """This version of cvxpy did not give what was expected."""
 
-    run: Run
-    x: Array | None = None
-    z: Array | None = None
-    ray: Array | None = None
+
+class _Target(CLARABEL):
+    """Clarabel's layout, with integer variables too. It is never run."""
+
+    MIP_CAPABLE = True
+    MI_SUPPORTED_CONSTRAINTS = CLARABEL.SUPPORTED_CONSTRAINTS
+
+    def name(self) -> str:
+        return "CONVEXFIT"
+
+
+_TARGET = _Target()
 
 
 class Compiled:
-    """`program` is the problem's conic form in `units`. Bounds that the solver takes on their own are its last rows."""
+    """`program` is the problem at its parameters' current values. `like` lends its structure if that is unchanged."""
 
-    def __init__(self, backend: Backend, solver: Any, form: Any, undo: Callable[[Solution], Solution]) -> None:
-        self.backend, self._solver, self._form, self._undo = backend, solver, form, undo
-        self._starts: dict[bool, dict[str, Any]] = {False: {}, True: {}}
-        n = form.x.size
-        *P, c, d, A, b = form.apply_parameters(quad_obj=form.has_quad_obj)
-        A, b = (sp.csc_array(A), np.array(b, float)) if form.constr_size else (sp.csc_array((0, n)), np.zeros(0))
-        self._rows, dims = len(b), form.cone_dims
-        # An infinite limit breaks some solvers, so its row becomes 0 ≤ 1.
-        if (idle := (b == np.inf) & np.isin(np.arange(len(b)), range(dims.zero, dims.zero + dims.nonneg))).any():
-            A, b = sp.csc_array(sp.diags_array(1.0 - idle) @ A), np.where(idle, 1.0, b)
-        limits = [np.full(n, np.inf) if own is None else own for own in (form.lower_bounds, form.upper_bounds)]
-        self._bounded = [np.flatnonzero(np.isfinite(limit)) for limit in limits]
-        if any(map(len, self._bounded)):
-            (low, high), eye = self._bounded, sp.eye_array(n, format="csr")
-            A = sp.vstack([A, eye[low], -eye[high]], format="csc")
-            b = np.concatenate([b, -limits[0][low], limits[1][high]])
-        integers = np.array([place[0] for place in (*form.x.boolean_idx, *form.x.integer_idx)], int)
-        cones, self._order = _cones(dims, self._solver, self._rows)
-        curvature = sp.csc_array(P[0]) if P else sp.csc_array((n, n))
-        self._given = Program(curvature, np.ravel(c), float(np.sum(d)), A, b, dims.zero, cones, integers)
-        if not all(np.isfinite(part).all() for part in (curvature.data, c, d, A.data, b)):
+    def __init__(self, problem: cp.Problem, like: Compiled | None = None) -> None:
+        with compiling():
+            data, self._chain, self._inverse = problem.get_problem_data(_TARGET)
+        try:
+            self._read(data, like)
+        except (AttributeError, KeyError, TypeError, IndexError) as error:
+            raise Surprise(f"{type(error).__name__}: {error}") from error
+
+    def _read(self, data: dict[str, Any], like: Compiled | None) -> None:
+        c, b, dims = np.array(data["c"], float).ravel(), np.array(data["b"], float).ravel(), data["dims"]
+        n, linear = len(c), dims.zero + dims.nonneg
+        A = _tidy(data["A"] if len(b) else (0, n))
+        A.data = -A.data
+        P, d = _tidy(data.get("P", (n, n))), float(np.sum(self._inverse[-1]["offset"]))
+        is_idle = b == np.inf  # an infinite limit is no constraint
+        is_idle[: dims.zero] = is_idle[linear:] = False
+        b[is_idle] = 0
+        if not all(np.isfinite(part).all() for part in (P.data, c, d, A.data, b)):
             raise DataError("The model's data must be finite, apart from the limit of an inequality; got inf or NaN.")
-        self.units = Units(self._given)
-        self.program = self.units.program
-        # A solver of cone programs is given its equalities negated, and a QP solver is not.
-        self._signs = np.where(np.arange(self._rows) < dims.zero * (not form.formatted), -1.0, 1.0)
 
-    @classmethod
-    def of(cls, problem: cp.Problem, backend: Backend) -> Compiled:
-        data, chain, inverse = problem.get_problem_data(backend.name)
-        earlier = Chain(reductions=chain.reductions[:-1])
-        return cls(backend, chain.solver, data[PARAM_PROB], lambda solution: earlier.invert(solution, inverse[:-1]))
+        stacked = data["param_prob"].x
+        booleans, integers = (np.array([i for i, *_ in own], int) for own in (stacked.boolean_idx, stacked.integer_idx))
+        cones, self._layout = _layout(dims, A, b, is_idle)
+        if self._layout is not None:
+            A, b = _tidy(self._layout @ A), self._layout @ b
+        # The rows that cvxpy does not know of: 0 ≤ x ≤ 1 for each boolean.
+        self._own_rows = dims.zero + np.arange(2 * len(booleans))
+        if len(booleans):
+            picks = sp.eye_array(n, format="csr")[booleans]
+            A = sp.vstack([A[: dims.zero], picks, -picks, A[dims.zero :]], format="csr")
+            b = np.insert(b, dims.zero, np.repeat([0.0, 1.0], len(booleans)))
+        structure = Structure(P, A, dims.zero, cones, np.union1d(booleans, integers))
+        if like and _is_same(like.program.structure, structure):
+            structure = like.program.structure
+        self.program = ConeProgram(structure, c, d, b)
 
-    def for_clarabel(self) -> Compiled:
-        """A QP's compiled form needs only another layout of its rows, which is much quicker than compiling again."""
-        solver = SOLVER_MAP_CONIC["CLARABEL"]
-        return Compiled(Backend("CLARABEL"), solver, format_cone_prog(self._form, solver.EXP_CONE_ORDER), self._undo)
-
-    def solve(self, accuracy: float, seconds: float | None, *, scaled: bool, aimless: bool = False) -> Answer:
-        """One run of the solver: in `units` or as written, and if `aimless` for any feasible point."""
-        program, columns = self.program if scaled else self._given, self.units.columns
-        if aimless:
-            program = replace(program, P=program.P * 0, c=program.c * 0)
-        form, rows = copy.copy(self._form), self._rows
-        A = program.A[:rows] if rows < len(program.b) else program.A
-        arrays = program.P, program.c, program.d, A, program.b[:rows]
-        form.apply_parameters = lambda quad_obj=False: arrays if quad_obj else arrays[1:]
-        for side in ("lower_bounds", "upper_bounds"):
-            if scaled and getattr(form, side) is not None:
-                setattr(form, side, getattr(form, side) / columns)
-        data, inverse = self._solver.apply(form)
-        link = _LastLink(self._solver, {} if aimless else self._starts[scaled])
-        run = self.backend.run_compiled(form, data, link, SolverInverseData(inverse, self._solver), accuracy, seconds)
-        if run.solution is None:
-            return Answer(run)
-        x = z = ray = None
-        if run.status in SOLUTION_PRESENT:
-            [point] = run.solution.primal_vars.values()
-            point = np.ravel(point)[: len(columns)]  # SCIP and CPLEX append variables of their own
-            x = point / (1 if scaled else columns)
-            x[program.integers] = np.round(x[program.integers]) + 0.0
-        elif self.backend.name == "CLARABEL":
-            ray = np.array(link.raw.x) / (1 if scaled else columns)
-        duals: list[Any] = [(run.solution.dual_vars or {}).get(constraint.id) for constraint in form.constraints]
-        if all(dual is not None for dual in duals):
-            z = np.zeros(len(program.b))
-            z[self._order] = self._signs * np.concatenate([np.zeros(0), *(np.ravel(dual, "F") for dual in duals)])
-            z = self._with_bounds(z if scaled else self.units.dual(z), x)
-        return Answer(run, x, z, ray)
-
-    def _with_bounds(self, z: Array, x: Array | None) -> Array:
-        """A bound's dual is what the rows leave of the gradient."""
-        program, (low, high) = self.program, self._bounded
-        if len(z) > self._rows:
-            rest = (0 if x is None else program.P @ x + program.c) - program.A.T @ z
-            entries = abs(program.A[self._rows :]).sum(axis=1)
-            z[self._rows :] = np.maximum(np.concatenate([rest[low], -rest[high]]), 0) / entries
-        return z
-
-    def solution(self, answer: Answer) -> Solution:
-        """The answer in terms of the problem's own variables and constraints."""
-        duals, x = {}, answer.x * self.units.columns
-        if answer.z is not None:
-            z, start = self.units.given_dual(answer.z)[self._order] * self._signs, 0
-            for constraint in self._form.constraints:
-                part = z[start : (start := start + constraint.size)]
-                duals[constraint.id] = part.item() if constraint.size == 1 else part
-        found = Solution(cp.OPTIMAL, self._given.objective(x), {self._form.x.id: x}, duals, answer.run.solution.attr)
-        return self._undo(found)
+    def solution(self, x: Array, z: Array) -> Solution:
+        """An answer in terms of the problem's own variables and constraints."""
+        z = np.delete(z, self._own_rows)
+        z = z if self._layout is None else z @ self._layout
+        raw = SimpleNamespace(status="Solved", x=x, z=z, s=None, obj_val=0.0, solve_time=0.0, iterations=0)
+        try:
+            return self._chain.invert(raw, self._inverse)
+        except (AttributeError, KeyError, TypeError, IndexError) as error:
+            raise Surprise(f"{type(error).__name__}: {error}") from error
 
 
-class _LastLink:
-    """The end of cvxpy's chain alone, so that a run's solution stays in conic terms. It keeps the `raw` result."""
-
-    def __init__(self, solver: Any, start: dict[str, Any]) -> None:
-        self._solver, self._start = solver, start
-        self.raw: Any = None
-
-    def solve_via_data(self, form: Any, data: Any, warm: bool, verbose: bool, options: dict[str, Any]) -> Any:
-        name = self._solver.name()
-        if name == "SCS":
-            options["acceleration_interval"] = 2  # saves about as many iterations as the extra digit costs
-            if name in self._start:  # go on from the last point, with the step size that it had settled on
-                options["scale"] = self._start[name]["info"]["scale"]
-        self.raw = self._solver.solve_via_data(data, name == "SCS", verbose, options, self._start)
-        return self.raw
-
-    def invert(self, raw: Any, inverse: Any) -> Solution:
-        return self._solver.invert(raw, inverse)
+def _tidy(matrix: Any) -> sp.csr_array:
+    """A copy that stores no zeros, or the zero matrix of a shape."""
+    matrix = sp.csr_array(matrix, dtype=float, copy=True)
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    return matrix
 
 
-def _cones(dims: Any, solver: Any, count: int) -> tuple[tuple[Cones, ...], Array]:
-    """The curved cones in this solver's layout, and the row that each entry of its reported dual belongs to."""
-    alphas = [[alpha, 1 - alpha, 0] for alpha in dims.p3d] + [[*alpha, 0] for alpha in dims.pnd]
+def _is_same(one: Structure, other: Structure) -> bool:
+    def parts(own: Structure) -> list[Any]:
+        arrays = [part for matrix in (own.P, own.A) for part in (matrix.indptr, matrix.indices, matrix.data)]
+        cones = [part for cone in own.cones for part in (type(cone).__name__, cone.sizes, getattr(cone, "alphas", 0))]
+        return [own.equalities, len(own.cones), *arrays, *cones]
+
+    return all(map(np.array_equal, parts(one), parts(other)))
+
+
+def _layout(dims: Any, A: sp.csr_array, b: Array, is_idle: Array) -> tuple[tuple[Cone, ...], sp.csr_array | None]:
+    """The curved cones, and the matrix that takes cvxpy's rows to the program's; None if that changes nothing."""
+    alphas = [[alpha, 1 - alpha, 0] for alpha in dims.p3d] + [[*alpha, 0] for alpha in getattr(dims, "pnd", ())]
     sizes = [dims.soc, [k * (k + 1) // 2 for k in dims.psd], [3] * dims.exp, [len(each) for each in alphas]]
-    order = np.arange(count)
-    _, soc, psd, exp, power = np.split(np.arange(count), np.cumsum([dims.zero + dims.nonneg, *map(sum, sizes[:3])]))
-    if dims.psd and solver.PSD_TRIANGLE_KIND == TriangleKind.UPPER:
-        pairs = zip(psd[0] + np.cumsum(sizes[1]) - sizes[1], map(np.triu_indices, dims.psd), strict=True)
-        psd = np.concatenate([start + j * (j + 1) // 2 + i for start, (i, j) in pairs])
-    if dims.exp:
-        order[exp] = exp.reshape(-1, 3)[:, solver.EXP_CONE_ORDER].ravel()
-        exp = order[exp]
-    kinds = zip((SecondOrder, Semidefinite, Exponential), (soc, psd, exp), sizes, strict=False)
-    cones: list[Cones] = [kind(rows, np.array(own)) for kind, rows, own in kinds if own]
-    if alphas:
-        cones.append(Power(power, np.array(sizes[3]), np.concatenate(alphas)))
-    return tuple(cones), order
+    ends = np.cumsum([dims.zero + dims.nonneg, *map(sum, sizes)])
+    if ends[-1] != len(b):
+        raise Surprise(f"its cones have {ends[-1]} rows, and its program has {len(b)}")
+    if ends[0] == len(b) and not is_idle.any():
+        return (), None
+    linear, soc, psd, exp, power, _ = np.split(np.arange(len(b)), ends)
+    second, semidefinite, exponential = SecondOrder(np.array(sizes[0], int)), *(
+        kind(np.array(own, int)) for kind, own in zip((Semidefinite, Exponential), sizes[1:], strict=False)
+    )
+    is_rotated = _is_rotated(second, A, b, soc)
+    plain, rotated = SecondOrder(second.sizes[~is_rotated]), Rotated(second.sizes[is_rotated])
+    weights = np.concatenate([np.zeros(0), *(np.array(each) / sum(each) for each in alphas)])
+    cones = (plain, rotated, semidefinite, exponential, Power(np.array(sizes[3], int), weights))
+
+    is_turned = is_rotated[second.owners]
+    parts = linear[~is_idle[linear]], soc[~is_turned], soc[is_turned], psd[by_columns(semidefinite)], exp, power
+    order = np.concatenate(parts)
+    heads = len(parts[0]) + plain.count + rotated.starts
+    picks = sp.csr_array((np.ones(len(order)), order, np.arange(len(order) + 1)), (len(order), len(b)))
+    return tuple(cone for cone in cones if cone.count), mixing(len(order), heads, 0.5) @ picks if len(heads) else picks
+
+
+def _is_rotated(cones: SecondOrder, A: sp.csr_array, b: Array, rows: Array) -> Array:
+    """cvxpy stores ‖x‖² ≤ 4uv as ‖(u − v, x)‖ ≤ u + v, where a small u drowns in a large v.
+
+    Such a cone begins with two rows of equal magnitudes, from which u and v come back exactly.
+    """
+    found = cones.sizes > 2
+    if found.any():
+        heads = rows[cones.starts[found]]
+        differences = abs(abs(A[heads]) - abs(A[heads + 1])) @ np.ones(A.shape[1])
+        found[found] = (differences == 0) & (abs(b[heads]) == abs(b[heads + 1]))
+    return found
