@@ -14,32 +14,27 @@ from typing import Any, NamedTuple
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
-from cvxpy.atoms import affine as atoms
-from cvxpy.atoms.affine import wraps
-from cvxpy.atoms.affine.add_expr import AddExpression
-from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
-from cvxpy.atoms.affine.unary_operators import NegExpression
 
 from ..linalg.matrices import EPS, Array
+from .atoms import (
+    MOVERS,
+    OTHER_LINEAR,
+    AddExpression,
+    DivExpression,
+    MulExpression,
+    NegExpression,
+    Sum,
+    Trace,
+    multiply,
+)
 from .trees import Node, dense, equal
 
 ROUNDING = 8 * EPS
-# Atoms that only move, repeat or drop entries.
-_MOVERS = (
-    atoms.index.index, atoms.index.special_index, atoms.transpose.transpose, atoms.reshape.reshape,
-    atoms.promote.Promote, atoms.hstack.Hstack, atoms.vstack.Vstack, atoms.concatenate.Concatenate, cp.broadcast_to,
-)  # fmt: skip
-# Atoms that are linear in any one argument. They are probed with unit vectors,
-_PROBED = (
-    cp.cumsum, atoms.diag.diag_vec, atoms.diag.diag_mat, cp.upper_tri, cp.kron, cp.conv, cp.convolve,
-    cp.real, cp.imag, cp.conj, wraps.nonneg_wrap, wraps.nonpos_wrap, wraps.psd_wrap, wraps.nsd_wrap,
-    wraps.symmetric_wrap, wraps.skew_symmetric_wrap, wraps.hermitian_wrap,
-)  # fmt: skip
-# if neither side has more entries than this.
+# A linear atom with no rule of its own is probed with unit vectors, if neither side has more entries than this.
 _MOST_PROBED = 2000
-_ARITHMETIC = (AddExpression, NegExpression, MulExpression, cp.multiply, DivExpression, atoms.sum.Sum, cp.Trace)
+_ARITHMETIC = (AddExpression, NegExpression, MulExpression, multiply, DivExpression, Sum, Trace)
 # Only these very classes count. A base class proves nothing: cvxpy derives cumprod from AffAtom, and log1p from log.
-LINEAR_ATOMS = frozenset(_ARITHMETIC + _MOVERS + _PROBED)
+LINEAR_ATOMS = frozenset(_ARITHMETIC + MOVERS + OTHER_LINEAR)
 
 
 class Unreadable(Exception):
@@ -184,12 +179,12 @@ def linear_parts(node: Node) -> list[tuple[Any, Node]]:
         return [(np.broadcast_to(-1.0 if isinstance(node, NegExpression) else 1.0, node.size), arg) for arg in args]
     if isinstance(node, MulExpression | DivExpression):
         return [_product(node)]
-    if isinstance(node, _MOVERS):
+    if isinstance(node, MOVERS):
         return _moves(node)
-    if isinstance(node, atoms.sum.Sum):
+    if isinstance(node, Sum):
         size = args[0].size
         return [(sp.csc_array((np.ones(size), destinations(node), np.arange(size + 1)), (node.size, size)), args[0])]
-    if isinstance(node, atoms.trace.Trace) and args[0].ndim == 2:
+    if isinstance(node, Trace) and args[0].ndim == 2:
         return [(sp.eye_array(args[0].shape[0]).reshape((1, -1)).tocsr(), args[0])]
     return [_probed(node)]
 
@@ -212,7 +207,7 @@ def _product(node: Node) -> tuple[Any, Node]:
     if not (right.is_constant() or (left.is_constant() and not isinstance(node, DivExpression))):
         raise Unreadable
     known, other = (right, left) if right.is_constant() else (left, right)
-    if isinstance(node, cp.multiply | DivExpression):
+    if isinstance(node, multiply | DivExpression):
         factors = entries(known, node.shape)
         if other.size != node.size or (isinstance(node, DivExpression) and not factors.all()):
             raise Unreadable

@@ -8,19 +8,25 @@ from operator import add, mul
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
-from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
-from cvxpy.atoms.affine.promote import Promote
-from cvxpy.atoms.affine.sum import Sum
-from cvxpy.atoms.affine.transpose import transpose
-from cvxpy.atoms.affine.unary_operators import NegExpression
-from cvxpy.atoms.affine.wraps import nsd_wrap, psd_wrap
-from cvxpy.atoms.elementwise.power import Power, PowerApprox
-from cvxpy.atoms.pnorm import Pnorm, PnormApprox
-from cvxpy.atoms.quad_form import QuadForm
 from scipy.sparse.linalg import splu
 
 from ..spec.arguments import Array
 from .affine import LINEAR_ATOMS, ROUNDING, Affine, Reader, Unreadable, constant, entries, linear_parts, pulled_back
+from .atoms import (
+    DivExpression,
+    MulExpression,
+    NegExpression,
+    Pnorm,
+    PnormApprox,
+    Power,
+    PowerApprox,
+    Promote,
+    QuadForm,
+    Sum,
+    nsd_wrap,
+    psd_wrap,
+    transpose,
+)
 from .trees import Node, dense, nodes, rebuilt_problem, same, sense
 
 # Past this many variables a quadratic is not multiplied out, which takes a dense eigendecomposition.

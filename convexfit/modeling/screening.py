@@ -7,11 +7,9 @@ from collections.abc import Iterable
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
-from cvxpy.atoms.affine.add_expr import AddExpression
-from cvxpy.atoms.affine.binary_operators import DivExpression
-from cvxpy.atoms.elementwise.elementwise import Elementwise
 
 from ..errors import DataError, SpecError, listing
+from .atoms import AddExpression, DivExpression, Elementwise
 from .trees import Node, nodes, written
 
 _ENTRYWISE = (AddExpression, cp.multiply, DivExpression, Elementwise)

@@ -9,12 +9,10 @@ from typing import Any, TypeAlias
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
-from cvxpy.atoms.affine.transpose import transpose
-from cvxpy.atoms.atom import Atom
 from cvxpy.constraints import Equality, Inequality
-from cvxpy.expressions.leaf import Leaf
 
 from ..spec.arguments import Array
+from .atoms import Atom, Leaf, transpose
 
 # An expression, a constraint or an objective: anything with `args`.
 Node: TypeAlias = Any

@@ -8,6 +8,7 @@ from cvxpy.atoms.affine.affine_atom import AffAtom
 from numpy.testing import assert_allclose
 
 import convexfit as cf
+from convexfit.modeling import atoms
 from convexfit.modeling.affine import LINEAR_ATOMS, Reader
 from convexfit.modeling.regression.lifting import recognise
 from convexfit.modeling.trees import nodes, same
@@ -193,3 +194,9 @@ def test_a_small_lopsided_form_counts_both_triangles():
     x, W = cp.Variable(2), 1e-12 * np.array([[2.0, 2], [0, 3]])
     assert cf.optimize([cp.sum(x) == 1], x @ W @ x).problem == 0
     assert_allclose(x.value, [2 / 3, 1 / 3], atol=1e-5)
+
+
+def test_a_class_that_cvxpy_lacks_matches_no_node():
+    missing = atoms.named("NoSuchAtom")
+    assert not any(isinstance(node, missing) for node in nodes([cp.norm1(A @ cp.Variable(4) - b)]))
+    assert atoms.named("NoSuchAtom", "norm1") is cp.norm1

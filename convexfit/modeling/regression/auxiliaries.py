@@ -14,12 +14,12 @@ from typing import TypeAlias
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.atoms.affine.add_expr import AddExpression
 from cvxpy.constraints import SOC, Equality, Inequality, NonNeg, Zero
 
 from ...spec.arguments import Array
 from ...spec.terms import Norm2, NormInf
 from ..affine import Affine, Reader, Unreadable, close, entries
+from ..atoms import AddExpression
 from ..trees import Node, dense, sense
 from .pieces import Kink, Piece, Terms, norm_piece
 

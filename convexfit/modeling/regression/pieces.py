@@ -9,13 +9,11 @@ import cvxpy as cp
 import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
-from cvxpy.atoms.affine.add_expr import AddExpression
-from cvxpy.atoms.elementwise.huber import HuberAtom
-from cvxpy.atoms.quad_form import QuadForm
 
 from ...spec.arguments import Array
 from ...spec.term import Term
 from ...spec.terms import Huber, Norm1, Norm2, NormInf, Quantile, SumSquares
+from .. import atoms
 from ..affine import (
     LINEAR_ATOMS,
     ROUNDING,
@@ -120,18 +118,18 @@ class Terms:
             self._linear.append((self._read(node), w))
         elif type(node) in LINEAR_ATOMS:
             parts = linear_parts(node)
-            if isinstance(node, AddExpression) and node.size > 1:
+            if isinstance(node, atoms.AddExpression) and node.size > 1:
                 # cvxpy flattens |r| + r to |r| + Ax − b. Put r together again.
                 if flat := [self._read(arg) for arg in node.args if arg.is_affine()]:
                     self._linear.append((reduce(Affine.__add__, flat), w))
                 parts = [(operator, arg) for operator, arg in parts if not arg.is_affine()]
             for operator, arg in parts:
                 self._collect(arg, pulled_back(operator, w))
-        elif (w < 0).any() != isinstance(node, cp.minimum) and w.any():
+        elif (w < 0).any() != isinstance(node, atoms.Minimum) and w.any():
             raise Unreadable
-        elif type(node) is cp.max and node.args[0].size == node.size:
+        elif type(node) is atoms.Max and node.args[0].size == node.size:
             self._collect(node.args[0], w)
-        elif type(node) is QuadForm:
+        elif type(node) is atoms.QuadForm:
             self._forms.append((node, w[0]))
         elif isinstance(found := self._atom(node, w), Piece):
             self.pieces.append(found)
@@ -148,25 +146,25 @@ class Terms:
 
     def _atom(self, node: Node, w: Array) -> Piece | Kink:
         kind, arg = type(node), node.args[0]  # a subclass may be another function
-        if kind in (cp.abs, cp.norm1):
-            w = w if kind is cp.abs else w[destinations(node)]
+        if kind in (atoms.Abs, atoms.Norm1):
+            w = w if kind is atoms.Abs else w[destinations(node)]
             return Kink(self._unsigned(arg), w, w)
-        if kind in (cp.maximum, cp.minimum):
+        if kind in (atoms.Maximum, atoms.Minimum):
             return self._hinge(node, w)
         if is_square(node):
             return Piece(SumSquares(), self._unsigned(arg), w)
-        if kind is cp.quad_over_lin and node.args[1].is_constant() and entries(node.args[1])[0] > 0:
+        if kind is atoms.QuadOverLin and node.args[1].is_constant() and entries(node.args[1])[0] > 0:
             return Piece(SumSquares(), self._unsigned(arg), w[destinations(node)] / entries(node.args[1])[0])
-        if kind is HuberAtom and 0 < entries(node.M)[0] < np.inf:
+        if kind is atoms.Huber and 0 < entries(node.M)[0] < np.inf:
             return Piece(Huber(entries(node.M)[0]), self._unsigned(arg), w)
         if is_length(node):
             if node.size == 1:
                 return norm_piece(Norm2(), self._unsigned(arg), w[0])
             by_run = sp.eye_array(arg.size, format="csr")[np.argsort(destinations(node), kind="stable")]
             return Piece(Norm2(), self._unsigned(arg).mapped(by_run), w, np.full(node.size, arg.size // node.size))
-        if kind is cp.norm_inf and node.size == 1:
+        if kind is atoms.NormInf and node.size == 1:
             return norm_piece(NormInf(), self._unsigned(arg), w[0])
-        if kind is cp.max and node.size == 1:
+        if kind is atoms.Max and node.size == 1:
             return norm_piece(NormInf(), self._magnitudes(arg), w[0])
         raise Unreadable
 
@@ -186,7 +184,7 @@ class Terms:
 
     def _magnitudes(self, node: Node) -> Affine:
         """An affine e with |e| = node, entry by entry."""
-        if type(node) in (cp.abs, cp.norm1, cp.norm_inf) and node.size == node.args[0].size:
+        if type(node) in (atoms.Abs, atoms.Norm1, atoms.NormInf) and node.size == node.args[0].size:
             return self._unsigned(node.args[0])
         if type(node) in LINEAR_ATOMS:
             [(factors, arg), *others] = linear_parts(node)

@@ -1,0 +1,89 @@
+"""cvxpy's classes of expression, found by name wherever the installed release keeps them.
+
+A class that this release lacks becomes one that matches no node, so whoever looks for it declines the model. Use these
+to test a node's type, and cvxpy's public functions to make a node.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import Any
+
+import cvxpy as cp
+
+
+def _classes_by_name() -> dict[str, set[type]]:
+    found, stack = defaultdict(set), [cp.Expression]
+    while stack:
+        kind = stack.pop()
+        stack += kind.__subclasses__()
+        if kind.__module__.startswith("cvxpy."):
+            found[kind.__name__].add(kind)
+    return found
+
+
+_CLASSES = _classes_by_name()
+
+
+def named(*names: str) -> Any:
+    """The one class with the first of these names that cvxpy uses, or else a class that has no instances."""
+    for name in names:
+        if len(classes := _CLASSES.get(name, set())) == 1:
+            return next(iter(classes))
+    return type(f"Missing{names[0]}", (), {})
+
+
+def _family(member: Any) -> Any:
+    """The direct subclass of Expression that this node belongs to."""
+    return next(kind for kind in type(member).__mro__ if cp.Expression in kind.__bases__)
+
+
+# No tree can be walked without these two, so they are found from examples and not by name.
+Leaf = _family(cp.Constant(0))
+Atom = _family(-cp.Constant(0))
+Elementwise = named("Elementwise")
+
+# Arithmetic.
+AddExpression = named("AddExpression")
+NegExpression = named("NegExpression")
+MulExpression = named("MulExpression")
+DivExpression = named("DivExpression")
+multiply = named("multiply")
+Sum = named("Sum")
+Trace = named("Trace", "trace")
+
+# Atoms that only move, repeat or drop entries.
+Promote = named("Promote")
+broadcast_to = named("broadcast_to")
+transpose = named("transpose")
+MOVERS = (
+    Promote,
+    broadcast_to,
+    transpose,
+    *map(named, ("index", "special_index", "reshape", "Hstack", "Vstack", "Concatenate")),
+)
+
+# Other atoms that are linear in any one argument.
+psd_wrap = named("psd_wrap")
+nsd_wrap = named("nsd_wrap")
+OTHER_LINEAR = (
+    psd_wrap,
+    nsd_wrap,
+    *map(named, ("nonneg_wrap", "nonpos_wrap", "symmetric_wrap", "skew_symmetric_wrap", "hermitian_wrap")),
+    *map(named, ("cumsum", "diag_vec", "diag_mat", "upper_tri", "kron", "conv", "convolve", "real", "imag", "conj")),
+)
+
+# Curved atoms.
+Abs = named("abs")
+Huber = named("HuberAtom", "huber")
+Max = named("max")
+Maximum = named("maximum")
+Minimum = named("minimum")
+Norm1 = named("norm1")
+NormInf = named("norm_inf")
+Pnorm = named("Pnorm")
+PnormApprox = named("PnormApprox")
+Power = named("Power", "power")
+PowerApprox = named("PowerApprox")
+QuadForm = named("QuadForm")
+QuadOverLin = named("quad_over_lin")
