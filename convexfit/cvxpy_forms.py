@@ -14,7 +14,7 @@ from .convex.conic_forms import ConicFunction, ConicSet
 from .errors import ConvexFitError, SpecError
 from .linalg.matrices import Array
 from .problem import Membership, Operator
-from .quiet import quietly
+from .quiet import compiling, quietly
 from .spec.arguments import brief
 from .spec.constraints import written
 from .spec.term import Term
@@ -84,7 +84,6 @@ def _value(term: Term, w: Array, v: Array) -> float:
 def _unsquared(constraint: Any) -> Any:
     """Squares at most c as lengths at most √c. cvxpy's cone for a square holds 1 + c, which loses a small c."""
     import cvxpy as cp
-    from cvxpy.atoms.elementwise.power import Power
 
     if not isinstance(constraint, cp.constraints.Inequality):
         return constraint
@@ -93,7 +92,7 @@ def _unsquared(constraint: Any) -> Any:
         left.args and limit.is_constant() and limit.is_nonneg() and limit.value is not None and left.args[0].is_affine()
     ):
         return constraint
-    if isinstance(left, Power) and left.p.value == 2:
+    if type(left).__name__ in ("Power", "PowerApprox") and left.p.value == 2:
         return cp.abs(left.args[0]) <= np.sqrt(limit.value)
     if (
         isinstance(left, cp.quad_over_lin)
@@ -130,7 +129,8 @@ def _conic_form(
     problem = cp.Problem(cp.Minimize(sum(map(cp.sum, ours))), constraints)
     _check_leaves(problem, {each.id for each in ours}, name, borrowed)
     try:
-        data = problem.get_problem_data(cp.SCS, ignore_dpp=True)[0]
+        with compiling():
+            data = problem.get_problem_data(cp.SCS, ignore_dpp=True)[0]
     except (cp.SolverError, ValueError) as error:
         raise SpecError(f"cvxpy cannot put {name} in conic form ({error}). Rewrite it.") from error
     # cvxpy's form is: b − Au lies in the cones, where u holds our variables and helper variables of its own.

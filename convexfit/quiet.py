@@ -1,4 +1,4 @@
-"""Call cvxpy and its solvers one thread at a time, with what they print and warn swallowed.
+"""Call cvxpy and its solvers from any number of threads, with what they print and warn swallowed.
 
 `sys.stdout` and the warning filters belong to the whole process, and another thread may save them at any moment and put
 them back much later. So whatever is installed here acts only on a thread that is inside `quietly`.
@@ -6,7 +6,9 @@ them back much later. So whatever is installed here acts only on a thread that i
 
 from __future__ import annotations
 
+import ctypes
 import re
+import signal
 import sys
 import threading
 import warnings
@@ -16,19 +18,20 @@ from typing import Any
 
 import numpy as np
 
-# cvxpy keeps global state while it compiles, and several solvers swap the Ctrl-C handler while they run.
-CVXPY = threading.RLock()
+_COMPILER = threading.RLock()
 
 
 class _Thread(threading.local):
-    is_quiet = False
+    is_quiet = False  # its warnings are dropped
+    is_muted = False  # what it prints is dropped
+    is_aloud = False  # its solvers show their logs
 
 
 _thread = _Thread()
 
 
 class _Muted:
-    """A stream that drops what a quiet thread writes and passes on the rest."""
+    """A stream that drops what a muted thread writes and passes on the rest."""
 
     # Kept alive, since Python's `print` in another thread may still be using it and holds no reference of its own.
     latest: _Muted | None = None
@@ -37,7 +40,7 @@ class _Muted:
         self.wrapped = stream
 
     def write(self, text: str) -> int:
-        return len(text) if _thread.is_quiet else self.wrapped.write(text)
+        return len(text) if _thread.is_muted else self.wrapped.write(text)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.wrapped, name)
@@ -64,20 +67,66 @@ _FILTERS = (
 )
 
 
-@contextmanager
-def _muted_stdout() -> Iterator[None]:
-    stream = sys.stdout
-    if stream is None or isinstance(stream, _Muted):
-        yield
-        return
-    if _Muted.latest is None or _Muted.latest.wrapped is not stream:
-        _Muted.latest = _Muted(stream)
-    sys.stdout = muted = _Muted.latest
-    try:
-        yield
-    finally:
-        if sys.stdout is muted:  # otherwise another thread has redirected it, and will put it back
-            sys.stdout = stream
+class _MutedStdout:
+    """Keeps a `_Muted` in `sys.stdout` for as long as any thread is inside."""
+
+    def __init__(self) -> None:
+        self._lock, self._inside = threading.RLock(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            self._inside += 1
+            stream = sys.stdout
+            if stream is None or isinstance(stream, _Muted):
+                return
+            if _Muted.latest is None or _Muted.latest.wrapped is not stream:
+                _Muted.latest = _Muted(stream)
+            sys.stdout = _Muted.latest
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            stream = sys.stdout
+            # Any other stream is another thread's redirection, which that thread will undo.
+            if not self._inside and isinstance(stream, _Muted):
+                sys.stdout = stream.wrapped
+
+
+class _CtrlCGuard:
+    """Puts back the Ctrl-C handler that the process had before the solvers now running began.
+
+    SCS, OSQP, ECOS and SCIP each install a handler and later put back the one that they found. When two runs overlap,
+    that may be the other's. Python's `signal` module sees none of this, and sets handlers only from the main thread.
+    """
+
+    _get = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_int)(("PyOS_getsig", ctypes.pythonapi))
+    _set = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p)(("PyOS_setsig", ctypes.pythonapi))
+
+    def __init__(self) -> None:
+        self._lock, self._inside = threading.RLock(), 0
+        self._handler: int | None = None
+        self._wish: Any = None  # what Python had been told to do on Ctrl-C
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._inside:
+                self._handler, self._wish = self._get(signal.SIGINT), signal.getsignal(signal.SIGINT)
+            self._inside += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            wish = signal.getsignal(signal.SIGINT)
+            if isinstance(wish, signal.Handlers) and wish is not self._wish:  # the program has changed its mind
+                self._handler, self._wish = int(wish) or None, wish
+            # Python has one handler for all its functions. It is unknown here if the first function came meanwhile.
+            is_known = callable(self._wish) or not callable(wish)
+            if is_known and self._get(signal.SIGINT) != self._handler:
+                self._set(signal.SIGINT, self._handler)
+
+
+_muted_stdout = _MutedStdout()
+ctrl_c_guard = _CtrlCGuard()
 
 
 @contextmanager
@@ -94,10 +143,33 @@ def _filtered_warnings() -> Iterator[None]:
 
 
 @contextmanager
-def quietly() -> Iterator[None]:
-    with CVXPY, _muted_stdout(), _filtered_warnings(), np.errstate(all="ignore"):
-        was_quiet, _thread.is_quiet = _thread.is_quiet, True
+def quietly(may_print: bool = False) -> Iterator[None]:
+    """Drop what this thread prints, and the warnings of cvxpy and its solvers. No other thread waits."""
+    with _muted_stdout, _filtered_warnings(), np.errstate(all="ignore"):
+        before = _thread.is_quiet, _thread.is_muted
+        _thread.is_quiet, _thread.is_muted = True, not may_print
         try:
             yield
         finally:
-            _thread.is_quiet = was_quiet
+            _thread.is_quiet, _thread.is_muted = before
+
+
+@contextmanager
+def compiling() -> Iterator[None]:
+    """`quietly`, and one thread at a time, since cvxpy keeps global state while it compiles."""
+    with _COMPILER, quietly():
+        yield
+
+
+@contextmanager
+def aloud() -> Iterator[None]:
+    """Let every back end that this thread runs show its log."""
+    before, _thread.is_aloud = _thread.is_aloud, True
+    try:
+        yield
+    finally:
+        _thread.is_aloud = before
+
+
+def is_aloud() -> bool:
+    return _thread.is_aloud

@@ -212,10 +212,10 @@ import numpy as np, convexfit as cf, sys
 from convexfit.conic import backends
 rng = np.random.default_rng(0)
 A, call = rng.normal(size=(3000, 200)), backends.Backend._call
-def endless(self, chain, problem, data, options):
+def endless(self, chain, problem, data, options, verbose):
     limit = {"SCS": {"max_iters": 10**8}, "OSQP": {"max_iter": 10**8}}.get(self.name)
     print("solving", file=sys.stderr, flush=True)
-    call(self, chain, problem, data, limit | {"eps_abs": 1e-30, "eps_rel": 1e-30} if limit else options)
+    call(self, chain, problem, data, limit | {"eps_abs": 1e-30, "eps_rel": 1e-30} if limit else options, verbose)
     sys.exit("the interrupt was taken for the solver's answer")
 backends.Backend._call = endless
 try:

@@ -6,13 +6,14 @@ import ctypes
 import math
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
 
 from ..errors import SpecError, listing, suggestion
-from ..quiet import quietly
+from ..quiet import compiling, ctrl_c_guard, is_aloud, quietly
 
 # The iteration limits are empirical: they trade a hard problem's chance against the wait for a hopeless one.
 _ROUGH_ITERATIONS = 2000  # of a first-order solver, if the accuracy is rough
@@ -22,9 +23,28 @@ _MOST_ITERATIONS = 100_000  # of HiGHS's QP solver, and of ECOS's branch and bou
 _INTEGER_TOLERANCE = 1e-9  # far below the solvers' defaults, which a large coefficient turns into a real violation
 _LEAST_SECONDS = 1e-6  # to some solvers, 0 means no limit
 _MOST_SECONDS = 1e20  # SCIP refuses a longer time limit
-_ECOS_DEFAULT_ITERATIONS = 100
-_ECOS_TRIAL_COST = 2  # in iterations: a run of one iteration also factorises for its starting point
+_TRIAL_COST = 2  # in iterations: a run of one iteration also factorises for its starting point
 _ECOS_SIGINT, _SCS_SIGINT = -4, -5  # their exit codes after Ctrl-C
+
+
+class SolverCrash(Exception):
+    """A solver raised an exception, or panicked. The message is one line."""
+
+
+@contextmanager
+def solver_call(verbose: bool = False) -> Iterator[None]:
+    """Surround a call of a solver: mute it unless `verbose`, keep Ctrl-C working, and raise only `SolverCrash`.
+
+    KeyboardInterrupt and SystemExit pass.
+    """
+    with quietly(may_print=verbose or is_aloud()), ctrl_c_guard:
+        try:
+            yield
+        except BaseException as error:
+            # Each Rust extension has its own PanicException, which is no Exception and cannot be imported.
+            if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
+                raise
+            raise SolverCrash(_one_line(error)) from error
 
 
 class _Dialect(NamedTuple):
@@ -33,12 +53,14 @@ class _Dialect(NamedTuple):
     tolerances: tuple[str, ...] = ()
     finest: float = 0.0  # the tightest tolerance worth asking for, by experience
     time_limit: str | None = None
-    iteration_limit: str = ""  # of a first-order solver
+    iteration_limit: str = ""  # of a first-order solver, or of one that has no clock
+    default_iterations: int = 0  # of a solver that has no clock, and is held to a time limit by its iterations
     was_interrupted: Callable[[Any], bool] | None = None  # tells from the raw result that it swallowed a Ctrl-C
     accurate_options: dict[str, Any] | None = None  # further options for an accurate solve
     gaps: tuple[str, ...] | None = None  # the relative gap of a search over integers; () if it is 0, None if unknown
     integer_options: dict[str, Any] | None = None  # further options for that search
     nested_under: str | None = None  # the keyword under which cvxpy wants all the options
+    cvxpy_keywords: tuple[str, ...] = ()  # options of cvxpy's own interface, which stay outside that keyword
 
 
 def _ecos_interrupted(raw: Any) -> bool:
@@ -56,7 +78,13 @@ _HIGHS = _Dialect(
 )
 _DIALECTS = {
     "CLARABEL": _Dialect(("tol_gap_abs", "tol_gap_rel", "tol_feas"), finest=1e-13, time_limit="time_limit"),
-    "ECOS": _Dialect(("abstol", "reltol", "feastol"), finest=1e-12, was_interrupted=_ecos_interrupted),
+    "ECOS": _Dialect(
+        ("abstol", "reltol", "feastol"),
+        finest=1e-12,
+        iteration_limit="max_iters",
+        default_iterations=100,
+        was_interrupted=_ecos_interrupted,
+    ),
     "SCS": _Dialect(
         ("eps_abs", "eps_rel"),
         finest=1e-9,
@@ -88,15 +116,29 @@ _DIALECTS = {
         gaps=("mip.tolerances.mipgap",),
         integer_options={"mip.tolerances.absmipgap": 0.0, "mip.tolerances.integrality": _INTEGER_TOLERANCE},
         nested_under="cplex_params",
+        cvxpy_keywords=("cplex_filename", "reoptimize"),
     ),
     "MOSEK": _Dialect(
         time_limit="MSK_DPAR_OPTIMIZER_MAX_TIME",
         gaps=("MSK_DPAR_MIO_TOL_REL_GAP",),
         integer_options={"MSK_DPAR_MIO_TOL_ABS_GAP": 0.0},
         nested_under="mosek_params",
+        cvxpy_keywords=("accept_unknown", "bfs", "eps", "save_file"),
     ),
-    "SCIP": _Dialect(("numerics/feastol",), finest=1e-8, time_limit="limits/time", gaps=()),
-    "PIQP": _Dialect(("eps_abs", "eps_rel", "eps_duality_gap_abs", "eps_duality_gap_rel"), finest=1e-12),
+    "SCIP": _Dialect(
+        ("numerics/feastol",),
+        finest=1e-8,
+        time_limit="limits/time",
+        gaps=(),
+        was_interrupted=lambda raw: raw.get("scip_status") == "userinterrupt",
+    ),
+    "PIQP": _Dialect(
+        ("eps_abs", "eps_rel", "eps_duality_gap_abs", "eps_duality_gap_rel"),
+        finest=1e-12,
+        iteration_limit="max_iter",
+        default_iterations=250,
+    ),
+    "DAQP": _Dialect(("primal_tol",), finest=1e-11, iteration_limit="iter_limit", default_iterations=1000),
 }
 # Variants of other solvers, left out when "every back end" is meant.
 _VARIANTS = ("ECOS_BB", "SCIPY", "GLPK_MI", "DIFFCP")
@@ -138,7 +180,7 @@ class Backend:
 
     def check_time_limit(self, seconds: float | None) -> None:
         """Refuse a time limit that the solver would not hear of."""
-        can_keep_limit = self.has_clock or self.name == "ECOS"  # see `_time_options`
+        can_keep_limit = self.has_clock or self._dialect.default_iterations  # see `_affordable_iterations`
         if seconds not in (None, math.inf) and not can_keep_limit:
             others = listing(name for name in installed() if Backend(name).has_clock)
             raise SpecError(
@@ -146,25 +188,41 @@ class Backend:
                 f"Leave out time_limit, or name one of {others}."
             )
 
-    def run(self, problem: Any, accuracy: float | None = None, seconds: float | None = None) -> Run:
+    def settings(self, accuracy: float | None, seconds: float | None, has_integers: bool) -> dict[str, Any]:
+        """The solver's own options for this accuracy and, if it has a clock, this time. None leaves its defaults."""
+        dialect = self._dialect
+        options = {} if accuracy is None else self._accuracy_options(accuracy, has_integers)
+        if dialect.time_limit is not None and seconds is not None and seconds < math.inf:
+            options[dialect.time_limit] = min(max(float(seconds), _LEAST_SECONDS), _MOST_SECONDS)
+        return options
+
+    def run(
+        self,
+        problem: Any,
+        accuracy: float | None = None,
+        seconds: float | None = None,
+        options: Mapping[str, Any] | None = None,
+        verbose: bool = False,
+    ) -> Run:
         """Solve a cvxpy problem without touching its values, at the solver's defaults unless `accuracy` is given.
 
-        Nothing is printed and a failure is a result, with the status "solver_error" or "not_applicable". Only Ctrl-C
-        and a time limit that cannot be kept raise.
+        `options` are the solver's own, and override ours. Nothing is printed unless `verbose`. A failure is a result,
+        with the status "solver_error" or "not_applicable". Only Ctrl-C and a time limit that cannot be kept raise.
         """
         import cvxpy as cp
 
+        self.check_time_limit(seconds)
         called = time.perf_counter()
-        with quietly():
+        with compiling():
             start = time.perf_counter()
             try:
-                data, chain, inverse = problem.get_problem_data(self.name, solver_opts={})
+                data, chain, inverse = problem.get_problem_data(self.name, solver_opts=dict(options or {}))
             except Exception as error:
                 status = "not_applicable" if isinstance(error, cp.SolverError) else "solver_error"
                 return Run(status, error=_one_line(error))
-            built = time.perf_counter()
-            left = None if seconds is None else seconds - (built - called)
-            run = self.run_compiled(problem, data, chain, inverse, accuracy, left)
+        built = time.perf_counter()
+        left = None if seconds is None else seconds - (built - called)
+        run = self.run_compiled(problem, data, chain, inverse, accuracy, left, options, verbose)
         return run._replace(build_seconds=built - start)
 
     def run_compiled(
@@ -175,18 +233,21 @@ class Backend:
         inverse: Any,
         accuracy: float | None = None,
         seconds: float | None = None,
+        options: Mapping[str, Any] | None = None,
+        verbose: bool = False,
     ) -> Run:
         """Like `run`, given what `problem.get_problem_data` returns."""
         self.check_time_limit(seconds)
-        options = {} if accuracy is None else self._accuracy_options(accuracy, problem.is_mixed_integer())
-        with quietly():
-            start = time.perf_counter()
-            try:
-                if seconds is not None and seconds < math.inf:
-                    options |= self._time_options(chain, problem, data, deadline=start + seconds)
-                solution = chain.invert(self._call(chain, problem, data, options), inverse)
-            except Exception as error:  # solvers raise all kinds, ValueError included
-                return Run("solver_error", solve_seconds=time.perf_counter() - start, error=_one_line(error))
+        ours = self.settings(accuracy, seconds, problem.is_mixed_integer())
+        verbose, start = verbose or is_aloud(), time.perf_counter()
+        try:
+            with solver_call(verbose):
+                if seconds is not None and seconds < math.inf and not self.has_clock:
+                    ours[self._dialect.iteration_limit] = self._affordable_iterations(chain, problem, data, seconds)
+                raw = self._call(chain, problem, data, self._keywords(ours, options or {}), verbose)
+                solution = chain.invert(raw, inverse)
+        except SolverCrash as crash:
+            return Run("solver_error", solve_seconds=time.perf_counter() - start, error=str(crash))
         run = Run(solution.status, solve_seconds=time.perf_counter() - start, iterations=solution.attr.get("num_iters"))
         if solution.status == "solver_error":
             return run._replace(error=f"{self.name} stopped without an answer")
@@ -201,34 +262,40 @@ class Backend:
             options |= dict.fromkeys(dialect.gaps or (), accuracy) | (dialect.integer_options or {})
         return options
 
-    def _call(self, chain: Any, problem: Any, data: Any, options: dict[str, Any]) -> Any:
+    def _keywords(self, ours: dict[str, Any], theirs: Mapping[str, Any]) -> dict[str, Any]:
+        """Our options and the user's as cvxpy takes them. Where it nests them, the user's may be nested or not."""
         dialect = self._dialect
-        if dialect.nested_under:
-            options = {dialect.nested_under: dict(options)}
-        warm_start = verbose = False
-        raw = chain.solve_via_data(problem, data, warm_start, verbose, dict(options))
-        if dialect.was_interrupted and dialect.was_interrupted(raw):
+        if dialect.nested_under is None:
+            # cvxpy also takes HiGHS's and SCIP's options in a dict of their own, and refuses one that comes twice.
+            taken = {key for group in theirs.values() if isinstance(group, Mapping) for key in group}
+            return {**{key: value for key, value in ours.items() if key not in taken}, **theirs}
+        flat = dict(theirs)
+        nested = flat.pop(dialect.nested_under, {})
+        outside = {key: flat.pop(key) for key in dialect.cvxpy_keywords if key in flat}
+        return {**outside, dialect.nested_under: {**ours, **flat, **nested}}
+
+    def _call(self, chain: Any, problem: Any, data: Any, keywords: dict[str, Any], verbose: bool) -> Any:
+        warm_start = False
+        raw = chain.solve_via_data(problem, data, warm_start, verbose, keywords)
+        if self._dialect.was_interrupted and self._dialect.was_interrupted(raw):
             raise KeyboardInterrupt
         return raw
 
-    def _time_options(self, chain: Any, problem: Any, data: Any, deadline: float) -> dict[str, Any]:
-        start = time.perf_counter()
-        if (option := self._dialect.time_limit) is not None:
-            return {option: min(max(deadline - start, _LEAST_SECONDS), _MOST_SECONDS)}
-        # ECOS has no clock, so time one iteration and allow as many as fit.
-        self._call(chain, problem, data, {"max_iters": 1})
-        now = time.perf_counter()
-        affordable = _ECOS_TRIAL_COST * (deadline - now) / (now - start)
-        return {"max_iters": int(min(max(affordable, 1), _ECOS_DEFAULT_ITERATIONS))}
+    def _affordable_iterations(self, chain: Any, problem: Any, data: Any, seconds: float) -> int:
+        """For a solver with no clock: time one iteration, and allow as many as fit."""
+        dialect, start = self._dialect, time.perf_counter()
+        self._call(chain, problem, data, {dialect.iteration_limit: 1}, False)
+        spent = time.perf_counter() - start
+        return int(min(max(_TRIAL_COST * (seconds - spent) / spent, 1), dialect.default_iterations))
 
 
-def _one_line(error: Exception) -> str:
-    return " ".join(str(error).split())
+def _one_line(error: BaseException) -> str:
+    return " ".join(str(error).split()) or type(error).__name__
 
 
 @cache
 def _all_installed() -> tuple[str, ...]:
-    with quietly():
+    with compiling():
         import cvxpy as cp
 
         return tuple(cp.installed_solvers())
@@ -244,9 +311,9 @@ def backend(name: Any) -> Backend:
     wanted = name.upper() if isinstance(name, str) else None
     if wanted in _all_installed():
         return Backend(wanted)
-    from cvxpy.reductions.solvers import defines
+    import cvxpy as cp
 
-    if wanted in (*defines.CONIC_SOLVERS, *defines.QP_SOLVERS):
+    if wanted and getattr(cp, wanted, None) == wanted:  # cvxpy has a constant for each solver that it knows
         how = 'It is the extra "convexfit[ecos]"' if wanted == "ECOS" else "See cvxpy's installation guide"
         problem = f"The solver {wanted} is not installed. {how}."
     else:
