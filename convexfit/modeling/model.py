@@ -19,6 +19,7 @@ from .general.solving import General
 from .meaning import as_meant
 from .quadratics import multiplied_out
 from .regression.solving import RegressionRoute
+from .request import Request
 from .screening import culprit, refuse_nan, refuse_unset
 from .trees import Node, nodes, rebuilt_problem, sense
 from .verbs import check
@@ -42,10 +43,10 @@ class Model:
     def _replaced(self, node: Node) -> Node:
         return self._stand_ins.get(node.id, node) if isinstance(node, cp.Variable) else node
 
-    def solve(self, solver: str, tol: float | None, time_limit: float | None, start: float) -> Diagnostics:
+    def solve(self, request: Request, start: float) -> Diagnostics:
         """Solve, and set the values, duals and status. Whatever goes wrong, none is left from before."""
         try:
-            found, solution = self._outcome(solver, tol, time_limit, start)
+            found, solution = self._outcome(request.solver, request.tol, request.time_limit, start)
         finally:
             clear(self.problem)
         if solution is None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
@@ -13,9 +14,10 @@ import scipy.sparse as sp
 from ..data.alignment import check_order
 from ..errors import DataError, SpecError
 from ..quiet import quietly
-from ..spec.arguments import brief, checked_time_limit, checked_tol, numbers
+from ..spec.arguments import brief, numbers
 from .diagnostics import Diagnostics
 from .model import Model, clear
+from .request import Request, checked_request
 from .screening import refuse_broadcasts
 from .trees import nodes, written
 from .verbs import flattened, value
@@ -28,15 +30,19 @@ def optimize(
     solver: str | None = "auto",
     tol: float | None = None,
     time_limit: float | None = None,
+    options: Mapping[str, Any] | None = None,
+    verbose: bool = False,
 ) -> Diagnostics:
     """Minimise `objective` under `constraints`, or solve a ready `cvxpy.Problem`, and check the answer.
 
     On code 0 the variables, duals and the problem's status are set as cvxpy would set them. On any other code no
-    value remains. `tol` is relative: by default 1e-8 for a regression and 1e-6 for any other model.
+    value remains. `tol` is relative: by default 1e-8 for a regression and 1e-6 for any other model. `options` go to
+    the named solver, and `verbose` shows the solver's log.
     """
     start, problem = time.perf_counter(), _problem(constraints, objective)
     clear(problem)
-    return Model(problem).solve(*_options(solver, tol, time_limit), start)
+    request = checked_request(solver, tol, time_limit, options, verbose)
+    return Model(problem).solve(request, start)
 
 
 def optimizer(
@@ -48,6 +54,8 @@ def optimizer(
     solver: str | None = "auto",
     tol: float | None = None,
     time_limit: float | None = None,
+    options: Mapping[str, Any] | None = None,
+    verbose: bool = False,
 ) -> Optimizer:
     """Prepare a model once, as a function from the values of `parameters` to those of `outputs`.
 
@@ -56,7 +64,8 @@ def optimizer(
     """
     if isinstance(constraints, cp.Problem) and objective is not None and (parameters is None or outputs is None):
         objective, parameters, outputs = None, objective, outputs if parameters is None else parameters
-    return Optimizer(_problem(constraints, objective), parameters, outputs, _options(solver, tol, time_limit))
+    request = checked_request(solver, tol, time_limit, options, verbose)
+    return Optimizer(_problem(constraints, objective), parameters, outputs, request)
 
 
 class Optimizer:
@@ -65,16 +74,14 @@ class Optimizer:
     `diagnostics` is the outcome of the last call.
     """
 
-    def __init__(
-        self, problem: cp.Problem, parameters: Any, outputs: Any, options: tuple[str, float | None, float | None]
-    ) -> None:
+    def __init__(self, problem: cp.Problem, parameters: Any, outputs: Any, request: Request) -> None:
         self._inputs = _listed(
             parameters, cp.Parameter | cp.Variable, "parameters must be cvxpy parameters or variables"
         )
         if len({each.id for each in self._inputs}) < len(self._inputs):
             raise SpecError(f"optimizer's parameters must differ; got {', '.join(map(written, self._inputs))}.")
         refuse_broadcasts(list(nodes(_listed(outputs, cp.Expression, "outputs must be cvxpy expressions"))))
-        self._outputs, self._options = outputs, options
+        self._outputs, self._request = outputs, request
         self._stand_ins = {
             each.id: cp.Parameter(each.shape, name=each.name(), **each.attributes)
             for each in self._inputs
@@ -96,7 +103,7 @@ class Optimizer:
             _assign(parameter := self._stand_ins.get(leaf.id, leaf), given)
             if leaf is not parameter:
                 leaf.save_value(parameter.value)
-        self.diagnostics = self._model.solve(*self._options, start)
+        self.diagnostics = self._model.solve(self._request, start)
         return value(self._outputs)
 
     def __repr__(self) -> str:
@@ -146,13 +153,3 @@ def _problem(constraints: Any, objective: Any) -> cp.Problem:
         objective = cp.Minimize(objective)
     with quietly():
         return cp.Problem(objective, list({id(each): each for each in found}.values()))
-
-
-def _options(solver: Any, tol: Any, time_limit: Any) -> tuple[str, float | None, float | None]:
-    if not isinstance(solver, str | None):
-        raise SpecError(f"solver must be a name, such as 'auto' or 'SCS'; got {brief(solver)}.")
-    return (
-        "auto" if solver is None else solver,
-        None if tol is None else checked_tol(tol),
-        checked_time_limit(time_limit),
-    )
