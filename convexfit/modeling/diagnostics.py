@@ -39,7 +39,8 @@ class Diagnostics(Shown):
     """The outcome of `optimize`. Variables have values exactly when `problem` is 0.
 
     `kind` is the class of problem, such as "LP". `spec` and `fit` are set when the model was recognised as a
-    regression; after a failure `fit` is the best attempt, if there was one. `culprit` is the part that is not convex.
+    regression; after a failure `fit` is the best attempt, if there was one. `culprit` is the part that is not convex,
+    and `conflict` holds constraints that cannot all be met. It is true only if the model was solved.
     """
 
     problem: Code
@@ -54,6 +55,10 @@ class Diagnostics(Shown):
     solver_seconds: float = 0.0
     seconds: float = 0.0
     steps: tuple[str, ...] = ()
+    conflict: tuple[Any, ...] = ()
+
+    def __bool__(self) -> bool:
+        return self.problem == Code.SOLVED
 
     @property
     def modeling_seconds(self) -> float:

@@ -4,27 +4,28 @@ from __future__ import annotations
 
 import time
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.problems.problem import SolverStats
-from cvxpy.reductions.solution import Solution, failure_solution
+from cvxpy.reductions.solution import Solution
 
 from ..conic.backends import backend
 from ..errors import SpecError
-from ..quiet import quietly
+from ..quiet import aloud, quietly
 from .diagnostics import Code, Diagnostics
 from .general.solving import General
 from .meaning import as_meant
 from .quadratics import multiplied_out
 from .regression.solving import RegressionRoute
 from .request import Request
+from .results import Scatter, clear, store, store_failure, store_statistics
 from .screening import culprit, refuse_nan, refuse_unset
-from .trees import Node, nodes, rebuilt_problem, sense
+from .trees import Node, nodes, rebuilt_problem, sense, written
 from .verbs import check
 
-_STATUSES = {Code.INFEASIBLE: cp.INFEASIBLE, Code.UNBOUNDED: cp.UNBOUNDED, Code.LIMIT: cp.USER_LIMIT}
+_MOST_SHOWN = 4  # of the constraints that conflict
 
 
 class Model:
@@ -33,6 +34,9 @@ class Model:
     def __init__(self, problem: cp.Problem, stand_ins: Mapping[int, cp.Parameter] | None = None) -> None:
         self.problem, self._stand_ins = problem, stand_ins or {}
         self._general: General | None = None
+        self._scatter: Scatter | None = None
+        self._has_tried_scatter = False
+        self._standing = [(each, stand_ins[each.id]) for each in problem.variables() if each.id in stand_ins] if stand_ins else []
         everything = list(nodes([problem.objective, *problem.constraints]))
         self._constants = [node for node in everything if type(node) is cp.Constant]
         with quietly():
@@ -46,80 +50,99 @@ class Model:
     def solve(self, request: Request, start: float) -> Diagnostics:
         """Solve, and set the values, duals and status. Whatever goes wrong, none is left from before."""
         try:
-            found, solution = self._outcome(request.solver, request.tol, request.time_limit, start)
-        finally:
+            if (found := self._again(request, start)) is not None:
+                return found
+            found, solution = self._outcome(request, start)
+            self._learn_scatter()
+        except BaseException:
             clear(self.problem)
+            raise
+        clear(self.problem)
         if solution is None:
-            self._fail(found.problem)
+            store_failure(self.problem, found.problem)
+            found = self._with_conflict(found)
         else:
-            solution.primal_vars |= {key: parameter.value for key, parameter in self._stand_ins.items()}
-            for variable in self.problem.variables():
-                if variable.id not in solution.primal_vars:  # it occurs only in x**0, so any value will do
-                    solution.primal_vars[variable.id] = variable.project(np.zeros(variable.shape))
-            with quietly():
-                self.problem.unpack(solution)
-            solution.opt_val = self.problem.value
-            found = self._in_own_terms(found)
+            found = self._in_own_terms(found, self._store(solution))
         found = replace(found, seconds=time.perf_counter() - start)
         if found.solver:
-            iterations = solution.attr.get("num_iters") if solution else None
-            self.problem._solver_stats = SolverStats(found.solver, found.solver_seconds, num_iters=iterations)
-            self.problem._compilation_time = found.modeling_seconds
+            store_statistics(self.problem, found, solution.attr.get("num_iters") if solution else None)
         return found
 
-    def _outcome(
-        self, solver: str, tol: float | None, time_limit: float | None, start: float
-    ) -> tuple[Diagnostics, Solution | None]:
+    def _again(self, request: Request, start: float) -> Diagnostics | None:
+        """The quick way through a repeated call, where there is one."""
+        general = self._general
+        with np.errstate(all="ignore"):
+            found = general.again(request) if general and self._scatter else None
+        if found is None:
+            return None
+        self._scatter.store(np.concatenate(general.last.point[:2]), found.objective)
+        for variable, parameter in self._standing:
+            variable.save_value(parameter.value)
+        found = replace(found, seconds=time.perf_counter() - start)
+        store_statistics(self.problem, found)
+        return found
+
+    def _learn_scatter(self) -> None:
+        general = self._general
+        if general and general.is_quick and not self._has_tried_scatter:
+            probe, solution = general.compiled.probe()
+            clear(self.problem)
+            self._store(solution)
+            self._has_tried_scatter, self._scatter = True, Scatter.learnt(self.problem, probe, set(self._stand_ins))
+
+    def _store(self, solution: Solution) -> float:
+        solution.primal_vars |= {key: parameter.value for key, parameter in self._stand_ins.items()}
+        return store(self.problem, solution)
+
+    def _outcome(self, request: Request, start: float) -> tuple[Diagnostics, Solution | None]:
         posed = self._posed
         refuse_unset(posed)
         try:
-            named = None if solver.lower() == "auto" else backend(solver)
+            named = None if request.solver.lower() == "auto" else backend(request.solver)
         except SpecError as error:
             return Diagnostics(Code.NOT_INSTALLED, str(error)), None
         try:
             if named:
-                named.check_time_limit(time_limit)
+                named.check_time_limit(request.time_limit)
         except SpecError as error:
             return Diagnostics(Code.NOT_APPLICABLE, str(error)), None
-        deadline = start + (time_limit or np.inf)
-        if outcome := self._regression.solve(named.name if named else "auto", tol, deadline):
-            return outcome
+        deadline = start + (request.time_limit or np.inf)
+        # A solver's own options are meant for the model as it is written.
+        with aloud() if request.verbose else nullcontext():
+            name = named.name if named else "auto"
+            if not request.options and (outcome := self._regression.solve(name, request.tol, deadline)):
+                return outcome
         with quietly():
             refuse_nan(self._constants + posed.parameters())
             if not posed.variables():
                 return _without_variables(posed)
             if posed.is_dcp():
                 self._general = self._general or General(posed)
-                return self._general.solve(named, tol, deadline)
+                return self._general.solve(request, named, deadline)
             # It may still be convex: for these values of its parameters, or once its quadratics are multiplied out.
             posed = rebuilt_problem(posed, _evaluated)
             posed = multiplied_out(as_meant(posed))
             if posed.is_dcp():
-                return General(posed).solve(named, tol, deadline)
+                return General(posed).solve(request, named, deadline)
             part, sentence = culprit(posed)
         return Diagnostics(Code.NOT_CONVEX, f"The model is not convex as written: {sentence}.", culprit=part), None
 
-    def _in_own_terms(self, found: Diagnostics) -> Diagnostics:
+    def _in_own_terms(self, found: Diagnostics, objective: float) -> Diagnostics:
         """A fit's bound is on the spec's objective, which lacks the problem's constant term and its sense."""
-        objective, certificate = float(self.problem.value), found.certificate
+        certificate = found.certificate
         if found.fit and certificate:
             bound = objective - sense(self.problem) * (found.fit.objective - certificate.lower_bound)
             certificate = replace(certificate, lower_bound=bound)
         return replace(found, objective=objective, certificate=certificate)
 
-    def _fail(self, code: Code) -> None:
-        status = _STATUSES.get(code, cp.SOLVER_ERROR)
-        if code in (Code.INFEASIBLE, Code.UNBOUNDED):
-            solution = failure_solution(status)
-            solution.opt_val *= sense(self.problem)
-            self.problem.unpack(solution)
-        else:
-            self.problem._status = status  # unpack takes no other status without values
-
-
-def clear(problem: cp.Problem) -> None:
-    problem._clear_solution()
-    problem._solver_stats = None
+    def _with_conflict(self, found: Diagnostics) -> Diagnostics:
+        """The routes name a conflict's constraints by their ids."""
+        ids = set(found.conflict)
+        conflict = tuple(each for each in self.problem.constraints if each.id in ids)
+        if not conflict:
+            return replace(found, conflict=())
+        shown = "; ".join(map(written, conflict[:_MOST_SHOWN])) + "; …" * (len(conflict) > _MOST_SHOWN)
+        return replace(found, conflict=conflict, info=f"{found.info} See result.conflict: {shown}")
 
 
 def _evaluated(node: Node) -> Node:
@@ -127,6 +150,7 @@ def _evaluated(node: Node) -> Node:
 
 
 def _without_variables(problem: cp.Problem) -> tuple[Diagnostics, Solution | None]:
-    if (check(problem).slacks < 0).any():
-        return Diagnostics(Code.INFEASIBLE, "Infeasible: the model has no variables, and a constraint is false."), None
+    if false := tuple(row.constraint.id for row in check(problem) if row.slack < 0):
+        info = "Infeasible: the model has no variables, and a constraint is false."
+        return Diagnostics(Code.INFEASIBLE, info, conflict=false), None
     return Diagnostics(Code.SOLVED, "Solved. The model has no variables."), Solution(cp.OPTIMAL, None, {}, {}, {})

@@ -1,26 +1,19 @@
-"""The class of a problem, and the solvers that suit each class."""
+"""The class of a program, and the solvers that suit each class."""
 
 from __future__ import annotations
 
-import cvxpy as cp
-from cvxpy import constraints as cones
-from cvxpy.problems.problem_form import ProblemForm
+import numpy as np
 
+from ...cone_program import Structure
 from ...conic.backends import Backend, installed
-from ...conic.cones import Semidefinite
-from .program import Program
+from ...convex.cones import Exponential, Power, SecondOrder, Semidefinite
 
-# The first cone that a problem has, in this order, names its class.
-_CLASSES = {
-    "SDP": {cones.PSD, cones.OpRelEntrConeQuad},
-    "EXP": {cones.ExpCone},
-    "POW": {cones.PowCone3D, cones.PowConeND},
-    "SOCP": {cones.SOC, cones.RSOC, cones.RelEntrConeQuad},
-}
-# Each is tried in turn until an answer passes the check. A first-order solver comes first where it is usually faster.
+# The first cone that a program has, in this order, names its class.
+_CLASSES = {"SDP": Semidefinite, "EXP": Exponential, "POW": Power, "SOCP": SecondOrder}
+# Each is tried in turn until an answer passes the check. The order is by their record on the public test sets.
 _SOLVERS = {
-    "LP": ("CLARABEL", "HIGHS"),
-    "QP": ("OSQP", "CLARABEL", "HIGHS"),
+    "LP": ("HIGHS", "PIQP", "CLARABEL"),
+    "QP": ("PIQP", "CLARABEL", "HIGHS"),
     "SOCP": ("CLARABEL", "ECOS", "SCS"),
     "EXP": ("CLARABEL", "ECOS", "SCS"),
     "POW": ("CLARABEL", "SCS"),
@@ -28,36 +21,57 @@ _SOLVERS = {
     "MILP": ("HIGHS",),
 }
 _INTEGER_SOLVERS = ("GUROBI", "MOSEK", "CPLEX", "SCIP")
-# Clarabel's work grows with the sixth power of a semidefinite matrix's order, and SCS's with the third. So SCS comes
-# first past this many entries in the variables and matrix inequalities,
-_SMALL_SDP = 300
-# and Clarabel is no fallback past this many in one cone, whose square it would store.
-_HUGE_CONE = 7500
-# A model written in a loop takes longer to compile than to solve, so the solver that needs one run comes first.
-_MANY_CONSTRAINTS = 50
+# Clarabel's work grows with the cube of the entries in a matrix's triangle, and SCS's only with the cube of its order.
+_CLARABEL_SECONDS = 3e-10  # for each unit of that cube, as measured
+_QUICK = 0.02  # seconds; if Clarabel would take longer, SCS gets that long first
+_HUGE_CONE = 7500  # entries; past this Clarabel, which would store their square, is not tried
+# While another solver is untried, one gets so many seconds, and so many more for each entry of A and P.
+_PATIENCE, _PATIENCE_PER_ENTRY = 10.0, 2e-5
+_MORE_PATIENCE = 10  # times as much on their second turn; the third has no limit
+
+_TOLERANCE = 1e-6
+_POLISHED_TOLERANCE = 1e-8
+# The accuracy to ask of a solver. On an LP or QP it need only show polish the active set.
+_FIRST_ORDER_START = 1e-5
+_BEFORE_POLISH = 1e-9
+_SHARE_OF_TOL = 1e-4  # on curved cones, where an answer that is far within `tol` needs no second solve
 
 
-def classify(problem: cp.Problem) -> str:
+def classify(structure: Structure) -> str:
     """LP, QP, SOCP, SDP, EXP or POW, with MI in front if some variables are whole numbers."""
-    form = ProblemForm(problem)
-    own = form.cones(quad_obj=True)
-    kind = next((kind for kind, marks in _CLASSES.items() if marks & own), "LP" if form.cones() == own else "QP")
-    whole = problem.is_mixed_integer() or any(isinstance(each, cones.FiniteSet) for each in problem.constraints)
-    return "MI" * whole + kind
+    curved = (kind for kind, own in _CLASSES.items() if any(isinstance(cone, own) for cone in structure.cones))
+    return "MI" * bool(len(structure.integers)) + next(curved, "QP" if structure.P.nnz else "LP")
 
 
-def suited(problem: cp.Problem, kind: str) -> list[Backend]:
-    """The installed solvers for this class, in the order to try them."""
-    names = _SOLVERS.get(kind, _INTEGER_SOLVERS)
-    if kind == "SDP":
-        stated = [each for each in problem.constraints if isinstance(each, cones.PSD)]
-        # An atom such as normNuc or log_det brings a cone of twice its argument's order.
-        if sum(each.size for each in stated + problem.variables()) * (1 if stated else 4) > _SMALL_SDP:
-            names = names[::-1]
-    elif kind == "QP" and len(problem.constraints) >= _MANY_CONSTRAINTS:
-        names = ("CLARABEL", "OSQP", "HIGHS")
+def suited(structure: Structure) -> list[Backend]:
+    """The installed solvers for this program, in the order to try them."""
+    names = _SOLVERS.get(classify(structure), _INTEGER_SOLVERS)
     return [Backend(name) for name in names if name in installed()]
 
 
-def outgrows_clarabel(program: Program) -> bool:
-    return any(isinstance(each, Semidefinite) and each.sizes.max() > _HUGE_CONE for each in program.cones)
+def turns(structure: Structure, named: Backend | None) -> list[tuple[Backend, float]]:
+    """Who runs, in order, and for how many seconds at most. A solver that ended within its time does not run again."""
+    if named:
+        return [(named, np.inf)]
+    backends, head_start = suited(structure), []
+    patience = _PATIENCE + _PATIENCE_PER_ENTRY * (structure.A.nnz + structure.P.nnz)
+    for cone in structure.cones:
+        if isinstance(cone, Semidefinite):
+            if cone.sizes.max() > _HUGE_CONE:
+                return [(Backend("SCS"), np.inf)]
+            expected = _CLARABEL_SECONDS * (cone.sizes.astype(float) ** 3).sum()
+            head_start = [(Backend("SCS"), expected)] if expected > _QUICK else []
+            patience += _MORE_PATIENCE * expected
+    return head_start + [(each, patience * more) for more in (1, _MORE_PATIENCE, np.inf) for each in backends]
+
+
+def default_tolerance(structure: Structure) -> float:
+    return _TOLERANCE if structure.cones or len(structure.integers) else _POLISHED_TOLERANCE
+
+
+def accuracy(structure: Structure, backend: Backend, tol: float, attempt: int) -> float:
+    """What to ask of a solver on its first attempt, which is 0, or on a later one."""
+    if backend.is_first_order:
+        return (tol / 10 if structure.cones else _FIRST_ORDER_START) / 10**attempt
+    first = min(tol, _TOLERANCE) * _SHARE_OF_TOL if structure.cones else _BEFORE_POLISH
+    return first / 10 if attempt else first

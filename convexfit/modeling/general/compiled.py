@@ -20,6 +20,7 @@ from ...convex.cones import Cone, Exponential, Power, Rotated, SecondOrder, Semi
 from ...errors import DataError
 from ...linalg.matrices import Array
 from ...quiet import compiling
+from .bounds import Bounds
 from .layouts import by_columns, mixing
 
 
@@ -88,6 +89,14 @@ class Compiled:
             return self._chain.invert(raw, self._inverse)
         except (AttributeError, KeyError, TypeError, IndexError) as error:
             raise Surprise(f"{type(error).__name__}: {error}") from error
+
+    def probe(self) -> tuple[Array, Solution]:
+        """A vector (x, z) whose entries all differ, with its solution. x is within its bounds, lest cvxpy clip it."""
+        bounds, rng = self.program.derived(Bounds), np.random.default_rng(0)
+        lower = np.where(np.isfinite(bounds.lower), bounds.lower, np.minimum(bounds.upper, 0) - 1)
+        upper = np.where(np.isfinite(bounds.upper) & (bounds.upper > lower), bounds.upper, lower + abs(lower) + 1)
+        x, z = rng.uniform(lower, upper), rng.uniform(1, 2, len(self.program.b))
+        return np.append(x, z), self.solution(x, z)
 
 
 def _tidy(matrix: Any) -> sp.csr_array:

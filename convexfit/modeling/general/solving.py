@@ -1,253 +1,145 @@
-"""Run solvers on a model until one's claim passes the check."""
+"""A convex problem that is no regression, from its cvxpy form to a checked answer."""
 
 from __future__ import annotations
 
-import time
-from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.atoms.affine.add_expr import AddExpression
 from cvxpy.reductions.solution import Solution
-from cvxpy.settings import INF_OR_UNB
 
-from ...certify.certificate import Certificate, Verdict
+from ...certify.certificate import Verdict
+from ...certify.general.optimality import certify
+from ...cone_program import ConeProgram, Point
 from ...conic.backends import Backend
-from ..diagnostics import OUT_OF_TIME, Code, Diagnostics
-from ..trees import dense, sense
-from . import evidence
-from .choosing import classify, outgrows_clarabel, suited
-from .compiled import Answer, Compiled
+from ..diagnostics import Code, Diagnostics
+from ..request import Request
+from ..trees import sense
+from .candidates import from_active_set
+from .choosing import classify, default_tolerance
+from .compiled import Compiled, Surprise
+from .integers import search_integers
+from .outcome import Outcome, Record, Task
+from .parametric import Parametric
+from .search import Search, solved
 
-TOLERANCE = 1e-6
-# These converge slowly, so they are first asked for little more than is needed.
-_FIRST_ORDER = {"OSQP": 10.0, "SCS": 1.0}
-# A miss by less than this factor is put down to the solver's tolerance, and a worse one to the model's units.
-_NEAR = 300
-# The one solver that returns both kinds of certificate, for every cone.
-_WITNESS = Backend("CLARABEL")
+ACTIVE_SET = "active set"
+# Learning the map from the parameters costs a compilation for each entry. It waits until the calls so far have cost
+# this share of that.
+EARNED = 1 / 8
 
 
 class General:
-    """A convex problem that keeps its compiled forms from one solve to the next."""
+    """It keeps its compiled form, and the last answer with its active set, from one solve to the next."""
 
     def __init__(self, problem: cp.Problem) -> None:
-        self.problem, self.kind = problem, classify(problem)
-        self._copies: dict[Backend, cp.Problem] = {}
+        self.problem, self._sense = problem, sense(problem)
+        self.compiled: Compiled | None = None
+        self.last: Outcome | None = None
+        self._parametric: Parametric | None = None
+        self._calls, self._has_tried_map, self._kind = 0, False, ""
 
-    def compiled(self, backend: Backend, before: Compiled | None) -> Compiled:
-        """The problem for this solver. `before` is the form that was tried last, for the same parameter values."""
-        if before and backend.name == "CLARABEL" and before.backend.name in ("CLARABEL", "OSQP"):
-            return before if before.backend == backend else before.for_clarabel()
-        # A cvxpy problem caches its compiled form for one solver only.
-        if backend not in self._copies:
-            # SCS takes no problem without constraints.
-            constraints = self.problem.constraints or [cp.Constant(0) <= 1] * (backend.name == "SCS")
-            own = not self._copies and len(constraints) == len(self.problem.constraints)
-            self._copies[backend] = self.problem if own else cp.Problem(self.problem.objective, constraints)
-        return Compiled.of(self._copies[backend], backend)
+    def again(self, request: Request) -> Diagnostics | None:
+        """The outcome, if it takes neither cvxpy nor a solver. The answer is then in `last`."""
+        program = self._parametric and self._parametric.program()
+        outcome = program and self._from_last(program, request.tol or default_tolerance(program.structure))
+        return self._reported(outcome, Record([f"{ACTIVE_SET}, from the last answer"])) if outcome else None
 
-    def solve(self, named: Backend | None, tol: float | None, deadline: float) -> tuple[Diagnostics, Solution | None]:
-        search = _Search(self, tol or TOLERANCE, deadline)
-        backends = [named] if named else suited(self.problem, self.kind)
-        if not backends:
-            advice = "Install one that cvxpy supports, such as SCIP (pip install pyscipopt)."
-            return search.ending(Code.NO_SOLVER, f"No installed solver takes this {self.kind}. {advice}"), None
-        if named and tol is not None and self.kind.startswith("MI") and not named.has_gap:
-            # Without integers our own check holds any solver to tol. With them only the solver's search can.
-            info = f"convexfit cannot pass tol to {named.name} for a model with integers; got tol={tol:g}."
-            return search.ending(Code.NOT_APPLICABLE, f'{info} Leave out tol, or use solver="auto".'), None
-        refusal, compiled = "", None
-        for backend in backends:
-            if compiled and backend.name == "CLARABEL" and outgrows_clarabel(compiled.program):
-                continue
-            try:
-                compiled = self.compiled(backend, compiled)
-            except cp.SolverError as error:
-                refusal = " ".join(str(error).split())
-                continue
-            if found := search.run(compiled, last=backend is backends[-1]):
-                return found, search.solution
-        if search.solver is None:
-            info = f"{refusal} Its class is {self.kind}." + ' Use solver="auto".' * bool(named)
-            return search.ending(Code.NOT_APPLICABLE if named else Code.NO_SOLVER, info), None
-        return search.failure(), None
+    def solve(self, request: Request, named: Backend | None, deadline: float) -> tuple[Diagnostics, Solution | None]:
+        try:
+            return self._solve(request, named, deadline)
+        except cp.SolverError as error:
+            return Diagnostics(Code.NO_SOLVER, f"cvxpy cannot put this model in conic form: {error}"), None
+        except Surprise as error:
+            info = f"convexfit cannot read what cvxpy {cp.__version__} compiled ({error}). Upgrade convexfit."
+            return Diagnostics(Code.FAILED, info), None
 
+    def _solve(self, request: Request, named: Backend | None, deadline: float) -> tuple[Diagnostics, Solution | None]:
+        before, self.compiled = self.compiled, Compiled(self.problem, self.compiled)
+        program, record = self.compiled.program, Record()
+        structure, self._kind = program.structure, classify(program.structure)
+        if before is None or before.program.structure is not structure:
+            self._parametric = None
+        task = Task(request.tol or default_tolerance(structure), deadline, record, named, request.options, request.verbose)
+        # A named solver must run in any case. And `again` has tried the last active set if it could.
+        if named is None and self._parametric is None and (outcome := self._from_last(program, task.tol)):
+            record.steps.append(f"{ACTIVE_SET}, from the last answer")
+        elif len(structure.integers):
+            outcome = _refusal(request, named) or search_integers(program, task)
+        else:
+            outcome = Search(program, task, self._written).outcome()
+        found = self._reported(outcome, record)
+        if outcome.point is None:
+            return replace(found, conflict=self._conflict(outcome.ray)), None
+        self._calls += 1
+        if named is None and outcome.active is not None:
+            self._learn_map()
+        solution = self.compiled.solution(outcome.point.x, outcome.point.z)
+        solution.opt_val, solution.attr = found.objective, {"num_iters": outcome.iterations}
+        if len(structure.integers):
+            solution.dual_vars = {}
+        return found, solution
 
-class _Search:
-    """The attempts of one solve, and the best of them."""
+    @property
+    def is_quick(self) -> bool:
+        return self._parametric is not None
 
-    def __init__(self, model: General, tol: float, deadline: float) -> None:
-        self._model, self._tol, self._deadline = model, tol, deadline
-        self.solver: str | None = None
-        self.solution: Solution | None = None
-        self._steps: list[str] = []
-        self._seconds, self._miss, self._least = 0.0, np.inf, np.inf
-        self._best: Certificate | None = None
-        self._last: Answer | None = None
-        self._claim: str | None = None
-        self._witnessed = False
+    def _learn_map(self) -> None:
+        entries = sum(each.size for each in self.problem.parameters())
+        if not self._has_tried_map and self._calls > max(1, EARNED * entries):
+            self._has_tried_map, self._parametric = True, Parametric.of(self.problem, self.compiled)
 
-    def ending(self, code: Code, info: str, certificate: Certificate | None = None) -> Diagnostics:
-        facts: dict[str, Any] = {"solver_seconds": self._seconds, "steps": tuple(self._steps)}
-        return Diagnostics(code, info, self._model.kind, self.solver, certificate, **facts)
-
-    def run(self, compiled: Compiled, last: bool) -> Diagnostics | None:
-        """The outcome, once this solver gives one that passes the check."""
-        self.solver = compiled.backend.name
-        if len(compiled.program.integers):
-            found = self._integer(compiled, scaled=True)
-            if found is None and time.perf_counter() >= self._deadline:
-                return self.failure()
-            return found or self._integer(compiled, scaled=False)
-        for accuracy, scaled in self._attempts(compiled.backend.name, last):
-            self._miss = np.inf
-            answer = self._last = self._solve(compiled, accuracy, scaled)
-            if answer.run.status in INF_OR_UNB:
-                self._claim = f"{self.solver} called the model {answer.run.status.replace('_', ' ')}"
-                found = self._refuted(compiled, answer) or self._witness(compiled)
-            else:
-                found = self._optimal(compiled, answer)
-            if found:
-                return found
-            if time.perf_counter() >= self._deadline:
-                return self.failure()
-        return self._witness(compiled) if last else None
-
-    def _attempts(self, name: str, last: bool) -> Iterator[tuple[float, bool]]:
-        """An accuracy to ask for, and whether in rescaled units. The order depends on how near the last try came."""
-        # On an LP one more digit costs at most one more iteration, far less than a second run.
-        first = self._tol * _FIRST_ORDER.get(name, 1e-3 if self._model.kind == "LP" else 1e-2)
-        yield first, False
-        if name == "OSQP" and not last:
-            return  # its answer is exact if its polishing step worked, and otherwise the next solver is quicker
-        tight = self._tol * 1e-4
-        if self._miss < _NEAR * self._tol:
-            yield max(first * 0.25 * self._tol / self._miss, tight), False
-        yield min(first, self._tol * 1e-3), True
-        if last or name not in _FIRST_ORDER:
-            yield tight / 100, True
-            yield tight / 100, False
-
-    def _solve(self, compiled: Compiled, accuracy: float, scaled: bool, aimless: bool = False) -> Answer:
-        seconds = None if self._deadline == np.inf else self._deadline - time.perf_counter()
-        answer = compiled.solve(accuracy, seconds, scaled=scaled, aimless=aimless)
-        self._seconds += answer.run.solve_seconds
-        how = ", rescaled" * scaled + ", for any feasible point" * aimless
-        self._steps.append(f"{compiled.backend.name} at {accuracy:.0e}{how}: {answer.run.status}")
-        return answer
-
-    def _optimal(self, compiled: Compiled, answer: Answer) -> Diagnostics | None:
-        if answer.x is None or answer.z is None or not (np.isfinite(answer.x).all() and np.isfinite(answer.z).all()):
+    def _from_last(self, program: ConeProgram, tol: float) -> Outcome | None:
+        last = self.last
+        if last is None or last.active is None or program.structure.cones or len(program.structure.integers):
             return None
-        problem, errors = self._model.problem, evidence.errors(compiled.program, answer.x, answer.z)
-        sign, factor = sense(problem), float(compiled.units.objective)
-        if errors.worst <= self._tol:
-            # A cone can hide an error: ‖x‖² ≤ t is stored as ‖(2x, 1 − t)‖ ≤ 1 + t. So evaluate the model itself too.
-            problem.unpack(solution := compiled.solution(answer))
-            excess = sign * problem.value * factor - compiled.program.objective(answer.x)
-            gap = max(errors.gap, excess / errors.scale if np.isfinite(excess) else 0)
-            overrun = _overrun(problem) if compiled.program.cones else 0.0
-            errors = errors._replace(gap=gap, violation=max(errors.violation, overrun))
-        self._miss = errors.worst
-        verdict = Verdict.INFEASIBLE if errors.violation > self._tol else Verdict.UNDETERMINED
-        verdict = Verdict.OPTIMAL if errors.worst <= self._tol else verdict
-        certificate = Certificate(
-            verdict, max(errors.gap, errors.stationarity), sign * errors.bound / factor, errors.violation
-        )
-        if verdict == Verdict.OPTIMAL:
-            self.solution = solution
-            info = f"Solved. Feasibility, stationarity and the duality gap were recomputed and hold to {self._tol:g}."
-            return self.ending(Code.SOLVED, info, certificate)
-        self._steps[-1] += f", but {errors.worst:.0e} off"
-        if errors.worst < self._least:
-            self._least, self._best = errors.worst, certificate
+        if (len(last.point.x), len(last.active)) != (len(program.c), len(program.b)):
+            return None
+        for point, active in from_active_set(program, last.point.x, last.point.z, last.active):
+            judgement = certify(program, point, tol)
+            if judgement.certificate.verdict == Verdict.OPTIMAL:
+                return solved(point, judgement, tol, ACTIVE_SET, active)
         return None
 
-    def _refuted(self, compiled: Compiled, answer: Answer) -> Diagnostics | None:
-        """The outcome, if the answer proves that the model is infeasible or unbounded."""
-        program = compiled.program
-        if answer.ray is not None and evidence.proves_descent(program, answer.ray, self._tol):
-            # That leaves two cases, which a search for any feasible point tells apart.
-            if not len(program.b):
-                return self._unbounded()
-            answer = self._solve(compiled, self._tol / 100, True, aimless=True)
-            if answer.x is not None and evidence.violation(program, answer.x) <= self._tol / 10:
-                return self._unbounded()
-        if answer.x is None and answer.z is not None and evidence.proves_infeasible(program, answer.z, self._tol):
-            return self._infeasible("A combination of them that is a contradiction was checked.")
-        return None
-
-    def _witness(self, compiled: Compiled) -> Diagnostics | None:
-        """Look, once, for a proof that the solver did not give."""
-        if self._witnessed or outgrows_clarabel(compiled.program):
-            return None
-        self._witnessed, compiled = True, self._model.compiled(_WITNESS, compiled)
-        answer = self._solve(compiled, self._tol * 1e-3, True)
-        if found := self._refuted(compiled, answer):
-            return found
-        if answer.x is None:  # an objective adds noise to a certificate of infeasibility
-            return self._refuted(compiled, self._solve(compiled, self._tol * 1e-3, True, aimless=True))
-        return self._optimal(compiled, answer) if self.solver == _WITNESS.name else None
-
-    def _integer(self, compiled: Compiled, scaled: bool) -> Diagnostics | None:
-        """With whole numbers there is no dual to check, so only the point is checked."""
-        self._last = answer = self._solve(compiled, self._tol / 100, scaled)
-        trust = "With integer variables, that rests on the solver's search."
-        if not compiled.backend.has_gap:
-            trust = "With integer variables, that rests on the solver's search, at its own default gap."
-        if answer.run.status == cp.INFEASIBLE_INACCURATE:
-            return None  # how Gurobi and ECOS_BB say that a limit came before any feasible point
-        if answer.run.status in INF_OR_UNB:
-            answer = self._solve(compiled, self._tol / 100, True, aimless=True)
-            if answer.run.status == cp.OPTIMAL and self._last.run.status != cp.INFEASIBLE:
-                return self._unbounded()
-            return self._infeasible(trust) if answer.run.status in (cp.INFEASIBLE, "infeasible_or_unbounded") else None
-        if answer.x is None or answer.run.status != cp.OPTIMAL:
-            return None
-        violation = evidence.violation(compiled.program, answer.x)
-        self._best = Certificate(Verdict.UNDETERMINED, np.nan, np.nan, violation)
-        if not violation <= self._tol:
-            self._least = violation
-            return None
-        self.solution = compiled.solution(answer._replace(z=None))
-        return self.ending(
-            Code.SOLVED, f"Solved. The point was checked to be feasible, and is optimal. {trust}", self._best
+    def _reported(self, outcome: Outcome, record: Record) -> Diagnostics:
+        certificate = outcome.certificate
+        if certificate and self._sense < 0:
+            certificate = replace(certificate, lower_bound=-certificate.lower_bound)
+        if outcome.point is not None:
+            self.last = outcome
+        return Diagnostics(
+            outcome.code,
+            outcome.info,
+            self._kind,
+            outcome.solver,
+            certificate,
+            objective=self._sense * outcome.objective,
+            solver_seconds=record.seconds,
+            steps=tuple(record.steps),
         )
 
-    def _infeasible(self, why: str) -> Diagnostics:
-        return self.ending(Code.INFEASIBLE, f"Infeasible: the constraints conflict. {why}")
+    def _written(self, point: Point) -> float:
+        """The objective to minimise, as the user wrote it. Just outside an atom's domain, the program's stands in."""
+        self.problem.unpack(self.compiled.solution(point.x, point.z))
+        value = self._sense * float(self.problem.value)
+        return value if np.isfinite(value) else -np.inf
 
-    def _unbounded(self) -> Diagnostics:
-        info = "Unbounded: the objective improves without limit. Look for a missing constraint or a wrong sign."
-        return self.ending(Code.UNBOUNDED, info)
-
-    def failure(self) -> Diagnostics:
-        last = self._last.run if self._last else None
-        if time.perf_counter() >= self._deadline:
-            return self.ending(Code.LIMIT, OUT_OF_TIME, self._best)
-        best = f"The best attempt was {self._least:.0e} off, and tol is {self._tol:g}. " * (self._least < np.inf)
-        advice = "Rescale the model, bound its variables, name another solver or raise tol."
-        if self._claim:
-            return self.ending(
-                Code.NUMERICAL, f"{self._claim}, but that could not be confirmed. {best}{advice}", self._best
-            )
-        if last and last.status == cp.USER_LIMIT:
-            return self.ending(Code.LIMIT, f"{self.solver} reached its limit of iterations. {best}{advice}", self._best)
-        if not best and last and last.error:
-            return self.ending(Code.FAILED, f"The solver failed: {last.error.rstrip('.')}. {advice}")
-        return self.ending(Code.NUMERICAL, f"No answer passed the check. {best}{advice}", self._best)
+    def _conflict(self, ray: Any) -> tuple[int, ...]:
+        """The ids of the constraints that take part in a dual ray."""
+        if ray is None:
+            return ()
+        duals = self.compiled.solution(np.zeros(len(self.compiled.program.c)), ray).dual_vars
+        return tuple(each.id for each in self.problem.constraints if _is_nonzero(duals.get(each.id, 0)))
 
 
-def _overrun(problem: cp.Problem) -> float:
-    """The worst violation of a curved inequality that has a constant term, relative to its terms."""
-    worst = 0.0
-    for constraint in problem.constraints:
-        side = constraint.expr if isinstance(constraint, cp.constraints.Inequality) else None
-        if isinstance(side, AddExpression) and not side.is_affine() and any(arg.is_constant() for arg in side.args):
-            terms = [dense(arg.value) for arg in side.args]
-            fixed = sum(term for term, arg in zip(terms, side.args, strict=True) if arg.is_constant())
-            shares = np.where(fixed != 0, sum(terms) / sum(map(abs, terms)), 0)
-            worst = max(worst, np.nan_to_num(shares).max())
-    return float(worst)
+def _is_nonzero(dual: Any) -> bool:
+    return any(map(_is_nonzero, dual)) if isinstance(dual, list | tuple) else bool(np.any(dual))
+
+
+def _refusal(request: Request, named: Backend | None) -> Outcome | None:
+    """Without integers the check holds any solver to `tol`. With them only the solver's own search can."""
+    if named is None or request.tol is None or named.has_gap:
+        return None
+    info = f"convexfit cannot pass tol to {named.name} for a model with integers; got tol={request.tol:g}."
+    return Outcome(Code.NOT_APPLICABLE, f'{info} Leave out tol, or use solver="auto".')

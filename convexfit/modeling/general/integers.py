@@ -1,0 +1,88 @@
+"""Programs with whole numbers. There is no dual to check, so the search over them is taken on trust.
+
+The rest is not: with the integers fixed where the solver left them, what remains is solved and checked like any program.
+"""
+
+from __future__ import annotations
+
+import time
+
+import cvxpy as cp
+import numpy as np
+
+from ...certify.certificate import Certificate, Verdict
+from ...certify.constants import ZERO_OPTIMUM
+from ...certify.general.units import units
+from ...cone_program import ConeProgram, Point
+from ...conic.backends import Backend
+from ...linalg.matrices import Array
+from ..diagnostics import OUT_OF_TIME, Code
+from . import related
+from .choosing import classify, suited
+from .frames import Frame, equilibrated
+from .outcome import UNBOUNDED, Outcome, Task
+from .runs import NOT_APPLICABLE, Call, Run
+from .search import Search, logged_run, not_applicable
+
+GAP_SHARE = 1e-2  # of `tol`, for the solver's search; the rest is left for the fixed program
+
+
+def search_integers(program: ConeProgram, task: Task) -> Outcome:
+    backends = [task.named] if task.named else suited(program.structure)
+    kind = classify(program.structure)
+    advice = 'Install SCIP, which is the extra "convexfit[scip]", or another solver for it that cvxpy supports.'
+    outcome = Outcome(Code.NO_SOLVER, f"No installed solver takes this {kind}. {advice}")
+    for backend in backends:
+        # The solvers' tolerances are absolute, so an objective far from 1 is rescaled at once.
+        for frame in (Frame(program), equilibrated(program)):
+            outcome = _attempt(frame, backend, task)._replace(solver=backend.name)
+            if outcome.code in (Code.SOLVED, Code.INFEASIBLE, Code.UNBOUNDED, Code.LIMIT):
+                return outcome
+    return outcome
+
+
+def _run(frame: Frame, backend: Backend, task: Task) -> Run:
+    seconds = task.deadline - time.perf_counter()
+    return logged_run(frame, Call(backend, GAP_SHARE * task.tol, seconds, task.options, task.verbose), task)
+
+
+def _attempt(frame: Frame, backend: Backend, task: Task) -> Outcome:
+    program, found = frame.given, _run(frame, backend, task)
+    trust = "With integer variables, that rests on the solver's search"
+    trust += "." if backend.has_gap else ", at its own default gap."
+    if found.status == NOT_APPLICABLE:
+        return not_applicable(program, found, task)
+    if task.is_late and found.status != cp.OPTIMAL:
+        return Outcome(Code.LIMIT, OUT_OF_TIME)
+    # Gurobi and ECOS_BB say "infeasible_inaccurate" if a limit came before any feasible point.
+    if found.status in cp.settings.INF_OR_UNB and found.status != cp.INFEASIBLE_INACCURATE:
+        anywhere = _run(equilibrated(related.feasibility(program)), backend, task.aside("for any feasible point"))
+        if anywhere.status in (cp.INFEASIBLE, cp.settings.INFEASIBLE_OR_UNBOUNDED):
+            return Outcome(Code.INFEASIBLE, f"Infeasible: the constraints conflict. {trust}")
+        if anywhere.status == cp.OPTIMAL and _relaxation(program, task).code == Code.UNBOUNDED:
+            return Outcome(Code.UNBOUNDED, UNBOUNDED)
+    if found.status == cp.OPTIMAL and found.x is not None and (rest := _completed(program, frame.primal(found.x), task)):
+        return rest._replace(info=f"Solved. The point was checked to be feasible, and is optimal. {trust}")
+    advice = "Rescale the model, bound its variables, name another solver or raise tol."
+    if found.status == cp.USER_LIMIT:
+        return Outcome(Code.LIMIT, f"{backend.name} reached a limit before it had finished. {advice}")
+    if found.error:
+        return Outcome(Code.FAILED, f"The solver failed: {found.error.rstrip('.')}. {advice}")
+    return Outcome(Code.NUMERICAL, f"No answer passed the check. {advice}")
+
+
+def _relaxation(program: ConeProgram, task: Task) -> Outcome:
+    return Search(related.relaxed(program), task.aside("without the integers")).outcome()
+
+
+def _completed(program: ConeProgram, x: Array, task: Task) -> Outcome | None:
+    """The best point with these integers, if it is feasible and as good as the solver believed."""
+    integers, natural = program.structure.integers, program.derived(units)
+    believed, x = program.objective(x), x.copy()
+    x[integers] = np.round(x[integers]) + 0.0
+    rest = Search(related.fixed(program, x), task.aside("with the integers fixed")).outcome()
+    scale = max(abs(believed), ZERO_OPTIMUM * natural.objective * natural.limit * natural.cost)
+    if rest.point is None or rest.certificate is None or rest.objective > believed + task.tol * scale:
+        return None
+    certificate = Certificate(Verdict.UNDETERMINED, np.nan, np.nan, rest.certificate.violation)
+    return rest._replace(certificate=certificate, point=Point(rest.point.x, np.zeros(len(program.b))), active=None)

@@ -1,0 +1,59 @@
+"""What a search is asked for, what it keeps a record of, and what it finds."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...certify.certificate import Certificate
+from ...cone_program import Point
+from ...conic.backends import Backend
+from ...linalg.matrices import Array
+from ..diagnostics import Code
+
+UNBOUNDED = "Unbounded: the objective improves without limit. Look for a missing constraint or a wrong sign."
+
+
+@dataclass
+class Record:
+    """The steps of one call, and the time that the solvers took."""
+
+    steps: list[str] = field(default_factory=list)
+    seconds: float = 0.0
+
+
+class Task(NamedTuple):
+    """`named` is None if the solvers are ours to choose. `purpose` marks the steps of a search within a search."""
+
+    tol: float
+    deadline: float
+    record: Record
+    named: Backend | None = None
+    options: Mapping[str, Any] = {}
+    verbose: bool = False
+    purpose: str = ""
+
+    def aside(self, purpose: str) -> Task:
+        return self._replace(named=None, options={}, purpose=f", {purpose}")
+
+    @property
+    def is_late(self) -> bool:
+        return self.deadline < np.inf and time.perf_counter() >= self.deadline
+
+
+class Outcome(NamedTuple):
+    """`active` marks the active rows of a polished point. `ray` is the dual ray that proves a conflict."""
+
+    code: Code
+    info: str
+    solver: str | None = None
+    certificate: Certificate | None = None
+    point: Point | None = None
+    objective: float = np.nan
+    active: Array | None = None
+    ray: Array | None = None
+    iterations: int | None = None
