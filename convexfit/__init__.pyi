@@ -22,6 +22,7 @@ from .fit import Fit as Fit
 from .fit import Model as Model
 from .formulas import closed_form as closed_form
 from .modeling import between as between
+from .modeling import blocks as blocks
 from .modeling import check as check
 from .modeling import dual as dual
 from .modeling import optimize as optimize

@@ -4,7 +4,9 @@
 spec for `solve`, and `general` hands any other model to a cvxpy solver and checks what comes back.
 """
 
+from .block_matrices import blocks
 from .optimizing import optimize, optimizer
-from .verbs import between, check, dual, sdpvar, value
+from .variables import sdpvar
+from .verbs import between, check, dual, value
 
-__all__ = ["between", "check", "dual", "optimize", "optimizer", "sdpvar", "value"]
+__all__ = ["between", "blocks", "check", "dual", "optimize", "optimizer", "sdpvar", "value"]

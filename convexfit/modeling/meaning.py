@@ -4,13 +4,27 @@ from __future__ import annotations
 
 import cvxpy as cp
 
+from .ambiguities import refuse_ambiguities
+from .pins import pins_among, with_pinned_values
+from .powers import is_halved, made_even, refuse_hidden_domains
 from .quadratics import with_squares
 from .screening import refuse_broadcasts
-from .trees import nodes
+from .trees import Node, nodes, rebuilt_problem
+from .variables import Alias
 
 
 def as_meant(problem: cp.Problem) -> cp.Problem:
     """The problem with its variables and its constraints' ids unchanged. Raises if a line is ambiguous."""
     everything = list(nodes([problem.objective, *problem.constraints]))
     refuse_broadcasts(everything)
-    return with_squares(problem, everything)
+    refuse_ambiguities(everything)
+    pins = pins_among(problem.constraints)
+    refuse_hidden_domains(problem.constraints, everything)
+    if any(isinstance(node, Alias) or is_halved(node) for node in everything):
+        problem = rebuilt_problem(problem, _plain)
+    problem = with_squares(problem, everything)
+    return with_pinned_values(problem, pins) if pins and not problem.is_dcp() else problem
+
+
+def _plain(node: Node) -> Node:
+    return node.args[0] if isinstance(node, Alias) else made_even(node)

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
-from numbers import Real
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import cvxpy as cp
@@ -15,12 +14,19 @@ from ..data.alignment import check_order
 from ..errors import DataError, SpecError
 from ..quiet import quietly
 from ..spec.arguments import brief, numbers
+from .ambiguities import refuse_ambiguities
 from .diagnostics import Diagnostics
 from .model import Model, clear
+from .objectives import checked_objective, computable
+from .pins import is_selection, overlap, pin
 from .request import Request, checked_request
 from .screening import refuse_broadcasts
-from .trees import nodes, written
-from .verbs import flattened, value
+from .trees import Node, dense, nodes, written
+from .variables import stand_in
+from .verbs import evaluated, flattened
+
+# Where a cvxpy problem keeps its outcome.
+_OUTCOME = ("_status", "_value", "_solution", "_solver_stats", "_compilation_time")
 
 
 def optimize(
@@ -42,7 +48,10 @@ def optimize(
     start, problem = time.perf_counter(), _problem(constraints, objective)
     clear(problem)
     request = checked_request(solver, tol, time_limit, options, verbose)
-    return Model(problem).solve(request, start)
+    solved = _to_solve(problem)
+    found = Model(solved).solve(request, start)
+    _copy_outcome(solved, problem)
+    return found
 
 
 def optimizer(
@@ -59,8 +68,8 @@ def optimizer(
 ) -> Optimizer:
     """Prepare a model once, as a function from the values of `parameters` to those of `outputs`.
 
-    Each is one item or a list. A parameter is a `cvxpy.Parameter` or, as in YALMIP, a variable. For a ready problem,
-    call `optimizer(problem, parameters, outputs)`.
+    Each is one item or a list. A parameter is a `cvxpy.Parameter` or, as in YALMIP, a variable or a slice of one. For a
+    ready problem, call `optimizer(problem, parameters, outputs)`.
     """
     if isinstance(constraints, cp.Problem) and objective is not None and (parameters is None or outputs is None):
         objective, parameters, outputs = None, objective, outputs if parameters is None else parameters
@@ -75,59 +84,113 @@ class Optimizer:
     """
 
     def __init__(self, problem: cp.Problem, parameters: Any, outputs: Any, request: Request) -> None:
-        self._inputs = _listed(
-            parameters, cp.Parameter | cp.Variable, "parameters must be cvxpy parameters or variables"
-        )
-        if len({each.id for each in self._inputs}) < len(self._inputs):
-            raise SpecError(f"optimizer's parameters must differ; got {', '.join(map(written, self._inputs))}.")
-        refuse_broadcasts(list(nodes(_listed(outputs, cp.Expression, "outputs must be cvxpy expressions"))))
-        self._outputs, self._request = outputs, request
-        self._stand_ins = {
-            each.id: cp.Parameter(each.shape, name=each.name(), **each.attributes)
-            for each in self._inputs
-            if isinstance(each, cp.Variable)
-        }
-        self._model = Model(problem, self._stand_ins)
+        given = _listed(parameters, _is_input, "parameters must be cvxpy parameters, variables or slices of variables")
+        _refuse_repeats(given)
+        self._inputs = [_Input(each) for each in given]
+        self._outputs = _listed(outputs, _is_expression, "outputs must be cvxpy expressions")
+        self._gives_list = isinstance(outputs, list | tuple)
+        everything = list(nodes(self._outputs))
+        refuse_broadcasts(everything)
+        refuse_ambiguities(everything)
+        stand_ins = {each.given.id: each.parameter for each in self._inputs if each.is_variable}
+        pins = [pin(each.given, each.parameter) for each in self._inputs if each.is_slice]
+        self._problem, self._solved = problem, _to_solve(problem, pins)
+        self._model, self._request = Model(self._solved, stand_ins), request
         self.diagnostics: Diagnostics | None = None
 
     def __call__(self, *values: Any) -> Any:
         start, self.diagnostics = time.perf_counter(), None
-        clear(self._model.problem)
+        try:
+            self._assign(values)
+        except BaseException:
+            clear(self._solved)
+            clear(self._problem)
+            raise
+        try:
+            self.diagnostics = self._model.solve(self._request, start)
+        finally:
+            _copy_outcome(self._solved, self._problem)
+        found = [evaluated(output) for output in self._outputs]
+        return found if self._gives_list else found[0]
+
+    def _assign(self, values: Sequence[Any]) -> None:
         if len(values) == 1 < len(self._inputs) and isinstance(values[0], list | tuple):
-            values = tuple(values[0])
+            values = values[0]
         if len(values) != len(self._inputs):
-            names = ", ".join(map(written, self._inputs))
+            names = ", ".join(written(each.given) for each in self._inputs)
             raise DataError(f"This optimizer takes a value for each of {names}; got {len(values)} values.")
-        check_order({f"value {number}": given for number, given in enumerate(values, 1)})
-        for leaf, given in zip(self._inputs, values, strict=True):
-            _assign(parameter := self._stand_ins.get(leaf.id, leaf), given)
-            if leaf is not parameter:
-                leaf.save_value(parameter.value)
-        self.diagnostics = self._model.solve(self._request, start)
-        return value(self._outputs)
+        if len(values) > 1 and not all(type(given) in (np.ndarray, float, int) for given in values):
+            check_order({f"value {number}": given for number, given in enumerate(values, 1)})
+        for each, given in zip(self._inputs, values, strict=True):
+            each.assign(given)
 
     def __repr__(self) -> str:
-        return f"Optimizer({', '.join(f'{each.name()} {each.shape}' for each in self._inputs)})"
+        return f"Optimizer({', '.join(f'{written(each.given)} {each.given.shape}' for each in self._inputs)})"
 
 
-def _listed(given: Any, kind: Any, rule: str) -> list[Any]:
+class _Input:
+    """One of an optimizer's parameters as the user gave it, and the cvxpy parameter that takes its values."""
+
+    def __init__(self, given: Node) -> None:
+        self.given = given
+        self.is_variable = isinstance(given, cp.Variable)
+        self.is_slice = not isinstance(given, cp.Variable | cp.Parameter)
+        if self.is_slice:
+            self.parameter = cp.Parameter(given.shape, name=written(given), complex=given.is_complex())
+        else:
+            self.parameter = stand_in(given) if self.is_variable else given
+        # Any real array of the right shape suits such a parameter, which spares cvxpy's slow check.
+        self._is_unrestricted = type(self.parameter) is cp.Parameter and not any(self.parameter.attributes.values())
+
+    def assign(self, given: Any) -> None:
+        try:
+            array = self._shaped(given)
+            if self._is_unrestricted and type(array) is np.ndarray and array.dtype == float:
+                self.parameter.save_value(array)
+            else:
+                self.parameter.value = dense(array) if self.parameter.attributes["diag"] else array
+        except ValueError as error:
+            raise DataError(f"Cannot give {self.parameter.name()} the value {brief(given)}: {error}") from None
+        if self.is_variable:
+            self.given.save_value(self.parameter.value)
+
+    def _shaped(self, given: Any) -> Any:
+        """A copy of the value, in the parameter's shape."""
+        is_ready = type(given) is np.ndarray and given.dtype == float and not np.isnan(given).any()
+        if is_ready or sp.issparse(given):
+            array = given.copy()
+        else:
+            array = np.array(given) if np.iscomplexobj(given) else numbers(given, "it")
+        shape = self.parameter.shape
+        if array.shape == shape:
+            return array
+        if [n for n in array.shape if n != 1] != [n for n in shape if n != 1]:
+            raise ValueError(f"it needs shape {shape}; got {array.shape}.")
+        return dense(array).reshape(shape)
+
+
+def _is_input(given: Any) -> bool:
+    return isinstance(given, cp.Parameter) or is_selection(given)
+
+
+def _is_expression(given: Any) -> bool:
+    return isinstance(given, cp.Expression)
+
+
+def _listed(given: Any, is_valid: Callable[[Any], bool], rule: str) -> list[Any]:
     found = list(given) if isinstance(given, list | tuple) else [given]
-    if not found or not all(isinstance(each, kind) for each in found):
+    if not found or not all(map(is_valid, found)):
         raise SpecError(
             f"optimizer's {rule}; got {brief(given)}. Call optimizer(constraints, objective, parameters, outputs)."
         )
     return found
 
 
-def _assign(parameter: cp.Parameter, given: Any) -> None:
-    try:
-        array = given if sp.issparse(given) or np.iscomplexobj(given) else numbers(given, "it")
-        shape = np.shape(array)
-        if [n for n in shape if n != 1] != [n for n in parameter.shape if n != 1]:
-            raise ValueError(f"it needs shape {parameter.shape}; got {shape}.")
-        parameter.value = array if shape == parameter.shape else np.reshape(array, parameter.shape)
-    except ValueError as error:
-        raise DataError(f"Cannot give {parameter.name()} the value {brief(given)}: {error}") from None
+def _refuse_repeats(inputs: list[Node]) -> None:
+    ids = [each.id for each in inputs if isinstance(each, cp.Parameter)]
+    selections = [each for each in inputs if not isinstance(each, cp.Parameter)]
+    if len(set(ids)) < len(ids) or overlap(selections):
+        raise SpecError(f"optimizer's parameters must differ in every entry; got {', '.join(map(written, inputs))}.")
 
 
 def _problem(constraints: Any, objective: Any) -> cp.Problem:
@@ -139,17 +202,21 @@ def _problem(constraints: Any, objective: Any) -> cp.Problem:
             )
         return constraints
     found = flattened(constraints)
-    if not isinstance(objective, cp.Minimize | cp.Maximize):
-        objective = 0 if objective is None else objective
-        if not isinstance(objective, cp.Expression | Real):
-            raise SpecError(f"The objective must be a scalar cvxpy expression; got {brief(objective)}.")
-        objective = cp.Expression.cast(objective)
-        if objective.size != 1 or not objective.is_real():
-            refuse_broadcasts(list(nodes([objective])))
-            raise SpecError(
-                f"The objective must be one real number; got {written(objective)}, of shape {objective.shape}. "
-                "Reduce it with cp.sum or cp.norm, say."
-            )
-        objective = cp.Minimize(objective)
+    objective = checked_objective(objective)
     with quietly():
         return cp.Problem(objective, list({id(each): each for each in found}.values()))
+
+
+def _to_solve(problem: cp.Problem, pins: Sequence[cp.Constraint] = ()) -> cp.Problem:
+    """The problem itself, or one with the same variables and constraints that is solved in its place."""
+    objective = computable(problem.objective)
+    if objective is problem.objective and not pins:
+        return problem
+    with quietly():
+        return cp.Problem(objective, [*problem.constraints, *pins])
+
+
+def _copy_outcome(solved: cp.Problem, problem: cp.Problem) -> None:
+    if solved is not problem:
+        for name in _OUTCOME:
+            setattr(problem, name, getattr(solved, name, None))

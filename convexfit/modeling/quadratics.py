@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import reduce
 from operator import add, mul
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -61,13 +62,13 @@ def with_squares(problem: cp.Problem, everything: list[Node]) -> cp.Problem:
 def _squared(node: Node) -> Node:
     found = None
     if is_square(node):
-        factors, core = _peeled(node.args[0])
+        factors, core = peeled(node.args[0])
         if is_length(core) and core.axis is None and node.size == 1:
             found = reduce(mul, [factor**2 for factor in factors], cp.sum_squares(core.args[0]))
     elif _is_power(node, 0):
         found = cp.Constant(np.ones(node.shape))  # cvxpy gives it the wrong shape while its base has no value
     elif _is_power(node, 0.5) and node.size == 1:
-        found = _length(*_peeled(node.args[0]))
+        found = _length(*peeled(node.args[0]))
     elif isinstance(node, QuadForm):
         found = _judged(node)
     elif _is_product(node) and node.is_real() and all(arg.is_real() for arg in node.args):
@@ -159,10 +160,10 @@ def _enlarged(node: Node) -> Node:
     return factor * cp.quad_form(vector, symmetric / factor)
 
 
-def _peeled(node: Node) -> tuple[list[Node], Node]:
-    """An expression as constant scalar factors and a core, with the transposes of vectors dropped."""
-    if isinstance(node, transpose) and node.is_vector():
-        return _peeled(node.args[0])
+def peeled(node: Node, keep: Any = ()) -> tuple[list[Node], Node]:
+    """An expression as constant scalar factors and a core. Vectors lose their transposes, but for the class `keep`."""
+    if isinstance(node, transpose) and node.is_vector() and not isinstance(node, keep):
+        return peeled(node.args[0], keep)
     factor = None
     if isinstance(node, NegExpression):
         factor, rest = cp.Constant(-1.0), node.args[0]
@@ -173,12 +174,12 @@ def _peeled(node: Node) -> tuple[list[Node], Node]:
                 factor, rest = 1 / known if isinstance(node, DivExpression) else known, other
     if factor is None:
         return [], node
-    factors, core = _peeled(rest)
+    factors, core = peeled(rest, keep)
     return [factor, *factors], core
 
 
 def _entrywise(node: Node) -> Node | None:
-    (first, one), (second, other) = map(_peeled, node.args)
+    (first, one), (second, other) = map(peeled, node.args)
     if one.shape != node.shape or not same(one, other):
         return None
     return reduce(mul, first + second, _squared(cp.square(one)))
@@ -186,7 +187,7 @@ def _entrywise(node: Node) -> Node | None:
 
 def _inner(left: Node, right: Node) -> Node | None:
     """The inner product of r with r, with w ∘ r, or with W r."""
-    (first, one), (second, other) = _peeled(left), _peeled(right)
+    (first, one), (second, other) = peeled(left), peeled(right)
     found = cp.sum_squares(one) if same(one, other) else _weighted(one, other)
     found = _weighted(other, one) if found is None else found
     return None if found is None else reduce(mul, first + second, found)
@@ -196,7 +197,7 @@ def _weighted(product: Node, vector: Node) -> Node | None:
     if not isinstance(product, MulExpression):
         return None
     for weights, rest in (product.args, product.args[::-1]):
-        factors, core = _peeled(rest)
+        factors, core = peeled(rest)
         if weights.is_constant() and same(core, vector):
             flat = cp.vec(vector, order="F") if vector.ndim != 1 else vector
             if isinstance(product, cp.multiply) and weights.size == vector.size:

@@ -1,9 +1,10 @@
-"""The verbs that make variables and constraints, and that read a solution."""
+"""The verbs that make constraints, and that read a solution."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from math import prod
 from typing import Any, NamedTuple
 
 import cvxpy as cp
@@ -13,31 +14,11 @@ from cvxpy.constraints import PSD, SOC, Equality, Inequality, NonNeg, NonPos, Ze
 
 from ..data.alignment import check_order
 from ..display import Grid, Shown
-from ..errors import SpecError, suggestion
-from ..spec.arguments import Array, brief, numbers, whole
-from .trees import dense, written
-
-_STRUCTURES = {"full": None, "symmetric": "symmetric", "diagonal": "diag", "hermitian": "hermitian"}
-
-
-def sdpvar(rows: int = 1, columns: int | None = None, kind: str | None = None, *, name: str | None = None) -> Any:
-    """A cvxpy variable, shaped as in YALMIP.
-
-    `sdpvar(n, 1)` is a 1-D vector and `sdpvar(1, 1)` a scalar. `sdpvar(n)` and `sdpvar(n, n)` are symmetric unless
-    `kind` is "full", "diagonal" or "hermitian".
-    """
-    rows = whole(rows, "sdpvar's rows", 1)
-    columns = rows if columns is None else whole(columns, "sdpvar's columns", 1)
-    if kind is None:
-        kind = "symmetric" if rows == columns else "full"
-    if not isinstance(kind, str) or kind not in _STRUCTURES:
-        raise SpecError(f"sdpvar knows no kind {brief(kind)}. {suggestion(kind, _STRUCTURES)}")
-    if kind != "full" and rows != columns:
-        raise SpecError(f"A {kind} matrix must be square; got {rows} × {columns}. Leave out the kind.")
-    if columns == 1:
-        return cp.Variable(() if rows == 1 else rows, name=name)
-    attribute = _STRUCTURES[kind]
-    return cp.Variable((rows, columns), name=name, **({attribute: True} if attribute else {}))
+from ..errors import SpecError
+from ..spec.arguments import Array, brief, numbers
+from .ambiguities import refuse_ambiguities
+from .structure import is_real
+from .trees import Node, dense, nodes, rebuilt, written
 
 
 def between(lower: Any, middle: Any, upper: Any) -> list[cp.Constraint]:
@@ -45,6 +26,12 @@ def between(lower: Any, middle: Any, upper: Any) -> list[cp.Constraint]:
     if middle is None or not any(isinstance(part, cp.Expression) for part in (lower, middle, upper)):
         raise SpecError(f"between(lower, middle, upper) needs a cvxpy expression; got {brief((lower, middle, upper))}.")
     check_order({"lower": lower, "middle": middle, "upper": upper})
+    for part in (lower, middle, upper):
+        if isinstance(part, cp.Expression) and part.is_complex():
+            raise SpecError(
+                f"between compares real numbers, entry by entry; got the complex {written(part)}. "
+                "For a semidefinite constraint write A >> B. Otherwise take cp.real, cp.imag or cp.abs."
+            )
     middle = middle if isinstance(middle, cp.Expression) else cp.Constant(numbers(middle, "between's middle"))
     found = []
     for side, limit, none in (("lower", lower, -np.inf), ("upper", upper, np.inf)):
@@ -86,7 +73,7 @@ def flattened(given: Any) -> list[cp.Constraint]:
 
 def _numeric(found: Any, shape: tuple[int, ...]) -> Any:
     array = np.full(shape, np.nan) if found is None else dense(found) * 1.0
-    array = array.reshape(shape) if array.size == np.prod(shape) else array
+    array = array.reshape(shape) if array.size == prod(shape) else array
     return array if array.ndim else array.item()
 
 
@@ -102,8 +89,30 @@ def value(expression: Any) -> Any:
         raise SpecError(f"value takes an expression; got the constraint {written(expression)}. Use check or dual.")
     if not isinstance(expression, cp.Expression):
         return _numeric(numbers(expression, "value's argument"), np.shape(expression))
-    known = all(parameter.value is not None for parameter in expression.parameters())
-    return _numeric(expression.value if known else None, expression.shape)
+    refuse_ambiguities(list(nodes([expression])))
+    return evaluated(expression)
+
+
+def evaluated(expression: cp.Expression) -> Any:
+    """The value of an expression that is known to mean what it says."""
+    if isinstance(expression, cp.Variable):
+        return _numeric(expression.value, expression.shape)
+    leaves = expression.parameters()
+    if any(parameter.value is None for parameter in leaves):
+        return _numeric(None, expression.shape)
+    leaves = leaves + expression.variables()
+    is_sparse = any(leaf.attributes["diag"] and sp.issparse(leaf.value) for leaf in leaves)
+    found = (rebuilt(expression, _densified, {}) if is_sparse else expression).value
+    if np.iscomplexobj(found) and (expression.is_real() or is_real(expression)):
+        found = found.real
+    return _numeric(found, expression.shape)
+
+
+def _densified(node: Node) -> Node:
+    """cvxpy cannot index the sparse value that it gives a diagonal matrix."""
+    if isinstance(node, cp.Variable | cp.Parameter) and node.attributes["diag"] and node.value is not None:
+        return cp.Constant(dense(node.value))
+    return node
 
 
 def dual(constraint: Any) -> Any:
@@ -154,23 +163,27 @@ class Slacks(Shown):
 
 def check(constraints: Any) -> Slacks:
     """The signed slack of each constraint at the current values: negative when violated, NaN when there are none."""
-    return Slacks(tuple(map(_slack, flattened(constraints))))
+    found = flattened(constraints)
+    refuse_ambiguities(list(nodes(found)))
+    return Slacks(tuple(map(_slack, found)))
 
 
 def _slack(constraint: cp.Constraint) -> Slack:
     multiplier = dual(constraint)
     if isinstance(constraint, Equality | Zero):
-        return Slack(constraint, "equality", _least(-np.abs(value(constraint.expr))), _least(np.abs(multiplier) * 0))
+        return Slack(
+            constraint, "equality", _least(-np.abs(evaluated(constraint.expr))), _least(np.abs(multiplier) * 0)
+        )
     if isinstance(constraint, Inequality | NonPos | NonNeg):
-        room = value(constraint.expr) * (1 if isinstance(constraint, NonNeg) else -1)
+        room = evaluated(constraint.expr) * (1 if isinstance(constraint, NonNeg) else -1)
         return Slack(constraint, "inequality", _least(room), _least(multiplier))
     if isinstance(constraint, PSD):
-        return Slack(constraint, "semidefinite", *map(_least_eigenvalue, (value(constraint.expr), multiplier)))
+        return Slack(constraint, "semidefinite", *map(_least_eigenvalue, (evaluated(constraint.expr), multiplier)))
     if isinstance(constraint, SOC):
-        pairs = (value(constraint.args), multiplier)
+        pairs = (map(evaluated, constraint.args), multiplier)
         rooms = (_least(t - np.linalg.norm(np.atleast_1d(x), axis=constraint.axis)) for t, x in pairs)
         return Slack(constraint, "second-order cone", *rooms)
-    known = not any(np.isnan(part).any() for part in value(constraint.args))
+    known = not any(np.isnan(part).any() for part in map(evaluated, constraint.args))
     return Slack(constraint, type(constraint).__name__, 0.0 - constraint.violation() if known else np.nan, np.nan)
 
 

@@ -1,0 +1,138 @@
+"""Refuse the lines that mean one thing in YALMIP and another in cvxpy.
+
+Only lines that hold an `sdpvar` are looked at. Neither meaning is picked, because cvxpy builds the same expression
+for someone who wants the other, and would still evaluate it in its own way.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from cvxpy.constraints import PSD, Inequality
+
+from ..errors import SpecError
+from .atoms import AddExpression, Max, MulExpression, NegExpression, Norm1, Pnorm, PnormApprox, Promote, named
+from .quadratics import peeled
+from .structure import has_two_orders, is_symmetric
+from .trees import Node, written
+from .variables import Transposed, holds_sdpvar, is_sdpvar, outer_product_error
+
+
+def refuse_ambiguities(everything: list[Node]) -> None:
+    if not any(map(is_sdpvar, everything)):
+        return
+    for node in everything:
+        if rule := _RULES.get(type(node)):
+            rule(node)
+
+
+def _is_square(shape: tuple[int, ...]) -> bool:
+    return len(shape) == 2 and shape[0] == shape[1] > 1
+
+
+def _is_row(node: Node) -> bool:
+    return node.ndim == 2 and node.shape[0] == 1 < node.shape[1]
+
+
+def _matrix_inequality(constraint: Node) -> None:
+    if _is_square(constraint.shape) and holds_sdpvar(constraint) and has_two_orders(constraint.expr):
+        raise SpecError(
+            f"{written(constraint)} compares symmetric matrices, which is semidefinite in YALMIP but entrywise in "
+            "cvxpy. In place of A >= B, write A >> B for semidefinite, or cp.NonNeg(A - B) for entrywise."
+        )
+
+
+def _spread_scalars(node: Node) -> Iterator[Node]:
+    """The terms of a sum that are one number, repeated in every entry."""
+    if isinstance(node, Promote):
+        yield node.args[0]
+    elif isinstance(node, AddExpression | NegExpression):
+        for term in node.args:
+            yield from _spread_scalars(term)
+
+
+def _scalar_in_semidefinite(constraint: Node) -> None:
+    for scalar in _spread_scalars(constraint.args[0]):
+        is_zero = not scalar.variables() and not scalar.parameters() and not np.any(scalar.value)
+        if not is_zero and holds_sdpvar(constraint):
+            n = constraint.args[0].shape[-1]
+            raise SpecError(
+                f"In {written(constraint)} a scalar is added to every entry of a matrix, not only to its diagonal. "
+                f"Multiply the scalar by np.eye({n}), or by np.ones(({n}, {n})) if you do mean every entry."
+            )
+
+
+def _is_inner_product(node: Node) -> bool:
+    return type(node) is MulExpression and node.args[0].ndim == node.args[1].ndim == 1
+
+
+def _transpose_on_the_right(product: Node) -> None:
+    if not _is_inner_product(product):
+        return
+    left, right = product.args
+    vector = peeled(right, keep=Transposed)[1]
+    if not isinstance(vector, Transposed) or not holds_sdpvar(left):
+        return
+    core = peeled(left)[1]
+    is_form = type(core) is MulExpression and core.args[0].ndim == 1  # v @ Q @ v.T can only be a number
+    if not is_form:
+        raise outer_product_error(left, vector.args[0])
+
+
+def _inner_product_in_matrix(total: Node) -> None:
+    """`.T` leaves no trace on data or on a 1-D expression, but a product of n-vectors in an n × n sum shows it."""
+    if not _is_square(total.shape):
+        return
+    for scalar in _spread_scalars(total):
+        product = peeled(scalar)[1]
+        if _is_inner_product(product) and product.args[0].size == total.shape[0] and holds_sdpvar(product):
+            raise outer_product_error(*product.args)
+
+
+def _norm_of_row(maximum: Node) -> None:
+    """cvxpy writes the matrix norms 1 and ∞ as the largest of the sums along an axis."""
+    [sums] = maximum.args
+    if type(sums) is Norm1 and sums.axis is not None and _is_row(row := sums.args[0]) and holds_sdpvar(row):
+        raise SpecError(
+            f"{written(row)} is a row of shape {row.shape}, so cvxpy takes a matrix norm of it, which swaps the norms "
+            "1 and ∞. Write cp.norm1(row) for the sum of the magnitudes, or cp.norm_inf(row) for the largest."
+        )
+
+
+def _running_down_row(node: Node) -> None:
+    [row] = node.args
+    if node.axis == 0 and _is_row(row) and holds_sdpvar(row):
+        name = type(node).__name__
+        raise SpecError(
+            f"{name} runs down each column, so it leaves the row {written(row)} as it is. Write cp.{name}(row, axis=1)."
+        )
+
+
+def _variation_of_row(norm: Node) -> None:
+    """cvxpy's `tv` takes any matrix as an image, and one of a single row has no pair of differences."""
+    if norm.args[0].shape == (2, 0) and holds_sdpvar(norm):
+        raise SpecError("cp.tv of a matrix with one row or column is always 0. Write cp.tv(cp.vec(row, order='F')).")
+
+
+def _geometric_mean(mean: Node) -> None:
+    [matrix] = mean.args
+    is_whole = getattr(mean, "axis", None) is None
+    if is_whole and _is_square(matrix.shape) and holds_sdpvar(matrix) and is_symmetric(matrix):
+        raise SpecError(
+            f"geo_mean of the symmetric matrix {written(matrix)} is det(P)^(1/n) in YALMIP, but the mean of all "
+            "entries in cvxpy. Write cp.log_det(P), which is n times the logarithm of the first and has the same "
+            "maximiser, or cp.geo_mean(cp.vec(P, order='F')) for the second."
+        )
+
+
+_RULES: dict[type, Callable[[Node], None]] = {
+    Inequality: _matrix_inequality,
+    PSD: _scalar_in_semidefinite,
+    MulExpression: _transpose_on_the_right,
+    AddExpression: _inner_product_in_matrix,
+    Max: _norm_of_row,
+    **dict.fromkeys(map(named, ("cumsum", "cummax", "cumprod")), _running_down_row),
+    **dict.fromkeys((Pnorm, PnormApprox), _variation_of_row),
+    **dict.fromkeys(map(named, ("GeoMean", "GeoMeanApprox", "geo_mean")), _geometric_mean),
+}

@@ -1,0 +1,88 @@
+"""Parts of variables, such as `x[:, 0]`, as parameters of `optimizer`.
+
+The variable stays, and a constraint pins those entries to a parameter.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import cvxpy as cp
+import numpy as np
+
+from ..spec.arguments import Array
+from .atoms import MOVERS
+from .trees import Node, nodes, rebuilt
+from .variables import Alias
+
+# An attribute and not a class, because cvxpy compiles a constraint only if it knows its exact class.
+_MARK = "is_pin"
+_FREE = -1
+
+
+def is_selection(node: Node) -> bool:
+    """Whether an expression only picks and arranges entries of variables."""
+    return isinstance(node, cp.Expression) and all(
+        type(each) in MOVERS or isinstance(each, cp.Variable | Alias) for each in nodes([node])
+    )
+
+
+def pin(selection: Node, parameter: cp.Parameter) -> cp.Constraint:
+    constraint = selection == parameter
+    setattr(constraint, _MARK, True)
+    return constraint
+
+
+def pins_among(constraints: Iterable[cp.Constraint]) -> list[cp.Constraint]:
+    return [constraint for constraint in constraints if hasattr(constraint, _MARK)]
+
+
+class _Entries:
+    """Numbers the entries of all variables in one sequence."""
+
+    def __init__(self, variables: Iterable[cp.Variable]) -> None:
+        self.count = 0
+        self._starts: dict[int, int] = {}
+        for variable in variables:
+            if variable.id not in self._starts:
+                self._starts[variable.id] = self.count
+                self.count += variable.size
+
+    def knows(self, node: Node) -> bool:
+        return is_selection(node) and all(variable.id in self._starts for variable in node.variables())
+
+    def of(self, selection: Node) -> Array:
+        """The numbers of the entries that a selection picks, column by column."""
+        return self._arranged(selection).ravel(order="F")
+
+    def _arranged(self, node: Node) -> Array:
+        if isinstance(node, cp.Variable):
+            return self._starts[node.id] + np.arange(node.size).reshape(node.shape, order="F")
+        moved = node.numeric([self._arranged(arg) for arg in node.args])
+        return np.reshape(moved, node.shape).astype(int)
+
+
+def overlap(selections: list[Node]) -> bool:
+    """Whether any entry is picked twice."""
+    entries = _Entries(variable for each in selections for variable in each.variables())
+    picked = [number for each in selections for number in entries.of(each)]
+    return len(set(picked)) < len(picked)
+
+
+def with_pinned_values(problem: cp.Problem, pins: list[cp.Constraint]) -> cp.Problem:
+    """The problem with parameters for pinned entries wherever it is not convex in them, as in `x[0] * y`."""
+    selections, parameters = zip(*(each.args for each in pins), strict=True)
+    entries = _Entries(variable for each in selections for variable in each.variables())
+    values = cp.hstack([cp.vec(parameter, order="F") for parameter in parameters])
+    sources = np.full(entries.count, _FREE)
+    sources[np.concatenate([entries.of(each) for each in selections])] = np.arange(values.size)
+
+    def replaced(node: Node) -> Node:
+        if not entries.knows(node) or _FREE in (picked := sources[entries.of(node)]):
+            return node
+        return cp.reshape(values[picked], node.shape, order="F")
+
+    done: dict[int, Node] = {}
+    parts = [problem.objective, *problem.constraints]
+    objective, *constraints = (part if part.is_dcp() else rebuilt(part, replaced, done) for part in parts)
+    return cp.Problem(objective, constraints)

@@ -1,0 +1,148 @@
+"""The variables that `sdpvar` makes: cvxpy's own, with a mark, and with the products that YALMIP allows."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import cvxpy as cp
+
+from ..errors import SpecError, suggestion
+from ..spec.arguments import brief, whole
+from .trees import Node, dense, nodes, written
+
+_KINDS = ("full", "symmetric", "diagonal", "hermitian")
+# An attribute and not a class, because cvxpy compiles a complex variable only if its class is exactly Variable.
+_MARK = "is_sdpvar"
+
+
+def sdpvar(rows: int = 1, columns: int | None = None, kind: str | None = None, *, name: str | None = None) -> Any:
+    """A cvxpy variable, shaped as in YALMIP.
+
+    `sdpvar(n, 1)` is a 1-D vector and `sdpvar(1, 1)` a scalar. `sdpvar(n)` and `sdpvar(n, n)` are symmetric unless
+    `kind` is "full", "diagonal" or "hermitian".
+    """
+    rows = whole(rows, "sdpvar's rows", 1)
+    columns = rows if columns is None else whole(columns, "sdpvar's columns", 1)
+    if kind is None:
+        kind = "symmetric" if rows == columns else "full"
+    if not isinstance(kind, str) or kind not in _KINDS:
+        raise SpecError(f"sdpvar knows no kind {brief(kind)}. {suggestion(kind, _KINDS)}")
+    if kind != "full" and rows != columns:
+        raise SpecError(f"A {kind} matrix must be square; got {rows} × {columns}. Leave out the kind.")
+    if columns == 1:
+        variable = Scalar(name=name) if rows == 1 else Vector(rows, name=name)
+    elif kind == "diagonal":
+        variable = Diagonal((rows, columns), name=name, diag=True)
+    else:
+        variable = cp.Variable((rows, columns), name=name, symmetric=kind == "symmetric", hermitian=kind == "hermitian")
+    setattr(variable, _MARK, True)
+    return variable
+
+
+def is_sdpvar(node: Node) -> bool:
+    """Whether this is a variable from `sdpvar`, or a parameter that stands in for one."""
+    return hasattr(node, _MARK)
+
+
+def holds_sdpvar(node: Node) -> bool:
+    return any(map(is_sdpvar, nodes([node])))
+
+
+def stand_in(variable: cp.Variable) -> cp.Parameter:
+    """A parameter to take a variable's place."""
+    parameter = cp.Parameter(variable.shape, name=variable.name(), **variable.attributes)
+    if is_sdpvar(variable):
+        setattr(parameter, _MARK, True)
+    return parameter
+
+
+class Scalar(cp.Variable):
+    """A scalar that `@` takes as a vector of one entry, so that `B @ u` holds for a single input too."""
+
+    def __matmul__(self, other: Any) -> Any:
+        return _scalar_times(self, other)
+
+    def __rmatmul__(self, other: Any) -> Any:
+        return _times_scalar(other, self)
+
+
+class Vector(cp.Variable):
+    """A 1-D vector whose transpose can be told from itself, so that `v @ v.T` cannot pass for `v.T @ v`."""
+
+    @property
+    def T(self) -> Any:
+        return Transposed(self)
+
+    def __matmul__(self, other: Any) -> Any:
+        if isinstance(other, Transposed):
+            raise outer_product_error(self, other.args[0])
+        return super().__matmul__(other)
+
+
+class Diagonal(cp.Variable):
+    """A diagonal matrix with a dense value. cvxpy stores a sparse one, which it then cannot index."""
+
+    def save_value(self, val: Any, *args: Any, **keywords: Any) -> None:
+        super().save_value(None if val is None else dense(val), *args, **keywords)
+
+
+class Alias(cp.transpose):
+    """The transpose of a scalar or a 1-D vector. It equals its argument, and differs only in what `@` does."""
+
+    def copy(self, args: Any = None, id_objects: Any = None) -> Any:
+        """cvxpy copies each node as it compiles, and so never meets a class that it does not know."""
+        return (args or self.args)[0]
+
+
+class Transposed(Alias):
+    """`v.T`. A product with it is made with v itself, in which cvxpy recognises `v.T @ Q @ v`."""
+
+    @property
+    def T(self) -> Any:
+        return self.args[0]
+
+    def __matmul__(self, other: Any) -> Any:
+        return self.args[0] @ (other.args[0] if isinstance(other, Transposed) else other)
+
+    def __rmatmul__(self, other: Any) -> Any:
+        return other @ self.args[0]
+
+
+class _ScalarProduct(Alias):
+    """`u @ R` for a scalar u and one number R. It is a scalar that `@ u` may follow."""
+
+    def __matmul__(self, other: Any) -> Any:
+        return _scalar_times(self.args[0], other)
+
+
+def outer_product_error(left: Node, right: Node) -> SpecError:
+    one, other = written(left), written(right)
+    return SpecError(
+        f"A vector times a transposed vector is a matrix in YALMIP, but here vectors are 1-D, and {one} times {other} "
+        f"is one number. For the matrix write cp.outer({one}, {other}), and for the number v.T @ w. "
+        "To say that X ⪰ vvᵀ, write cf.blocks([[X, v], [v, 1]]) >> 0."
+    )
+
+
+def _scalar_times(scalar: Node, other: Any) -> Node:
+    other = _factor(other, axis=0)
+    if other.size > 1:
+        return scalar * other
+    return _ScalarProduct(scalar * (other[0] if other.ndim else other))
+
+
+def _times_scalar(other: Any, scalar: Node) -> Node:
+    return _factor(other, axis=1) * scalar
+
+
+def _factor(other: Any, axis: int) -> Node:
+    """The other factor in a product with a scalar, without the axis of length 1 that the product sums over."""
+    other = other if isinstance(other, cp.Expression) else cp.Constant(other)
+    if other.ndim < 2:
+        return other
+    if other.ndim > 2 or other.shape[axis] != 1:
+        raise SpecError(
+            f"A product with a scalar by @ needs one {'column' if axis else 'row'}; got shape {other.shape}. "
+            "To scale a matrix, write * in place of @."
+        )
+    return cp.Constant(dense(other.value).ravel()) if isinstance(other, cp.Constant) else cp.vec(other, order="F")
