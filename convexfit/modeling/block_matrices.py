@@ -100,10 +100,12 @@ class _Layout:
     def shaped(self, i: int, j: int) -> Node:
         block = self._grid[i][j]
         height, width = shape = self._heights[i], self._widths[j]
-        if block.shape == shape:
-            return block
         if _is_zero(block):
-            return cp.Constant(np.zeros(shape))
+            block = cp.Constant(sp.csr_array(shape))
+        if block.shape == shape:
+            # Before 1.10, cvxpy cannot evaluate a stack of sparse blocks. The value of a reshaped one is dense.
+            is_sparse = isinstance(block, cp.Constant) and sp.issparse(block.value)
+            return cp.reshape(block, shape, order="F") if is_sparse else block
         if block.ndim < 2 and 1 in shape and block.size == height * width:
             return cp.reshape(block, shape, order="F")
         if block.ndim == 0 and height != width:
