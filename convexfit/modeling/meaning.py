@@ -6,7 +6,7 @@ import cvxpy as cp
 
 from .ambiguities import refuse_ambiguities
 from .pins import pins_among, with_pinned_values
-from .powers import is_halved, made_even, refuse_hidden_domains
+from .powers import refuse_hidden_domains, with_even_powers
 from .quadratics import with_squares
 from .screening import refuse_broadcasts
 from .trees import Node, nodes, rebuilt_problem
@@ -20,11 +20,12 @@ def as_meant(problem: cp.Problem) -> cp.Problem:
     refuse_ambiguities(everything)
     pins = pins_among(problem.constraints)
     refuse_hidden_domains(problem.constraints, everything)
-    if any(isinstance(node, Alias) or is_halved(node) for node in everything):
-        problem = rebuilt_problem(problem, _plain)
+    if any(isinstance(node, Alias) for node in everything):
+        problem = rebuilt_problem(problem, _without_alias)
+    problem = with_even_powers(problem, everything)
     problem = with_squares(problem, everything)
     return with_pinned_values(problem, pins) if pins and not problem.is_dcp() else problem
 
 
-def _plain(node: Node) -> Node:
-    return node.args[0] if isinstance(node, Alias) else made_even(node)
+def _without_alias(node: Node) -> Node:
+    return node.args[0] if isinstance(node, Alias) else node

@@ -14,7 +14,7 @@ from ..errors import SpecError
 from ..spec.arguments import Array
 from .affine import ROUNDING, Reader, Unreadable
 from .atoms import Power, PowerApprox
-from .trees import Node, same, written
+from .trees import Node, nodes, rebuilt_problem, same, written
 from .variables import holds_sdpvar
 
 
@@ -26,14 +26,28 @@ def _whole_exponent(node: Node) -> int | None:
     return int(p) if p.is_integer() and not base.is_constant() and not base.is_nonneg() else None
 
 
-def is_halved(node: Node) -> bool:
+def _is_halved(node: Node) -> bool:
     """Whether this is an even power, of which cvxpy would keep only the right half."""
     p = _whole_exponent(node)
     return p is not None and p > 0 and p % 2 == 0 and p.bit_count() > 1
 
 
-def made_even(node: Node) -> Node:
-    return node.copy([cp.abs(node.args[0])]) if is_halved(node) else node
+def with_even_powers(problem: cp.Problem, everything: list[Node]) -> cp.Problem:
+    """The problem with |r|⁶ for r⁶, and so on."""
+    if not any(map(_is_halved, everything)):
+        return problem
+    problem = rebuilt_problem(problem, _made_even)
+    for power in filter(_is_halved, nodes([problem.objective, *problem.constraints])):
+        p = _whole_exponent(power)
+        raise SpecError(
+            f"Inside an indicator or a partial optimisation, cvxpy takes r**{p} to require r ≥ 0; here r is "
+            f"{written(power.args[0])}. Write cp.abs(r)**{p}."
+        )
+    return problem
+
+
+def _made_even(node: Node) -> Node:
+    return node.copy([cp.abs(node.args[0])]) if _is_halved(node) else node
 
 
 def _needs_sign(node: Node) -> bool:

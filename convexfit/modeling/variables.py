@@ -119,7 +119,7 @@ def outer_product_error(left: Node, right: Node) -> SpecError:
     one, other = written(left), written(right)
     return SpecError(
         f"A vector times a transposed vector is a matrix in YALMIP, but here vectors are 1-D, and {one} times {other} "
-        f"is one number. For the matrix write cp.outer({one}, {other}), and for the number v.T @ w. "
+        f"is one number. For the matrix write cp.outer({one}, {other}), and for the number move the .T to the left. "
         "To say that X ⪰ vvᵀ, write cf.blocks([[X, v], [v, 1]]) >> 0."
     )
 

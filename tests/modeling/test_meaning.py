@@ -6,6 +6,7 @@ import cvxpy as cp
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from cvxpy.transforms.partial_optimize import partial_optimize
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -166,6 +167,14 @@ def test_an_even_power_in_a_constraint():
     assert cf.dual(limit) == pytest.approx(1 / (6 * 2**5), rel=1e-3)
     assert cf.optimize([], (t**2 - 1) ** 6).problem == 14  # it has two wells
     assert cf.optimize([], (t**2 + 1) ** 6).objective == pytest.approx(1, rel=1e-5)
+
+
+def test_an_even_power_that_cannot_be_rewritten():
+    inner = partial_optimize(cp.Problem(cp.Minimize(v[0]), [v >= t**6]), [v])
+    for term in (cp.transforms.indicator([t**6 <= 1]), inner):
+        with pytest.raises(cf.SpecError, match=r"cp\.abs\(r\)\*\*6"):
+            cf.optimize([], term + t)
+    assert cf.optimize([], cp.transforms.indicator([cp.abs(t) ** 6 <= 1]) + cp.abs(t + 0.5)).objective < 1e-6
 
 
 @pytest.mark.parametrize(
