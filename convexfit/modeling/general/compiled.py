@@ -46,7 +46,7 @@ class Compiled:
 
     def __init__(self, problem: cp.Problem, like: Compiled | None = None) -> None:
         with compiling():
-            data, self._chain, self._inverse = problem.get_problem_data(_TARGET)
+            data, self._chain, self._inverse = problem.get_problem_data(_TARGET, solver_opts={})
         try:
             self._read(data, like)
         except (AttributeError, KeyError, TypeError, IndexError) as error:
