@@ -60,17 +60,18 @@ CONVERGED = 1e-9
 # Until it is confirmed, no size counts as more than this many of the user's own units, since it may be an offset.
 LARGEST_UNCONFIRMED = 1e4
 
-# An optimum lies within this many times the distance between two answers to the same program.
-REACH = 1e3
-
 # An optimum that cannot be told from 0 has no relative gap. It is held to `tol` times this share of its natural size.
 ZERO_OPTIMUM = 1e-3
+
+# That holds for a point up to this many times its natural size. Further out, the 0 is only being approached.
+FARTHEST_ZERO = 1e9
 
 # An objective is told from 0 once it is this many times its gap.
 CLEAR_OF_ZERO = 10
 
 # Rounding explains a violation only below this share of the row's limit. Past that, the point is too large to tell.
 VISIBLE_LIMIT = 1e-2
+LEAST_VISIBLE = 1e-6  # a smaller limit, in the user's units, may well be lost in the rounding of an ordinary point
 
 # A ray's sum must be this many times what its backward error explains. It is small because limits may hold an offset.
 RAY_MARGIN = 8

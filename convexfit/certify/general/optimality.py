@@ -20,7 +20,7 @@ from ...cone_program import ConeProgram, Point, Structure, row_peaks
 from ...linalg.matrices import EPS, Array, or_one, peak
 from .. import constants
 from ..certificate import Certificate, Verdict
-from .units import units
+from .units import Units, units
 
 
 class Judgement(NamedTuple):
@@ -31,6 +31,10 @@ class Judgement(NamedTuple):
     error: float
     scale: float
     excess: float
+
+    @property
+    def is_optimal(self) -> bool:
+        return self.certificate.verdict is Verdict.OPTIMAL
 
 
 def roundoff(structure: Structure) -> Array:
@@ -74,41 +78,48 @@ def certify(
         return _judgement(objective, excess, excess, abs(objective), 0.0, 0.0, tol, is_settled=True)
 
     slack = np.concatenate([np.zeros(first), np.maximum(-residuals[n + first : n + linear], 0), s])
+    natural, is_confirmed = program.derived(units), witness is not None
     r, p = abs(residuals[:n]), abs(residuals[n:] + slack)
-    beyond_r, beyond_p = np.maximum(r - rounding[:n], 0), np.maximum(p - rounding[n:], 0)
-    natural = program.derived(units)
-    row_sizes, column_sizes = natural.rows * natural.limit, natural.columns * natural.limit
-    gradient_floors = natural.objective * natural.cost / natural.columns
-    gradient_sizes = gradient_floors + terms[:n]
-    least_scale = constants.ZERO_OPTIMUM * natural.objective * natural.limit * natural.cost
-    reach, most_scale = np.maximum(abs(x), column_sizes), np.inf
-    if witness is None:
-        row_sizes = np.minimum(row_sizes, constants.LARGEST_UNCONFIRMED * or_one(row_peaks(structure.A)))
-        most_scale = constants.LARGEST_UNCONFIRMED * abs(structure.P @ x + program.c).sum() + _curvature(structure)
-    else:
-        reach = np.minimum(reach, constants.REACH * abs(x - witness))
+    violation = peak(np.maximum(p - rounding[n:] - natural.noise, 0) / _row_sizes(program, is_confirmed))
+    stationarity = peak(np.maximum(r - rounding[:n], 0) / (terms[:n] + natural.gradients))
 
-    violation = peak(np.maximum(beyond_p - natural.noise, 0) / row_sizes)
-    stationarity = peak(beyond_r / gradient_sizes)
-    excess = float(abs(z @ slack) + abs(z) @ p + beyond_r @ reach)
+    # The dual of a cone program may be ill-posed, so there only the rounding of r itself is free.
+    charged_r = np.maximum(r - (EPS * terms[:n] if structure.cones else rounding[:n]), 0)
+    distance = np.maximum(abs(x), natural.columns * natural.limit)
+    excess = float(abs(z @ slack) + abs(z) @ p + charged_r @ distance)
     if written is not None:
         excess = max(excess, written - objective)
     if witness is not None:
         excess = max(excess, abs(objective - program.objective(witness)))
-    allowance = min(excess, float(abs(z) @ rounding[n:]))
-    scale = min(abs(objective), abs(objective - program.d))
-    if scale <= constants.CLEAR_OF_ZERO * excess:
-        scale = max(scale, least_scale)
-    scale = min(scale, most_scale or np.inf)
+    # Storing x costs the objective a rounding of each row's terms. That is forgiven only for terms of a natural size.
+    usual_terms = np.minimum(terms[n:], constants.OUTLIER_CAP * np.maximum(abs(program.b), natural.rows))
+    allowance = min(excess, float(abs(z) @ (structure.derived(roundoff)[n:] * usual_terms)))
+    excess += float(abs(z) @ (terms[n:] - usual_terms)) * EPS / 2
 
     is_tight = max(violation, stationarity) <= (constants.CONVERGED if structure.cones else constants.POLISHED)
-    is_clear = not _hides_a_limit(program, p) and not _hides_a_gradient(program, x, terms[:n] * natural.columns, natural)
-    is_settled = witness is not None or (is_tight and is_clear)
+    is_settled = is_confirmed or (is_tight and not _hides_a_limit(program, p) and not _hides_a_cost(natural, terms[:n]))
+    scale = _scale(program, x, objective, excess, is_confirmed)
     return _judgement(objective, excess, allowance, scale, violation, stationarity, tol, is_settled=is_settled)
 
 
-def _curvature(structure: Structure) -> float:
-    return float(constants.LARGEST_UNCONFIRMED * abs(structure.P.diagonal()).sum())
+def _row_sizes(program: ConeProgram, is_confirmed: bool) -> Array:
+    natural = program.derived(units)
+    sizes = natural.rows * natural.limit
+    if is_confirmed:
+        return sizes
+    return np.minimum(sizes, constants.LARGEST_UNCONFIRMED * or_one(row_peaks(program.structure.A)))
+
+
+def _scale(program: ConeProgram, x: Array, objective: float, excess: float, is_confirmed: bool) -> float:
+    """What the gap is relative to. A constant term in the objective can only lower it."""
+    natural, P = program.derived(units), program.structure.P
+    scale = min(abs(objective), abs(objective - program.d))
+    if scale <= constants.CLEAR_OF_ZERO * excess and peak(x / natural.columns) <= constants.FARTHEST_ZERO:
+        scale = max(scale, natural.least_objective)
+    if is_confirmed:
+        return scale
+    per_unit = float(abs(P @ x + program.c).sum() + abs(P.diagonal()).sum())
+    return min(scale, constants.LARGEST_UNCONFIRMED * per_unit)
 
 
 def _is_exact(program: ConeProgram, point: Point, residuals: Array, rounding: Array) -> bool:
@@ -127,12 +138,13 @@ def _hides_a_limit(program: ConeProgram, violations: Array) -> bool:
     """Whether a linear row is violated by as much as its limit, which a huge point would pass off as rounding."""
     linear = program.structure.linear
     limits = abs(program.b[:linear])
-    return bool(((violations[:linear] > constants.VISIBLE_LIMIT * limits) & (limits > constants.POLISHED**0.5)).any())
+    is_broken = violations[:linear] > constants.VISIBLE_LIMIT * limits
+    return bool((is_broken & (limits > constants.LEAST_VISIBLE)).any())
 
 
-def _hides_a_gradient(program: ConeProgram, x: Array, terms: Array, natural) -> bool:
-    gradient = peak((abs(program.c) + abs(program.structure.P) @ abs(x)) * natural.columns)
-    return peak(terms) > constants.LARGEST_MULTIPLIER * max(gradient, natural.objective)
+def _hides_a_cost(natural: Units, terms: Array) -> bool:
+    """Whether multipliers that cancel are so large that their rounding could pass for the gradient."""
+    return peak(terms * natural.columns) > constants.LARGEST_MULTIPLIER * natural.objective
 
 
 def _judgement(
@@ -148,7 +160,7 @@ def _judgement(
 ) -> Judgement:
     """`allowance` is the part of `excess` that rounding explains. It is used only where it decides."""
     rounding = allowance if excess > tol * scale else 0.0
-    gap = (excess - rounding) / scale if excess > rounding else 0.0
+    gap = 0.0 if excess <= rounding else (excess - rounding) / scale if scale > 0 else np.inf
     error = max(gap, violation, stationarity)
     if error <= tol and is_settled:
         verdict = Verdict.OPTIMAL

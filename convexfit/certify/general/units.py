@@ -14,7 +14,7 @@ import scipy.sparse as sp
 from ...cone_program import ConeProgram, Structure, row_numbers, row_peaks
 from ...linalg import curtis_reid
 from ...linalg.matrices import Array, or_one, peak
-from ..constants import NOISE, OUTLIER_CAP
+from ..constants import NOISE, OUTLIER_CAP, ZERO_OPTIMUM
 
 
 class Units(NamedTuple):
@@ -30,6 +30,16 @@ class Units(NamedTuple):
     limit: float
     cost: float
     noise: Array
+
+    @property
+    def gradients(self) -> Array:
+        """The size of each entry of the objective's gradient."""
+        return self.objective * self.cost / self.columns
+
+    @property
+    def least_objective(self) -> float:
+        """What a gap is relative to if the optimum cannot be told from 0."""
+        return ZERO_OPTIMUM * self.objective * self.limit * self.cost
 
 
 def units(program: ConeProgram) -> Units:

@@ -6,16 +6,20 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ...certify.general.units import units as units_of
 from ...cone_program import ConeProgram, Point
-from ...linalg.matrices import Array
-from .interior import clipped, tidied
+from ...linalg.matrices import EPS, Array, scaled
+from . import balancing
+from .interior import clipped, inside, tidied
 from .polish import guessed, polished, signed, snapped
+
+REPAIRS = 5  # Newton steps on the dual of a cone program
 
 Candidate = tuple[Point, Array | None]  # a point, and its active rows if it is polished
 
 
 def candidates(program: ConeProgram, x: Array, z: Array, units: Array | None, is_vertex: bool) -> Iterator[Candidate]:
-    """`units` are those of the rows in which the solver worked. The last point is the answer as it came."""
+    """`units` are those of the rows in which the solver worked."""
     has_objective = program.c.any() or program.structure.P.nnz > 0
     if not program.structure.cones:
         active = guessed(program, x, z)
@@ -24,7 +28,26 @@ def candidates(program: ConeProgram, x: Array, z: Array, units: Array | None, is
         yield from from_active_set(program, x, z * has_objective, active)
     if not program.b.any():  # the origin may be the optimum, which no relative test of a point near it can show
         yield tidied(program, 0 * x, z, units), None
-    yield tidied(program, x, z * has_objective, units), None
+    yield (point := tidied(program, x, z * has_objective, units)), None
+    if program.structure.cones and has_objective:
+        yield from ((each, None) for each in _with_repaired_duals(program, point))
+
+
+def _with_repaired_duals(program: ConeProgram, point: Point) -> Iterator[Point]:
+    """The point with duals that are ever nearer to feasible, for as long as that narrows the gap."""
+    structure, natural, z = program.structure, program.derived(units_of), point.z
+    gradient, transposed = structure.P @ point.x + program.c, structure.A.T.tocsr()
+    # Where the objective is curved, a residual costs only its square.
+    M, damping = scaled(transposed, None, 1 / natural.rows), abs(structure.P.diagonal())
+    reach, before = np.maximum(abs(point.x), natural.columns * natural.limit), np.inf
+    for _ in range(REPAIRS):
+        step = balancing.step(structure, M, z * natural.rows, transposed @ z - gradient, dual=True, damping=damping)
+        z = inside(structure, z - step / natural.rows, 1 / natural.rows, dual=True)
+        yield point._replace(z=z)
+        gap = abs(transposed @ z - gradient) @ reach
+        if not EPS * abs(gradient) @ reach < gap < before:
+            return
+        before = gap
 
 
 def from_active_set(program: ConeProgram, x: Array, z: Array, active: Array) -> Iterator[Candidate]:

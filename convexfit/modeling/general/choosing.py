@@ -31,10 +31,6 @@ _MORE_PATIENCE = 10  # times as much on their second turn; the third has no limi
 
 _TOLERANCE = 1e-6
 _POLISHED_TOLERANCE = 1e-8
-# The accuracy to ask of a solver. On an LP or QP it need only show polish the active set.
-_FIRST_ORDER_START = 1e-5
-_BEFORE_POLISH = 1e-9
-_SHARE_OF_TOL = 1e-4  # on curved cones, where an answer that is far within `tol` needs no second solve
 
 
 def classify(structure: Structure) -> str:
@@ -67,11 +63,3 @@ def turns(structure: Structure, named: Backend | None) -> list[tuple[Backend, fl
 
 def default_tolerance(structure: Structure) -> float:
     return _TOLERANCE if structure.cones or len(structure.integers) else _POLISHED_TOLERANCE
-
-
-def accuracy(structure: Structure, backend: Backend, tol: float, attempt: int) -> float:
-    """What to ask of a solver on its first attempt, which is 0, or on a later one."""
-    if backend.is_first_order:
-        return (tol / 10 if structure.cones else _FIRST_ORDER_START) / 10**attempt
-    first = min(tol, _TOLERANCE) * _SHARE_OF_TOL if structure.cones else _BEFORE_POLISH
-    return first / 10 if attempt else first

@@ -6,72 +6,79 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import scipy.linalg
 import scipy.sparse as sp
 
 from ...certify.general.units import ties, units
-from ...cone_program import ConeProgram, Point, row_peaks
-from ...convex.cones import Exponential
-from ...linalg.matrices import Array, scaled
+from ...cone_program import ConeProgram, Point, Structure, row_peaks
+from ...convex.cones import Exponential, Semidefinite, Triangles
+from ...linalg.matrices import Array, or_one, scaled
 
 # Rebalancing moves a row's unit only once its slack or multiplier is this many times off, so as to chase no noise.
 LEEWAY = 10.0
+# Zooming makes A dense, and has a dense matrix for each cone. Neither may have more entries than this.
+MOST_ZOOMED = 2_000_000
+# It keeps the columns of A apart by this much, so that dependent ones do not blow up.
+LEAST_SINGULAR_VALUE = 1e-14
 
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """x = `origin` + `columns` · x̂. Each row and the objective are divided by their units, `rows` and `objective`."""
+    """x = `origin` + `columns` @ x̂, ŝ = `rows` @ s, and the objective is divided by `objective`.
+
+    `units` holds the size of each row that counts as 1.
+    """
 
     given: ConeProgram
     name: str = ""
     origin: Array | None = None
-    rows: Array | None = None
-    columns: Array | float = 1.0
+    rows: sp.csr_array | None = None
+    columns: sp.csr_array | None = None
     objective: float = 1.0
-
-    @cached_property
-    def _row_map(self) -> sp.csr_array:
-        """An exponential cone's last row can have a unit of its own, since r − κs, s, t·e^−κ is the same cone."""
-        found = sp.diags_array(1 / self.rows, format="csr")
-        for cone, own in self.given.structure.blocks:
-            if isinstance(cone, Exponential):
-                r = own.start + cone.starts
-                shifts = np.log(self.rows[r + 2] / self.rows[r + 1])
-                found = found - sp.csr_array((shifts / self.rows[r], (r, r + 1)), found.shape)
-        return found
+    units: Array | None = None
 
     @cached_property
     def program(self) -> ConeProgram:
         program = self.given if self.origin is None else self.given.centred(self.origin)
-        if self.rows is None:
+        if self.rows is None or self.columns is None:
             return program
-        structure, columns = program.structure, np.asarray(self.columns)
-        P = scaled(structure.P, columns / self.objective, columns)
-        A = scaled(self._row_map @ structure.A, None, columns)
-        A.eliminate_zeros()
-        A.sort_indices()
-        c, d = program.c * columns / self.objective, program.d / self.objective
-        return ConeProgram(replace(structure, P=P, A=A), c, d, self._row_map @ program.b)
+        structure, columns = program.structure, self.columns
+        P, A = _product(columns.T.tocsr(), structure.P, columns) / self.objective, _product(self.rows, structure.A, columns)
+        c, d = program.c @ columns / self.objective, program.d / self.objective
+        return ConeProgram(replace(structure, P=P, A=A), c, d, self.rows @ program.b)
 
     def step(self, x: Array) -> Array:
-        return x * self.columns
+        return x if self.columns is None else self.columns @ x
 
     def primal(self, x: Array) -> Array:
         return self.step(x) if self.origin is None else self.origin + self.step(x)
 
     def dual(self, z: Array) -> Array:
-        return z if self.rows is None else z @ self._row_map * self.objective
+        return z if self.rows is None else z @ self.rows * self.objective
 
     def scaled_dual(self, z: Array) -> Array:
-        """The reverse of `dual`. The shifts add nothing when they are applied twice, so one correction is exact."""
-        if self.rows is None:
-            return z
-        first = z * self.rows / self.objective
-        return first + (z - self.dual(first)) * self.rows / self.objective
+        """The reverse of `dual`."""
+        from scipy.sparse.linalg import spsolve
+
+        return z if self.rows is None else spsolve(self.rows.T, z) / self.objective
+
+
+def _product(left: sp.csr_array, middle: sp.csr_array, right: sp.csr_array) -> sp.csr_array:
+    is_dense = right.nnz > right.shape[0] and middle.nnz > 0
+    found = sp.csr_array(left @ (middle @ right.toarray()) if is_dense else left @ middle @ right)
+    found.eliminate_zeros()
+    found.sort_indices()
+    return found
+
+
+def _diagonal(entries: Array) -> sp.csr_array:
+    return sp.csr_array((entries, np.arange(len(entries)), np.arange(len(entries) + 1)), (len(entries),) * 2)
 
 
 def equilibrated(program: ConeProgram) -> Frame:
     natural = program.derived(units)
-    return Frame(program, "rescaled", None, natural.rows, natural.columns, natural.objective)
+    rows, columns = _diagonal(1 / natural.rows), _diagonal(natural.columns)
+    return Frame(program, "rescaled", None, rows, columns, natural.objective, natural.rows)
 
 
 def centred(program: ConeProgram, point: Point) -> Frame:
@@ -80,17 +87,62 @@ def centred(program: ConeProgram, point: Point) -> Frame:
 
 
 def rebalanced(program: ConeProgram, point: Point, worth: float) -> Frame:
-    """Centred, and with units in which no slack or multiplier is much above 1 if the objective counts `worth` as 1."""
+    """Centred, and in units where no slack or multiplier is much above 1 if `worth` of the objective counts as 1."""
     structure, natural = program.structure, program.derived(units)
-    slacks = abs(structure.A @ point.x + program.b)
-    least, most = slacks / LEEWAY, LEEWAY * worth / abs(point.z)
-    rows = np.where(least > most, np.sqrt(least * most), np.clip(natural.rows, least, most))
-    tied = np.exp2(ties(structure) @ np.log2(rows))
+    least, most = abs(structure.A @ point.x + program.b) / LEEWAY, LEEWAY * worth / abs(point.z)
+    wanted = np.where(least > most, np.sqrt(least * most), np.clip(natural.rows, least, most))
+    sizes = np.exp2(ties(structure) @ np.log2(wanted))
+    shifts = sp.csr_array((len(sizes),) * 2)
     for cone, own in structure.blocks:
-        if isinstance(cone, Exponential):
+        if isinstance(cone, Exponential):  # t can have a unit of its own, since (r − κs, s, t·e^−κ) is the same cone
             r = own.start + cone.starts
-            tied[r] = tied[r + 1] = rows[r + 1]
-            tied[r + 2] = rows[r + 2]
-    pulls = row_peaks(sp.csr_array(scaled(structure.A, 1 / tied).T))
+            sizes[r], sizes[r + 1], sizes[r + 2] = wanted[r + 1], wanted[r + 1], wanted[r + 2]
+            shifts = sp.csr_array((np.log(sizes[r + 2] / sizes[r + 1]) / sizes[r], (r, r + 1)), shifts.shape)
+    pulls = row_peaks(sp.csr_array(scaled(structure.A, 1 / sizes).T))
     pulls = np.maximum(pulls, np.sqrt(abs(structure.P.diagonal()) / worth))
-    return Frame(program, "rebalanced", point.x, tied, np.where(pulls > 0, 1 / pulls, natural.columns), worth)
+    columns = _diagonal(np.where(pulls > 0, 1 / pulls, natural.columns))
+    return Frame(program, "rebalanced", point.x, _diagonal(1 / sizes) - shifts, columns, worth, sizes)
+
+
+def can_zoom(structure: Structure) -> bool:
+    (m, n), matrices = structure.A.shape, [cone for cone in structure.cones if isinstance(cone, Semidefinite)]
+    return bool(matrices) and max((m + n) * n, (matrices[0].sizes.astype(float) ** 2).sum()) <= MOST_ZOOMED
+
+
+def zoomed(program: ConeProgram, point: Point, worth: float) -> Frame:
+    """Like `rebalanced`, but each matrix is scaled along its eigenvectors, and A gets orthonormal columns.
+
+    An interior-point method stalls when its matrices have eigenvalues too far apart, as they must if the optimum is at
+    infinity. In this frame it can go on.
+    """
+    structure, natural, plain = program.structure, program.derived(units), rebalanced(program, point, worth)
+    slack, dual = np.append(np.zeros(structure.linear), point.s) / natural.rows, point.z * natural.rows / worth
+    [(cone, own)] = [(cone, own) for cone, own in structure.blocks if isinstance(cone, Semidefinite)]
+    blocks = {}
+    for batch in cone.triangles:
+        for number, entries in zip(batch.cones, own.start + batch.entries, strict=True):
+            S, Z = batch.matrices(np.array([slack[entries], dual[entries]]))
+            blocks[number] = _congruence(batch, _balancing(S, Z)) / natural.rows[entries]
+    before, after = plain.rows[: own.start, : own.start], plain.rows[own.stop :, own.stop :]
+    rows = sp.csr_array(sp.block_diag([before, *(blocks[number] for number in sorted(blocks)), after], format="csr"))
+    curvatures = np.diag(np.sqrt(abs(structure.P.diagonal()) / worth))
+    tall = np.vstack([rows @ structure.A.toarray(), curvatures])
+    lengths = or_one(np.linalg.norm(tall, axis=0))
+    R = np.linalg.qr(np.vstack([tall / lengths, LEAST_SINGULAR_VALUE * np.eye(len(lengths))]), mode="r")
+    columns = scipy.linalg.solve_triangular(R, np.eye(len(R)), check_finite=False) / lengths[:, None]
+    return Frame(program, "zoomed", point.x, rows, sp.csr_array(columns), worth, plain.units)
+
+
+def _balancing(S: Array, Z: Array) -> Array:
+    """T such that neither TᵀST nor T⁻¹ZT⁻ᵀ is much above the identity."""
+    slacks, U = np.linalg.eigh(S)
+    prices = np.einsum("ij,ik,kj->j", U, Z, U)
+    roots = np.sqrt(np.maximum(slacks, 1 / np.maximum(prices, 1 / max(slacks[-1], 1))))
+    prices, V = np.linalg.eigh((U * roots).T @ Z @ (U * roots))
+    return (U / roots) @ V * np.maximum(prices, 1) ** 0.25
+
+
+def _congruence(batch: Triangles, T: Array) -> Array:
+    """S ↦ TᵀST, as a matrix on triangles."""
+    i, j, factors = batch.i, batch.j, batch.factors
+    return (T[i][:, i] * T[j][:, j] + T[i][:, j] * T[j][:, i]).T * np.outer(factors, factors) / 2

@@ -11,7 +11,6 @@ import cvxpy as cp
 import numpy as np
 
 from ...certify.certificate import Certificate, Verdict
-from ...certify.constants import ZERO_OPTIMUM
 from ...certify.general.units import units
 from ...cone_program import ConeProgram, Point
 from ...conic.backends import Backend
@@ -20,9 +19,9 @@ from ..diagnostics import OUT_OF_TIME, Code
 from . import related
 from .choosing import classify, suited
 from .frames import Frame, equilibrated
-from .outcome import UNBOUNDED, Outcome, Task
+from .outcome import ADVICE, UNBOUNDED, Outcome, Task
 from .runs import NOT_APPLICABLE, Call, Run
-from .search import Search, logged_run, not_applicable
+from .search import logged_run, not_applicable, search
 
 GAP_SHARE = 1e-2  # of `tol`, for the solver's search; the rest is left for the fixed program
 
@@ -63,16 +62,15 @@ def _attempt(frame: Frame, backend: Backend, task: Task) -> Outcome:
             return Outcome(Code.UNBOUNDED, UNBOUNDED)
     if found.status == cp.OPTIMAL and found.x is not None and (rest := _completed(program, frame.primal(found.x), task)):
         return rest._replace(info=f"Solved. The point was checked to be feasible, and is optimal. {trust}")
-    advice = "Rescale the model, bound its variables, name another solver or raise tol."
     if found.status == cp.USER_LIMIT:
-        return Outcome(Code.LIMIT, f"{backend.name} reached a limit before it had finished. {advice}")
+        return Outcome(Code.LIMIT, f"{backend.name} reached a limit before it had finished. {ADVICE}")
     if found.error:
-        return Outcome(Code.FAILED, f"The solver failed: {found.error.rstrip('.')}. {advice}")
-    return Outcome(Code.NUMERICAL, f"No answer passed the check. {advice}")
+        return Outcome(Code.FAILED, f"The solver failed: {found.error.rstrip('.')}. {ADVICE}")
+    return Outcome(Code.NUMERICAL, f"No answer passed the check. {ADVICE}")
 
 
 def _relaxation(program: ConeProgram, task: Task) -> Outcome:
-    return Search(related.relaxed(program), task.aside("without the integers")).outcome()
+    return search(related.relaxed(program), task.aside("without the integers"))
 
 
 def _completed(program: ConeProgram, x: Array, task: Task) -> Outcome | None:
@@ -80,8 +78,8 @@ def _completed(program: ConeProgram, x: Array, task: Task) -> Outcome | None:
     integers, natural = program.structure.integers, program.derived(units)
     believed, x = program.objective(x), x.copy()
     x[integers] = np.round(x[integers]) + 0.0
-    rest = Search(related.fixed(program, x), task.aside("with the integers fixed")).outcome()
-    scale = max(abs(believed), ZERO_OPTIMUM * natural.objective * natural.limit * natural.cost)
+    rest = search(related.fixed(program, x), task.aside("with the integers fixed"))
+    scale = max(abs(believed), natural.least_objective)
     if rest.point is None or rest.certificate is None or rest.objective > believed + task.tol * scale:
         return None
     certificate = Certificate(Verdict.UNDETERMINED, np.nan, np.nan, rest.certificate.violation)

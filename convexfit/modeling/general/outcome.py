@@ -16,6 +16,7 @@ from ...linalg.matrices import Array
 from ..diagnostics import Code
 
 UNBOUNDED = "Unbounded: the objective improves without limit. Look for a missing constraint or a wrong sign."
+ADVICE = "Rescale the model, bound its variables, name another solver or raise tol."
 
 
 @dataclass
@@ -36,6 +37,7 @@ class Task(NamedTuple):
     options: Mapping[str, Any] = {}
     verbose: bool = False
     purpose: str = ""
+    may_ask: bool = True  # whether it may start searches of its own for a proof
 
     def aside(self, purpose: str) -> Task:
         return self._replace(named=None, options={}, purpose=f", {purpose}")

@@ -38,7 +38,7 @@ class _Workspace:
     """What all polishes of one structure share: the Ruiz scaling of its KKT matrix, and the latest faces."""
 
     def __init__(self, structure: Structure) -> None:
-        K, n = structure.absolute_kkt, structure.A.shape[1]
+        K = structure.absolute_kkt
         rows = row_numbers(K)
         self.scales = np.ones(K.shape[0])
         for _ in range(RUIZ_SWEEPS):
@@ -52,7 +52,6 @@ class _Workspace:
         self.curvature = float(median(curvatures)) if len(curvatures) else None
         self.faces: dict[bytes, Face] = {}
         self.most_faces = KEPT_FACES if K.nnz < KEPT_ENTRIES else 1
-        self.n = n
 
 
 class Face:
@@ -168,7 +167,6 @@ def polished(program: ConeProgram, x: Array, z: Array, active: Array) -> Iterato
         is_violated = face.is_inactive & (residuals[n:] > structure.derived(roundoff)[n:] * terms[n:] + floor)
         is_wrong = pair[n:] < -ZERO * peak(sizes[n:]) * scales[n:]
         is_violated[:first] = is_wrong[:first] = False
-        LOG.append((int(active.sum()), int(is_violated.sum()), int(is_wrong.sum()), is_converged, pivoted))
         if is_violated.any() or is_wrong.any():
             active = (~face.is_inactive | is_violated) & ~is_wrong
             active[:first] = True
@@ -179,4 +177,3 @@ def polished(program: ConeProgram, x: Array, z: Array, active: Array) -> Iterato
         if pivoted or is_converged:
             return
         pivoted, seen = True, set()
-LOG=[]

@@ -9,7 +9,6 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.reductions.solution import Solution
 
-from ...certify.certificate import Verdict
 from ...certify.general.optimality import certify
 from ...cone_program import ConeProgram, Point
 from ...conic.backends import Backend
@@ -22,7 +21,7 @@ from .compiled import Compiled, Surprise
 from .integers import search_integers
 from .outcome import Outcome, Record, Task
 from .parametric import Parametric
-from .search import Search, solved
+from .search import search, solved
 
 ACTIVE_SET = "active set"
 # Learning the map from the parameters costs a compilation for each entry. It waits until the calls so far have cost
@@ -68,7 +67,7 @@ class General:
         elif len(structure.integers):
             outcome = _refusal(request, named) or search_integers(program, task)
         else:
-            outcome = Search(program, task, self._written).outcome()
+            outcome = search(program, task, self._written)
         found = self._reported(outcome, record)
         if outcome.point is None:
             return replace(found, conflict=self._conflict(outcome.ray)), None
@@ -98,7 +97,7 @@ class General:
             return None
         for point, active in from_active_set(program, last.point.x, last.point.z, last.active):
             judgement = certify(program, point, tol)
-            if judgement.certificate.verdict == Verdict.OPTIMAL:
+            if judgement.is_optimal:
                 return solved(point, judgement, tol, ACTIVE_SET, active)
         return None
 

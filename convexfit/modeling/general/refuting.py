@@ -1,0 +1,77 @@
+"""Look for a checked proof that a program has no optimum."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ...cone_program import ConeProgram, Point
+from ...linalg.matrices import Array
+from ..diagnostics import Code
+from . import rays, related
+from .outcome import UNBOUNDED, Outcome, Task
+
+Question = Callable[[ConeProgram], ConeProgram]
+
+_INFEASIBLE = "Infeasible: the constraints conflict. A combination of them that is a contradiction was checked."
+_UNATTAINED = (
+    "The model has no optimum: the objective only approaches its best value as the variables grow without limit, as in "
+    "logistic regression on separated classes. Bound the variables, or add a penalty on them."
+)
+_PURPOSES: dict[Question, str] = {
+    related.linear_part: "for a point that meets the linear rows",
+    related.feasibility: "for any feasible point",
+    related.recession: "for a direction of descent",
+}
+
+
+class Refuter:
+    """Where a solver's own ray will not do, it has `solve` answer a question about the program, each at most once."""
+
+    def __init__(self, program: ConeProgram, task: Task, solve: Callable[[ConeProgram, Task], Outcome]) -> None:
+        self._program, self._task, self._solve = program, task, solve
+        self._answers: dict[Question, Outcome] = {}
+
+    def _answer(self, question: Question) -> Outcome:
+        if question is related.linear_part and not self._program.structure.cones:
+            question = related.feasibility
+        if not self._task.may_ask or (question is related.linear_part and not self._program.structure.linear):
+            return Outcome(Code.NUMERICAL, "")
+        if question not in self._answers:
+            task = self._task.aside(_PURPOSES[question])._replace(may_ask=False)
+            self._answers[question] = self._solve(question(self._program), task)
+        return self._answers[question]
+
+    def _conflict_in(self, question: Question) -> Outcome | None:
+        if (ray := self._answer(question).ray) is None:
+            return None
+        return Outcome(Code.INFEASIBLE, _INFEASIBLE, ray=np.pad(ray, (0, len(self._program.b) - len(ray))))
+
+    def conflict_near(self, ray: Array | None) -> Outcome | None:
+        checked = None if ray is None else rays.conflict(self._program, ray)
+        return None if checked is None else Outcome(Code.INFEASIBLE, _INFEASIBLE, ray=checked)
+
+    def infeasible(self, ray: Array | None = None) -> Outcome | None:
+        """The linear rows come first, since the simplex method's ray names the fewest constraints."""
+        return self._conflict_in(related.linear_part) or self.conflict_near(ray) or self._conflict_in(related.feasibility)
+
+    def unbounded(self, ray: Array | None = None) -> Outcome | None:
+        program = self._program
+        if not program.c.any():
+            return None
+        if ray is None or not rays.has_descent(program, ray):
+            point = self._answer(related.recession).point
+            if point is None or not rays.has_descent(program, point.x):
+                return None
+        is_feasible = self._answer(related.feasibility).code == Code.SOLVED
+        return Outcome(Code.UNBOUNDED, UNBOUNDED) if is_feasible else None
+
+    def unattained(self, point: Point, gap: float) -> Outcome | None:
+        """A refusal, if this all but optimal point is only one on a way to infinity."""
+        if not self._program.structure.cones or self._task.purpose:
+            return None
+        if (escape := related.escape(self._program, point, gap)) is None:
+            return None
+        found = self._solve(escape, self._task.aside("for a way to infinity")._replace(may_ask=False))
+        return Outcome(Code.NUMERICAL, _UNATTAINED) if found.objective < -0.5 else None

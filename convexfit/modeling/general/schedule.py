@@ -1,0 +1,102 @@
+"""Which frames one solver gets a program in, and to what accuracy. Each choice follows from the answers so far."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ...certify.general.optimality import Judgement
+from ...certify.general.units import units
+from ...cone_program import ConeProgram, Point
+from ...conic.backends import Backend
+from ...linalg.matrices import Array
+from . import frames
+from .frames import Frame
+
+# The accuracies are empirical. On an LP or QP a solver need only show polish the active set.
+BEFORE_POLISH = 1e-9
+FIRST_ORDER_BEFORE_POLISH = 1e-5
+# On curved cones, an answer that is this far within the usual `tol` needs no second solve.
+CURVED = 1e-10
+CURVED_SHARE = 1e-4  # of a tighter `tol`
+
+SETBACK = 10  # an answer becomes the next centre unless it is this many times worse than the last one
+REBALANCINGS = 3
+ZOOMS = 8
+ZOOM_OUT = 10  # a zoomed frame counts this many times the gap as 1
+# There a solver aims at only this share of `tol`, since each further digit may take x ten times further out,
+ZOOMED_SHARE = 0.1
+LOOSEST_ZOOMED = 1e-3  # but it is asked for at least this.
+
+
+class Attempt(NamedTuple):
+    point: Point
+    judgement: Judgement
+
+
+class Plan(NamedTuple):
+    """`start` is a dual point in the frame, for a solver that can go on from one."""
+
+    frame: Frame
+    accuracy: float
+    start: Array | None = None
+
+
+class Schedule:
+    """As written and then rescaled, each followed by solves around its answer. Tell it of each answer by `note`."""
+
+    def __init__(self, program: ConeProgram, backend: Backend, tol: float) -> None:
+        self._program, self._is_first_order, self._tol = program, backend.is_first_order, tol
+        self._centre: Attempt | None = None
+        self._latest: Attempt | None = None
+        self._runs = 0
+
+    def note(self, attempt: Attempt) -> None:
+        self._latest = attempt
+        if self._centre is None or attempt.judgement.error <= SETBACK * self._centre.judgement.error:
+            self._centre = attempt
+
+    def __iter__(self) -> Iterator[Plan]:
+        program = self._program
+        yield self._plan(Frame(program))
+        if frames.can_zoom(program.structure) and not self._is_first_order:
+            yield from self._zooms()
+        if self._centre:
+            yield self._plan(frames.centred(program, self._centre.point))
+        yield from self._rebalancings()
+        self._centre = None
+        yield self._plan(frames.equilibrated(program))
+        yield from self._rebalancings()
+
+    def _plan(self, frame: Frame) -> Plan:
+        is_curved, self._runs = bool(self._program.structure.cones), self._runs + 1
+        if not self._is_first_order:
+            first = min(CURVED, CURVED_SHARE * self._tol) if is_curved else BEFORE_POLISH
+            return Plan(frame, first if self._runs == 1 else first / 10)
+        accuracy = (self._tol if is_curved else 10 * FIRST_ORDER_BEFORE_POLISH) / 10**self._runs
+        is_warm = self._centre is not None and frame.origin is not None
+        return Plan(frame, accuracy, frame.scaled_dual(self._centre.point.z) if self._centre and is_warm else None)
+
+    def _zooms(self) -> Iterator[Plan]:
+        """Each goes on from the last answer, whose primal point is often better even if its dual is worse."""
+        for _ in range(ZOOMS):
+            if self._latest is None:
+                return
+            (point, judgement), self._latest = self._latest, None
+            if not (0 < (scale := judgement.scale) < np.inf and judgement.excess < np.inf):
+                return
+            worth = min(ZOOM_OUT * max(judgement.excess, self._tol * scale), scale)
+            accuracy = min(ZOOMED_SHARE * self._tol * scale / worth, LOOSEST_ZOOMED)
+            yield Plan(frames.zoomed(self._program, point, worth), accuracy)
+
+    def _rebalancings(self) -> Iterator[Plan]:
+        for _ in range(REBALANCINGS):
+            if (centre := self._centre) is None:
+                return
+            worth = max(centre.judgement.scale, centre.judgement.excess)
+            worth = worth if 0 < worth < np.inf else self._program.derived(units).objective
+            yield self._plan(frames.rebalanced(self._program, centre.point, worth))
+            if self._centre is centre:
+                return
