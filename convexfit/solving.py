@@ -94,7 +94,8 @@ def search(problem: Regression, solvers: Iterable[Solver], tol: float, clock: Cl
             except (Failure, LinAlgError) as error:
                 outcome = f"{solver.name} failed: {error}"
             log.steps.append(outcome)
-            if not (best and best.is_certified):
+            # A warm start that fails is no sign of a conflict.
+            if not (best and best.is_certified) and not isinstance(solver, WarmStart):
                 check_feasible(centred, clock)
     except TimeUp:
         log.steps.append(f"the time limit of {clock.limit:g} s ran out")

@@ -96,6 +96,13 @@ class Affine:
         parts = (f * (values[key] if own is None else own @ values[key]) for key, (f, own) in self.blocks.items())
         return sum(parts, self.offset)
 
+    def has_blocks_of(self, other: Affine) -> bool:
+        """Whether the two differ at most in their offsets."""
+        if self.blocks.keys() != other.blocks.keys() or self.size != other.size:
+            return False
+        pairs = ((block, other.blocks[key]) for key, block in self.blocks.items())
+        return all(one.factor == two.factor and equal(one.matrix, two.matrix) for one, two in pairs)
+
     def ratio(self, other: Affine) -> float | None:
         """The number k with self = k · other, to within the rounding of k, if it is plain that there is one."""
         if not self.blocks or self.blocks.keys() != other.blocks.keys() or self.size != other.size:
@@ -153,15 +160,16 @@ def joined(parts: Sequence[Any], axis: int) -> Any:
 
 
 def constant(node: Node) -> Any:
-    """The value of a constant expression: a float array, or a sparse matrix."""
+    """The value of a constant expression: a float array, or a sparse matrix. A parameter's array is copied."""
     if node.variables():  # cvxpy calls x**0 a constant, but cannot evaluate it without x
         raise Unreadable
     value = node.value
     if value is None or np.iscomplexobj(value):
         raise Unreadable
+    may_change = bool(node.parameters())
     if sp.issparse(value) and value.ndim == 2:
-        return sp.csr_array(value, dtype=float)
-    return dense(value).astype(float, copy=False)
+        return sp.csr_array(value, dtype=float, copy=may_change)
+    return dense(value).astype(float, copy=may_change)
 
 
 def entries(node: Node, shape: tuple[int, ...] | None = None) -> Array:
@@ -217,9 +225,17 @@ def _product(node: Node) -> tuple[Any, Node]:
     matrix = constant(known).reshape(known.shape)
     matrix = matrix.reshape(1, -1) if known.ndim == 1 else matrix if known is left else matrix.T
     if (copies := other.size // matrix.shape[1]) > 1:
-        pair = (sp.eye_array(copies), sp.csr_array(matrix))
-        matrix = sp.kron(*(pair if known is left else pair[::-1]), format="csr")
+        matrix = _repeated(sp.csr_array(matrix), copies, is_interleaved=known is right)
     return matrix, other
+
+
+def _repeated(matrix: sp.csr_array, copies: int, is_interleaved: bool) -> sp.csr_array:
+    """I ⊗ matrix, or matrix ⊗ I if interleaved. SciPy's `kron` takes several times as long."""
+    (m, n), each = matrix.shape, np.arange(copies)[:, None]
+    columns = matrix.indices.astype(np.intp) * copies + each if is_interleaved else matrix.indices + n * each
+    starts = np.append(matrix.indptr[:-1] + matrix.nnz * each, matrix.nnz * copies)
+    whole = sp.csr_array((np.tile(matrix.data, copies), columns.ravel(), starts), (m * copies, n * copies))
+    return whole[(np.arange(m) + m * each).T.ravel()] if is_interleaved else whole
 
 
 def _moves(node: Node) -> list[tuple[Any, Node]]:
@@ -254,13 +270,19 @@ def _probed(node: Node) -> tuple[Any, Node]:
 
 
 class Reader:
-    """Reads expressions, each once. What holds no parameter is kept for the next parameter values."""
+    """Reads expressions, each once. A reading is kept until a parameter in it changes."""
 
     def __init__(self) -> None:
         self._known: dict[int, tuple[Node, Affine]] = {}
+        self._parameters: dict[int, set[int]] = {}
 
-    def forget_parameters(self) -> None:
-        self._known = {key: pair for key, pair in self._known.items() if not pair[0].parameters()}
+    def forget(self, changed: set[int]) -> None:
+        """Drop the readings that hold one of these parameters."""
+        for key, (node, _) in list(self._known.items()):
+            if key not in self._parameters:
+                self._parameters[key] = {each.id for each in node.parameters()}
+            if self._parameters[key] & changed:
+                del self._known[key], self._parameters[key]
 
     def __call__(self, node: Node) -> Affine:
         if id(node) not in self._known:

@@ -50,6 +50,7 @@ class Diagnostics(Shown):
     spec: Spec | None = None
     fit: Fit | None = None
     culprit: Any = None
+    conflict: tuple[Any, ...] = ()
     objective: float = float("nan")
     solver_seconds: float = 0.0
     seconds: float = 0.0

@@ -13,7 +13,7 @@ def agrees_with_cvxpy(problem, reference=None, **options):
     found = cf.optimize(problem, **options)
     status, optimum = problem.status, problem.value
     if found.problem == 0:
-        assert all(constraint.violation() < 1e-6 for constraint in problem.constraints)
+        assert all(np.max(constraint.violation()) < 1e-6 for constraint in problem.constraints)
         assert all(variable.value.shape == variable.shape for variable in problem.variables())
         if reference is None and not problem.is_mixed_integer():
             _assert_duals(problem)

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 import convexfit as cf
 from convexfit.modeling import atoms
 from convexfit.modeling.affine import LINEAR_ATOMS, Reader
-from convexfit.modeling.regression.lifting import recognise
+from convexfit.modeling.regression.recognising import Recogniser
 from convexfit.modeling.trees import nodes, same
 from tests.modeling.judge import TIGHT
 from tests.samples import noisy
@@ -105,7 +105,7 @@ def test_a_recognised_objective_is_the_one_that_was_written(name, place):
     x = cp.Variable(4)
     f, loss = CURVED[name](x), cp.sum_squares(A @ x - b)
     extra = {"residual": cp.sum_squares(f - 2), "penalty": cp.sum(f), "reward": -cp.sum(f)}[place]
-    if found := recognise(cp.Problem(cp.Minimize(loss + extra)), Reader()):
+    if found := Recogniser(cp.Problem(cp.Minimize(loss + extra)))():
         differences = []
         for point in np.random.default_rng(0).normal(size=(5, 4)):
             x.value = point
@@ -127,7 +127,7 @@ def test_a_constraint_that_is_not_convex_is_never_recognised(name, relation):
         "epigraph": (cp.sum(t), f <= t),
     }[relation]
     problem = cp.Problem(cp.Minimize(loss + extra), [constraint])
-    if recognise(problem, Reader()):
+    if Recogniser(problem)():
         assert cf.optimize(problem).objective == pytest.approx(problem.solve(**TIGHT), rel=1e-7)
 
 
@@ -152,7 +152,7 @@ def test_a_subclass_of_a_known_atom_is_not_known(parent):
 
     x = cp.Variable(4)
     penalty = cp.norm1(Cubed(x)) if issubclass(parent, AffAtom) else cp.sum(Cubed(x))
-    assert recognise(cp.Problem(cp.Minimize(cp.sum_squares(A @ x - b) + penalty)), Reader()) is None
+    assert Recogniser(cp.Problem(cp.Minimize(cp.sum_squares(A @ x - b) + penalty)))() is None
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import convexfit as cf
-from convexfit.modeling.affine import Reader
-from convexfit.modeling.regression.lifting import recognise
+from convexfit.modeling.regression.recognising import Recogniser
 from tests.modeling.judge import TIGHT, agrees_with_cvxpy
 from tests.samples import noisy
 
@@ -173,7 +172,7 @@ def test_the_matrix_is_not_copied():
         cp.Problem(cp.Minimize(cp.sum(t)), cf.between(-t, residuals, t)),
         cp.Problem(cp.Minimize(cp.sum_squares(residuals) + cp.norm1(x))),
     ):
-        assert np.shares_memory(recognise(problem, Reader()).A, product.args[0].value)
+        assert np.shares_memory(Recogniser(problem)().A, product.args[0].value)
 
 
 NEAR_MISSES = {

@@ -40,16 +40,13 @@ def attributes(variable: cp.Variable) -> set[str]:
 class Reduced:
     """A problem as a sum of `pieces` of its `variables`, under `constraints`, with the auxiliary variables removed.
 
-    Run `steps` in order on the solution of what is left.
+    The problem must have passed `may_be_regression`. Run `steps` in order on the solution of what is left.
     """
 
     def __init__(self, problem: cp.Problem, read: Reader) -> None:
         self.variables = {variable.id: variable for variable in problem.variables()}
         self.constraints = {constraint.id: constraint for constraint in problem.constraints}
         self.steps: list[Step] = []
-        plain = all(attributes(variable) <= {*SIGNS, "bounds"} for variable in self.variables.values())
-        if not (plain and all(type(each) in (*LINEAR, SOC) for each in problem.constraints)):
-            raise Unreadable
         terms = Terms(problem.objective.expr, np.array([sense(problem)]), read)
         self.pieces, self._costs, self._read = terms.pieces, terms.costs, read
         if any((cost <= 0).any() for cost in self._costs.values()):

@@ -2,51 +2,48 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
 
-from ...errors import SpecError
 from ...spec.arguments import Array
-from ...spec.constraints import AtMost
+from ...spec.constraints import AtMost, written
 from ...spec.model import Spec
 from ...spec.term import Sum, Term
 from ...spec.terms import GroupNorm, Huber, Norm2, NormInf, Quantile, SumSquares
-from ..affine import Affine, Reader, Unreadable, stacked
-from ..trees import Node, dense
+from ..affine import Reader, Unreadable, stacked
+from ..trees import Node, dense, equal
 from .auxiliaries import Reduced, Values, attributes
 from .limits import Limits, declared, sides
 from .operators import compact, on, operator, tidy
 from .pieces import Piece, Terms, degree
+from .speed import FEW_COEFFICIENTS, is_faster, is_projection
 
 if TYPE_CHECKING:
     from ...fit import Fit
 
-_MANY_FACES = 20
 
+class Lifted:
+    """A model as `spec`, `A`, `b` and row `weights`. Its variables lie side by side in the coefficients.
 
-def recognise(problem: cp.Problem, read: Reader) -> Regression | None:
-    """The problem as a regression, or None if it is not one."""
-    try:
-        with np.errstate(all="ignore"):
-            return Regression(Reduced(problem, read), read)
-    except (Unreadable, SpecError):  # a spec refuses, say, a factor that overflowed
-        return None
+    Raises Unreadable if it is no regression or, with `must_be_faster`, one that a sparse solver would solve sooner.
+    `earlier` is the same model for other values of its parameters.
+    """
 
-
-class Regression:
-    """A model as `spec`, `A`, `b` and row `weights`. Its variables lie side by side in the coefficients."""
-
-    def __init__(self, model: Reduced, read: Reader) -> None:
+    def __init__(self, model: Reduced, read: Reader, must_be_faster: bool, earlier: Lifted | None) -> None:
         self._model = model
         self._widths = {key: variable.size for key, variable in model.variables.items()}
         self._pieces = [piece for piece in model.pieces if piece.weights.any() and piece.argument.blocks]
         self._data = _data_pieces(self._pieces)
+        in_data = {key for piece in self._data for key in piece.argument.blocks}
+        if in_data != self._widths.keys():
+            raise Unreadable
         loss = _merged(self._data, self._widths)
-        if loss.argument.blocks.keys() != self._widths.keys() or (loss.runs is not None and len(loss.runs) > 1):
+        if loss.runs is not None and len(loss.runs) > 1:
             raise Unreadable
         self._linear = [each for each in model.constraints.values() if all(arg.is_affine() for arg in each.args)]
         curved = [each for each in model.constraints.values() if not all(arg.is_affine() for arg in each.args)]
@@ -60,7 +57,12 @@ class Regression:
         if elsewhere - self._widths.keys():
             raise Unreadable
 
-        if not others and _is_projection(loss, self._rows):
+        limits = [side for side, _ in self._rows]
+        if not others and is_projection(loss, limits):
+            raise Unreadable
+        if must_be_faster and not is_faster(loss, others, limits, bool(self._budget), self._widths):
+            raise Unreadable
+        if must_be_faster and _is_small_control_problem(self._linear, self._widths):
             raise Unreadable
 
         self._intercept = _intercept(loss, model.variables, elsewhere)
@@ -69,13 +71,14 @@ class Regression:
         # With this k the widest block is −A itself, so the user's matrix is not copied.
         self._k = -loss.argument.blocks[max(self._widths, key=self._widths.__getitem__)].factor
         loss = loss.over(self._k)
-        self.A, self.b = (loss.argument * -1).matrix(self._widths), loss.argument.offset
+        self._residual, self.b = loss.argument, loss.argument.offset
         uniform = (loss.weights == loss.weights[0]).all()
         self.weights = None if uniform else loss.weights
 
         self._groups = _alike(others)
         self._penalties = [_penalty(_merged(group, self._widths), self._widths) for group in self._groups]
-        self._limits = Limits(self._rows, self._widths)
+        kept = earlier._limits if earlier and earlier._limits.is_for(self._rows, self._widths) else None
+        self._limits: Limits = kept or Limits(self._rows, self._widths)
         constraints = list(self._limits.constraints)
         if self._budget:
             constraints.append(AtMost(_penalty(self._budget.piece, self._widths).term, self._budget.limit))
@@ -83,6 +86,22 @@ class Regression:
         penalty, lam = (replace(terms[0], scale=1), terms[0].scale) if len(terms) == 1 else (Sum(terms), 1.0)
         term = loss.term * loss.weights[0] if uniform else loss.term
         self.spec = Spec(term, penalty if terms else None, lam, constraints, intercept=bool(self._intercept))
+
+    @cached_property
+    def A(self) -> Any:
+        return (self._residual * -1).matrix(self._widths)
+
+    def has_design_of(self, other: Lifted) -> bool:
+        """Whether the two have the same A and weights."""
+        is_alike = list(self._widths) == list(other._widths) and equal(self.weights, other.weights)
+        return is_alike and self._residual.has_blocks_of(other._residual)
+
+    def constraints_in(self, conflict: Collection[str]) -> tuple[int, ...]:
+        """The ids of the problem's constraints that an InfeasibleError names. A variable's own limits have none."""
+        found = [self._linear[place].id for place in self._limits.named_in(conflict) if place < len(self._linear)]
+        if self._budget and written(self.spec.constraints[-1]) in conflict:
+            found.append(self._budget.id)
+        return tuple(found)
 
     def solution(self, fit: Fit) -> tuple[Values, Values]:
         """The flat values of the problem's variables and the duals of its constraints, by id."""
@@ -122,11 +141,10 @@ def _data_pieces(pieces: list[Piece]) -> list[Piece]:
     return found
 
 
-def _is_projection(loss: Piece, rows: list[tuple[Affine, bool]]) -> bool:
-    """The nearest point in a dense polyhedron has its data in the constraints, and is a job for a QP solver."""
-    matrices = [block.matrix for side, _ in rows for block in side.blocks.values()]
-    faces = sum(len(matrix) for matrix in matrices if isinstance(matrix, np.ndarray))
-    return faces >= _MANY_FACES and all(block.matrix is None for block in loss.argument.blocks.values())
+def _is_small_control_problem(linear: list[Node], widths: Mapping[int, int]) -> bool:
+    """A parameter in an equation is a state. With so few variables, the general route's repeated solve is quicker."""
+    equations = (each for each in linear if isinstance(each, cp.constraints.Equality))
+    return sum(widths.values()) <= FEW_COEFFICIENTS and any(each.parameters() for each in equations)
 
 
 def _alike(pieces: list[Piece]) -> list[list[Piece]]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import cvxpy as cp
@@ -10,6 +10,7 @@ import numpy as np
 from cvxpy.constraints import Equality, NonNeg, Zero
 
 from ...spec.arguments import Array
+from ...spec.columns import Columns
 from ...spec.constraints import Bounds, Linear, SumTo
 from ..affine import Affine, Block, Reader, Unreadable, entries, stacked
 from ..trees import Node
@@ -38,6 +39,7 @@ class Limits:
     """Rows M x + o ≤ 0 or = 0, gathered into at most one Bounds, a few SumTo and one Linear: `constraints`."""
 
     def __init__(self, rows: list[tuple[Affine, bool]], widths: Mapping[int, int]) -> None:
+        self._rows, self._widths = rows, dict(widths)
         self._sizes = [side.size for side, _ in rows]
         self.constraints: list[Any] = []
         # For each of those: (entries of its multiplier, rows they go to, divisors, least and greatest value taken).
@@ -58,6 +60,15 @@ class Limits:
             sums = [row for row in others[self._equal[others]].tolist() if self._add_sum(row)]
             others = np.setdiff1d(others, sums)
         self._add_linear(others)
+
+    def is_for(self, rows: list[tuple[Affine, bool]], widths: Mapping[int, int]) -> bool:
+        """Whether these are the rows that it was made of."""
+        if list(widths.items()) != list(self._widths.items()) or len(rows) != len(self._rows):
+            return False
+        return all(
+            equality == was_equality and np.array_equal(side.offset, before.offset) and side.has_blocks_of(before)
+            for (side, equality), (before, was_equality) in zip(rows, self._rows, strict=True)
+        )
 
     def _add_bounds(self, rows: Array) -> None:
         if not len(rows):
@@ -102,6 +113,19 @@ class Limits:
             for places, rows, divisor, least, greatest in routes:
                 found[rows] += np.clip(multiplier[places], least, greatest) / divisor
         return np.split(found, np.cumsum(self._sizes))[:-1]
+
+    def named_in(self, conflict: Collection[str]) -> list[int]:
+        """The places, among the given rows' constraints, of those that an InfeasibleError names."""
+        columns, named = Columns(sum(self._widths.values()), None), []
+        for constraint, routes in zip(self.constraints, self._routes, strict=True):
+            limits = constraint.place(columns)
+            for places, rows, _, least, _ in routes:
+                for place, row in zip(places, rows, strict=True):
+                    low, high = limits.lower[place], limits.upper[place]
+                    is_upper = (least == 0 or low == -np.inf) and low != high
+                    if limits.describe(place, "upper" if is_upper else "lower", columns) in conflict:
+                        named.append(row)
+        return np.unique(np.searchsorted(np.cumsum(self._sizes), named, side="right")).tolist()
 
 
 def _pair(lower: Array, upper: Array) -> tuple[Any, Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import reduce
 
@@ -29,6 +30,13 @@ from ..affine import (
 from ..quadratics import is_length, is_square
 from ..trees import Node, dense
 
+CURVED_ATOMS = frozenset(
+    (
+        atoms.Abs, atoms.Huber, atoms.Max, atoms.Maximum, atoms.Minimum, atoms.Norm1, atoms.NormInf, atoms.Pnorm,
+        atoms.PnormApprox, atoms.Power, atoms.PowerApprox, atoms.QuadForm, atoms.QuadOverLin,
+    )
+)  # fmt: skip
+
 
 @dataclass(eq=False)
 class Piece:
@@ -47,6 +55,13 @@ class Piece:
         if not ((self.weights >= 0) & (self.weights < np.inf)).all():
             raise Unreadable
         self.slope = np.zeros(self.argument.size)
+
+    def at(self, values: Mapping[int, Array]) -> float:
+        v = self.argument.at(values)
+        if self.runs is None:
+            return self.term.value(v, self.weights)
+        runs = np.split(v, np.cumsum(self.runs)[:-1])
+        return float(self.weights @ [self.term.value(run, np.ones(len(run))) for run in runs])
 
     def over(self, k: float) -> Piece:
         """The same function, written for the argument divided by k."""
@@ -112,6 +127,10 @@ class Terms:
         self.costs = {key: cost for key, cost in self.costs.items() if cost.any()}
         self.pieces += [kink.piece() for kink in self._kinks]
         self.pieces += [self._quadratic_form(*form) for form in self._forms]
+
+    def at(self, values: Mapping[int, Array]) -> float:
+        linear = sum(cost @ values[key] for key, cost in self.costs.items())
+        return sum(piece.at(values) for piece in self.pieces) + linear + self.constant
 
     def _collect(self, node: Node, w: Array) -> None:
         if node.is_constant() or isinstance(node, cp.Variable) or (node.size > 1 and node.is_affine()):

@@ -11,13 +11,16 @@ from cvxpy.constraints import SOC
 from cvxpy.reductions.solution import Solution
 
 from ...errors import InfeasibleError, SolveError, SpecError
-from ...solving import solve
 from ...spec.constraints import AtMost
 from ...spec.model import Spec
 from ...spec.terms import GroupNorm, Huber, Norm2, SumSquares
-from ..affine import Reader
 from ..diagnostics import OUT_OF_TIME, Code, Diagnostics
-from .lifting import Regression, recognise
+from .lifting import Lifted
+from .recognising import Recogniser
+from .refitting import Refitter
+
+_DEFAULT_TOL = 1e-8  # that of `solve`
+_LEAST_SECONDS = 1e-9  # a time limit must be above 0
 
 
 def classify(spec: Spec) -> str:
@@ -29,44 +32,50 @@ def classify(spec: Spec) -> str:
 
 
 class RegressionRoute:
-    """A model that may be a regression, for its parameters' current values."""
+    """A model that may be a regression, for its parameters' current values.
+
+    With the solver "auto", a regression that a sparse solver would solve sooner is left to the general route.
+    """
 
     def __init__(self, problem: cp.Problem) -> None:
-        self._problem, self._read = problem, Reader()
+        self._problem, self._refitter = problem, Refitter()
+        self._recognise: Recogniser | None = None
 
     def solve(self, solver: str, tol: float | None, deadline: float) -> tuple[Diagnostics, Solution | None] | None:
         """The outcome, or None if the model is no regression."""
-        self._read.forget_parameters()
-        regression = recognise(self._problem, self._read)
-        return solve_regression(regression, self._problem, solver, tol, deadline) if regression else None
+        must_be_faster = solver == "auto"
+        if self._recognise is None or self._recognise.must_be_faster != must_be_faster:
+            self._recognise = Recogniser(self._problem, must_be_faster)
+        if (lifted := self._recognise()) is None:
+            return None
+        return _outcome(lifted, self._refitter, self._problem, solver, tol, deadline)
 
 
-def solve_regression(
-    regression: Regression, problem: cp.Problem, solver: str, tol: float | None, deadline: float
+def _outcome(
+    lifted: Lifted, refitter: Refitter, problem: cp.Problem, solver: str, tol: float | None, deadline: float
 ) -> tuple[Diagnostics, Solution | None]:
-    spec, start = regression.spec, time.perf_counter()
-    options: dict[str, Any] = {} if tol is None else {"tol": tol}
-    if deadline < np.inf:
-        options["time_limit"] = max(deadline - start, 1e-9)
+    spec, start = lifted.spec, time.perf_counter()
+    seconds = max(deadline - start, _LEAST_SECONDS) if deadline < np.inf else None
+    facts: dict[str, Any] = {}
     try:
-        fit = solve(spec, regression.A, regression.b, weights=regression.weights, solver=solver, **options)
+        fit = refitter.fit(lifted, solver, _DEFAULT_TOL if tol is None else tol, seconds)
         code, info = Code.SOLVED, "Solved. The model is a regression, and its answer is certified optimal."
     except InfeasibleError as error:
         fit, code, info = None, Code.INFEASIBLE, f"Infeasible. {error}"
+        facts = {"conflict": lifted.constraints_in(set(error.conflict))}
     except SolveError as error:
         late = time.perf_counter() >= deadline
         fit, code, info = error.fit, Code.LIMIT if late else Code.NUMERICAL, OUT_OF_TIME if late else str(error)
     except SpecError as error:  # the spec itself is sound, so it is the named solver that does not take it
         fit, code, info = None, Code.NOT_APPLICABLE, str(error)
-    facts: dict[str, Any] = (
-        {"solver": fit.solver, "certificate": fit.certificate, "steps": tuple(fit.steps)} if fit else {}
-    )
+    if fit:
+        facts = {"solver": fit.solver, "certificate": fit.certificate, "steps": tuple(fit.steps)}
     found = Diagnostics(
         code, info, classify(spec), spec=spec, fit=fit, solver_seconds=time.perf_counter() - start, **facts
     )
     if fit is None or code != Code.SOLVED:
         return found, None
-    values, duals = regression.solution(fit)
+    values, duals = lifted.solution(fit)
     primal = {each.id: values[each.id].reshape(each.shape, order="F") for each in problem.variables()}
     dual = {each.id: _shaped(duals[each.id], each) for each in problem.constraints}
     return found, Solution(cp.OPTIMAL, None, primal, dual, {})
