@@ -9,8 +9,6 @@ from numpy.testing import assert_allclose
 
 import convexfit as cf
 from convexfit.conic.backends import Backend, installed
-from convexfit.modeling.general import evidence
-from convexfit.modeling.general.compiled import Compiled
 from tests.modeling import models
 from tests.modeling.judge import TIGHT, agrees_with_cvxpy
 from tests.samples import noisy

@@ -66,6 +66,19 @@ class Bounds:
             z[side.rows] += own[side.columns] / side.entries
         return z
 
+    def loosened(self, program: ConeProgram, x: Array) -> Array:
+        """x with each variable that costs nothing, and only gives other rows room, moved as far as its bound allows.
+
+        Such is t in |u| ≤ t ≤ 1. Left just above |u|, it would change the active set whenever u moves.
+        """
+        A, n = self.matrix, len(x)
+        is_equality = np.arange(A.nnz) < A.indptr[self.equalities]
+        can_rise = np.bincount(A.indices, is_equality | (A.data < 0), n) == 0
+        can_fall = np.bincount(A.indices, is_equality | (A.data > 0), n) == 0
+        is_free = (program.c == 0) & (np.diff(program.structure.P.indptr) == 0) & (can_rise != can_fall)
+        limits = np.where(can_rise, self.upper, self.lower)
+        return np.where(is_free & np.isfinite(limits), limits, x)
+
     def crossing(self) -> Array | None:
         """If a lower bound is above its upper one, a dual ray that shows it."""
         overlaps = self.lower - self.upper
@@ -73,3 +86,12 @@ class Bounds:
             return None
         unit = (np.arange(len(overlaps)) == overlaps.argmax()).astype(float)
         return self.dual(np.zeros(len(self.rows)), unit, unit)
+
+
+def within_bounds(program: ConeProgram, x: Array) -> Array:
+    own = program.structure.derived(singletons)
+    values = own.entries * x[own.columns] + program.b[own.rows]
+    if values.min(initial=0) >= 0 and not values[: np.searchsorted(own.rows, program.structure.equalities)].any():
+        return x
+    bounds = program.derived(Bounds)
+    return np.clip(x, bounds.lower, bounds.upper)

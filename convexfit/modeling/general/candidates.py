@@ -10,7 +10,8 @@ from ...certify.general.units import units as units_of
 from ...cone_program import ConeProgram, Point
 from ...linalg.matrices import EPS, Array, scaled
 from . import balancing
-from .interior import clipped, inside, tidied
+from .bounds import within_bounds
+from .interior import inside, tidied
 from .polish import guessed, polished, signed, snapped
 
 REPAIRS = 5  # Newton steps on the dual of a cone program
@@ -57,6 +58,6 @@ def from_active_set(program: ConeProgram, x: Array, z: Array, active: Array) -> 
 
 def _cleaned(program: ConeProgram, pair: Array, active: Array) -> Iterator[Candidate]:
     n, point = len(program.c), snapped(program, pair)
-    yield point._replace(x=clipped(program, point.x)), active
+    yield point._replace(x=within_bounds(program, point.x)), active
     if np.count_nonzero(point.x) + np.count_nonzero(point.z) < np.count_nonzero(pair):
-        yield signed(program, clipped(program, pair[:n]), pair[n:]), active
+        yield signed(program, within_bounds(program, pair[:n]), pair[n:]), active

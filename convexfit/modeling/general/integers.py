@@ -6,6 +6,7 @@ The rest is not: with the integers fixed where the solver left them, what remain
 from __future__ import annotations
 
 import time
+from dataclasses import replace
 
 import cvxpy as cp
 import numpy as np
@@ -32,8 +33,8 @@ def search_integers(program: ConeProgram, task: Task) -> Outcome:
     advice = 'Install SCIP, which is the extra "convexfit[scip]", or another solver for it that cvxpy supports.'
     outcome = Outcome(Code.NO_SOLVER, f"No installed solver takes this {kind}. {advice}")
     for backend in backends:
-        # The solvers' tolerances are absolute, so an objective far from 1 is rescaled at once.
-        for frame in (Frame(program), equilibrated(program)):
+        # The solvers' tolerances are absolute and no check would notice a search that they misled, so rescale at once.
+        for frame in (equilibrated(program), Frame(program)):
             outcome = _attempt(frame, backend, task)._replace(solver=backend.name)
             if outcome.code in (Code.SOLVED, Code.INFEASIBLE, Code.UNBOUNDED, Code.LIMIT):
                 return outcome
@@ -47,6 +48,10 @@ def _run(frame: Frame, backend: Backend, task: Task) -> Run:
 
 def _attempt(frame: Frame, backend: Backend, task: Task) -> Outcome:
     program, found = frame.given, _run(frame, backend, task)
+    if found.status == cp.OPTIMAL and found.x is not None:
+        objective = frame.program.objective(found.x)
+        if GAP_SHARE * abs(objective) > abs(objective - frame.program.d):  # the constant term has loosened the gap
+            found = _run(replace(frame, given=replace(program, d=0.0)), backend, task)
     trust = "With integer variables, that rests on the solver's search"
     trust += "." if backend.has_gap else ", at its own default gap."
     if found.status == NOT_APPLICABLE:

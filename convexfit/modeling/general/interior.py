@@ -8,7 +8,7 @@ from ...certify.constants import BACKWARD_ERROR
 from ...cone_program import ConeProgram, Point, Structure
 from ...convex.cones import Cone, Exponential
 from ...linalg.matrices import Array
-from .bounds import Bounds
+from .bounds import within_bounds
 
 # The distance to a cone is sought between these powers of two times the largest entry, by so many bisections.
 NEAREST, FARTHEST = -60, 4
@@ -46,8 +46,7 @@ def _raised(cone: Cone, values: Array, units: Array, dual: bool) -> Array:
 
 def clipped(program: ConeProgram, x: Array) -> Array:
     """x within its bounds, and within the domains that the cones give single variables, such as that of a logarithm."""
-    structure, bounds = program.structure, program.derived(Bounds)
-    x, A = x.copy(), structure.A
+    structure, x, A = program.structure, x.copy(), program.structure.A
     counts = np.diff(A.indptr)
     for cone, own in structure.blocks:
         rows, is_zero = own.start + np.flatnonzero(cone.centre > 0), np.zeros(len(counts), bool)
@@ -58,7 +57,7 @@ def clipped(program: ConeProgram, x: Array) -> Array:
         columns, entries = A.indices[A.indptr[rows]], A.data[A.indptr[rows]]
         is_moved = is_zero[rows] | (entries * x[columns] + program.b[rows] < 0)
         x[columns[is_moved]] = (-program.b[rows] / entries + 0.0)[is_moved]
-    return np.clip(x, bounds.lower, bounds.upper)
+    return within_bounds(program, x)
 
 
 def tidied(program: ConeProgram, x: Array, z: Array, units: Array | None = None) -> Point:

@@ -13,7 +13,6 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import LinAlgError
 
-from ...certify.general.optimality import roundoff
 from ...cone_program import ConeProgram, Point, Structure, row_numbers, row_peaks
 from ...linalg.matrices import EPS, Array, median, or_one, peak
 from ...linalg.sparse import LastFactorisation
@@ -26,12 +25,15 @@ PIVOTED_REGULARISATION = 1e-14
 MOST_STEPS = 12  # of refinement
 SLOW = 0.25  # refinement has stalled once a step is more than this share of the one before
 MOST_ROUNDS = 12  # of changes to the active set
-KEPT_FACES = 8  # a controller moves among a few active sets
-KEPT_ENTRIES = 100_000  # in the KKT matrix; past this only the latest factors are kept
+# A controller moves among a few active sets. Their factors are kept while the KKT matrices hold so many entries in all.
+KEPT_ENTRIES = 1_000_000
+MOST_KEPT = 200
 # An entry below this share of the largest, in the Ruiz scaling, is the rounding error of a 0.
 ZERO = 64 * EPS
-# A solve has converged if its last step is below this share of the largest entry.
+# Errors as shares of the largest entry: after one step; when pivoting would not help; when a further step would not.
+ROUGH = 1e-5
 CONVERGED = 1e-11
+EXHAUSTED = 1e-19
 
 
 class _Workspace:
@@ -51,7 +53,7 @@ class _Workspace:
         curvatures = self.diagonal[self.diagonal > 0]
         self.curvature = float(median(curvatures)) if len(curvatures) else None
         self.faces: dict[bytes, Face] = {}
-        self.most_faces = KEPT_FACES if K.nnz < KEPT_ENTRIES else 1
+        self.most_faces = min(max(KEPT_ENTRIES // (K.nnz + 1), 1), MOST_KEPT)
 
 
 class Face:
@@ -69,6 +71,9 @@ class Face:
         self.is_inactive = ~active
         self.is_inactive[held.rows] = True
         self.is_inactive[self.pins.rows] = False
+        self.active = ~self.is_inactive
+        self.active[: structure.equalities] = True
+        self._pin_places = n + self.pins.rows
         self.free = np.flatnonzero(is_free)
         self.scales = space.scales[self.free]
         # The ratio of the duals' size to the variables' says how to share the regularisation between them.
@@ -77,24 +82,34 @@ class Face:
         shifts = np.where(self.free < n, ratio, -1 / ratio) * (PIVOTED_REGULARISATION if pivoted else REGULARISATION)
         self.solve = _factorised(space, is_free, space.diagonal[self.free] + shifts, pivoted)
 
-    def refined(self, program: ConeProgram, start: Array) -> tuple[Array, bool]:
-        """The solution of the equations that is nearest to `start`, and whether it converged."""
+    def refined(self, program: ConeProgram, start: Array) -> Iterator[tuple[Array, Array, float]]:
+        """The solution of the equations that is nearest to `start`: after one step, and then in full.
+
+        Each comes with its slacks, and with an estimate of its relative error.
+        """
         K, pins, n = program.structure.kkt, self.pins, len(program.c)
         pair = start * self.is_kept
         pair[pins.columns] = pins.roots(program.b)
-        before = size = np.inf
-        largest = peak(pair[self.free] / self.scales)
+        residuals, size, largest = K @ pair + program.constants, np.inf, 0.0
         for count in range(MOST_STEPS):
-            step = self.solve((K @ pair + program.constants)[self.free] * self.scales)
+            step = self.solve(residuals[self.free] * self.scales)
             pair[self.free] -= step * self.scales
+            residuals = K @ pair + program.constants
+            if count == 0:
+                yield self._with_pins(pair, residuals), -residuals[n:], ROUGH
+                largest, size = peak(pair[self.free] / self.scales), peak(step)
+                continue
             before, size = size, peak(step)
-            largest = max(largest, size) if count == 0 else largest
-            # The next step would be about size² / before.
-            if not size <= SLOW * before or (count and size * size <= EPS * EPS**0.25 * largest * before):
+            error = size * min(size / (before or 1), 1)  # what the next step would be
+            if not size <= SLOW * before or error <= EXHAUSTED * largest:
                 break
-        if len(pins.rows):
-            pair[n + pins.rows] = (K @ pair + program.constants)[pins.columns] / pins.entries
-        return pair, size * min(size / (before or 1), 1) <= CONVERGED * largest
+        yield self._with_pins(pair, residuals), -residuals[n:], error / (largest or 1)
+
+    def _with_pins(self, pair: Array, residuals: Array) -> Array:
+        """A bound's multiplier is what the other rows leave of the gradient."""
+        found = pair.copy()
+        found[self._pin_places] = residuals[self.pins.columns] / self.pins.entries
+        return found
 
 
 def _factorised(space: _Workspace, is_free: Array, diagonal: Array, pivoted: bool) -> Callable[[Array], Array]:
@@ -149,31 +164,35 @@ def signed(program: ConeProgram, x: Array, z: Array) -> Point:
     return Point(x, z)
 
 
+def _changes(program: ConeProgram, face: Face, pair: Array, slacks: Array, noise: float) -> Array:
+    """The inequalities that should join or leave the active set, by more than this share of the largest entry."""
+    structure, n = program.structure, len(program.c)
+    scales = structure.derived(_Workspace).scales
+    sizes = pair / scales
+    is_violated = slacks * scales[n:] < -noise * peak(sizes[:n])
+    found = (face.is_inactive & is_violated) | (sizes[n:] < -noise * peak(sizes[n:]))
+    found[: structure.equalities] = False
+    return found
+
+
 def polished(program: ConeProgram, x: Array, z: Array, active: Array) -> Iterator[tuple[Array, Array]]:
     """Pairs (x, z) that meet the optimality conditions, each with its active set: one, and then a more careful one."""
-    structure, n, start = program.structure, len(x), np.concatenate([x, z])
-    scales, first = structure.derived(_Workspace).scales, structure.equalities
-    pivoted, seen = False, set()
+    start, pivoted, seen = np.concatenate([x, z]), False, set()
     for _ in range(MOST_ROUNDS):
         seen.add(active.tobytes())
         try:
             face = _face(program, active, start, pivoted)
         except LinAlgError:
             return
-        pair, is_converged = face.refined(program, start)
-        residuals, terms = program.residuals(pair)
-        sizes = abs(pair) / scales
-        floor = ZERO * peak(sizes[:n]) / scales[n:]
-        is_violated = face.is_inactive & (residuals[n:] > structure.derived(roundoff)[n:] * terms[n:] + floor)
-        is_wrong = pair[n:] < -ZERO * peak(sizes[n:]) * scales[n:]
-        is_violated[:first] = is_wrong[:first] = False
-        if is_violated.any() or is_wrong.any():
-            active = (~face.is_inactive | is_violated) & ~is_wrong
-            active[:first] = True
+        for noise, (pair, slacks, error) in zip((ROUGH, ZERO), face.refined(program, start), strict=True):  # noqa: B007
+            if is_changed := (changes := _changes(program, face, pair, slacks, noise)).any():
+                break
+        if is_changed:
+            active = face.active ^ changes
             if active.tobytes() not in seen:
                 continue
         else:
             yield pair, active
-        if pivoted or is_converged:
+        if pivoted or error <= CONVERGED:
             return
         pivoted, seen = True, set()

@@ -22,6 +22,7 @@ FIRST_ORDER_BEFORE_POLISH = 1e-5
 CURVED = 1e-10
 CURVED_SHARE = 1e-4  # of a tighter `tol`
 
+FAR_BITS = 10  # a program is rescaled at once if its matrices' entries are so far from 1 on average
 SETBACK = 10  # an answer becomes the next centre unless it is this many times worse than the last one
 REBALANCINGS = 3
 ZOOMS = 8
@@ -44,8 +45,13 @@ class Plan(NamedTuple):
     start: Array | None = None
 
 
+def _is_far_from_one(program: ConeProgram) -> bool:
+    entries = program.structure.A.data, program.structure.P.data
+    return any(len(own) and abs(np.log2(abs(own)).mean()) > FAR_BITS for own in entries)
+
+
 class Schedule:
-    """As written and then rescaled, each followed by solves around its answer. Tell it of each answer by `note`."""
+    """As written and rescaled, each followed by solves around its answer. Tell it of each answer by `note`."""
 
     def __init__(self, program: ConeProgram, backend: Backend, tol: float) -> None:
         self._program, self._is_first_order, self._tol = program, backend.is_first_order, tol
@@ -60,14 +66,15 @@ class Schedule:
 
     def __iter__(self) -> Iterator[Plan]:
         program = self._program
-        yield self._plan(Frame(program))
+        first, second = (frames.equilibrated, Frame) if _is_far_from_one(program) else (Frame, frames.equilibrated)
+        yield self._plan(first(program))
         if frames.can_zoom(program.structure) and not self._is_first_order:
             yield from self._zooms()
         if self._centre:
             yield self._plan(frames.centred(program, self._centre.point))
         yield from self._rebalancings()
         self._centre = None
-        yield self._plan(frames.equilibrated(program))
+        yield self._plan(second(program))
         yield from self._rebalancings()
 
     def _plan(self, frame: Frame) -> Plan:

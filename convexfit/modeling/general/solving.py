@@ -15,12 +15,14 @@ from ...conic.backends import Backend
 from ..diagnostics import Code, Diagnostics
 from ..request import Request
 from ..trees import sense
+from .bounds import Bounds
 from .candidates import from_active_set
 from .choosing import classify, default_tolerance
 from .compiled import Compiled, Surprise
 from .integers import search_integers
 from .outcome import Outcome, Record, Task
 from .parametric import Parametric
+from .polish import guessed
 from .search import search, solved
 
 ACTIVE_SET = "active set"
@@ -36,6 +38,7 @@ class General:
         self.problem, self._sense = problem, sense(problem)
         self.compiled: Compiled | None = None
         self.last: Outcome | None = None
+        self._solved: ConeProgram | None = None  # the last program that cvxpy compiled and that had an answer
         self._parametric: Parametric | None = None
         self._calls, self._has_tried_map, self._kind = 0, False, ""
 
@@ -71,7 +74,7 @@ class General:
         found = self._reported(outcome, record)
         if outcome.point is None:
             return replace(found, conflict=self._conflict(outcome.ray)), None
-        self._calls += 1
+        self._calls, self._solved = self._calls + 1, program
         if named is None and outcome.active is not None:
             self._learn_map()
         solution = self.compiled.solution(outcome.point.x, outcome.point.z)
@@ -95,7 +98,11 @@ class General:
             return None
         if (len(last.point.x), len(last.active)) != (len(program.c), len(program.b)):
             return None
-        for point, active in from_active_set(program, last.point.x, last.point.z, last.active):
+        x, z, active = last.point.x, last.point.z, last.active
+        if last.solver != ACTIVE_SET:
+            x = self._solved.derived(Bounds).loosened(self._solved, x)
+            active = guessed(self._solved, x, z)
+        for point, active in from_active_set(program, x, z, active):
             judgement = certify(program, point, tol)
             if judgement.is_optimal:
                 return solved(point, judgement, tol, ACTIVE_SET, active)
