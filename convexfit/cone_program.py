@@ -110,5 +110,7 @@ def row_numbers(matrix: sp.csr_array) -> Array:
 def row_peaks(matrix: sp.csr_array, values: Array | None = None) -> Array:
     """The largest absolute entry of each row, or the largest of `values`, which has one for each stored entry."""
     peaks, is_filled = np.zeros(matrix.shape[0]), np.diff(matrix.indptr) > 0
-    peaks[is_filled] = np.maximum.reduceat(abs(matrix.data) if values is None else values, matrix.indptr[:-1][is_filled])
+    peaks[is_filled] = np.maximum.reduceat(
+        abs(matrix.data) if values is None else values, matrix.indptr[:-1][is_filled]
+    )
     return peaks

@@ -36,7 +36,9 @@ class Model:
         self._general: General | None = None
         self._scatter: Scatter | None = None
         self._has_tried_scatter = False
-        self._standing = [(each, stand_ins[each.id]) for each in problem.variables() if each.id in stand_ins] if stand_ins else []
+        self._standing = (
+            [(each, stand_ins[each.id]) for each in problem.variables() if each.id in stand_ins] if stand_ins else []
+        )
         everything = list(nodes([problem.objective, *problem.constraints]))
         self._constants = [node for node in everything if type(node) is cp.Constant]
         with quietly():
@@ -72,7 +74,9 @@ class Model:
         """The quick way through a repeated call, where there is one."""
         general = self._general
         with np.errstate(all="ignore"):
-            found = general.again(request) if general and self._scatter else None
+            found = (
+                general.again(request, start + (request.time_limit or np.inf)) if general and self._scatter else None
+            )
         if found is None:
             return None
         self._scatter.store(np.concatenate(general.last.point[:2]), found.objective)

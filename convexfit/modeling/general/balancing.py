@@ -28,7 +28,9 @@ MOST_STEPS = 200
 REDUCTION = 1e-6
 
 
-def step(layout: Structure, M: sp.csr_array, v: Array, residual: Array, *, dual: bool, damping: Array | float = 0) -> Array:
+def step(
+    layout: Structure, M: sp.csr_array, v: Array, residual: Array, *, dual: bool, damping: Array | float = 0
+) -> Array:
     """What to subtract from v, whose entries are `layout`'s rows. `damping` is added to the diagonal of M W Mᵀ."""
     W, count = _jordan(layout, v, dual), len(residual)
     diagonal = (M * M) @ abs(W.diagonal()) + damping
@@ -40,7 +42,9 @@ def step(layout: Structure, M: sp.csr_array, v: Array, residual: Array, *, dual:
         return M @ (W @ (transposed @ y)) + damping * scales**2 * y
 
     reached = np.diff(transposed.indptr) * (W.diagonal() != 0.0)
-    is_sparse = not any(isinstance(cone, Semidefinite | SecondOrder) and cone.sizes.max() > FEW_UNKNOWNS for cone in layout.cones)
+    is_sparse = not any(
+        isinstance(cone, Semidefinite | SecondOrder) and cone.sizes.max() > FEW_UNKNOWNS for cone in layout.cones
+    )
     if count > FEW_UNKNOWNS and not (is_sparse and reached @ reached.astype(float) <= FEW_ENTRIES):
         system = LinearOperator((count, count), lambda y: normal(y) + REGULARISATION * y, dtype=float)
         return W @ (transposed @ cg(system, scales * residual, rtol=REDUCTION, maxiter=MOST_STEPS)[0])

@@ -19,14 +19,16 @@ REPAIRS = 5  # Newton steps on the dual of a cone program
 Candidate = tuple[Point, Array | None]  # a point, and its active rows if it is polished
 
 
-def candidates(program: ConeProgram, x: Array, z: Array, units: Array | None, is_vertex: bool) -> Iterator[Candidate]:
+def candidates(
+    program: ConeProgram, x: Array, z: Array, units: Array | None, is_vertex: bool, deadline: float
+) -> Iterator[Candidate]:
     """`units` are those of the rows in which the solver worked."""
     has_objective = program.c.any() or program.structure.P.nnz > 0
     if not program.structure.cones:
         active = guessed(program, x, z)
         if is_vertex:
             yield from _cleaned(program, np.concatenate([x, z * has_objective]), active)
-        yield from from_active_set(program, x, z * has_objective, active)
+        yield from from_active_set(program, x, z * has_objective, active, deadline)
     if not program.b.any():  # the origin may be the optimum, which no relative test of a point near it can show
         yield tidied(program, 0 * x, z, units), None
     yield (point := tidied(program, x, z * has_objective, units)), None
@@ -51,8 +53,8 @@ def _with_repaired_duals(program: ConeProgram, point: Point) -> Iterator[Point]:
         before = gap
 
 
-def from_active_set(program: ConeProgram, x: Array, z: Array, active: Array) -> Iterator[Candidate]:
-    for pair, final in polished(program, x, z, active):
+def from_active_set(program: ConeProgram, x: Array, z: Array, active: Array, deadline: float) -> Iterator[Candidate]:
+    for pair, final in polished(program, x, z, active, deadline):
         yield from _cleaned(program, pair, final)
 
 

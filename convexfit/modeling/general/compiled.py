@@ -126,8 +126,9 @@ def _layout(dims: Any, A: sp.csr_array, b: Array, is_idle: Array) -> tuple[tuple
     if ends[0] == len(b) and not is_idle.any():
         return (), None
     linear, soc, psd, exp, power, _ = np.split(np.arange(len(b)), ends)
-    second, semidefinite, exponential = SecondOrder(np.array(sizes[0], int)), *(
-        kind(np.array(own, int)) for kind, own in zip((Semidefinite, Exponential), sizes[1:], strict=False)
+    second, semidefinite, exponential = (
+        SecondOrder(np.array(sizes[0], int)),
+        *(kind(np.array(own, int)) for kind, own in zip((Semidefinite, Exponential), sizes[1:], strict=False)),
     )
     is_rotated = _is_rotated(second, A, b, soc)
     plain, rotated = SecondOrder(second.sizes[~is_rotated]), Rotated(second.sizes[is_rotated])

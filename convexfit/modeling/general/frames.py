@@ -43,7 +43,10 @@ class Frame:
         if self.rows is None or self.columns is None:
             return program
         structure, columns = program.structure, self.columns
-        P, A = _product(columns.T.tocsr(), structure.P, columns) / self.objective, _product(self.rows, structure.A, columns)
+        P, A = (
+            _product(columns.T.tocsr(), structure.P, columns) / self.objective,
+            _product(self.rows, structure.A, columns),
+        )
         c, d = program.c @ columns / self.objective, program.d / self.objective
         return ConeProgram(replace(structure, P=P, A=A), c, d, self.rows @ program.b)
 

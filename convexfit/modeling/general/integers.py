@@ -65,7 +65,11 @@ def _attempt(frame: Frame, backend: Backend, task: Task) -> Outcome:
             return Outcome(Code.INFEASIBLE, f"Infeasible: the constraints conflict. {trust}")
         if anywhere.status == cp.OPTIMAL and _relaxation(program, task).code == Code.UNBOUNDED:
             return Outcome(Code.UNBOUNDED, UNBOUNDED)
-    if found.status == cp.OPTIMAL and found.x is not None and (rest := _completed(program, frame.primal(found.x), task)):
+    if (
+        found.status == cp.OPTIMAL
+        and found.x is not None
+        and (rest := _completed(program, frame.primal(found.x), task))
+    ):
         return rest._replace(info=f"Solved. The point was checked to be feasible, and is optimal. {trust}")
     if found.status == cp.USER_LIMIT:
         return Outcome(Code.LIMIT, f"{backend.name} reached a limit before it had finished. {ADVICE}")

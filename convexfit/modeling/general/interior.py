@@ -35,7 +35,9 @@ def _raised(cone: Cone, values: Array, units: Array, dual: bool) -> Array:
     needs_raising = is_outside(values)
     if not needs_raising.any():
         return values
-    direction = cone.centre * units * (needs_raising * np.maximum.reduceat(abs(values) / units, cone.starts))[cone.owners]
+    direction = (
+        cone.centre * units * (needs_raising * np.maximum.reduceat(abs(values) / units, cone.starts))[cone.owners]
+    )
     low, high = np.full(len(cone.sizes), float(NEAREST)), np.full(len(cone.sizes), float(FARTHEST))
     for _ in range(BISECTIONS):
         middle = (low + high) / 2

@@ -11,18 +11,14 @@ from dataclasses import replace
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.linalg import LinAlgError
 
 from ...certify.constants import BACKWARD_ERROR
 from ...certify.general.rays import is_conflict, is_descent
 from ...certify.general.units import units
 from ...cone_program import ConeProgram, Structure
-from ...convex.cones import Cone, Rotated, SecondOrder, Semidefinite
 from ...linalg.matrices import EPS, Array, or_one, peak, scaled
-from ...linalg.sparse import LastFactorisation
 from . import balancing
 from .interior import inside
-from .layouts import mixing
 
 # Shares of the largest entry below which the others may be noise. The coarsest comes first, to name the fewest rows.
 CUTS = (1e-3, 1e-6, 1e-9, 1e-12, 0.0)

@@ -54,7 +54,9 @@ class Refuter:
 
     def infeasible(self, ray: Array | None = None) -> Outcome | None:
         """The linear rows come first, since the simplex method's ray names the fewest constraints."""
-        return self._conflict_in(related.linear_part) or self.conflict_near(ray) or self._conflict_in(related.feasibility)
+        return (
+            self._conflict_in(related.linear_part) or self.conflict_near(ray) or self._conflict_in(related.feasibility)
+        )
 
     def unbounded(self, ray: Array | None = None) -> Outcome | None:
         program = self._program

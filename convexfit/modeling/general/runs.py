@@ -98,7 +98,10 @@ def _clarabel(program: ConeProgram, call: Call) -> Run:
     import clarabel
 
     structure = program.structure
-    cones = [clarabel.ZeroConeT(structure.equalities), clarabel.NonnegativeConeT(structure.linear - structure.equalities)]
+    cones = [
+        clarabel.ZeroConeT(structure.equalities),
+        clarabel.NonnegativeConeT(structure.linear - structure.equalities),
+    ]
     cones += map(clarabel.SecondOrderConeT, _sizes(structure, SecondOrder, Rotated))
     cones += map(clarabel.PSDTriangleConeT, _orders(structure))
     cones += [clarabel.ExponentialConeT() for _ in _sizes(structure, Exponential)]
@@ -141,7 +144,9 @@ def _scs(program: ConeProgram, call: Call) -> Run:
         "s": _orders(structure),
         "ep": len(_sizes(structure, Exponential)),
     }
-    solver = scs.SCS(data, cones, verbose=call.verbose, eps_infeas=call.accuracy * _RAY_ACCURACY, **call.settings(structure))
+    solver = scs.SCS(
+        data, cones, verbose=call.verbose, eps_infeas=call.accuracy * _RAY_ACCURACY, **call.settings(structure)
+    )
     if call.start is None:
         raw = solver.solve(warm_start=False)
     else:
@@ -171,7 +176,15 @@ def _piqp(program: ConeProgram, call: Call) -> Run:
         setattr(solver.settings, name, value)
     equalities, others = sp.csc_matrix(bounds.matrix[:k]), sp.csc_matrix(bounds.matrix[k:])
     solver.setup(
-        _upper(program.structure.P), program.c, equalities, limits[:k], others, limits[k:], None, bounds.lower, bounds.upper
+        _upper(program.structure.P),
+        program.c,
+        equalities,
+        limits[:k],
+        others,
+        limits[k:],
+        None,
+        bounds.lower,
+        bounds.upper,
     )
     if call.seconds < np.inf:  # it has no clock, so time one iteration and allow as many as fit
         solver.settings.max_iter, trial = 1, time.perf_counter()
@@ -202,7 +215,10 @@ def _highs(program: ConeProgram, call: Call) -> Run:
         solver.setOptionValue(name, value)
     shape = n, len(lower), A.nnz, int(highspy.MatrixFormat.kRowwise), int(highspy.ObjSense.kMinimize)
     vectors = program.c, bounds.lower, bounds.upper, lower, upper
-    if solver.passModel(*shape, program.d, *vectors, A.indptr, A.indices, A.data, is_integer) == highspy.HighsStatus.kError:
+    if (
+        solver.passModel(*shape, program.d, *vectors, A.indptr, A.indices, A.data, is_integer)
+        == highspy.HighsStatus.kError
+    ):
         return Run(cp.SOLVER_ERROR, error="HIGHS refused the size of the model's numbers")
     solver.run()
     codes = highspy.HighsModelStatus

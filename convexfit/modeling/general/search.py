@@ -108,7 +108,7 @@ class _Search:
         # A run that was cut short may never have left its starting point, so it confirms nothing.
         witness = None if found.status == cp.USER_LIMIT else frame.origin
         is_vertex, attempts = self._solver == "HIGHS" and not program.structure.P.nnz, []
-        for point, active in candidates(program, x, z, frame.units, is_vertex):
+        for point, active in candidates(program, x, z, frame.units, is_vertex, task.deadline):
             if (judgement := self._judged(point, witness)).is_optimal:
                 outcome = solved(point, judgement, task.tol, self._solver, active)._replace(iterations=found.iterations)
                 return self._refuter.unattained(point, judgement.excess) or outcome

@@ -42,10 +42,10 @@ class General:
         self._parametric: Parametric | None = None
         self._calls, self._has_tried_map, self._kind = 0, False, ""
 
-    def again(self, request: Request) -> Diagnostics | None:
+    def again(self, request: Request, deadline: float) -> Diagnostics | None:
         """The outcome, if it takes neither cvxpy nor a solver. The answer is then in `last`."""
         program = self._parametric and self._parametric.program()
-        outcome = program and self._from_last(program, request.tol or default_tolerance(program.structure))
+        outcome = program and self._from_last(program, request.tol or default_tolerance(program.structure), deadline)
         return self._reported(outcome, Record([f"{ACTIVE_SET}, from the last answer"])) if outcome else None
 
     def solve(self, request: Request, named: Backend | None, deadline: float) -> tuple[Diagnostics, Solution | None]:
@@ -63,9 +63,11 @@ class General:
         structure, self._kind = program.structure, classify(program.structure)
         if before is None or before.program.structure is not structure:
             self._parametric = None
-        task = Task(request.tol or default_tolerance(structure), deadline, record, named, request.options, request.verbose)
+        task = Task(
+            request.tol or default_tolerance(structure), deadline, record, named, request.options, request.verbose
+        )
         # A named solver must run in any case. And `again` has tried the last active set if it could.
-        if named is None and self._parametric is None and (outcome := self._from_last(program, task.tol)):
+        if named is None and self._parametric is None and (outcome := self._from_last(program, task.tol, deadline)):
             record.steps.append(f"{ACTIVE_SET}, from the last answer")
         elif len(structure.integers):
             outcome = _refusal(request, named) or search_integers(program, task)
@@ -92,7 +94,7 @@ class General:
         if not self._has_tried_map and self._calls > max(1, EARNED * entries):
             self._has_tried_map, self._parametric = True, Parametric.of(self.problem, self.compiled)
 
-    def _from_last(self, program: ConeProgram, tol: float) -> Outcome | None:
+    def _from_last(self, program: ConeProgram, tol: float, deadline: float) -> Outcome | None:
         last = self.last
         if last is None or last.active is None or program.structure.cones or len(program.structure.integers):
             return None
@@ -102,7 +104,7 @@ class General:
         if last.solver != ACTIVE_SET:
             x = self._solved.derived(Bounds).loosened(self._solved, x)
             active = guessed(self._solved, x, z)
-        for point, active in from_active_set(program, x, z, active):
+        for point, active in from_active_set(program, x, z, active, deadline):
             judgement = certify(program, point, tol)
             if judgement.is_optimal:
                 return solved(point, judgement, tol, ACTIVE_SET, active)
