@@ -38,6 +38,8 @@ if TYPE_CHECKING:
 ESTIMATORS = ("sklearn", "sgd")
 # At its defaults a solver can cycle for ever. Unless told otherwise, it gets these seconds, and more per entry of A.
 PATIENCE, PER_ENTRY = 10.0, 1e-4
+# A dense solver has a variable for each row and column of A, and no clock. Beyond so many it would outlast PATIENCE.
+MOST_DENSE_VARIABLES = 1500
 
 
 @dataclass(frozen=True)
@@ -205,6 +207,8 @@ def _as_built(name: str, problem: Regression, options: _Options) -> Row:
         solver.check_time_limit(options.seconds)
     except SpecError as refusal:
         return Row(name, "not_applicable", error=str(refusal))
+    if solver.is_dense and options.seconds is None and sum(problem.data.A.shape) > MOST_DENSE_VARIABLES:
+        return Row(name, "not_applicable", error=f"{name} is for small problems. Set time_limit to run it anyway.")
     usual = PATIENCE + PER_ENTRY * problem.data.A.size if solver.has_clock else None
     run = solver.run(built, seconds=options.seconds or usual)
     if run.solution is not None and run.solution.primal_vars:

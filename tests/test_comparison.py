@@ -158,3 +158,11 @@ def test_a_solver_that_cycles_is_stopped(monkeypatch):
     [row] = cf.compare(cf.lasso(40), A[:, [0, 2, 3]] * 1e-7, b * 1e7, solvers="HIGHS")
     assert row.status in ("user_limit", "optimal", "unbounded")  # older HiGHS claims the last instead
     assert row.point is not None
+
+
+def test_a_dense_solver_gets_a_large_problem_only_on_request(monkeypatch):
+    monkeypatch.setattr(Backend, "is_dense", True)
+    A, b = noisy(2000, 2)
+    [row] = cf.compare(cf.ridge(1), A, b, solvers="CLARABEL")
+    assert row.status == "not_applicable" and "Set time_limit" in row.error
+    assert cf.compare(cf.ridge(1), A, b, solvers="CLARABEL", time_limit=np.inf)[0].verdict == "optimal"

@@ -169,6 +169,11 @@ class Backend:
         return self.name in ("SCS", "OSQP")
 
     @property
+    def is_dense(self) -> bool:
+        """Whether it stores a matrix with an entry for every pair of variables."""
+        return self.name == "DAQP"
+
+    @property
     def has_clock(self) -> bool:
         """Whether we know its option for a time limit."""
         return self._dialect.time_limit is not None

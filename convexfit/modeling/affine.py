@@ -134,13 +134,16 @@ def stacked(parts: Sequence[Affine], widths: Mapping[int, int]) -> Affine:
     for key, own in found.items():
         if len(own) == len(parts) and all(isinstance(matrix, np.ndarray) for _, matrix in own):
             blocks[key] = Block(1.0, np.concatenate([matrix for _, matrix in own]))
+            continue
+        if len(own) == len(parts) and all(isinstance(matrix, sp.csr_array) for _, matrix in own):
+            matrix = sp.vstack([matrix for _, matrix in own], format="csr")
         else:
             placed = [(top, sp.coo_array(matrix)) for top, matrix in own]
             data, rows, columns = map(
                 np.concatenate, zip(*((m.data, m.row + top, m.col) for top, m in placed), strict=True)
             )
             matrix = sp.csc_array((data, (rows, columns)), (height, widths[key]))
-            blocks[key] = Block(1.0, matrix.toarray() if 2 * matrix.nnz >= height * widths[key] else matrix)
+        blocks[key] = Block(1.0, matrix.toarray() if 2 * matrix.nnz >= height * widths[key] else matrix)
     return Affine(blocks, np.concatenate([part.offset for part in parts]))
 
 

@@ -13,7 +13,7 @@ def agrees_with_cvxpy(problem, reference=None, **options):
     found = cf.optimize(problem, **options)
     status, optimum = problem.status, problem.value
     if found.problem == 0:
-        assert all(np.max(constraint.violation()) < 1e-6 for constraint in problem.constraints)
+        assert all(np.max(constraint.residual) < 1e-6 for constraint in problem.constraints)
         assert all(variable.value.shape == variable.shape for variable in problem.variables())
         if reference is None and not problem.is_mixed_integer():
             _assert_duals(problem)
@@ -32,7 +32,7 @@ def _assert_duals(problem):
     for constraint in problem.constraints:
         if isinstance(constraint, cp.SOC):
             pairs = zip(constraint.dual_value, constraint.args, strict=True)
-            lagrangian -= sum(cp.sum(cp.multiply(y, arg)) for y, arg in pairs)
+            lagrangian -= sum(cp.sum(cp.multiply(np.reshape(y, arg.shape), arg)) for y, arg in pairs)
         else:
             y = constraint.dual_value
             assert np.shape(y) == constraint.shape or constraint.size == 1

@@ -28,6 +28,7 @@ def square(x):
 LINEAR = {
     "arithmetic": lambda x: -(A @ x) / 3 + cp.multiply(b, x[0]),
     "product on the right": lambda x: square(x).T @ M,
+    "products with a matrix": lambda x: A[:3, :2] @ square(x) @ A[:2] + 1,
     "picks": lambda x: cp.hstack([x[[3, 0, 0]], x[::-2]]),
     "stacks": lambda x: cp.concatenate([cp.vstack([x, 2 * x]), cp.broadcast_to(x, (2, 4))], axis=1),
     "sum": lambda x: cp.sum(square(x), axis=0),
@@ -79,12 +80,13 @@ CONES = {
     "NonPos": lambda x: cp.constraints.NonPos(x + 0.1),
     "Zero": lambda x: cp.Zero(x[0] - 1),
     "SOC": lambda x: cp.SOC(x[0], x[1:]),
-    "RSOC": lambda x: cp.constraints.RSOC(x[0], x[1], x[2:]),
     "PSD": lambda x: square(x) >> 0.1 * np.eye(2),
     "ExpCone": lambda x: cp.ExpCone(x[0], x[1], x[2]),
     "PowCone3D": lambda x: cp.PowCone3D(x[0], x[1], x[2] + 1, 0.3),
-    "PowConeND": lambda x: cp.PowConeND(x[:3], x[3] + 1, np.array([0.2, 0.3, 0.5])),
+    "PowConeND": lambda x: cp.PowConeND(x[:3, None], x[3:] + 1, np.array([[0.2], [0.3], [0.5]])),
 }
+if hasattr(cp.constraints, "RSOC"):  # from cvxpy 1.10 on
+    CONES["RSOC"] = lambda x: cp.constraints.RSOC(x[0], x[1], x[2:])
 
 
 @pytest.mark.parametrize("name", LINEAR)
@@ -96,7 +98,7 @@ def test_a_linear_atom_is_read_as_cvxpy_evaluates_it(name):
 
 def test_every_atom_that_counts_as_linear_is_tried():
     tried = {type(node) for node in nodes(write(cp.Variable(4)) for write in LINEAR.values())}
-    assert tried >= LINEAR_ATOMS
+    assert tried >= {kind for kind in LINEAR_ATOMS if issubclass(kind, cp.Expression)}
 
 
 @pytest.mark.parametrize("name", CURVED)

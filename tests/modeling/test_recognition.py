@@ -142,6 +142,11 @@ def test_the_recognised_spec(objective, constraints, spec):
     assert str(spec) in str(found)
 
 
+def dual_of(constraint):
+    is_cone = isinstance(constraint, cp.SOC)
+    return np.concatenate(constraint.dual_value, axis=None) if is_cone else constraint.dual_value
+
+
 @pytest.mark.parametrize("spell", [bounded, peak, cone, split, named])
 def test_duals_are_the_ones_cvxpy_gives(spell):
     x = cp.Variable(4)
@@ -151,10 +156,9 @@ def test_duals_are_the_ones_cvxpy_gives(spell):
     found = cf.optimize(problem)
     assert found.spec
     assert found.certificate.lower_bound == pytest.approx(problem.value)
-    ours = [np.hstack([each.dual_value][0]) if isinstance(each, cp.SOC) else each.dual_value for each in constraints]
+    ours = list(map(dual_of, constraints))
     problem.solve(**TIGHT)
-    for mine, constraint in zip(ours, constraints, strict=True):
-        theirs = np.hstack(constraint.dual_value) if isinstance(constraint, cp.SOC) else constraint.dual_value
+    for mine, theirs in zip(ours, map(dual_of, constraints), strict=True):
         assert np.shape(mine) == np.shape(theirs)
         assert_allclose(mine, theirs, atol=1e-4)
 

@@ -14,7 +14,8 @@ from ...data.inputs import prepare
 from ...fit import Fit
 from ...linalg.threads import one_pool
 from ...regression import Regression
-from ...solvers.base import Clock
+from ...solvers.base import Clock, WarmStart
+from ...solvers.conic_solver import ConicSolver
 from ...solvers.strategies import wants_factor
 from ...solving import solution
 from .lifting import Lifted
@@ -26,6 +27,8 @@ class Refitter:
     def __init__(self) -> None:
         self._prepared: tuple[Lifted, Regression] | None = None
         self._answer: Solution | None = None
+        # A warm start that fails is wasted work. After each failure in a row, twice as many fits start cold.
+        self._pause = self._cold_fits_left = 0
 
     @one_pool
     def fit(self, lifted: Lifted, solver: str, tol: float, seconds: float | None) -> Fit:
@@ -33,11 +36,26 @@ class Refitter:
         clock = Clock(seconds)
         problem = self._problem(lifted, solver)
         self._prepared = lifted, problem
-        near = self._answer if self._answer and _layout(self._answer.problem) == _layout(problem) else None
+        near = self._neighbour(problem)
         answer = solution(problem, solver, tol, clock, near)
+        if near and answer.best:
+            self._pause = 0 if isinstance(answer.best.solver, WarmStart) else max(2 * self._pause, 1)
+            self._cold_fits_left = self._pause
         fit = answer.fit()
         self._answer = answer
         return fit
+
+    def _neighbour(self, problem: Regression) -> Solution | None:
+        """The last answer, if it is worth starting from."""
+        last = self._answer
+        if self._cold_fits_left:
+            self._cold_fits_left -= 1
+            return None
+        if last is None or last.best is None:
+            return None
+        if isinstance(last.best.solver, ConicSolver) and last.best.solver.method.is_direct:
+            return None
+        return last if _layout(last.problem) == _layout(problem) else None
 
     def _problem(self, lifted: Lifted, solver: str) -> Regression:
         spec = lifted.spec

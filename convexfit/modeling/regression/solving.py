@@ -11,6 +11,7 @@ from cvxpy.constraints import SOC
 from cvxpy.reductions.solution import Solution
 
 from ...errors import InfeasibleError, SolveError, SpecError
+from ...fit import Fit
 from ...spec.constraints import AtMost
 from ...spec.model import Spec
 from ...spec.terms import GroupNorm, Huber, Norm2, SumSquares
@@ -48,17 +49,21 @@ class RegressionRoute:
             self._recognise = Recogniser(self._problem, must_be_faster)
         if (lifted := self._recognise()) is None:
             return None
-        return _outcome(lifted, self._refitter, self._problem, solver, tol, deadline)
+        found = _diagnostics(lifted, self._refitter, solver, tol, deadline)
+        if found.fit is None or found.problem != Code.SOLVED:
+            return found, None
+        try:
+            return found, _solution(lifted, found.fit, self._problem)
+        except Exception:  # a surprise from cvxpy, which evaluates the auxiliary variables
+            return None
 
 
-def _outcome(
-    lifted: Lifted, refitter: Refitter, problem: cp.Problem, solver: str, tol: float | None, deadline: float
-) -> tuple[Diagnostics, Solution | None]:
+def _diagnostics(lifted: Lifted, refitter: Refitter, solver: str, tol: float | None, deadline: float) -> Diagnostics:
     spec, start = lifted.spec, time.perf_counter()
-    seconds = max(deadline - start, _LEAST_SECONDS) if deadline < np.inf else None
+    limit = max(deadline - start, _LEAST_SECONDS) if deadline < np.inf else None
     facts: dict[str, Any] = {}
     try:
-        fit = refitter.fit(lifted, solver, _DEFAULT_TOL if tol is None else tol, seconds)
+        fit = refitter.fit(lifted, solver, _DEFAULT_TOL if tol is None else tol, limit)
         code, info = Code.SOLVED, "Solved. The model is a regression, and its answer is certified optimal."
     except InfeasibleError as error:
         fit, code, info = None, Code.INFEASIBLE, f"Infeasible. {error}"
@@ -70,15 +75,15 @@ def _outcome(
         fit, code, info = None, Code.NOT_APPLICABLE, str(error)
     if fit:
         facts = {"solver": fit.solver, "certificate": fit.certificate, "steps": tuple(fit.steps)}
-    found = Diagnostics(
-        code, info, classify(spec), spec=spec, fit=fit, solver_seconds=time.perf_counter() - start, **facts
-    )
-    if fit is None or code != Code.SOLVED:
-        return found, None
+    seconds = time.perf_counter() - start
+    return Diagnostics(code, info, classify(spec), spec=spec, fit=fit, solver_seconds=seconds, **facts)
+
+
+def _solution(lifted: Lifted, fit: Fit, problem: cp.Problem) -> Solution:
     values, duals = lifted.solution(fit)
     primal = {each.id: values[each.id].reshape(each.shape, order="F") for each in problem.variables()}
     dual = {each.id: _shaped(duals[each.id], each) for each in problem.constraints}
-    return found, Solution(cp.OPTIMAL, None, primal, dual, {})
+    return Solution(cp.OPTIMAL, None, primal, dual, {})
 
 
 def _shaped(dual: Any, constraint: cp.Constraint) -> Any:

@@ -103,7 +103,7 @@ def is_faster(
     widest = max(widths, key=widths.__getitem__)
     main = data if len(widths) == 1 else _pattern(loss.argument.blocks[widest].matrix, m)
     if main.row_length >= _DENSE_FILL * widths[widest] and data.row_length >= _DENSE_FILL * n:
-        if m > n or is_direct:
+        if m > n or is_direct or (m == n and (penalties or is_constrained)):
             return True
         if penalties:
             return m * n >= _LARGE_WIDE
@@ -115,6 +115,8 @@ def is_faster(
     if m >= n * (_TALL_FOR_SQUARES if is_squared else _TALL):
         return True
     if main.span >= _SCATTERED_SPAN * n:
+        if m < n and not is_constrained and _is_lasso(penalties):  # a working set spares most of the columns
+            return True
         return is_direct and (bool(penalties) or m >= _OVERDETERMINED * n)
     is_banded = len(widths) == 1 and data.span <= _NARROW_BAND and all(map(_is_banded, penalties))
     return is_banded and n >= LONG_SIGNAL and bool(penalties) and not is_constrained
@@ -122,11 +124,13 @@ def is_faster(
 
 def _has_direct_method(penalties: Sequence[Piece]) -> bool:
     """Whether a squared loss with these has a closed form, or is a lasso or an elastic net."""
-    if all(isinstance(each.term, SumSquares) for each in penalties):
-        return True
-    return all(
-        isinstance(each.term, SumSquares | Norm1) and _whole(each.argument).row_length <= 1 for each in penalties
-    )
+    return all(isinstance(each.term, SumSquares) for each in penalties) or _is_lasso(penalties)
+
+
+def _is_lasso(penalties: Sequence[Piece]) -> bool:
+    """Whether they are an L1 norm of the coefficients themselves, perhaps with a ridge."""
+    kinds = {type(each.term) for each in penalties}
+    return kinds - {SumSquares} == {Norm1} and all(_whole(each.argument).row_length <= 1 for each in penalties)
 
 
 def _is_banded(penalty: Piece) -> bool:
