@@ -226,34 +226,17 @@ class Backend:
                 status = "not_applicable" if isinstance(error, cp.SolverError) else "solver_error"
                 return Run(status, error=_one_line(error))
         built = time.perf_counter()
-        left = None if seconds is None else seconds - (built - called)
-        run = self.run_compiled(problem, data, chain, inverse, accuracy, left, options, verbose)
-        return run._replace(build_seconds=built - start)
-
-    def run_compiled(
-        self,
-        problem: Any,
-        data: Any,
-        chain: Any,
-        inverse: Any,
-        accuracy: float | None = None,
-        seconds: float | None = None,
-        options: Mapping[str, Any] | None = None,
-        verbose: bool = False,
-    ) -> Run:
-        """Like `run`, given what `problem.get_problem_data` returns."""
-        self.check_time_limit(seconds)
-        ours = self.settings(accuracy, seconds, problem.is_mixed_integer())
-        verbose, start = verbose or is_aloud(), time.perf_counter()
+        left = math.inf if seconds is None else seconds - (built - called)
+        ours, verbose = self.settings(accuracy, left, problem.is_mixed_integer()), verbose or is_aloud()
         try:
             with solver_call(verbose):
-                if seconds is not None and seconds < math.inf and not self.has_clock:
-                    ours[self._dialect.iteration_limit] = self._affordable_iterations(chain, problem, data, seconds)
+                if left < math.inf and not self.has_clock:
+                    ours[self._dialect.iteration_limit] = self._affordable_iterations(chain, problem, data, left)
                 raw = self._call(chain, problem, data, self._keywords(ours, options or {}), verbose)
                 solution = chain.invert(raw, inverse)
         except SolverCrash as crash:
-            return Run("solver_error", solve_seconds=time.perf_counter() - start, error=str(crash))
-        run = Run(solution.status, solve_seconds=time.perf_counter() - start, iterations=solution.attr.get("num_iters"))
+            return Run("solver_error", None, built - start, time.perf_counter() - built, error=str(crash))
+        run = Run(solution.status, None, built - start, time.perf_counter() - built, solution.attr.get("num_iters"))
         if solution.status == "solver_error":
             return run._replace(error=f"{self.name} stopped without an answer")
         return run._replace(solution=solution)
