@@ -52,6 +52,9 @@ def feasibility_tolerance(tol: float) -> float:
 # Sums of a few numbers up to 1e4 leave errors of this size.
 NOISE = 1e-11
 
+# So is an entry of A below this share of the largest in both its row and its column, as cos(π/2) is in a rotation.
+NOISY_ENTRY = 64 * EPS
+
 # A point stands on its own if its residuals are below these shares of their natural sizes: a polished point of an LP or
 # QP, and what an interior-point method reaches on curved cones. Any other must be confirmed by a second answer.
 POLISHED = 1e-12
@@ -63,7 +66,10 @@ LARGEST_UNCONFIRMED = 1e4
 # An optimum that cannot be told from 0 has no relative gap. It is held to `tol` times this share of its natural size.
 ZERO_OPTIMUM = 1e-3
 
-# That holds for a point up to this many times its natural size. Further out, the 0 is only being approached.
+# As a last resort, so is any optimum below this share.
+TINY_OPTIMUM = 1e-2
+
+# Both hold for a point up to this many times its natural size. Further out, the 0 is only being approached.
 FARTHEST_ZERO = 1e9
 
 # An objective is told from 0 once it is this many times its gap.

@@ -56,7 +56,6 @@ class Diagnostics(Shown):
     solver_seconds: float = 0.0
     seconds: float = 0.0
     steps: tuple[str, ...] = ()
-    conflict: tuple[Any, ...] = ()
 
     def __bool__(self) -> bool:
         return self.problem == Code.SOLVED

@@ -17,6 +17,7 @@ from ..quiet import aloud, quietly
 from .diagnostics import Code, Diagnostics
 from .general.solving import General
 from .meaning import as_meant
+from .pins import pins_among
 from .quadratics import multiplied_out
 from .regression.solving import RegressionRoute
 from .request import Request
@@ -72,14 +73,14 @@ class Model:
 
     def _again(self, request: Request, start: float) -> Diagnostics | None:
         """The quick way through a repeated call, where there is one."""
-        general = self._general
-        with np.errstate(all="ignore"):
-            found = (
-                general.again(request, start + (request.time_limit or np.inf)) if general and self._scatter else None
-            )
-        if found is None:
+        if self._general is None or self._scatter is None:
             return None
-        self._scatter.store(np.concatenate(general.last.point[:2]), found.objective)
+        with np.errstate(all="ignore"):
+            outcome = self._general.again(request, start + (request.time_limit or np.inf))
+        if outcome is None:
+            return None
+        found, vector = outcome
+        self._scatter.store(vector, found.objective)
         for variable, parameter in self._standing:
             variable.save_value(parameter.value)
         found = replace(found, seconds=time.perf_counter() - start)
@@ -87,9 +88,8 @@ class Model:
         return found
 
     def _learn_scatter(self) -> None:
-        general = self._general
-        if general and general.is_quick and not self._has_tried_scatter:
-            probe, solution = general.compiled.probe()
+        if self._general and not self._has_tried_scatter and (probed := self._general.probe()):
+            probe, solution = probed
             clear(self.problem)
             self._store(solution)
             self._has_tried_scatter, self._scatter = True, Scatter.learnt(self.problem, probe, set(self._stand_ins))
@@ -141,7 +141,7 @@ class Model:
 
     def _with_conflict(self, found: Diagnostics) -> Diagnostics:
         """The routes name a conflict's constraints by their ids."""
-        ids = set(found.conflict)
+        ids = set(found.conflict) - {each.id for each in pins_among(self.problem.constraints)}
         conflict = tuple(each for each in self.problem.constraints if each.id in ids)
         if not conflict:
             return replace(found, conflict=())

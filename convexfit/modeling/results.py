@@ -73,7 +73,7 @@ class Scatter:
 
     @classmethod
     def learnt(cls, problem: cp.Problem, probe: Array, others: set[int]) -> Scatter | None:
-        """From a problem that holds the values of `probe`, whose entries all differ. `others` are ids to leave alone."""
+        """From a problem that holds the values of `probe`, whose entries all differ. It skips the ids `others`."""
         targets = [leaf for leaf in leaves(problem) if leaf.id not in others and leaf.value is not None]
         if not all(isinstance(leaf.value, np.ndarray | float) and np.isrealobj(leaf.value) for leaf in targets):
             return None

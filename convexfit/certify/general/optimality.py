@@ -42,7 +42,7 @@ def roundoff(structure: Structure) -> Array:
 
     A row of k terms gets (2 + √k) ε, which is as little as float64 allows, because its terms may hold an offset.
     """
-    m, n = structure.A.shape
+    n = structure.A.shape[1]
     rows = np.minimum((2 + np.sqrt(np.diff(structure.A.indptr))) * EPS, constants.BACKWARD_ERROR)
     return np.concatenate([np.full(n, constants.BACKWARD_ERROR), rows])
 
@@ -58,11 +58,18 @@ def is_in_cones(structure: Structure, curved: Array, *, dual: bool = False) -> b
 
 
 def certify(
-    program: ConeProgram, point: Point, tol: float, witness: Array | None = None, written: float | None = None
+    program: ConeProgram,
+    point: Point,
+    tol: float,
+    witness: Array | None = None,
+    written: float | None = None,
+    *,
+    is_absolute: bool = False,
 ) -> Judgement:
     """`witness` is the x of an earlier answer, around which this one was solved for again.
 
     `written` is the objective at x as the user wrote it, which the epigraph variables in x only bound.
+    With `is_absolute`, an objective that is tiny beside the data counts as 0 even if it is known not to be.
     """
     structure, (x, z, s) = program.structure, point
     n, first, linear = len(x), structure.equalities, structure.linear
@@ -98,7 +105,7 @@ def certify(
 
     is_tight = max(violation, stationarity) <= (constants.CONVERGED if structure.cones else constants.POLISHED)
     is_settled = is_confirmed or (is_tight and not _hides_a_limit(program, p) and not _hides_a_cost(natural, terms[:n]))
-    scale = _scale(program, x, objective, excess, is_confirmed)
+    scale = _scale(program, x, objective, excess, is_confirmed, is_absolute)
     return _judgement(objective, excess, allowance, scale, violation, stationarity, tol, is_settled=is_settled)
 
 
@@ -110,16 +117,19 @@ def _row_sizes(program: ConeProgram, is_confirmed: bool) -> Array:
     return np.minimum(sizes, constants.LARGEST_UNCONFIRMED * or_one(row_peaks(program.structure.A)))
 
 
-def _scale(program: ConeProgram, x: Array, objective: float, excess: float, is_confirmed: bool) -> float:
+def _scale(
+    program: ConeProgram, x: Array, objective: float, excess: float, is_confirmed: bool, is_absolute: bool
+) -> float:
     """What the gap is relative to. A constant term in the objective can only lower it."""
     natural, P = program.derived(units), program.structure.P
+    per_unit = float(abs(P @ x + program.c).sum() + abs(P.diagonal()).sum())  # of the user's own, so free of offsets
     scale = min(abs(objective), abs(objective - program.d))
-    if scale <= constants.CLEAR_OF_ZERO * excess and peak(x / natural.columns) <= constants.FARTHEST_ZERO:
-        scale = max(scale, natural.least_objective)
-    if is_confirmed:
-        return scale
-    per_unit = float(abs(P @ x + program.c).sum() + abs(P.diagonal()).sum())
-    return min(scale, constants.LARGEST_UNCONFIRMED * per_unit)
+    if peak(x / natural.columns) <= constants.FARTHEST_ZERO:
+        if scale <= constants.CLEAR_OF_ZERO * excess:
+            scale = max(scale, natural.least_objective)
+        if is_absolute:
+            scale = max(scale, constants.TINY_OPTIMUM * min(natural.typical_objective, per_unit))
+    return scale if is_confirmed else min(scale, constants.LARGEST_UNCONFIRMED * per_unit)
 
 
 def _is_exact(program: ConeProgram, point: Point, residuals: Array, rounding: Array) -> bool:

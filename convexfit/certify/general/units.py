@@ -14,7 +14,7 @@ import scipy.sparse as sp
 from ...cone_program import ConeProgram, Structure, row_numbers, row_peaks
 from ...linalg import curtis_reid
 from ...linalg.matrices import Array, or_one, peak
-from ..constants import NOISE, OUTLIER_CAP, ZERO_OPTIMUM
+from ..constants import NOISE, NOISY_ENTRY, OUTLIER_CAP, ZERO_OPTIMUM
 
 
 class Units(NamedTuple):
@@ -37,9 +37,13 @@ class Units(NamedTuple):
         return self.objective * self.cost / self.columns
 
     @property
+    def typical_objective(self) -> float:
+        return self.objective * self.limit * self.cost
+
+    @property
     def least_objective(self) -> float:
         """What a gap is relative to if the optimum cannot be told from 0."""
-        return ZERO_OPTIMUM * self.objective * self.limit * self.cost
+        return ZERO_OPTIMUM * self.typical_objective
 
 
 def units(program: ConeProgram) -> Units:
@@ -85,7 +89,9 @@ def _units(program: ConeProgram, is_noise: Array) -> Units:
     (m, n), roots = structure.A.shape, np.sqrt(abs(structure.P.diagonal()))
     is_fixed = np.zeros(n + 1, bool)
     is_fixed[structure.integers] = is_fixed[n] = True
-    row_logs, column_logs = curtis_reid.exponents(_bordered(structure.A, b, c, roots), is_fixed, ties(structure, 2))
+    row_logs, column_logs = curtis_reid.exponents(
+        _bordered(structure.derived(_without_noise), b, c, roots), is_fixed, ties(structure, 2)
+    )
     if c.any() and roots.any() and not b.any() and not len(structure.integers):
         shift = row_logs[m] - 2 * row_logs[m + 1]  # with no b to fix the unit of x, let c and P balance
         row_logs, column_logs = row_logs + shift, column_logs - shift
@@ -96,6 +102,16 @@ def _units(program: ConeProgram, is_noise: Array) -> Units:
         limits[own] = np.maximum.reduceat(limits[own], cone.starts)[cone.owners]
     costs = np.maximum(abs(c) * columns, (roots * columns) ** 2) / objective
     return Units(rows, columns, objective, _typical(limits), _typical(costs), abs(program.b) * is_noise)
+
+
+def _without_noise(structure: Structure) -> sp.csr_array:
+    A, sizes = structure.A, abs(structure.A.data)
+    if sizes.min(initial=np.inf) > NOISY_ENTRY * peak(sizes):
+        return A
+    neighbours = np.minimum(row_peaks(A)[row_numbers(A)], row_peaks(A.T.tocsr())[A.indices])
+    found = sp.csr_array((A.data * (sizes > NOISY_ENTRY * neighbours), A.indices, A.indptr), A.shape, copy=True)
+    found.eliminate_zeros()
+    return found
 
 
 def _bordered(A: sp.csr_array, b: Array, c: Array, roots: Array) -> sp.csr_array:

@@ -16,24 +16,23 @@ from .polish import guessed, polished, signed, snapped
 
 REPAIRS = 5  # Newton steps on the dual of a cone program
 
-Candidate = tuple[Point, Array | None]  # a point, and its active rows if it is polished
-
 
 def candidates(
     program: ConeProgram, x: Array, z: Array, units: Array | None, is_vertex: bool, deadline: float
-) -> Iterator[Candidate]:
+) -> Iterator[Point]:
     """`units` are those of the rows in which the solver worked."""
     has_objective = program.c.any() or program.structure.P.nnz > 0
     if not program.structure.cones:
         active = guessed(program, x, z)
         if is_vertex:
-            yield from _cleaned(program, np.concatenate([x, z * has_objective]), active)
-        yield from from_active_set(program, x, z * has_objective, active, deadline)
+            yield from cleaned(program, np.concatenate([x, z * has_objective]))
+        for pair, _ in polished(program, x, z * has_objective, active, deadline):
+            yield from cleaned(program, pair)
     if not program.b.any():  # the origin may be the optimum, which no relative test of a point near it can show
-        yield tidied(program, 0 * x, z, units), None
-    yield (point := tidied(program, x, z * has_objective, units)), None
+        yield tidied(program, 0 * x, z, units)
+    yield (point := tidied(program, x, z * has_objective, units))
     if program.structure.cones and has_objective:
-        yield from ((each, None) for each in _with_repaired_duals(program, point))
+        yield from _with_repaired_duals(program, point)
 
 
 def _with_repaired_duals(program: ConeProgram, point: Point) -> Iterator[Point]:
@@ -53,13 +52,9 @@ def _with_repaired_duals(program: ConeProgram, point: Point) -> Iterator[Point]:
         before = gap
 
 
-def from_active_set(program: ConeProgram, x: Array, z: Array, active: Array, deadline: float) -> Iterator[Candidate]:
-    for pair, final in polished(program, x, z, active, deadline):
-        yield from _cleaned(program, pair, final)
-
-
-def _cleaned(program: ConeProgram, pair: Array, active: Array) -> Iterator[Candidate]:
+def cleaned(program: ConeProgram, pair: Array) -> Iterator[Point]:
+    """A polished pair (x, z) with its rounding errors set to 0, and then without, in case they were none."""
     n, point = len(program.c), snapped(program, pair)
-    yield point._replace(x=within_bounds(program, point.x)), active
+    yield Point(within_bounds(program, point.x), point.z)
     if np.count_nonzero(point.x) + np.count_nonzero(point.z) < np.count_nonzero(pair):
-        yield signed(program, within_bounds(program, pair[:n]), pair[n:]), active
+        yield signed(program, within_bounds(program, pair[:n]), pair[n:])

@@ -15,13 +15,15 @@ import scipy.sparse as sp
 from cvxpy.reductions.solution import Solution
 from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import CLARABEL
 
-from ...cone_program import ConeProgram, Structure
+from ...cone_program import ConeProgram, Structure, row_peaks
 from ...convex.cones import Cone, Exponential, Power, Rotated, SecondOrder, Semidefinite
 from ...errors import DataError
-from ...linalg.matrices import Array
+from ...linalg.matrices import EPS, Array, dense, peak
 from ...quiet import compiling
 from .bounds import Bounds
 from .layouts import by_columns, mixing
+
+_ROUNDING = 16 * EPS  # of a product of a few complex matrices
 
 
 class Surprise(Exception):
@@ -35,7 +37,7 @@ class _Target(CLARABEL):
     MI_SUPPORTED_CONSTRAINTS = CLARABEL.SUPPORTED_CONSTRAINTS
 
     def name(self) -> str:
-        return "CONVEXFIT"
+        return "clarabel"  # cvxpy refuses a known name here, yet looks this one up to compile a perspective
 
 
 _TARGET = _Target()
@@ -47,12 +49,13 @@ class Compiled:
     def __init__(self, problem: cp.Problem, like: Compiled | None = None) -> None:
         with compiling():
             data, self._chain, self._inverse = problem.get_problem_data(_TARGET, solver_opts={})
+        self._problem = problem
         try:
-            self._read(data, like)
+            self.program: ConeProgram = self._read(data, like)
         except (AttributeError, KeyError, TypeError, IndexError) as error:
             raise Surprise(f"{type(error).__name__}: {error}") from error
 
-    def _read(self, data: dict[str, Any], like: Compiled | None) -> None:
+    def _read(self, data: dict[str, Any], like: Compiled | None) -> ConeProgram:
         c, b, dims = np.array(data["c"], float).ravel(), np.array(data["b"], float).ravel(), data["dims"]
         n, linear = len(c), dims.zero + dims.nonneg
         A = _tidy(data["A"] if len(b) else (0, n))
@@ -61,24 +64,31 @@ class Compiled:
         is_idle = b == np.inf  # an infinite limit is no constraint
         is_idle[: dims.zero] = is_idle[linear:] = False
         b[is_idle] = 0
+        if self._is_complex:
+            is_idle[: dims.zero] = _is_rounding(A[: dims.zero], b[: dims.zero])
         if not all(np.isfinite(part).all() for part in (P.data, c, d, A.data, b)):
             raise DataError("The model's data must be finite, apart from the limit of an inequality; got inf or NaN.")
 
         stacked = data["param_prob"].x
         booleans, integers = (np.array([i for i, *_ in own], int) for own in (stacked.boolean_idx, stacked.integer_idx))
+        equalities = dims.zero - int(is_idle[: dims.zero].sum())
         cones, self._layout = _layout(dims, A, b, is_idle)
         if self._layout is not None:
             A, b = _tidy(self._layout @ A), self._layout @ b
         # The rows that cvxpy does not know of: 0 ≤ x ≤ 1 for each boolean.
-        self._own_rows = dims.zero + np.arange(2 * len(booleans))
+        self._own_rows = equalities + np.arange(2 * len(booleans))
         if len(booleans):
             picks = sp.eye_array(n, format="csr")[booleans]
-            A = sp.vstack([A[: dims.zero], picks, -picks, A[dims.zero :]], format="csr")
-            b = np.insert(b, dims.zero, np.repeat([0.0, 1.0], len(booleans)))
-        structure = Structure(P, A, dims.zero, cones, np.union1d(booleans, integers))
+            A = sp.vstack([A[:equalities], picks, -picks, A[equalities:]], format="csr")
+            b = np.insert(b, equalities, np.repeat([0.0, 1.0], len(booleans)))
+        structure = Structure(P, A, equalities, cones, np.union1d(booleans, integers))
         if like and _is_same(like.program.structure, structure):
             structure = like.program.structure
-        self.program = ConeProgram(structure, c, d, b)
+        return ConeProgram(structure, c, d, b)
+
+    @property
+    def _is_complex(self) -> bool:
+        return any(type(each).__name__ == "Complex2Real" for each in self._chain.reductions)
 
     def solution(self, x: Array, z: Array) -> Solution:
         """An answer in terms of the problem's own variables and constraints."""
@@ -97,6 +107,19 @@ class Compiled:
         upper = np.where(np.isfinite(bounds.upper) & (bounds.upper > lower), bounds.upper, lower + abs(lower) + 1)
         x, z = rng.uniform(lower, upper), rng.uniform(1, 2, len(self.program.b))
         return np.append(x, z), self.solution(x, z)
+
+    def auxiliary_columns(self) -> Array:
+        """Which entries of x cvxpy added, such as epigraph variables."""
+        probe, solution = self.probe()
+        parts = [dense(solution.primal_vars[each.id]).ravel() for each in self._problem.variables()]
+        values = np.concatenate(parts)
+        return ~np.isin(abs(probe[: len(self.program.c)]), abs(np.append(values.real, values.imag)))
+
+
+def _is_rounding(A: sp.csr_array, b: Array) -> Array:
+    """Which equalities are nothing but rounding errors, as the imaginary part of a real trace is."""
+    columns = row_peaks(A.T.tocsr())
+    return (row_peaks(A, abs(A.data) / columns[A.indices]) <= _ROUNDING) & (abs(b) <= _ROUNDING * peak(b))
 
 
 def _tidy(matrix: Any) -> sp.csr_array:
@@ -126,14 +149,17 @@ def _layout(dims: Any, A: sp.csr_array, b: Array, is_idle: Array) -> tuple[tuple
     if ends[0] == len(b) and not is_idle.any():
         return (), None
     linear, soc, psd, exp, power, _ = np.split(np.arange(len(b)), ends)
-    second, semidefinite, exponential = (
-        SecondOrder(np.array(sizes[0], int)),
-        *(kind(np.array(own, int)) for kind, own in zip((Semidefinite, Exponential), sizes[1:], strict=False)),
-    )
+    second, semidefinite = SecondOrder(np.array(sizes[0], int)), Semidefinite(np.array(sizes[1], int))
     is_rotated = _is_rotated(second, A, b, soc)
     plain, rotated = SecondOrder(second.sizes[~is_rotated]), Rotated(second.sizes[is_rotated])
     weights = np.concatenate([np.zeros(0), *(np.array(each) / sum(each) for each in alphas)])
-    cones = (plain, rotated, semidefinite, exponential, Power(np.array(sizes[3], int), weights))
+    cones = (
+        plain,
+        rotated,
+        semidefinite,
+        Exponential(np.array(sizes[2], int)),
+        Power(np.array(sizes[3], int), weights),
+    )
 
     is_turned = is_rotated[second.owners]
     parts = linear[~is_idle[linear]], soc[~is_turned], soc[is_turned], psd[by_columns(semidefinite)], exp, power

@@ -121,12 +121,12 @@ def zoomed(program: ConeProgram, point: Point, worth: float) -> Frame:
     structure, natural, plain = program.structure, program.derived(units), rebalanced(program, point, worth)
     slack, dual = np.append(np.zeros(structure.linear), point.s) / natural.rows, point.z * natural.rows / worth
     [(cone, own)] = [(cone, own) for cone, own in structure.blocks if isinstance(cone, Semidefinite)]
-    blocks = {}
+    blocks, others = {}, sp.csr_array(plain.rows)
     for batch in cone.triangles:
         for number, entries in zip(batch.cones, own.start + batch.entries, strict=True):
             S, Z = batch.matrices(np.array([slack[entries], dual[entries]]))
             blocks[number] = _congruence(batch, _balancing(S, Z)) / natural.rows[entries]
-    before, after = plain.rows[: own.start, : own.start], plain.rows[own.stop :, own.stop :]
+    before, after = others[: own.start, : own.start], others[own.stop :, own.stop :]
     rows = sp.csr_array(sp.block_diag([before, *(blocks[number] for number in sorted(blocks)), after], format="csr"))
     curvatures = np.diag(np.sqrt(abs(structure.P.diagonal()) / worth))
     tall = np.vstack([rows @ structure.A.toarray(), curvatures])

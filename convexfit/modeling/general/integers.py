@@ -1,6 +1,6 @@
 """Programs with whole numbers. There is no dual to check, so the search over them is taken on trust.
 
-The rest is not: with the integers fixed where the solver left them, what remains is solved and checked like any program.
+The rest is not: with the integers fixed where the solver left them, what remains is solved and checked as usual.
 """
 
 from __future__ import annotations
@@ -92,4 +92,4 @@ def _completed(program: ConeProgram, x: Array, task: Task) -> Outcome | None:
     if rest.point is None or rest.certificate is None or rest.objective > believed + task.tol * scale:
         return None
     certificate = Certificate(Verdict.UNDETERMINED, np.nan, np.nan, rest.certificate.violation)
-    return rest._replace(certificate=certificate, point=Point(rest.point.x, np.zeros(len(program.b))), active=None)
+    return rest._replace(certificate=certificate, point=Point(rest.point.x, np.zeros(len(program.b))))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -47,8 +47,15 @@ class Task(NamedTuple):
         return self.deadline < np.inf and time.perf_counter() >= self.deadline
 
 
+class Source(NamedTuple):
+    """The model behind a program: its objective at a point as the user wrote it, and the columns that cvxpy added."""
+
+    objective: Callable[[Point], float] | None
+    auxiliary_columns: Callable[[], Array]
+
+
 class Outcome(NamedTuple):
-    """`active` marks the active rows of a polished point. `ray` is the dual ray that proves a conflict."""
+    """`ray` is the dual ray that proves a conflict."""
 
     code: Code
     info: str
@@ -56,6 +63,5 @@ class Outcome(NamedTuple):
     certificate: Certificate | None = None
     point: Point | None = None
     objective: float = np.nan
-    active: Array | None = None
     ray: Array | None = None
     iterations: int | None = None

@@ -10,7 +10,7 @@ from ...cone_program import ConeProgram, Point
 from ...linalg.matrices import Array
 from ..diagnostics import Code
 from . import rays, related
-from .outcome import UNBOUNDED, Outcome, Task
+from .outcome import UNBOUNDED, Outcome, Source, Task
 
 Question = Callable[[ConeProgram], ConeProgram]
 
@@ -69,11 +69,11 @@ class Refuter:
         is_feasible = self._answer(related.feasibility).code == Code.SOLVED
         return Outcome(Code.UNBOUNDED, UNBOUNDED) if is_feasible else None
 
-    def unattained(self, point: Point, gap: float) -> Outcome | None:
+    def unattained(self, point: Point, gap: float, source: Source | None) -> Outcome | None:
         """A refusal, if this all but optimal point is only one on a way to infinity."""
-        if not self._program.structure.cones or self._task.purpose:
+        if source is None or not self._program.structure.cones:
             return None
-        if (escape := related.escape(self._program, point, gap)) is None:
+        if (escape := related.escape(self._program, point, gap, source.auxiliary_columns)) is None:
             return None
         found = self._solve(escape, self._task.aside("for a way to infinity")._replace(may_ask=False))
         return Outcome(Code.NUMERICAL, _UNATTAINED) if found.objective < -0.5 else None

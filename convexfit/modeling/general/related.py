@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -50,7 +51,9 @@ def recession(program: ConeProgram) -> ConeProgram:
     return ConeProgram(cone, program.c, 0.0, b)
 
 
-def escape(program: ConeProgram, point: Point, gap: float) -> ConeProgram | None:
+def escape(
+    program: ConeProgram, point: Point, gap: float, auxiliary_columns: Callable[[], Array]
+) -> ConeProgram | None:
     """An LP whose optimum is −1 if the infimum is only approached as x goes to infinity, and otherwise 0.
 
     In eʳ ≤ t or 1 ≤ r·t, the entry t can fade to 0 but never get there. That matters if t has a price and has faded,
@@ -76,6 +79,12 @@ def escape(program: ConeProgram, point: Point, gap: float) -> ConeProgram | None
             is_fading = is_pulled & np.logical_or.reduceat(is_base & has_faded[rows], cone.starts)
             is_wanted[rows] = is_base & ~has_faded[rows] & is_fading[cone.owners]
     if not (is_wanted := is_wanted & ~is_constant).any():
+        return None
+    # A term with a weight of 0, as in 0 · log p, has an epigraph variable that is free to go. That moves nothing else.
+    is_loose = (
+        auxiliary_columns() & (program.c == 0) & (np.bincount(structure.A.indices, minlength=len(program.c)) == 1)
+    )
+    if not (is_wanted := is_wanted & (abs(structure.A) @ is_loose == 0)).any():
         return None
     A = scaled(structure.A, np.where(signs, signs, 1) / natural.rows, natural.columns)
     P = scaled(structure.P[np.diff(structure.P.indptr) > 0], None, natural.columns)

@@ -210,7 +210,7 @@ def _highs(program: ConeProgram, call: Call) -> Run:
     A, lower = bounds.matrix, -program.b[bounds.rows]
     upper = np.where(bounds.rows < structure.equalities, lower, np.inf)
     is_integer = np.bincount(structure.integers, minlength=n).astype(np.int32)
-    solver = highspy.Highs()
+    solver: Any = highspy.Highs()
     for name, value in ({"output_flag": call.verbose} | call.settings(structure)).items():
         solver.setOptionValue(name, value)
     shape = n, len(lower), A.nnz, int(highspy.MatrixFormat.kRowwise), int(highspy.ObjSense.kMinimize)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
 
 import cvxpy as cp
 import numpy as np
@@ -17,17 +16,17 @@ from .bounds import Bounds
 from .candidates import candidates
 from .choosing import classify, turns
 from .frames import Frame
-from .outcome import ADVICE, Outcome, Task
+from .outcome import ADVICE, Outcome, Source, Task
 from .refuting import Refuter
 from .runs import NOT_APPLICABLE, Call, Run, run
 from .schedule import Attempt, Schedule
 
 MOST_STALLS = 3  # runs that end at a solver's limit of iterations, before it is the next solver's turn
+MOST_RETRIES = 2  # for a relative gap, once a tiny optimum is known to absolute accuracy
 
 
-def search(program: ConeProgram, task: Task, written: Callable[[Point], float] | None = None) -> Outcome:
-    """`written` gives the objective at a point, as the user wrote it."""
-    return _Search(program, task, written).outcome()
+def search(program: ConeProgram, task: Task, source: Source | None = None) -> Outcome:
+    return _Search(program, task, source).outcome()
 
 
 def logged_run(frame: Frame, call: Call, task: Task) -> Run:
@@ -39,9 +38,9 @@ def logged_run(frame: Frame, call: Call, task: Task) -> Run:
     return found
 
 
-def solved(point: Point, judgement: Judgement, tol: float, solver: str, active: Array | None) -> Outcome:
+def solved(point: Point, judgement: Judgement, tol: float, solver: str) -> Outcome:
     info = f"Solved. Feasibility, stationarity and the duality gap were recomputed and hold to {tol:g}."
-    return Outcome(Code.SOLVED, info, solver, judgement.certificate, point, judgement.objective, active)
+    return Outcome(Code.SOLVED, info, solver, judgement.certificate, point, judgement.objective)
 
 
 def not_applicable(program: ConeProgram, found: Run, task: Task) -> Outcome:
@@ -50,11 +49,12 @@ def not_applicable(program: ConeProgram, found: Run, task: Task) -> Outcome:
 
 
 class _Search:
-    def __init__(self, program: ConeProgram, task: Task, written: Callable[[Point], float] | None) -> None:
-        self._program, self._task, self._written = program, task, written
+    def __init__(self, program: ConeProgram, task: Task, source: Source | None) -> None:
+        self._program, self._task, self._source = program, task, source
         self._refuter = Refuter(program, task, search)
         self._solver = self._claim = ""
         self._best: Attempt | None = None
+        self._fallback: Attempt | None = None  # a point that is optimal if a tiny objective counts as 0
         self._last: Run | None = None
 
     def outcome(self) -> Outcome:
@@ -74,7 +74,7 @@ class _Search:
         return self._failure()
 
     def _turn(self, backend: Backend, end: float) -> Outcome | None:
-        task, self._solver, stalls = self._task, backend.name, 0
+        task, self._solver, stalls, retries = self._task, backend.name, 0, 0
         for frame, accuracy, start in (schedule := Schedule(self._program, backend, task.tol)):
             # A solver with no clock has a limit of iterations, which is patience enough.
             seconds = (end if backend.has_clock else task.deadline) - time.perf_counter()
@@ -85,19 +85,27 @@ class _Search:
             is_claim = found.status in cp.settings.INF_OR_UNB
             if outcome := self._claimed(frame, found) if is_claim else self._answered(frame, found, schedule):
                 return outcome
-            if time.perf_counter() >= end:
-                return None
+            retries += self._fallback is not None
+            if time.perf_counter() >= end or retries > MOST_RETRIES:
+                break
             stalls += found.status == cp.USER_LIMIT
             if stalls == MOST_STALLS and not task.named:
                 break
-        return self._refuter.infeasible() or self._refuter.unbounded()
+        if self._fallback:
+            return self._accepted(*self._fallback)
+        return None if time.perf_counter() >= end else self._refuter.infeasible() or self._refuter.unbounded()
 
-    def _judged(self, point: Point, witness: Array | None) -> Judgement:
-        program, tol = self._program, self._task.tol
-        judgement = certify(program, point, tol, witness)
-        if judgement.is_optimal and self._written and program.structure.cones:
-            return certify(program, point, tol, witness, self._written(point))
+    def _judged(self, point: Point, witness: Array | None, is_absolute: bool = False) -> Judgement:
+        program, tol, written = self._program, self._task.tol, self._source and self._source.objective
+        judgement = certify(program, point, tol, witness, is_absolute=is_absolute)
+        if judgement.is_optimal and written and program.structure.cones:
+            return certify(program, point, tol, witness, written(point), is_absolute=is_absolute)
         return judgement
+
+    def _accepted(self, point: Point, judgement: Judgement) -> Outcome:
+        outcome = solved(point, judgement, self._task.tol, self._solver)
+        refusal = self._refuter.unattained(point, judgement.excess, self._source)
+        return refusal or outcome._replace(iterations=self._last and self._last.iterations)
 
     def _answered(self, frame: Frame, found: Run, schedule: Schedule) -> Outcome | None:
         """The outcome, if the solver's point is optimal or leads to one that is."""
@@ -108,16 +116,18 @@ class _Search:
         # A run that was cut short may never have left its starting point, so it confirms nothing.
         witness = None if found.status == cp.USER_LIMIT else frame.origin
         is_vertex, attempts = self._solver == "HIGHS" and not program.structure.P.nnz, []
-        for point, active in candidates(program, x, z, frame.units, is_vertex, task.deadline):
+        for point in candidates(program, x, z, frame.units, is_vertex, task.deadline):
             if (judgement := self._judged(point, witness)).is_optimal:
-                outcome = solved(point, judgement, task.tol, self._solver, active)._replace(iterations=found.iterations)
-                return self._refuter.unattained(point, judgement.excess) or outcome
+                return self._accepted(point, judgement)
             attempts.append(Attempt(point, judgement))
         attempt = min(attempts, key=lambda each: each.judgement.error)
         error = attempt.judgement.error
         task.record.steps[-1] += f", but {error:.0e} off" if error > task.tol else ", to be confirmed"
         if self._best is None or error < self._best.judgement.error:
             self._best = attempt
+        narrowest = min(attempts, key=lambda each: each.judgement.excess).point
+        if (judgement := self._judged(narrowest, witness, is_absolute=True)).is_optimal:
+            self._fallback = Attempt(narrowest, judgement)
         # As a centre it counts by its own merit, apart from its distance from the witness.
         schedule.note(Attempt(attempt.point, certify(program, attempt.point, task.tol, attempt.point.x)))
         # A solver of LPs and QPs that stalls far from feasible has often met a conflict.

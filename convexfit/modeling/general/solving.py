@@ -3,119 +3,83 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 from cvxpy.reductions.solution import Solution
 
-from ...certify.general.optimality import certify
-from ...cone_program import ConeProgram, Point
+from ...cone_program import Point, Structure
 from ...conic.backends import Backend
+from ...linalg.matrices import Array
 from ..diagnostics import Code, Diagnostics
 from ..request import Request
-from ..trees import sense
-from .bounds import Bounds
-from .candidates import from_active_set
+from ..trees import nodes, sense
 from .choosing import classify, default_tolerance
 from .compiled import Compiled, Surprise
 from .integers import search_integers
-from .outcome import Outcome, Record, Task
-from .parametric import Parametric
-from .polish import guessed
-from .search import search, solved
-
-ACTIVE_SET = "active set"
-# Learning the map from the parameters costs a compilation for each entry. It waits until the calls so far have cost
-# this share of that.
-EARNED = 1 / 8
+from .outcome import Outcome, Record, Source, Task
+from .repeating import Repeater
+from .search import search
 
 
 class General:
-    """It keeps its compiled form, and the last answer with its active set, from one solve to the next."""
+    """It keeps its compiled form and its last answer from one solve to the next."""
 
     def __init__(self, problem: cp.Problem) -> None:
-        self.problem, self._sense = problem, sense(problem)
-        self.compiled: Compiled | None = None
-        self.last: Outcome | None = None
-        self._solved: ConeProgram | None = None  # the last program that cvxpy compiled and that had an answer
-        self._parametric: Parametric | None = None
-        self._calls, self._has_tried_map, self._kind = 0, False, ""
+        self._problem, self._sense, self._repeater = problem, sense(problem), Repeater(problem)
+        self._compiled: Compiled | None = None
+        self._kind = ""
 
-    def again(self, request: Request, deadline: float) -> Diagnostics | None:
-        """The outcome, if it takes neither cvxpy nor a solver. The answer is then in `last`."""
-        program = self._parametric and self._parametric.program()
-        outcome = program and self._from_last(program, request.tol or default_tolerance(program.structure), deadline)
-        return self._reported(outcome, Record([f"{ACTIVE_SET}, from the last answer"])) if outcome else None
+    def probe(self) -> tuple[Array, Solution] | None:
+        """A vector (x, z) and the solution that it stands for, once `again` may give such vectors."""
+        return self._compiled.probe() if self._compiled and self._repeater.parametric else None
+
+    def again(self, request: Request, deadline: float) -> tuple[Diagnostics, Array] | None:
+        """The outcome and the vector (x, z), if they take neither cvxpy nor a solver."""
+        if self._repeater.parametric is None or (program := self._repeater.parametric.program()) is None:
+            return None
+        task = _task(program.structure, request, None, deadline)
+        if (outcome := self._repeater.outcome(program, task)) is None or outcome.point is None:
+            return None
+        return self._reported(outcome, task.record), np.concatenate([outcome.point.x, outcome.point.z])
 
     def solve(self, request: Request, named: Backend | None, deadline: float) -> tuple[Diagnostics, Solution | None]:
         try:
-            return self._solve(request, named, deadline)
+            self._compiled = Compiled(self._problem, self._compiled)
+            return self._solve(self._compiled, request, named, deadline)
         except cp.SolverError as error:
             return Diagnostics(Code.NO_SOLVER, f"cvxpy cannot put this model in conic form: {error}"), None
         except Surprise as error:
             info = f"convexfit cannot read what cvxpy {cp.__version__} compiled ({error}). Upgrade convexfit."
             return Diagnostics(Code.FAILED, info), None
 
-    def _solve(self, request: Request, named: Backend | None, deadline: float) -> tuple[Diagnostics, Solution | None]:
-        before, self.compiled = self.compiled, Compiled(self.problem, self.compiled)
-        program, record = self.compiled.program, Record()
-        structure, self._kind = program.structure, classify(program.structure)
-        if before is None or before.program.structure is not structure:
-            self._parametric = None
-        task = Task(
-            request.tol or default_tolerance(structure), deadline, record, named, request.options, request.verbose
-        )
-        # A named solver must run in any case. And `again` has tried the last active set if it could.
-        if named is None and self._parametric is None and (outcome := self._from_last(program, task.tol, deadline)):
-            record.steps.append(f"{ACTIVE_SET}, from the last answer")
-        elif len(structure.integers):
+    def _solve(
+        self, compiled: Compiled, request: Request, named: Backend | None, deadline: float
+    ) -> tuple[Diagnostics, Solution | None]:
+        program, structure = compiled.program, compiled.program.structure
+        task, self._kind = _task(structure, request, named, deadline), classify(structure)
+        if len(structure.integers):
             outcome = _refusal(request, named) or search_integers(program, task)
+        elif named:  # it must run in any case
+            outcome = search(program, task, self._source(compiled))
         else:
-            outcome = search(program, task, self._written)
-        found = self._reported(outcome, record)
+            outcome = self._repeater.outcome(program, task) or search(program, task, self._source(compiled))
+            self._repeater.note(compiled, outcome)
+        found = self._reported(outcome, task.record)
         if outcome.point is None:
-            return replace(found, conflict=self._conflict(outcome.ray)), None
-        self._calls, self._solved = self._calls + 1, program
-        if named is None and outcome.active is not None:
-            self._learn_map()
-        solution = self.compiled.solution(outcome.point.x, outcome.point.z)
+            return replace(found, conflict=self._conflict(compiled, outcome.ray)), None
+        solution = compiled.solution(outcome.point.x, outcome.point.z)
         solution.opt_val, solution.attr = found.objective, {"num_iters": outcome.iterations}
         if len(structure.integers):
             solution.dual_vars = {}
         return found, solution
 
-    @property
-    def is_quick(self) -> bool:
-        return self._parametric is not None
-
-    def _learn_map(self) -> None:
-        entries = sum(each.size for each in self.problem.parameters())
-        if not self._has_tried_map and self._calls > max(1, EARNED * entries):
-            self._has_tried_map, self._parametric = True, Parametric.of(self.problem, self.compiled)
-
-    def _from_last(self, program: ConeProgram, tol: float, deadline: float) -> Outcome | None:
-        last = self.last
-        if last is None or last.active is None or program.structure.cones or len(program.structure.integers):
-            return None
-        if (len(last.point.x), len(last.active)) != (len(program.c), len(program.b)):
-            return None
-        x, z, active = last.point.x, last.point.z, last.active
-        if last.solver != ACTIVE_SET:
-            x = self._solved.derived(Bounds).loosened(self._solved, x)
-            active = guessed(self._solved, x, z)
-        for point, active in from_active_set(program, x, z, active, deadline):
-            judgement = certify(program, point, tol)
-            if judgement.is_optimal:
-                return solved(point, judgement, tol, ACTIVE_SET, active)
-        return None
-
     def _reported(self, outcome: Outcome, record: Record) -> Diagnostics:
         certificate = outcome.certificate
         if certificate and self._sense < 0:
             certificate = replace(certificate, lower_bound=-certificate.lower_bound)
-        if outcome.point is not None:
-            self.last = outcome
         return Diagnostics(
             outcome.code,
             outcome.info,
@@ -127,18 +91,34 @@ class General:
             steps=tuple(record.steps),
         )
 
-    def _written(self, point: Point) -> float:
+    def _source(self, compiled: Compiled) -> Source | None:
+        if not compiled.program.structure.cones:
+            return None
+        is_exact = not any(map(_is_inexact, nodes([self._problem.objective])))
+        return Source(partial(self._written, compiled) if is_exact else None, compiled.auxiliary_columns)
+
+    def _written(self, compiled: Compiled, point: Point) -> float:
         """The objective to minimise, as the user wrote it. Just outside an atom's domain, the program's stands in."""
-        self.problem.unpack(self.compiled.solution(point.x, point.z))
-        value = self._sense * float(self.problem.value)
+        self._problem.unpack(compiled.solution(point.x, point.z))
+        value = self._sense * float(self._problem.value)
         return value if np.isfinite(value) else -np.inf
 
-    def _conflict(self, ray: Any) -> tuple[int, ...]:
+    def _conflict(self, compiled: Compiled, ray: Array | None) -> tuple[int, ...]:
         """The ids of the constraints that take part in a dual ray."""
         if ray is None:
             return ()
-        duals = self.compiled.solution(np.zeros(len(self.compiled.program.c)), ray).dual_vars
-        return tuple(each.id for each in self.problem.constraints if _is_nonzero(duals.get(each.id, 0)))
+        duals = compiled.solution(np.zeros(len(compiled.program.c)), ray).dual_vars
+        return tuple(each.id for each in self._problem.constraints if _is_nonzero(duals.get(each.id, 0)))
+
+
+def _task(structure: Structure, request: Request, named: Backend | None, deadline: float) -> Task:
+    tol = request.tol or default_tolerance(structure)
+    return Task(tol, deadline, Record(), named, request.options, request.verbose)
+
+
+def _is_inexact(node: Any) -> bool:
+    """Whether an atom stands for an approximation, or has no sound value at the edge of its domain."""
+    return type(node).__name__ == "perspective" or bool(getattr(node, "quad_approx", None))
 
 
 def _is_nonzero(dual: Any) -> bool:
