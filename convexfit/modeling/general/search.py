@@ -22,6 +22,7 @@ from .runs import NOT_APPLICABLE, Call, Run, run
 from .schedule import Attempt, Schedule
 
 MOST_STALLS = 3  # runs that end at a solver's limit of iterations, before it is the next solver's turn
+NEAR = 1e-3  # a point this near to optimal shows whether the optimum is at infinity
 MOST_RETRIES = 2  # for a relative gap, once a tiny optimum is known to absolute accuracy
 
 
@@ -93,7 +94,14 @@ class _Search:
                 break
         if self._fallback:
             return self._accepted(*self._fallback)
-        return None if time.perf_counter() >= end else self._refuter.infeasible() or self._refuter.unbounded()
+        return None if time.perf_counter() >= end else self._refuted()
+
+    def _refuted(self) -> Outcome | None:
+        """A solver often fails because there is nothing to find."""
+        refuter, best = self._refuter, self._best
+        is_near = best and best.judgement.error <= NEAR
+        unattained = refuter.unattained(best.point, best.judgement.excess, self._source) if best and is_near else None
+        return refuter.infeasible() or refuter.unbounded() or unattained
 
     def _judged(self, point: Point, witness: Array | None, is_absolute: bool = False) -> Judgement:
         program, tol, written = self._program, self._task.tol, self._source and self._source.objective
