@@ -14,6 +14,8 @@ from ..quiet import quietly
 from .diagnostics import Code, Diagnostics
 from .trees import sense
 
+# Marks a solution whose objective is sounder than the one that cvxpy evaluates.
+OWN_OBJECTIVE = "own_objective"
 _STATUSES = {Code.INFEASIBLE: cp.INFEASIBLE, Code.UNBOUNDED: cp.UNBOUNDED, Code.LIMIT: cp.USER_LIMIT}
 
 
@@ -35,7 +37,7 @@ def store(problem: cp.Problem, solution: Solution) -> float:
             solution.primal_vars[variable.id] = variable.project(np.zeros(variable.shape))
     with quietly():
         problem.unpack(solution)
-    if solution.opt_val is not None and not np.isfinite(problem.value):
+    if solution.attr.pop(OWN_OBJECTIVE, False) or (solution.opt_val is not None and not np.isfinite(problem.value)):
         problem._value = solution.opt_val
     solution.opt_val = problem.value
     return float(problem.value)

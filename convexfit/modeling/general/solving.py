@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import cvxpy as cp
@@ -15,6 +15,7 @@ from ...conic.backends import Backend
 from ...linalg.matrices import Array
 from ..diagnostics import Code, Diagnostics
 from ..request import Request
+from ..results import OWN_OBJECTIVE
 from ..trees import nodes, sense
 from .choosing import classify, default_tolerance
 from .compiled import Compiled, Surprise
@@ -72,6 +73,7 @@ class General:
             return replace(found, conflict=self._conflict(compiled, outcome.ray)), None
         solution = compiled.solution(outcome.point.x, outcome.point.z)
         solution.opt_val, solution.attr = found.objective, {"num_iters": outcome.iterations}
+        solution.attr[OWN_OBJECTIVE] = bool(structure.cones) and not self._is_evaluable
         if len(structure.integers):
             solution.dual_vars = {}
         return found, solution
@@ -91,11 +93,14 @@ class General:
             steps=tuple(record.steps),
         )
 
+    @cached_property
+    def _is_evaluable(self) -> bool:
+        return not any(map(_is_inexact, nodes([self._problem.objective])))
+
     def _source(self, compiled: Compiled) -> Source | None:
         if not compiled.program.structure.cones:
             return None
-        is_exact = not any(map(_is_inexact, nodes([self._problem.objective])))
-        return Source(partial(self._written, compiled) if is_exact else None, compiled.auxiliary_columns)
+        return Source(partial(self._written, compiled) if self._is_evaluable else None, compiled.auxiliary_columns)
 
     def _written(self, compiled: Compiled, point: Point) -> float:
         """The objective to minimise, as the user wrote it. Just outside an atom's domain, the program's stands in."""
@@ -118,7 +123,7 @@ def _task(structure: Structure, request: Request, named: Backend | None, deadlin
 
 def _is_inexact(node: Any) -> bool:
     """Whether an atom stands for an approximation, or has no sound value at the edge of its domain."""
-    return type(node).__name__ == "perspective" or bool(getattr(node, "quad_approx", None))
+    return type(node).__name__.lower().startswith("perspective") or bool(getattr(node, "quad_approx", None))
 
 
 def _is_nonzero(dual: Any) -> bool:
