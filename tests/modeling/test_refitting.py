@@ -32,7 +32,7 @@ def assert_optimal(route, problem):
     problem.unpack(solution)
     ours = problem.value
     assert all(np.max(each.residual) < 1e-9 for each in problem.constraints)
-    assert ours == pytest.approx(problem.solve(**TIGHT, ignore_dpp=True), rel=1e-7, abs=1e-8)
+    assert ours == pytest.approx(problem.solve(**TIGHT, ignore_dpp=True, warm_start=False), rel=1e-7, abs=1e-8)
     return found
 
 
