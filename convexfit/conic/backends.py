@@ -286,7 +286,15 @@ def _all_installed() -> tuple[str, ...]:
     with compiling():
         import cvxpy as cp
 
-        return tuple(cp.installed_solvers())
+        # cvxpy 1.8 also lists any custom solver object that it has been given, which cannot be called by its name.
+        return tuple(filter(_is_known, cp.installed_solvers()))
+
+
+def _is_known(name: str) -> bool:
+    """cvxpy has a constant for each solver that it comes with."""
+    from cvxpy import settings
+
+    return getattr(settings, name, None) == name
 
 
 def installed() -> list[str]:
@@ -299,9 +307,7 @@ def backend(name: Any) -> Backend:
     wanted = name.upper() if isinstance(name, str) else None
     if wanted in _all_installed():
         return Backend(wanted)
-    import cvxpy as cp
-
-    if wanted and getattr(cp, wanted, None) == wanted:  # cvxpy has a constant for each solver that it knows
+    if wanted and _is_known(wanted):
         how = 'It is the extra "convexfit[ecos]"' if wanted == "ECOS" else "See cvxpy's installation guide"
         problem = f"The solver {wanted} is not installed. {how}."
     else:

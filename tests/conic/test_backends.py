@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 import convexfit as cf
+from convexfit.conic import backends
 from convexfit.conic.backends import Backend, SolverCrash, installed, solver_call
 from convexfit.quiet import aloud, compiling, quietly
 from tests.samples import TINY, noisy
@@ -185,3 +186,8 @@ def test_scip_searches_over_integers(distance, least):
     problem.unpack(Backend("SCIP").run(problem, 1e-8, 60).solution)
     assert x.value == pytest.approx([1, 2])
     assert problem.value == pytest.approx(least)
+
+
+def test_a_custom_solver_that_cvxpy_has_met_is_no_back_end(monkeypatch):
+    monkeypatch.setattr(cp, "installed_solvers", lambda: ["SCS", "CUSTOM"])
+    assert backends._all_installed.__wrapped__() == ("SCS",)
