@@ -8,6 +8,7 @@ import scipy.sparse as sp
 
 from ...cone_program import ConeProgram
 from ...linalg.matrices import Array
+from ...quiet import compiling
 from .compiled import Compiled
 
 # A unit value is this large, so that no constant term costs its coefficients a digit.
@@ -26,8 +27,9 @@ class Parametric:
     def of(cls, problem: cp.Problem, current: Compiled) -> Parametric | None:
         """None if the parameters reach the matrices too, or reach the vectors other than linearly."""
         parameters = problem.parameters()
-        if not (all(map(_is_plain, parameters)) and problem.is_dpp()):
-            return None
+        with compiling():
+            if not (all(map(_is_plain, parameters)) and problem.is_dpp()):
+                return None
         given = [each.value for each in parameters]
         ends = np.cumsum([each.size for each in parameters], dtype=int)
 
