@@ -5,12 +5,11 @@ from __future__ import annotations
 import numpy as np
 import scipy.sparse as sp
 
+from ..linalg import curtis_reid
 from ..linalg.matrices import EPS, Array, Matrix, is_dense, norm, or_one, squares
 from .program import SMALL_TOP_ENTRIES, Program
 
 MOST_SWEEPS = 20  # each follows one more link in a chain of auxiliary variables; any beyond keep a scale of 1
-LENGTH_WEIGHT = 1e-6  # in Curtis-Reid scaling, the given lengths only decide what the entries leave open
-RIDGE = 1e-12  # and this, far weaker still, makes its normal equations definite
 SNAP_ROUNDINGS = 8  # rounding errors of the predictions; empirical: more finds more zeros, and more false ones
 
 
@@ -59,23 +58,17 @@ def _seed_isolated_scales(program: Program, squared: Matrix, rows: Array, column
 
 
 def curtis_reid_lengths(top: Matrix, lengths: Array) -> Array:
-    """Column lengths under which each row of `top` has entries of one size, as near to `lengths` as that allows.
+    """Column lengths under which each row of `top` has entries of one size, as near to `lengths` as that allows."""
+    from scipy.sparse.csgraph import connected_components
 
-    This is least squares on log|entryᵢⱼ| ≈ log(column lengthⱼ) + log(row sizeᵢ), with an equation for each entry.
-    """
-    from scipy.sparse.linalg import spsolve
-
-    m, n = top.shape
-    entries = sp.coo_array(top)
-    entries.eliminate_zeros()
-    equations = np.tile(np.arange(entries.nnz), 2)
-    unknowns = np.append(entries.col, n + entries.row)
-    incidence = sp.csr_array((np.ones(len(equations)), (equations, unknowns)), (entries.nnz, n + m))
-    prior = np.append(np.log(or_one(lengths)), np.zeros(m))
-    prior_weights = np.append(np.where(lengths > 0, LENGTH_WEIGHT, 0.0), np.zeros(m)) + RIDGE
-    normal_matrix = sp.csc_array(incidence.T @ incidence + sp.diags_array(prior_weights))
-    logs = spsolve(normal_matrix, np.log(abs(entries.data)) @ incidence + prior_weights * prior)
-    return np.where(lengths > 0, np.exp(logs[:n]), 0.0)
+    (m, n), top = top.shape, sp.csr_array(top, copy=True)
+    top.eliminate_zeros()
+    _, logs = curtis_reid.exponents(top, np.zeros(n, bool), sp.eye_array(m, format="csr"))
+    # The entries leave open one factor for each set of columns that the rows link.
+    sets = connected_components(sp.block_array([[None, top.T], [top, None]]), directed=False)[1][:n]
+    is_known = lengths > 0
+    shifts = np.bincount(sets, (np.log2(or_one(lengths)) + logs) * is_known) / or_one(np.bincount(sets, is_known))
+    return np.where(is_known, np.exp2(shifts[sets] - logs), 0.0)
 
 
 def natural_lengths(program: Program) -> Array:

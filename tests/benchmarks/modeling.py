@@ -90,3 +90,37 @@ def optimize_other_models(rng):
         seed = rng.integers(2**32)
         title = f"No regression: {model.__name__.replace('_', ' ')}, size {n}"
         _beside_cvxpy(title, lambda model=model, seed=seed, n=n: model(np.random.default_rng(seed), n))
+
+
+@workload
+def optimizer_control(rng):
+    """A controller that meets its limits about half of the time, on shocks that never repeat."""
+    import cvxpy as cp
+
+    A, B = 1.01 * np.linalg.qr(rng.normal(size=(6, 6)))[0], rng.normal(size=(6, 2))
+    for horizon, calls in ((20, 300), (400, 40)):
+        start, x, u = cp.Parameter(6), cp.Variable((6, horizon + 1)), cp.Variable((2, horizon))
+        rules = [x[:, 0] == start, x[:, 1:] == A @ x[:, :-1] + B @ u, cp.abs(u) <= 0.5]
+        problem, shocks = (
+            cp.Problem(cp.Minimize(cp.sum_squares(x) + cp.sum_squares(u)), rules),
+            rng.normal(size=(calls, 6)),
+        )
+
+        def plain(state, start=start, problem=problem, u=u):
+            start.value = state
+            problem.solve(solver="OSQP")
+            return u.value
+
+        seconds = []
+        for policy in (cf.optimizer(problem, start, u), plain):
+            state = np.ones(6)
+            for _ in range(3):
+                policy(state)
+            began = time.perf_counter()
+            for shock in shocks:
+                state = A @ state + B @ policy(state)[:, 0] + 0.3 * shock
+            seconds.append((time.perf_counter() - began) / calls)
+        ours, theirs = seconds
+        print(
+            f"Control, horizon {horizon}: {theirs / ours:.1f}x, {ours * 1e3:.2f} ms a call against {theirs * 1e3:.2f} ms"
+        )

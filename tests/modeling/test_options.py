@@ -7,6 +7,7 @@ import pytest
 import convexfit as cf
 from convexfit.conic import backends
 from convexfit.conic.backends import Backend, Run
+from convexfit.modeling.general import choosing
 
 INTEGER_SOLVERS = [name for name in ("HIGHS", "SCIPY", "GUROBI", "CPLEX", "SCIP") if name in cp.installed_solvers()]
 
@@ -55,26 +56,49 @@ def test_without_integers_the_check_holds_an_unknown_solver_to_tol(monkeypatch):
 
 
 def test_a_limit_before_any_feasible_point_is_not_taken_for_unbounded(monkeypatch):
-    honest = Backend.run_compiled
-
-    def stopped(self, problem, data, *rest):
-        if data["c"].any():
-            return Run(cp.INFEASIBLE_INACCURATE)
-        return honest(self, problem, data, *rest)
-
-    monkeypatch.setattr(Backend, "run_compiled", stopped)
+    monkeypatch.setattr(Backend, "run", lambda *_: Run(cp.INFEASIBLE_INACCURATE))
     assert cf.optimize(knapsack()[0], solver="SCIPY").problem == 4
 
 
-def test_variables_that_a_solver_appends_are_left_out(monkeypatch):
-    honest = Backend.run_compiled
+def test_a_huge_constant_does_not_loosen_a_search_over_integers():
+    problem, best = knapsack()
+    assert cf.optimize(problem.constraints, cp.Maximize(problem.objective.expr + 1e13)).objective == 1e13 + best
 
-    def padded(*arguments):
-        run = honest(*arguments)
-        for key, point in run.solution.primal_vars.items():
-            run.solution.primal_vars[key] = np.append(point, 7.0)
-        return run
 
-    monkeypatch.setattr(Backend, "run_compiled", padded)
-    k = cp.Variable(2, integer=True)
-    assert cf.optimize([k >= 1.5], cp.sum(k)).objective == 4
+def test_integer_least_squares_and_cones():
+    k, x = cp.Variable(2, integer=True), cp.Variable()
+    found = cf.optimize([], cp.sum_squares(k - [0.4, 2.7]) + cp.square(x - k[1] / 7))
+    assert (found.kind, found.solver, k.value.tolist()) == ("MIQP", "SCIP", [0, 3])
+    assert x.value == pytest.approx(3 / 7, abs=1e-14)
+    assert cf.optimize([cp.norm(k - 0.5) <= 3], cp.sum(k)).objective == -3
+
+
+def test_without_scip_the_message_names_the_extra(monkeypatch):
+    monkeypatch.setattr(choosing, "installed", lambda: ["HIGHS", "CLARABEL"])
+    found = cf.optimize([], cp.square(cp.Variable(integer=True) - 0.3))
+    assert found.problem == -2 and "convexfit[scip]" in found.info
+
+
+def curved_model():
+    x = cp.Variable(4)
+    return [cp.norm(x) <= 1], cp.sum(cp.exp(x)) + np.arange(4) @ x
+
+
+@pytest.mark.parametrize("solver, limit", [("CLARABEL", "max_iter"), ("SCS", "max_iters")])
+def test_options_reach_the_named_solver(solver, limit):
+    stopped = cf.optimize(*curved_model(), solver=solver, options={limit: 4 if solver == "CLARABEL" else 15})
+    assert stopped.problem == 3 and not stopped
+    assert cf.optimize(*curved_model(), solver=solver, options={limit: 10_000})
+
+
+def test_an_unknown_option_is_named():
+    found = cf.optimize(*curved_model(), solver="CLARABEL", options={"max_itter": 2})
+    assert found.problem == 9 and "max_itter" in found.info
+
+
+@pytest.mark.parametrize("solver", ["auto", "CLARABEL", "SCS", "HIGHS", "PIQP", "OSQP"])
+def test_a_log_is_shown_only_on_request(solver, capfd):
+    x = cp.Variable(2)
+    model = [x >= 0, x[0] + 2 * x[1] >= 3], cp.sum(x)
+    assert cf.optimize(*model, solver=solver) and not capfd.readouterr().out
+    assert cf.optimize(*model, solver=solver, verbose=True) and capfd.readouterr().out

@@ -98,15 +98,26 @@ def certify(
         excess = max(excess, written - objective)
     if witness is not None:
         excess = max(excess, abs(objective - program.objective(witness)))
-    # Storing x costs the objective a rounding of each row's terms. That is forgiven only for terms of a natural size.
-    usual_terms = np.minimum(terms[n:], constants.OUTLIER_CAP * np.maximum(abs(program.b), natural.rows))
-    allowance = min(excess, float(abs(z) @ (structure.derived(roundoff)[n:] * usual_terms)))
-    excess += float(abs(z) @ (terms[n:] - usual_terms)) * EPS / 2
+    allowance, unforgiven = _storage_cost(program, z, terms[n:])
+    allowance, excess = min(allowance, excess), excess + unforgiven
 
     is_tight = max(violation, stationarity) <= (constants.CONVERGED if structure.cones else constants.POLISHED)
     is_settled = is_confirmed or (is_tight and not _hides_a_limit(program, p) and not _hides_a_cost(natural, terms[:n]))
     scale = _scale(program, x, objective, excess, is_confirmed, is_absolute)
     return _judgement(objective, excess, allowance, scale, violation, stationarity, tol, is_settled=is_settled)
+
+
+def _storage_cost(program: ConeProgram, z: Array, terms: Array) -> tuple[float, float]:
+    """Storing x costs the objective a rounding of each row's terms: the part that is forgiven, and the rest.
+
+    It is forgiven as far as the limits explain the terms, as an offset does, and not for a point that has run off.
+    """
+    prices, shares = abs(z), program.structure.derived(roundoff)[len(program.c) :]
+    total, usual = (
+        prices @ terms,
+        constants.OUTLIER_CAP * prices @ np.maximum(abs(program.b), program.derived(units).rows),
+    )
+    return float(prices @ (shares * terms) * min(usual / (total or 1), 1)), float(max(total - usual, 0) * EPS / 2)
 
 
 def _row_sizes(program: ConeProgram, is_confirmed: bool) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...cone_program import ConeProgram
 from ...linalg.matrices import EPS, Array, or_one, peak
-from ..constants import BACKWARD_ERROR, RAY_MARGIN
+from ..constants import RAY_ERROR, RAY_MARGIN
 from .optimality import is_in_cones
 from .units import units
 
@@ -42,4 +42,4 @@ def _is_decisive(residuals: Array, terms: Array, data: Array, ray: Array, noise:
     """Whether the residuals are rounding, and dataᵀray is below 0 by more than they and its own rounding explain."""
     backward_error = peak(residuals / or_one(terms))
     margin = RAY_MARGIN * (max(backward_error, EPS) * (abs(data) @ abs(ray)) + noise)
-    return bool(backward_error <= BACKWARD_ERROR and -np.inf < data @ ray < -margin - np.finfo(float).smallest_normal)
+    return bool(backward_error <= RAY_ERROR and -np.inf < data @ ray < -margin - np.finfo(float).smallest_normal)

@@ -14,6 +14,7 @@ from .bounds import within_bounds
 from .interior import inside, tidied
 from .polish import guessed, polished, signed, snapped
 
+VERTEX_NOISE = 1e-11  # as a share of the largest entry, what the simplex method may leave of a 0
 REPAIRS = 5  # Newton steps on the dual of a cone program
 
 
@@ -23,16 +24,28 @@ def candidates(
     """`units` are those of the rows in which the solver worked."""
     has_objective = program.c.any() or program.structure.P.nnz > 0
     if not program.structure.cones:
-        active = guessed(program, x, z)
         if is_vertex:
-            yield from cleaned(program, np.concatenate([x, z * has_objective]))
-        for pair, _ in polished(program, x, z * has_objective, active, deadline):
-            yield from cleaned(program, pair)
+            yield from _from_vertex(program, x, z * has_objective, deadline)
+        yield from _polishes(program, x, z * has_objective, guessed(program, x, z), deadline)
     if not program.b.any():  # the origin may be the optimum, which no relative test of a point near it can show
         yield tidied(program, 0 * x, z, units)
     yield (point := tidied(program, x, z * has_objective, units))
     if program.structure.cones and has_objective:
         yield from _with_repaired_duals(program, point)
+
+
+def _polishes(program: ConeProgram, x: Array, z: Array, active: Array, deadline: float) -> Iterator[Point]:
+    for pair, _ in polished(program, x, z, active, deadline):
+        yield from cleaned(program, pair)
+
+
+def _from_vertex(program: ConeProgram, x: Array, z: Array, deadline: float) -> Iterator[Point]:
+    """A vertex needs no polish, unless it is degenerate and so has rounding errors in place of zeros."""
+    pair = np.concatenate([x, z])
+    rounded = snapped(program, pair, VERTEX_NOISE).x
+    if np.count_nonzero(rounded) < np.count_nonzero(snapped(program, pair).x):
+        yield from _polishes(program, rounded, z, guessed(program, rounded, z), deadline)
+    yield from cleaned(program, pair)
 
 
 def _with_repaired_duals(program: ConeProgram, point: Point) -> Iterator[Point]:

@@ -38,6 +38,7 @@ class Task(NamedTuple):
     verbose: bool = False
     purpose: str = ""
     may_ask: bool = True  # whether it may start searches of its own for a proof
+    most_runs: float = np.inf
 
     def aside(self, purpose: str) -> Task:
         return self._replace(named=None, options={}, purpose=f", {purpose}")

@@ -36,12 +36,12 @@ def guessed(program: ConeProgram, x: Array, z: Array) -> Array:
     return active
 
 
-def snapped(program: ConeProgram, pair: Array) -> Point:
+def snapped(program: ConeProgram, pair: Array, noise: float = ZERO) -> Point:
     """The point with what is only rounding error set to 0, and with multipliers of the right sign."""
     structure, n = program.structure, len(program.c)
     sizes = abs(pair) / ruiz_scales(structure)
-    x = np.where(sizes[:n] <= ZERO * peak(sizes[:n]), 0.0, pair[:n])
-    return signed(program, x, np.where(sizes[n:] <= ZERO * peak(sizes[n:]), 0.0, pair[n:]))
+    x = np.where(sizes[:n] <= noise * peak(sizes[:n]), 0.0, pair[:n])
+    return signed(program, x, np.where(sizes[n:] <= noise * peak(sizes[n:]), 0.0, pair[n:]))
 
 
 def signed(program: ConeProgram, x: Array, z: Array) -> Point:

@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 import scipy.sparse as sp
 
-from ...certify.constants import BACKWARD_ERROR
+from ...certify.constants import RAY_ERROR
 from ...certify.general.rays import is_conflict, is_descent
 from ...certify.general.units import units
 from ...cone_program import ConeProgram, Structure
@@ -68,7 +68,7 @@ def _repairs(layout: Structure, M: sp.csr_array, ray: Array, free: int, dual: bo
             continue
         counts.add(np.count_nonzero(v))
         for _ in range(NEWTON_STEPS):
-            if peak(M @ v / or_one(magnitudes @ abs(v))) <= BACKWARD_ERROR / 4:
+            if peak(M @ v / or_one(magnitudes @ abs(v))) <= RAY_ERROR / 3:
                 yield v
                 break
             step = balancing.step(layout, M, v, M @ v, dual=dual)

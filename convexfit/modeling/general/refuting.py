@@ -19,9 +19,12 @@ _UNATTAINED = (
     "The model has no optimum: the objective only approaches its best value as the variables grow without limit, as in "
     "logistic regression on separated classes. Bound the variables, or add a penalty on them."
 )
+# The least violation only has to show which rows matter, and is not worth a long search.
+_ROUGH, _FEW_RUNS = 1e-3, 2
 _PURPOSES: dict[Question, str] = {
     related.linear_part: "for a point that meets the linear rows",
     related.feasibility: "for any feasible point",
+    related.least_violation: "for the least violation",
     related.recession: "for a direction of descent",
 }
 
@@ -40,6 +43,8 @@ class Refuter:
             return Outcome(Code.NUMERICAL, "")
         if question not in self._answers:
             task = self._task.aside(_PURPOSES[question])._replace(may_ask=False)
+            if question is related.least_violation:
+                task = task._replace(tol=_ROUGH, most_runs=_FEW_RUNS)
             self._answers[question] = self._solve(question(self._program), task)
         return self._answers[question]
 
@@ -53,10 +58,17 @@ class Refuter:
         return None if checked is None else Outcome(Code.INFEASIBLE, _INFEASIBLE, ray=checked)
 
     def infeasible(self, ray: Array | None = None) -> Outcome | None:
-        """The linear rows come first, since the simplex method's ray names the fewest constraints."""
-        return (
-            self._conflict_in(related.linear_part) or self.conflict_near(ray) or self._conflict_in(related.feasibility)
-        )
+        """The simplex method's ray names the fewest constraints, and an interior-point method's the most."""
+        if found := self._conflict_in(related.linear_part):
+            return found
+        found = self.conflict_near(ray) or self._conflict_in(related.feasibility)
+        if not self._program.structure.cones or (
+            found is None and self._answer(related.feasibility).code == Code.SOLVED
+        ):
+            return found
+        if (point := self._answer(related.least_violation).point) is None:
+            return found
+        return self.conflict_near(np.delete(point.z, self._program.structure.equalities)) or found
 
     def unbounded(self, ray: Array | None = None) -> Outcome | None:
         program = self._program

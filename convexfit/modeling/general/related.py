@@ -28,6 +28,20 @@ def linear_part(program: ConeProgram) -> ConeProgram:
     return feasibility(replace(program, structure=replace(structure, A=structure.A[rows], cones=()), b=program.b[rows]))
 
 
+def least_violation(program: ConeProgram) -> ConeProgram:
+    """Minimise t ≥ −1 such that t natural units of room, in each inequality and cone, make the program feasible.
+
+    If t > 0, the dual without its first inequality is a proof of infeasibility from the rows that need that room.
+    """
+    structure, n, first = program.structure, len(program.c), program.structure.equalities
+    centres = [np.zeros(first), np.ones(structure.linear - first), *(cone.centre for cone in structure.cones)]
+    room = sp.csr_array((np.concatenate(centres) * program.derived(units).rows)[:, None])
+    A, t = sp.hstack([structure.A, room], format="csr"), np.arange(n + 1.0) == n
+    A = sp.vstack([A[:first], sp.csr_array(t[None]), A[first:]], format="csr")
+    widened = Structure(sp.csr_array((n + 1, n + 1)), A, first, structure.cones)
+    return ConeProgram(widened, t.astype(float), 0.0, np.insert(program.b, first, 1))
+
+
 def relaxed(program: ConeProgram) -> ConeProgram:
     return replace(program, structure=replace(program.structure, integers=np.zeros(0, int)))
 

@@ -78,7 +78,9 @@ def _through_cvxpy(program: ConeProgram, call: Call) -> Run:
     model = Restated(program, call.backend.name)
     found = call.backend.run(model.problem, call.accuracy, call.seconds, call.options, call.verbose)
     x, z = model.answer(found.solution)
-    return Run(found.status, x, z, found.iterations, found.error)
+    # That is how a first-order solver says that it met its limit of iterations, however far off it is.
+    is_cut_short = call.backend.is_first_order and found.status == cp.OPTIMAL_INACCURATE
+    return Run(cp.USER_LIMIT if is_cut_short else found.status, x, z, found.iterations, found.error)
 
 
 def _upper(P: sp.csr_array) -> sp.csc_matrix:

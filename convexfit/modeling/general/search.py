@@ -56,6 +56,7 @@ class _Search:
         self._solver = self._claim = ""
         self._best: Attempt | None = None
         self._fallback: Attempt | None = None  # a point that is optimal if a tiny objective counts as 0
+        self._runs = 0
         self._last: Run | None = None
 
     def outcome(self) -> Outcome:
@@ -68,7 +69,7 @@ class _Search:
             end = min(self._task.deadline, time.perf_counter() + patience)
             if found := self._turn(backend, end):
                 return found._replace(solver=self._solver)
-            if self._task.is_late:
+            if self._task.is_late or self._runs >= self._task.most_runs:
                 break
             if time.perf_counter() < end:
                 finished.add(backend)
@@ -81,13 +82,14 @@ class _Search:
             seconds = (end if backend.has_clock else task.deadline) - time.perf_counter()
             call = Call(backend, accuracy, seconds, task.options, task.verbose, start)
             self._last = found = logged_run(frame, call, task)
+            self._runs += 1
             if found.status == NOT_APPLICABLE:
                 return not_applicable(self._program, found, task) if task.named else None
             is_claim = found.status in cp.settings.INF_OR_UNB
             if outcome := self._claimed(frame, found) if is_claim else self._answered(frame, found, schedule):
                 return outcome
             retries += self._fallback is not None
-            if time.perf_counter() >= end or retries > MOST_RETRIES:
+            if time.perf_counter() >= end or retries > MOST_RETRIES or self._runs >= task.most_runs:
                 break
             stalls += found.status == cp.USER_LIMIT
             if stalls == MOST_STALLS and not task.named:

@@ -1,0 +1,185 @@
+"""Models on which a solver's own claim is apt to be false. Each right value is worked by hand or by a formula."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+import scipy.optimize
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+import convexfit as cf
+
+seeded = settings(max_examples=25, deadline=None, derandomize=True)
+OFFSETS = [0, 1e6, 1.7e9, 1.7e12]
+
+
+def optimum(*model, **options):
+    found = cf.optimize(*model, **options)
+    assert found.problem == 0, found
+    return found.objective
+
+
+@pytest.mark.parametrize("solver", ["auto", "CLARABEL", "OSQP"])
+def test_a_long_chain_of_equalities(solver):
+    """The least sum of squared accelerations that moves a mass by D in N steps of h is 12 D² / (h⁴ N (N² − 1))."""
+    N, h, D = 1500, 4.0, 800.0
+    position, speed, push = cp.Variable(N + 1), cp.Variable(N + 1), cp.Variable(N)
+    rules = [cp.diff(position) == h * speed[:-1], cp.diff(speed) == h * push, cp.abs(push) <= 1]
+    rules += [position[0] == 0, speed[0] == 0, position[N] == D, speed[N] == 0]
+    expected = 12 * D**2 / (h**4 * N * (N**2 - 1))
+    assert optimum(rules, cp.sum_squares(push), solver=solver) == pytest.approx(expected, rel=1e-8)
+
+
+@pytest.mark.parametrize("offset", OFFSETS)
+def test_a_smallest_circle_far_from_the_origin(offset):
+    corners = offset + np.array([[0, 0], [12, 0], [0, 5], [2, 2]])
+    centre, radius = cp.Variable(2), cp.Variable()
+    found = optimum([cp.norm(centre - each) <= radius for each in corners], radius)
+    assert found == pytest.approx(6.5, abs=7e-6 + 4 * np.spacing(offset))
+
+
+@pytest.mark.parametrize("offset", OFFSETS)
+@pytest.mark.parametrize("cost", [cp.abs, cp.square, cp.exp, lambda wait: cp.norm(cp.hstack([wait, 1]))])
+def test_a_schedule_fits_exactly_or_not_at_all(offset, cost):
+    start = cp.Variable(5)
+    order, objective = [start[0] >= offset, cp.diff(start) >= 30], cost((start[4] - offset) / 128)
+    assert cf.optimize([*order, start[4] <= offset + 119], objective).problem == 1
+    expected = cost(cp.Constant(120 / 128)).value
+    assert optimum([*order, start[4] <= offset + 121], objective) == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize("exponent", [5, 17, 20, -15])
+def test_a_distant_optimum_of_the_exponential(exponent):
+    x = cp.Variable()
+    assert optimum([x >= exponent], cp.exp(x)) == pytest.approx(np.exp(exponent), rel=1e-6, abs=1e-9)
+    assert optimum([cp.log(x) >= exponent], x) == pytest.approx(np.exp(exponent), rel=1e-6, abs=1e-9)
+
+
+@pytest.mark.parametrize("bits", [10, 20, 25])
+def test_a_thin_margin_is_neither_a_conflict_nor_a_descent(bits):
+    x, y, margin = cp.Variable(), cp.Variable(), 2.0**-bits
+    assert optimum([x >= y + 1, x <= (1 + margin) * y], y) == pytest.approx(2.0**bits, rel=1e-6)
+    assert optimum([x >= y, x <= (1 - margin) * y + 1], -y) == pytest.approx(-(2.0**bits), rel=1e-6)
+
+
+@pytest.mark.parametrize("bits", [30, 40, 46])
+def test_a_margin_too_thin_to_solve_is_still_no_proof(bits):
+    x, y, margin = cp.Variable(), cp.Variable(), 2.0**-bits
+    assert cf.optimize([x >= y + 1, x <= (1 + margin) * y], y).problem != 1
+    assert cf.optimize([x >= y, x <= (1 - margin) * y + 1], -y).problem != 2
+
+
+def logistic_loss(t, labels):
+    w = cp.Variable(2)
+    return w, cp.sum(cp.logistic(-cp.multiply(2.0 * np.array(labels) - 1, w[0] + w[1] * np.array(t))))
+
+
+@pytest.mark.parametrize(
+    "t, labels", [([0, 1, 2, 3], [0, 0, 1, 1]), ([0, 1, 1, 1, 2], [0, 0, 1, 1, 1])], ids=["all", "quasi"]
+)
+def test_separated_classes_have_no_optimum_until_they_are_penalised(t, labels):
+    w, loss = logistic_loss(t, labels)
+    found = cf.optimize([], loss)
+    assert found.problem == 4 and "no optimum" in found.info and w.value is None
+
+    def penalised(v):
+        return np.logaddexp(0, -(2 * np.array(labels) - 1) * (v[0] + v[1] * np.array(t))).sum() + 1e-3 * v @ v
+
+    expected = scipy.optimize.minimize(penalised, [0, 0], tol=1e-12).fun
+    assert optimum([], loss + 1e-3 * cp.sum_squares(w)) == pytest.approx(expected, rel=1e-6)
+
+
+def test_huge_margins_are_no_separation():
+    assert optimum([], logistic_loss([-90, 0, 0, 0, 1, 1, 1, 90], [0, 0, 0, 1, 0, 1, 1, 1])[1]) == pytest.approx(
+        2 * (3 * np.log(3) - 2 * np.log(2))
+    )
+
+
+@pytest.mark.parametrize("fading", [cp.exp, cp.inv_pos, lambda x: cp.power(x, -0.5, approx=False)])
+def test_a_term_that_only_fades(fading):
+    x, y = cp.Variable(), cp.Variable()
+    assert "no optimum" in cf.optimize([], fading(x) + cp.square(y - 1) + y).info
+    assert optimum([fading(x) <= 1e-3], cp.square(y - 1) + y) == pytest.approx(0.75)
+
+
+def test_optima_on_the_edge_of_a_domain():
+    p, counts = cp.Variable(3), np.array([0.0, 1, 3])
+    assert optimum([cp.sum(p) == 1], cp.sum(cp.rel_entr(p, counts / 4))) == pytest.approx(0, abs=1e-7)
+    assert p.value[0] == 0
+    assert optimum([cp.sum(p) == 1], -counts @ cp.log(p)) == pytest.approx(np.log(4) + 3 * np.log(4 / 3))
+
+
+@seeded
+@given(st.integers(0, 999))
+def test_limits_that_are_rounding_noise(seed):
+    """A flow that is conserved at each node, but for errors of either sign."""
+    rng, flow = np.random.default_rng(seed), cp.Variable(20)
+    supplies = np.r_[1, rng.choice([-1, 1], 18) * (0.1 + 0.2 - 0.3)]
+    objective = cp.sum(flow) + cp.sum_squares(flow) * (seed % 2)
+    assert optimum([-cp.diff(flow) == supplies, flow >= 0, flow[19] == 0], objective) == pytest.approx(1 + seed % 2)
+
+
+def test_the_imaginary_part_of_a_real_trace_is_no_constraint():
+    rng, d = np.random.default_rng(0), cp.Variable(3)
+    U = np.linalg.qr(rng.normal(size=(3, 3)) + 1j * rng.normal(size=(3, 3)))[0]
+    traces = np.einsum("ik,ij,jk->k", U.conj(), U @ np.diag([1.0, 2, 3]) @ U.conj().T, U)
+    assert traces.imag.any()
+    assert optimum([traces @ d == 7], cp.norm(d)) == pytest.approx(7 / np.sqrt(14))
+
+
+@seeded
+@given(st.integers(0, 999), st.sampled_from(["auto", "CLARABEL", "SCS", "OSQP"]))
+def test_a_planted_optimum_comes_back_with_exact_bounds(seed, solver):
+    rng = np.random.default_rng(seed)
+    root, rows, planted = (
+        rng.normal(size=(12, 12)),
+        rng.normal(size=(2, 12)),
+        np.r_[np.zeros(5), 0.7, 0.7, rng.uniform(0.1, 0.6, 5)],
+    )
+    P, pulls = root @ root.T + np.eye(12), np.r_[rng.uniform(0.1, 1, 5), -rng.uniform(0.1, 1, 2), np.zeros(5)]
+    x, prices = cp.Variable(12), rng.normal(size=2)
+    rules = [rows @ x == rows @ planted, x >= 0, x <= 0.7]
+    found = cf.optimize(rules, cp.quad_form(x, P) / 2 + (pulls - prices @ rows - P @ planted) @ x, solver=solver)
+    assert found.certificate.gap <= 1e-8
+    assert x.value[:7].tolist() == planted[:7].tolist()
+    assert_allclose(x.value, planted, atol=1e-12)
+    assert_allclose(rules[0].dual_value, prices, atol=1e-10)
+
+
+@pytest.mark.parametrize("solver", ["auto", "CLARABEL", "PIQP"])
+def test_sparse_recovery_has_exact_zeros(solver):
+    rng, x = np.random.default_rng(0), cp.Variable(120)
+    A = rng.normal(size=(40, 120))
+    optimum([A @ x == A[:, :4] @ [1, -2, 3, 0.5]], cp.norm1(x), solver=solver)
+    assert np.flatnonzero(x.value).tolist() == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("solver", ["auto", "CLARABEL", "SCS", "ECOS"])
+@pytest.mark.parametrize("cost", [cp.sum, cp.sum_squares, cp.norm, cp.log_sum_exp])
+def test_only_the_constraints_that_conflict_are_named(solver, cost):
+    x = cp.Variable(4)
+    rules = [x[3] <= 5, x[0] + x[1] >= 3, x[2] >= x[0] + x[1], cp.norm(x[[0, 3]]) <= 9, x[2] <= 2.5, x[1] >= -7]
+    assert cf.optimize(rules, cost(x), solver=solver).conflict == (rules[1], rules[2], rules[4])
+    apart = [x[3] >= 1, cp.norm(x[:2]) <= 1, cp.exp(x[2]) <= 4, cp.norm(x[:2] - 1.5) <= 1]
+    assert cf.optimize(apart, cost(x), solver=solver).conflict == (apart[1], apart[3])
+
+
+@seeded
+@given(st.integers(0, 999), st.integers(2, 6), st.booleans())
+def test_a_lyapunov_inequality_holds_exactly_for_stable_systems(seed, n, is_stable):
+    A = np.random.default_rng(seed).normal(size=(n, n))
+    A -= (np.linalg.eigvals(A).real.max() + (0.2 if is_stable else -0.2)) * np.eye(n)
+    P = cf.sdpvar(n)
+    assert cf.optimize([P >> np.eye(n), A.T @ P + P @ A << -np.eye(n)], cp.trace(P)).problem == (0 if is_stable else 1)
+
+
+def test_an_sdp_whose_best_value_is_at_infinity():
+    """In a rotated basis, [[t − 2, 1], [1, y]] ⪰ 0 lets t fall towards 2 as y grows."""
+    t, y, Q = cp.Variable(), cp.Variable(), np.array([[0.6, 0.8], [-0.8, 0.6]])
+    assert optimum([Q.T @ cp.bmat([[t - 2, 1], [1, y]]) @ Q >> 0], t) == pytest.approx(2, rel=1e-6)
+
+
+def test_a_perspective():
+    x, s = cp.Variable(), cp.Variable(nonneg=True)
+    assert optimum([x >= 2, s <= 4], cp.perspective(cp.square(x), s)) == pytest.approx(1, rel=1e-6)
