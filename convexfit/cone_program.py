@@ -95,11 +95,14 @@ class ConeProgram(Caching):
     def objective(self, x: Array) -> float:
         return float(x @ (self.structure.P @ x / 2 + self.c) + self.d)
 
+    def slacks(self, x: Array) -> Array:
+        """Ax + b, in which an offset cancels with no rounding error."""
+        return precise.add(precise.product(self.structure.A, x), (self.b, 0.0))[0]
+
     def centred(self, x: Array) -> ConeProgram:
-        """The same program with the step from x as its variable. An offset cancels here with no rounding error."""
-        b, _ = precise.add(precise.product(self.structure.A, x), (self.b, 0.0))
+        """The same program with the step from x as its variable."""
         c, _ = precise.add(precise.product(self.structure.P, x), (self.c, 0.0))
-        return ConeProgram(self.structure, c, self.objective(x), b)
+        return ConeProgram(self.structure, c, self.objective(x), self.slacks(x))
 
 
 def row_numbers(matrix: sp.csr_array) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...cone_program import ConeProgram
 from ...linalg.matrices import EPS, Array, or_one, peak
-from ..constants import RAY_ERROR, RAY_MARGIN
+from .constants import RAY_ERROR, RAY_MARGIN
 from .optimality import is_in_cones
 from .units import units
 

@@ -14,14 +14,16 @@ import scipy.sparse as sp
 from ...cone_program import ConeProgram, Structure, row_numbers, row_peaks
 from ...linalg import curtis_reid
 from ...linalg.matrices import Array, or_one, peak
-from ..constants import NOISE, NOISY_ENTRY, OUTLIER_CAP, ZERO_OPTIMUM
+from ..constants import OUTLIER_CAP
+from .constants import IDLE_LIMIT, NOISE, NOISY_ENTRY, ZERO_OPTIMUM
 
 
 class Units(NamedTuple):
     """In these units the entries of A, b, c and P are as near to 1 as they can be.
 
     `limit` and `cost`, at most 1, are what a typical entry of b and of c counts as in them: huge ones buy no slack.
-    `noise` is |b| where b is only the rounding error of a 0, as 0.1 + 0.2 − 0.3 is.
+    `noise` is |b| where b is only the rounding error of a 0, as 0.1 + 0.2 − 0.3 is. `is_idle` marks the
+    inequalities whose limits are too far off to count.
     """
 
     rows: Array
@@ -30,6 +32,7 @@ class Units(NamedTuple):
     limit: float
     cost: float
     noise: Array
+    is_idle: Array
 
     @property
     def gradients(self) -> Array:
@@ -50,13 +53,19 @@ def units(program: ConeProgram) -> Units:
     structure = program.structure
     is_noise = _is_faint(abs(program.b) / or_one(row_peaks(structure.A)))
     is_noise[structure.linear :] = False
-    found = _units(program, is_noise)
+    found = _units(program, is_noise, np.zeros(len(is_noise), bool))
     if is_noise.any():
         # A limit is no noise if the units make it small, or if no other limit tells what they are.
         is_real = is_noise & ((abs(program.b) > NOISE * found.rows) | ~_is_linked(structure, program.b * ~is_noise))
         if is_real.any():
-            return _units(program, is_noise & ~is_real)
-    return found
+            found = _units(program, is_noise := is_noise & ~is_real, found.is_idle)
+    # Far limits pull the units towards themselves, so leaving some out may show up others.
+    while True:
+        is_idle = program.b > IDLE_LIMIT * found.rows * _least(_limits(program, found.rows, is_noise))
+        is_idle[: structure.equalities] = is_idle[structure.linear :] = False
+        if not (is_idle & ~found.is_idle).any():
+            return found
+        found = _units(program, is_noise, is_idle | found.is_idle)
 
 
 def ties(structure: Structure, extra: int = 0) -> sp.csr_array:
@@ -84,27 +93,33 @@ def _is_linked(structure: Structure, b: Array) -> Array:
     return np.isin(labels, labels[b != 0]) | (np.diff(structure.A.indptr) == 0)
 
 
-def _units(program: ConeProgram, is_noise: Array) -> Units:
-    structure, b, c = program.structure, np.where(is_noise, 0, program.b), program.c
+def _units(program: ConeProgram, is_noise: Array, is_idle: Array) -> Units:
+    structure, b, c = program.structure, np.where(is_noise | is_idle, 0, program.b), program.c
     (m, n), roots = structure.A.shape, np.sqrt(abs(structure.P.diagonal()))
     is_fixed = np.zeros(n + 1, bool)
     is_fixed[structure.integers] = is_fixed[n] = True
     row_logs, column_logs = curtis_reid.exponents(
-        _bordered(structure.derived(_without_noise), b, c, roots), is_fixed, ties(structure, 2)
+        _bordered(structure.derived(without_noise), b, c, roots), is_fixed, ties(structure, 2)
     )
     if c.any() and roots.any() and not b.any() and not len(structure.integers):
         shift = row_logs[m] - 2 * row_logs[m + 1]  # with no b to fix the unit of x, let c and P balance
         row_logs, column_logs = row_logs + shift, column_logs - shift
     sizes = [-row_logs[m]] * bool(c.any()) + [-2 * row_logs[m + 1]] * bool(roots.any())
     rows, columns, objective = np.exp2(-row_logs[:m]), np.exp2(column_logs[:n]), float(np.exp2(max(sizes, default=0)))
-    limits = abs(b) / rows
-    for cone, own in structure.blocks:
-        limits[own] = np.maximum.reduceat(limits[own], cone.starts)[cone.owners]
     costs = np.maximum(abs(c) * columns, (roots * columns) ** 2) / objective
-    return Units(rows, columns, objective, _typical(limits), _typical(costs), abs(program.b) * is_noise)
+    limit, cost = (min(OUTLIER_CAP * _least(own), 1.0) for own in (_limits(program, rows, is_noise), costs))
+    return Units(rows, columns, objective, limit, cost, abs(program.b) * is_noise, is_idle)
 
 
-def _without_noise(structure: Structure) -> sp.csr_array:
+def _limits(program: ConeProgram, rows: Array, is_noise: Array) -> Array:
+    """The size of each row's limit in these units. A curved cone's rows all have their largest."""
+    limits = abs(program.b) * ~is_noise / rows
+    for cone, own in program.structure.blocks:
+        limits[own] = np.maximum.reduceat(limits[own], cone.starts)[cone.owners]
+    return limits
+
+
+def without_noise(structure: Structure) -> sp.csr_array:
     A, sizes = structure.A, abs(structure.A.data)
     if sizes.min(initial=np.inf) > NOISY_ENTRY * peak(sizes):
         return A
@@ -123,5 +138,5 @@ def _bordered(A: sp.csr_array, b: Array, c: Array, roots: Array) -> sp.csr_array
     return sp.csr_array((values, (rows, columns)), (m + 2, n + 1))
 
 
-def _typical(sizes: Array) -> float:
-    return float(min(OUTLIER_CAP * sizes[sizes > 0].min(initial=1.0), 1.0))
+def _least(sizes: Array) -> float:
+    return float(sizes[sizes > 0].min(initial=1.0))

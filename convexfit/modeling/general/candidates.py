@@ -6,12 +6,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ...certify.general.sizes import roundoff
 from ...certify.general.units import units as units_of
 from ...cone_program import ConeProgram, Point
 from ...linalg.matrices import EPS, Array, scaled
-from . import balancing
+from . import balancing, related
 from .bounds import within_bounds
-from .interior import inside, tidied
+from .interior import clipped, inside, tidied
 from .polish import guessed, polished, signed, snapped
 
 VERTEX_NOISE = 1e-11  # as a share of the largest entry, what the simplex method may leave of a 0
@@ -27,6 +28,7 @@ def candidates(
         if is_vertex:
             yield from _from_vertex(program, x, z * has_objective, deadline)
         yield from _polishes(program, x, z * has_objective, guessed(program, x, z), deadline)
+    x = _on_linear_rows(program, x, deadline)
     if not program.b.any():  # the origin may be the optimum, which no relative test of a point near it can show
         yield tidied(program, 0 * x, z, units)
     yield (point := tidied(program, x, z * has_objective, units))
@@ -46,6 +48,22 @@ def _from_vertex(program: ConeProgram, x: Array, z: Array, deadline: float) -> I
     if np.count_nonzero(rounded) < np.count_nonzero(snapped(program, pair).x):
         yield from _polishes(program, rounded, z, guessed(program, rounded, z), deadline)
     yield from cleaned(program, pair)
+
+
+def _on_linear_rows(program: ConeProgram, x: Array, deadline: float) -> Array:
+    """The nearest point that meets the linear rows to rounding, as an iterative solver's answer seldom does."""
+    structure, n = program.structure, len(x)
+    x, rows = clipped(program, x), slice(n, n + structure.linear)
+    residuals, terms = program.residuals(np.append(x, np.zeros(len(program.b))))
+    violations = residuals[rows]
+    violations[: structure.equalities] = abs(violations[: structure.equalities])
+    if (violations <= (structure.derived(roundoff) * terms)[rows]).all():
+        return x
+    projection = related.projection(program, x)
+    active = (projection.b < 0) | (np.arange(structure.linear) < structure.equalities)
+    for pair, _ in polished(projection, np.zeros(n), np.zeros(structure.linear), active, deadline):
+        return x + pair[:n]
+    return x
 
 
 def _with_repaired_duals(program: ConeProgram, point: Point) -> Iterator[Point]:

@@ -20,6 +20,8 @@ _SOLVERS = {
     "SDP": ("CLARABEL", "SCS"),
     "MILP": ("HIGHS",),
 }
+# An interior-point method beats the simplex method on an LP with many rows, or many entries in long rows and columns.
+_MANY, _LONG = 20_000, 40
 _INTEGER_SOLVERS = ("GUROBI", "MOSEK", "CPLEX", "SCIP")
 # Clarabel's work grows with the cube of the entries in a matrix's triangle, and SCS's only with the cube of its order.
 _CLARABEL_SECONDS = 3e-10  # for each unit of that cube, as measured
@@ -42,7 +44,18 @@ def classify(structure: Structure) -> str:
 def suited(structure: Structure) -> list[Backend]:
     """The installed solvers for this program, in the order to try them."""
     names = _SOLVERS.get(classify(structure), _INTEGER_SOLVERS)
+    if names[0] == "HIGHS" and not len(structure.integers) and _is_hard_to_pivot(structure):
+        names = ("PIQP", "HIGHS", "CLARABEL")
     return [Backend(name) for name in names if name in installed()]
+
+
+def _is_hard_to_pivot(structure: Structure) -> bool:
+    A = structure.A
+    if A.nnz < _MANY:
+        return False
+    lengths = np.diff(A.indptr)
+    is_dense_entry = (np.repeat(lengths, lengths) > _LONG) & (np.bincount(A.indices) > _LONG)[A.indices]
+    return bool(np.count_nonzero(lengths > 1) > _MANY or 2 * np.count_nonzero(is_dense_entry) > A.nnz)
 
 
 def turns(structure: Structure, named: Backend | None) -> list[tuple[Backend, float]]:

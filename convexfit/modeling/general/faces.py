@@ -13,11 +13,13 @@ import scipy.sparse as sp
 from scipy.linalg import LinAlgError
 
 from ...cone_program import ConeProgram, Structure, row_numbers, row_peaks
+from ...linalg import curtis_reid
 from ...linalg.matrices import Array, median, or_one, peak
 from ...linalg.sparse import LastFactorisation
 from .bounds import Singletons, singletons
 
 RUIZ_SWEEPS = 3
+WIDE_RANGE = 1e-14  # if the entries range further than this, a few sweeps cannot undo the user's units
 # Without pivoting, the factors lose about ε over the regularisation. With it, only dependent rows need any.
 REGULARISATION = 1e-8
 PIVOTED_REGULARISATION = 1e-14
@@ -35,7 +37,7 @@ class _Workspace:
     def __init__(self, structure: Structure) -> None:
         K = structure.absolute_kkt
         rows = row_numbers(K)
-        self.scales = np.ones(K.shape[0])
+        self.scales = _unit_free_scales(K) if K.data.min(initial=1) < WIDE_RANGE * peak(K.data) else np.ones(K.shape[0])
         for _ in range(RUIZ_SWEEPS):
             self.scales /= np.sqrt(or_one(self.scales * row_peaks(K, K.data * self.scales[K.indices])))
         # The lower triangle by rows is the upper one by columns.
@@ -47,6 +49,11 @@ class _Workspace:
         self.curvature = float(median(curvatures)) if len(curvatures) else None
         self.faces: dict[bytes, Face] = {}
         self.most_faces = min(max(KEPT_ENTRIES // (K.nnz + 1), 1), MOST_KEPT)
+
+
+def _unit_free_scales(K: sp.csr_array) -> Array:
+    count = K.shape[0]
+    return np.exp2(np.mean(curtis_reid.exponents(K, np.zeros(count, bool), sp.eye_array(count, format="csr")), axis=0))
 
 
 class Face:

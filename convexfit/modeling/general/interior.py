@@ -11,8 +11,8 @@ from ...linalg.matrices import Array
 from .bounds import within_bounds
 
 # The distance to a cone is sought between these powers of two times the largest entry, by so many bisections.
-NEAREST, FARTHEST = -60, 4
-BISECTIONS = 8
+NEAREST, FARTHEST = -60, 8
+BISECTIONS = 10
 
 
 def inside(structure: Structure, values: Array, units: Array, *, dual: bool = False) -> Array:
@@ -23,11 +23,17 @@ def inside(structure: Structure, values: Array, units: Array, *, dual: bool = Fa
     if not dual:
         found[: structure.equalities] = 0
     for cone, rows in structure.blocks:
-        found[rows] = _raised(cone, values[rows], units[rows], dual)
+        if (
+            dual and (is_free := np.diff(structure.A.indptr)[rows] == 0).any()
+        ):  # a constant row's dual enters no equation
+            found[rows] = _raised(cone, found[rows], units[rows], is_free, dual)
+        found[rows] = _raised(cone, found[rows], units[rows], True, dual)
     return found
 
 
-def _raised(cone: Cone, values: Array, units: Array, dual: bool) -> Array:
+def _raised(cone: Cone, values: Array, units: Array, may_move: Array | bool, dual: bool) -> Array:
+    """Each cone's values, moved along the centre's entries that may move, if that gets them inside."""
+
     def is_outside(v: Array) -> Array:
         v = cone.from_dual(v) if dual else v
         return ~(cone.violations(v, abs(v)) <= BACKWARD_ERROR / 2)
@@ -35,9 +41,8 @@ def _raised(cone: Cone, values: Array, units: Array, dual: bool) -> Array:
     needs_raising = is_outside(values)
     if not needs_raising.any():
         return values
-    direction = (
-        cone.centre * units * (needs_raising * np.maximum.reduceat(abs(values) / units, cone.starts))[cone.owners]
-    )
+    direction = cone.centre * units * may_move * np.maximum.reduceat(abs(values) / units, cone.starts)[cone.owners]
+    direction *= (needs_raising & ~is_outside(values + 2.0**FARTHEST * direction))[cone.owners]
     low, high = np.full(len(cone.sizes), float(NEAREST)), np.full(len(cone.sizes), float(FARTHEST))
     for _ in range(BISECTIONS):
         middle = (low + high) / 2

@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 import scipy.sparse as sp
 
-from ...certify.constants import RAY_ERROR
+from ...certify.general.constants import RAY_ERROR
 from ...certify.general.rays import is_conflict, is_descent
 from ...certify.general.units import units
 from ...cone_program import ConeProgram, Structure

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable
 
 import numpy as np
@@ -16,11 +17,11 @@ Question = Callable[[ConeProgram], ConeProgram]
 
 _INFEASIBLE = "Infeasible: the constraints conflict. A combination of them that is a contradiction was checked."
 _UNATTAINED = (
-    "The model has no optimum: the objective only approaches its best value as the variables grow without limit, as in "
-    "logistic regression on separated classes. Bound the variables, or add a penalty on them."
+    "The model has no optimum: its best value, or one of its constraints, is only approached as the variables grow "
+    "without limit, as in logistic regression on separated classes. Bound the variables, or add a penalty on them."
 )
-# The least violation only has to show which rows matter, and is not worth a long search.
-_ROUGH, _FEW_RUNS = 1e-3, 2
+# A question that only serves to name fewer constraints is not worth a long search.
+_ROUGH, _FEW_RUNS, _OPTIONAL_SECONDS = 1e-3, 2, 0.2
 _PURPOSES: dict[Question, str] = {
     related.linear_part: "for a point that meets the linear rows",
     related.feasibility: "for any feasible point",
@@ -36,20 +37,22 @@ class Refuter:
         self._program, self._task, self._solve = program, task, solve
         self._answers: dict[Question, Outcome] = {}
 
-    def _answer(self, question: Question) -> Outcome:
+    def _answer(self, question: Question, is_optional: bool = False) -> Outcome:
+        """An optional question gets a short time and a few runs."""
         if question is related.linear_part and not self._program.structure.cones:
             question = related.feasibility
         if not self._task.may_ask or (question is related.linear_part and not self._program.structure.linear):
             return Outcome(Code.NUMERICAL, "")
         if question not in self._answers:
             task = self._task.aside(_PURPOSES[question])._replace(may_ask=False)
-            if question is related.least_violation:
-                task = task._replace(tol=_ROUGH, most_runs=_FEW_RUNS)
+            if is_optional:
+                end = time.perf_counter() + _OPTIONAL_SECONDS + 2 * task.record.seconds
+                task = task._replace(tol=_ROUGH, most_runs=_FEW_RUNS, deadline=min(task.deadline, end))
             self._answers[question] = self._solve(question(self._program), task)
         return self._answers[question]
 
-    def _conflict_in(self, question: Question) -> Outcome | None:
-        if (ray := self._answer(question).ray) is None:
+    def _conflict_in(self, question: Question, is_optional: bool = False) -> Outcome | None:
+        if (ray := self._answer(question, is_optional).ray) is None:
             return None
         return Outcome(Code.INFEASIBLE, _INFEASIBLE, ray=np.pad(ray, (0, len(self._program.b) - len(ray))))
 
@@ -59,14 +62,13 @@ class Refuter:
 
     def infeasible(self, ray: Array | None = None) -> Outcome | None:
         """The simplex method's ray names the fewest constraints, and an interior-point method's the most."""
-        if found := self._conflict_in(related.linear_part):
+        found = self.conflict_near(ray)
+        if fewest := self._conflict_in(related.linear_part, is_optional=found is not None):
+            return fewest
+        found = found or self._conflict_in(related.feasibility)
+        if not self._program.structure.cones or (not found and self._answer(related.feasibility).code == Code.SOLVED):
             return found
-        found = self.conflict_near(ray) or self._conflict_in(related.feasibility)
-        if not self._program.structure.cones or (
-            found is None and self._answer(related.feasibility).code == Code.SOLVED
-        ):
-            return found
-        if (point := self._answer(related.least_violation).point) is None:
+        if (point := self._answer(related.least_violation, is_optional=True).point) is None:
             return found
         return self.conflict_near(np.delete(point.z, self._program.structure.equalities)) or found
 

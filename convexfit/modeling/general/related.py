@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from ...certify.general.units import units
 from ...cone_program import ConeProgram, Point, Structure
 from ...convex.cones import Exponential, Power, Rotated
-from ...linalg.matrices import Array, or_one, scaled
+from ...linalg.matrices import EPS, Array, or_one, scaled
 
 # An entry has faded if lowering it to 0 would gain no more than this many times the gap.
 FADED = 10
@@ -40,6 +40,15 @@ def least_violation(program: ConeProgram) -> ConeProgram:
     A = sp.vstack([A[:first], sp.csr_array(t[None]), A[first:]], format="csr")
     widened = Structure(sp.csr_array((n + 1, n + 1)), A, first, structure.cones)
     return ConeProgram(widened, t.astype(float), 0.0, np.insert(program.b, first, 1))
+
+
+def projection(program: ConeProgram, x: Array) -> ConeProgram:
+    """The shortest step from x, in natural units, that meets the linear rows."""
+    centred = linear_part(program).centred(x)
+    metric = sp.diags_array(program.derived(units).columns ** -2.0, format="csr")
+    _, terms = program.residuals(np.append(x, np.zeros(len(program.b))))
+    is_rounding = abs(centred.b) <= EPS * terms[len(x) : len(x) + len(centred.b)]
+    return ConeProgram(replace(centred.structure, P=metric), centred.c, 0.0, centred.b * ~is_rounding)
 
 
 def relaxed(program: ConeProgram) -> ConeProgram:

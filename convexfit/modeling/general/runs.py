@@ -4,23 +4,26 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 
-from ...cone_program import ConeProgram, Structure
+from ...cone_program import ConeProgram, Structure, row_peaks
 from ...conic.backends import Backend, SolverCrash, solver_call
 from ...convex.cones import Exponential, Power, Rotated, SecondOrder, Semidefinite
-from ...linalg.matrices import Array
+from ...linalg.matrices import Array, or_one, peak
 from .bounds import Bounds
 from .layouts import for_solver
 from .restating import Restated
 
 NOT_APPLICABLE = "not_applicable"
+_FAR, _FURTHER = 1e6, 30  # a limit is far off at this distance, and at this many times any that must be reached
 # A nearly infeasible problem, or one with huge solutions, is only given up at this share of the accuracy.
 _RAY_ACCURACY = 1e-2
+_DENSE_FILL = 0.25  # past this share of entries, PIQP's dense form is the quicker
 _PIQP_ITERATIONS = 250  # its default
 _PIQP_TRIAL = 2  # a run of one iteration also factorises for its starting point
 
@@ -33,6 +36,7 @@ class Run(NamedTuple):
     z: Array | None = None
     iterations: int | None = None
     error: str | None = None
+    seconds: float = 0.0
 
 
 class Call(NamedTuple):
@@ -50,6 +54,32 @@ class Call(NamedTuple):
 
 
 def run(program: ConeProgram, call: Call) -> Run:
+    """Limits that are very far off spoil a solver's accuracy and draw it to far corners, so it first goes without."""
+    is_far = _far_rows(program)
+    if is_far.any():
+        structure, start = program.structure, time.perf_counter()
+        near = replace(program, structure=replace(structure, A=structure.A[~is_far]), b=program.b[~is_far])
+        found = _run(near, call._replace(start=None if call.start is None else call.start[~is_far]))
+        is_within = found.x is not None and (structure.A[is_far] @ found.x + program.b[is_far] >= 0).all()
+        if found.status == cp.INFEASIBLE or (found.status in cp.settings.SOLUTION_PRESENT and is_within):
+            z = np.zeros(len(is_far))
+            z[~is_far] = 0 if found.z is None else found.z
+            return found._replace(z=None if found.z is None else z)
+        call = call._replace(seconds=call.seconds - (time.perf_counter() - start))
+    return _run(program, call)
+
+
+def _far_rows(program: ConeProgram) -> Array:
+    """The inequalities whose boundary is much further from 0 than any of those that keep x from 0."""
+    structure = program.structure
+    distances = program.b / or_one(row_peaks(structure.A))
+    is_inequality = np.zeros(len(distances), bool)
+    is_inequality[structure.equalities : structure.linear] = True
+    needed = peak(distances[~is_inequality | (distances < 0)])
+    return is_inequality & (distances > max(_FAR, _FURTHER * needed))
+
+
+def _run(program: ConeProgram, call: Call) -> Run:
     native = _native(program.structure, call)
     if native is None:
         return _through_cvxpy(program, call)
@@ -173,21 +203,13 @@ def _piqp(program: ConeProgram, call: Call) -> Run:
 
     bounds, start = program.derived(Bounds), time.perf_counter()
     k, limits = bounds.equalities, -program.b[bounds.rows]
-    solver = piqp.SparseSolver()
+    P, A = program.structure.P, bounds.matrix
+    is_dense = P.nnz + A.nnz > _DENSE_FILL * (P.shape[0] + A.shape[0]) * P.shape[0]
+    solver = piqp.DenseSolver() if is_dense else piqp.SparseSolver()
     for name, value in (call.settings(program.structure) | {"verbose": call.verbose}).items():
         setattr(solver.settings, name, value)
-    equalities, others = sp.csc_matrix(bounds.matrix[:k]), sp.csc_matrix(bounds.matrix[k:])
-    solver.setup(
-        _upper(program.structure.P),
-        program.c,
-        equalities,
-        limits[:k],
-        others,
-        limits[k:],
-        None,
-        bounds.lower,
-        bounds.upper,
-    )
+    P, equalities, others = (own.toarray("F") if is_dense else sp.csc_matrix(own) for own in (P, A[:k], A[k:]))
+    solver.setup(P, program.c, equalities, limits[:k], others, limits[k:], None, bounds.lower, bounds.upper)
     if call.seconds < np.inf:  # it has no clock, so time one iteration and allow as many as fit
         solver.settings.max_iter, trial = 1, time.perf_counter()
         solver.solve()

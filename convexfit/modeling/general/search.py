@@ -7,6 +7,7 @@ import time
 import cvxpy as cp
 import numpy as np
 
+from ...certify.certificate import Verdict
 from ...certify.general.optimality import Judgement, certify
 from ...cone_program import ConeProgram, Point
 from ...conic.backends import Backend
@@ -21,8 +22,9 @@ from .refuting import Refuter
 from .runs import NOT_APPLICABLE, Call, Run, run
 from .schedule import Attempt, Schedule
 
-MOST_STALLS = 3  # runs that end at a solver's limit of iterations, before it is the next solver's turn
+MOST_STALLS = 3  # runs that a solver cannot finish, before it is the next solver's turn
 NEAR = 1e-3  # a point this near to optimal shows whether the optimum is at infinity
+POLISH_SECONDS, POLISH_SHARE = 0.2, 2  # polish gets this long, and this many times as long as the solver took
 MOST_RETRIES = 2  # for a relative gap, once a tiny optimum is known to absolute accuracy
 
 
@@ -33,7 +35,8 @@ def search(program: ConeProgram, task: Task, source: Source | None = None) -> Ou
 def logged_run(frame: Frame, call: Call, task: Task) -> Run:
     start = time.perf_counter()
     found = run(frame.program, call)
-    task.record.seconds += time.perf_counter() - start
+    found = found._replace(seconds=time.perf_counter() - start)
+    task.record.seconds += found.seconds
     how = f", {frame.name}" * bool(frame.name) + task.purpose
     task.record.steps.append(f"{call.backend.name} at {call.accuracy:.0e}{how}: {found.status}")
     return found
@@ -91,7 +94,9 @@ class _Search:
             retries += self._fallback is not None
             if time.perf_counter() >= end or retries > MOST_RETRIES or self._runs >= task.most_runs:
                 break
-            stalls += found.status == cp.USER_LIMIT
+            stalls += found.status == cp.USER_LIMIT or (
+                found.status != cp.OPTIMAL and not self._program.structure.cones
+            )
             if stalls == MOST_STALLS and not task.named:
                 break
         if self._fallback:
@@ -126,7 +131,8 @@ class _Search:
         # A run that was cut short may never have left its starting point, so it confirms nothing.
         witness = None if found.status == cp.USER_LIMIT else frame.origin
         is_vertex, attempts = self._solver == "HIGHS" and not program.structure.P.nnz, []
-        for point in candidates(program, x, z, frame.units, is_vertex, task.deadline):
+        deadline = min(task.deadline, time.perf_counter() + POLISH_SECONDS + POLISH_SHARE * found.seconds)
+        for point in candidates(program, x, z, frame.units, is_vertex, deadline):
             if (judgement := self._judged(point, witness)).is_optimal:
                 return self._accepted(point, judgement)
             attempts.append(Attempt(point, judgement))
@@ -141,7 +147,7 @@ class _Search:
         # As a centre it counts by its own merit, apart from its distance from the witness.
         schedule.note(Attempt(attempt.point, certify(program, attempt.point, task.tol, attempt.point.x)))
         # A solver of LPs and QPs that stalls far from feasible has often met a conflict.
-        has_stalled = found.status != cp.OPTIMAL and attempt.judgement.certificate.violation > task.tol
+        has_stalled = found.status != cp.OPTIMAL and attempt.judgement.certificate.verdict == Verdict.INFEASIBLE
         return self._refuter.infeasible() if has_stalled and not program.structure.cones else None
 
     def _claimed(self, frame: Frame, found: Run) -> Outcome | None:

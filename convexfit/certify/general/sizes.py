@@ -1,0 +1,83 @@
+"""What the residuals and the gap of a cone program are relative to.
+
+A natural size follows the user's units, but cannot tell a large scale from an offset. So here it is cut down to what an
+offset does not enlarge: the values in a cone, the user's own unit, or the level of rounding.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ...cone_program import ConeProgram, Point, Structure, row_peaks
+from ...linalg.matrices import EPS, Array, peak
+from ..constants import BACKWARD_ERROR
+from . import constants
+from .units import units, without_noise
+
+
+def roundoff(structure: Structure) -> Array:
+    """For each entry of (r, p), the share of its terms that is rounding.
+
+    A row of k terms gets (2 + √k) ε, which is as little as float64 allows, because its terms may hold an offset.
+    """
+    rows = np.minimum((2 + np.sqrt(np.diff(structure.A.indptr))) * EPS, BACKWARD_ERROR)
+    return np.concatenate([np.full(structure.A.shape[1], BACKWARD_ERROR), rows])
+
+
+def _least_steps(structure: Structure) -> Array:
+    """The least that each row changes when one of its variables changes by 1. Infinite for a row with none."""
+    A = structure.derived(without_noise)
+    return 1 / row_peaks(A, 1 / abs(A.data))
+
+
+def row_sizes(program: ConeProgram, s: Array, tol: float) -> Array:
+    """What each row's violation is a share of. `s` holds the values in the curved cones."""
+    structure, natural = program.structure, program.derived(units)
+    shares = np.minimum(constants.USER_UNITS * structure.derived(_least_steps) / natural.rows, 1.0)
+    least = np.full(len(shares), constants.LEAST_TOLERANCE / constants.POLISHED)
+    for cone, rows in structure.blocks:
+        values = abs(s[rows.start - structure.linear : rows.stop - structure.linear]) / natural.rows[rows]
+        own = np.maximum.reduceat(values, cone.starts) / natural.limit
+        # A cone's own values are the surer guide. At its tip it has none.
+        at_tip = np.minimum.reduceat(shares[rows], cone.starts) / constants.USER_UNITS
+        shares[rows] = np.minimum(np.maximum(own, at_tip), 1.0)[cone.owners]
+        least[rows] = constants.LEAST_TOLERANCE / tol
+    return natural.rows * natural.limit * np.maximum(shares, least)
+
+
+def curved_worth(program: ConeProgram, point: Point) -> float:
+    """How much of the objective is at stake in the curved cones. Like the gap, it knows no unit and no offset."""
+    return float(abs(point.z[program.structure.linear :]) @ abs(point.s))
+
+
+def zero_scale(program: ConeProgram, point: Point, tol: float) -> float:
+    """What the gap is relative to if the optimum cannot be told from 0."""
+    typical = program.derived(units).typical_objective
+    at_stake = constants.ZERO_OPTIMUM * min(curved_worth(program, point), typical)
+    return max(at_stake, constants.LEAST_TOLERANCE / tol * typical)
+
+
+def tiny_scale(program: ConeProgram) -> float:
+    """The last resort: a share of the objective's natural size, or of the least that a step of 1 changes it by."""
+    costs = np.append(abs(program.c), abs(program.structure.P.diagonal()))
+    return constants.TINY_OPTIMUM * costs[costs > 0].min(initial=program.derived(units).typical_objective)
+
+
+def is_near(program: ConeProgram, x: Array) -> bool:
+    return peak(x / program.derived(units).columns) <= constants.FARTHEST_ZERO
+
+
+def storage_cost(program: ConeProgram, point: Point, terms: Array) -> tuple[float, float]:
+    """Storing x costs the objective a rounding of each row's terms: how much is forgiven, and how much is added.
+
+    It is forgiven where limits that bind, or that keep x from 0, explain the terms, as an offset does. A point that has
+    run off is charged in addition for the rounding within its cones, which no residual shows.
+    """
+    structure, natural, prices = program.structure, program.derived(units), abs(point.z)
+    stakes = prices * terms
+    is_telling = ~natural.is_idle | (stakes * constants.EXPLAINED * len(stakes) > stakes.sum())
+    is_telling[structure.equalities : structure.linear] &= (prices > 0)[structure.equalities : structure.linear]
+    is_telling |= program.b < 0
+    reach = constants.EXPLAINED * max(peak(program.b[is_telling] / natural.rows[is_telling]), 1)
+    usual = np.minimum(terms, reach * natural.rows * (1 + np.diff(structure.A.indptr)))
+    return float(prices @ usual * EPS), curved_worth(program, point) * EPS / 2
