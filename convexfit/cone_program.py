@@ -40,6 +40,10 @@ class Caching:
             known[work] = work(self)
         return known[work]
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy works those out afresh, since a solver's factors cannot be copied."""
+        return {name: value for name, value in self.__dict__.items() if name != "_derived"}
+
 
 @dataclass(frozen=True, eq=False)
 class Structure(Caching):

@@ -127,7 +127,7 @@ _DIALECTS = {
     ),
     "SCIP": _Dialect(
         ("numerics/feastol",),
-        finest=1e-8,
+        finest=1e-7,
         time_limit="limits/time",
         gaps=(),
         was_interrupted=lambda raw: raw.get("scip_status") == "userinterrupt",

@@ -121,6 +121,4 @@ def optimizer_control(rng):
                 state = A @ state + B @ policy(state)[:, 0] + 0.3 * shock
             seconds.append((time.perf_counter() - began) / calls)
         ours, theirs = seconds
-        print(
-            f"Control, horizon {horizon}: {theirs / ours:.1f}x, {ours * 1e3:.2f} ms a call against {theirs * 1e3:.2f} ms"
-        )
+        print(f"Control, horizon {horizon}: {theirs / ours:.1f}x, {ours * 1e3:.2f} ms against {theirs * 1e3:.2f} ms")

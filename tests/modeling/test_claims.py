@@ -174,6 +174,50 @@ def test_a_lyapunov_inequality_holds_exactly_for_stable_systems(seed, n, is_stab
     assert cf.optimize([P >> np.eye(n), A.T @ P + P @ A << -np.eye(n)], cp.trace(P)).problem == (0 if is_stable else 1)
 
 
+@seeded
+@given(st.integers(0, 999), st.sampled_from([1, 1e-2, 1e-4]))
+def test_one_unstable_mode_is_proved_however_weak(seed, growth):
+    A = np.random.default_rng(seed).normal(size=(5, 5))
+    A -= (np.linalg.eigvals(A).real.max() - growth) * np.eye(5)
+    P = cf.sdpvar(5)
+    assert cf.optimize([P >> np.eye(5), A.T @ P + P @ A << 0]).problem == 1
+
+
+@pytest.mark.parametrize("bound", [1e9, 1e13, 1e20])
+@pytest.mark.parametrize("solver", ["auto", "CLARABEL"])
+def test_far_bounds_cost_no_digits_and_hide_no_conflict(bound, solver):
+    x = cp.Variable(3)
+    box = cf.between(-bound, x, bound)
+    assert optimum([cp.diff(x) >= [1.1, 2.2], box], x[2] - x[0], solver=solver) == pytest.approx(3.3, rel=1e-12)
+    assert cf.optimize([cp.diff(x) >= 1, x[0] >= x[2], box], -cp.sum(x), solver=solver).problem == 1
+    near = [cp.norm(x - 1e8) <= 5, x[1] >= 1e8 + 3, box]
+    assert optimum(near, x[0] - 1e8, solver=solver) == pytest.approx(-4, rel=2e-6)
+
+
+def test_a_huge_term_hides_no_logarithm_that_runs_off():
+    x, y = cp.Variable(), cp.Variable()
+    for weight in (1e7, 1e9, 1e12):
+        assert cf.optimize([y >= 1], weight * y - cp.log(x)).problem == 4
+        assert cf.optimize([x <= 0, y <= weight], cp.Maximize(cp.log(x) + y)).problem == 4
+
+
+def test_weights_that_fade_over_many_periods():
+    """With log utility, each period's share of a cake is in proportion to its weight."""
+    weights, bites = 0.9 ** np.arange(200), cp.Variable(200)
+    expected = weights @ np.log(weights / weights.sum())
+    assert optimum([cp.sum(bites) <= 1], cp.Maximize(weights @ cp.log(bites))) == pytest.approx(expected, rel=1e-6)
+
+
+@pytest.mark.parametrize("offset", OFFSETS)
+def test_whole_numbers_far_from_zero(offset):
+    """Of two jobs on one machine, the one with the larger weight per length goes first."""
+    start, first = cp.Variable(2), cp.Variable(boolean=True)
+    rules = [start >= offset, start[0] + 7 <= start[1] + 100 * (1 - first), start[1] + 3 <= start[0] + 100 * first]
+    assert optimum(rules, np.array([5, 2]) @ (start - offset)) == 14
+    k = cp.Variable(2, integer=True)
+    assert optimum([], cp.sum_squares(k - (offset + np.array([0.25, 1.75])))) == 0.125
+
+
 def test_an_sdp_whose_best_value_is_at_infinity():
     """In a rotated basis, [[t − 2, 1], [1, y]] ⪰ 0 lets t fall towards 2 as y grows."""
     t, y, Q = cp.Variable(), cp.Variable(), np.array([[0.6, 0.8], [-0.8, 0.6]])

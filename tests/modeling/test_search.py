@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import convexfit as cf
-from convexfit.modeling.general import choosing, compiled, runs, search
-from convexfit.modeling.general.runs import Run
+from convexfit.modeling.general import choosing, compiled, native, search
+from convexfit.modeling.general.outcome import Run
 
 
 def disc():
@@ -16,13 +16,13 @@ def disc():
 
 @pytest.mark.parametrize("claim", ["optimal", "infeasible", "unbounded"])
 def test_a_solver_that_lies(monkeypatch, claim):
-    honest = runs._clarabel
+    honest = native._clarabel
 
     def lying(program, call):
         found = honest(program, call)
         return found._replace(status=claim, x=2 * found.x + 1)
 
-    monkeypatch.setattr(runs, "_clarabel", lying)
+    monkeypatch.setattr(native, "_clarabel", lying)
     assert cf.optimize(*disc(), solver="CLARABEL").problem == 4
     found = cf.optimize(*disc())
     assert found.solver != "CLARABEL" and found.objective == pytest.approx(1)
@@ -34,7 +34,7 @@ def test_a_panic_is_one_failed_attempt(monkeypatch):
     def panicking(program, call):
         raise PanicException("index out of bounds")
 
-    monkeypatch.setattr(runs, "_clarabel", panicking)
+    monkeypatch.setattr(native, "_clarabel", panicking)
     assert cf.optimize(*disc()).objective == pytest.approx(1)
     found = cf.optimize(*disc(), solver="CLARABEL")
     assert found.problem == 9 and "index out of bounds" in found.info

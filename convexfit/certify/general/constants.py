@@ -40,7 +40,7 @@ CLEAR_OF_ZERO = 10
 VISIBLE_LIMIT = 1e-2
 LEAST_VISIBLE = 1e-6  # a smaller limit, in the user's units, may well be lost in the rounding of an ordinary point
 
-# The backward error of a ray. It is the least that repair reaches, so that a thin margin is seldom taken for none.
+# The backward error of a ray in linear rows. It is the least that repair reaches, so that thin margins tell.
 RAY_ERROR = 8 * EPS
 
 # A ray's sum must be this many times what its backward error explains. It is small because limits may hold an offset.

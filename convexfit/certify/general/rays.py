@@ -10,6 +10,7 @@ import numpy as np
 
 from ...cone_program import ConeProgram
 from ...linalg.matrices import EPS, Array, or_one, peak
+from ..constants import BACKWARD_ERROR
 from .constants import RAY_ERROR, RAY_MARGIN
 from .optimality import is_in_cones
 from .units import units
@@ -23,7 +24,9 @@ def is_conflict(program: ConeProgram, z: Array) -> bool:
     has_right_signs = (z[structure.equalities : structure.linear] >= 0).all()
     if not (has_right_signs and is_in_cones(structure, z[structure.linear :], dual=True)):
         return False
-    return _is_decisive(residuals, terms, program.b, z, noise=abs(z) @ program.derived(units).noise)
+    return _is_decisive(
+        residuals, terms, program.b, z, z[structure.linear :].any(), noise=abs(z) @ program.derived(units).noise
+    )
 
 
 def is_descent(program: ConeProgram, ray: Array, s: Array) -> bool:
@@ -35,11 +38,12 @@ def is_descent(program: ConeProgram, ray: Array, s: Array) -> bool:
     has_right_signs = not s[: structure.equalities].any() and (s[structure.equalities : structure.linear] >= 0).all()
     if not (has_right_signs and is_in_cones(structure, s[structure.linear :])):
         return False
-    return _is_decisive(residuals, terms, program.c, ray)
+    return _is_decisive(residuals, terms, program.c, ray, s[structure.linear :].any())
 
 
-def _is_decisive(residuals: Array, terms: Array, data: Array, ray: Array, noise: float = 0.0) -> bool:
+def _is_decisive(residuals: Array, terms: Array, data: Array, ray: Array, is_curved: bool, noise: float = 0.0) -> bool:
     """Whether the residuals are rounding, and dataᵀray is below 0 by more than they and its own rounding explain."""
     backward_error = peak(residuals / or_one(terms))
     margin = RAY_MARGIN * (max(backward_error, EPS) * (abs(data) @ abs(ray)) + noise)
-    return bool(backward_error <= RAY_ERROR and -np.inf < data @ ray < -margin - np.finfo(float).smallest_normal)
+    allowed = BACKWARD_ERROR if is_curved else RAY_ERROR
+    return bool(backward_error <= allowed and -np.inf < data @ ray < -margin - np.finfo(float).smallest_normal)

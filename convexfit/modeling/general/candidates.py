@@ -13,40 +13,36 @@ from ...linalg.matrices import EPS, Array, scaled
 from . import balancing, related
 from .bounds import within_bounds
 from .interior import clipped, inside, tidied
-from .polish import guessed, polished, signed, snapped
+from .polish import guessed, on_face, polished, signed, snapped
 
 VERTEX_NOISE = 1e-11  # as a share of the largest entry, what the simplex method may leave of a 0
 REPAIRS = 5  # Newton steps on the dual of a cone program
 
 
 def candidates(
-    program: ConeProgram, x: Array, z: Array, units: Array | None, is_vertex: bool, deadline: float
+    program: ConeProgram, x: Array, z: Array, units: Array | None, is_vertex: bool, deadline: float, may_repair: bool
 ) -> Iterator[Point]:
     """`units` are those of the rows in which the solver worked."""
     has_objective = program.c.any() or program.structure.P.nnz > 0
     if not program.structure.cones:
         if is_vertex:
-            yield from _from_vertex(program, x, z * has_objective, deadline)
-        yield from _polishes(program, x, z * has_objective, guessed(program, x, z), deadline)
+            yield from _from_vertex(program, x, z * has_objective)
+        for pair, _ in polished(program, x, z * has_objective, guessed(program, x, z), deadline, not is_vertex):
+            yield from cleaned(program, pair)
     x = _on_linear_rows(program, x, deadline)
     if not program.b.any():  # the origin may be the optimum, which no relative test of a point near it can show
         yield tidied(program, 0 * x, z, units)
     yield (point := tidied(program, x, z * has_objective, units))
-    if program.structure.cones and has_objective:
+    if program.structure.cones and has_objective and may_repair:
         yield from _with_repaired_duals(program, point)
 
 
-def _polishes(program: ConeProgram, x: Array, z: Array, active: Array, deadline: float) -> Iterator[Point]:
-    for pair, _ in polished(program, x, z, active, deadline):
-        yield from cleaned(program, pair)
-
-
-def _from_vertex(program: ConeProgram, x: Array, z: Array, deadline: float) -> Iterator[Point]:
+def _from_vertex(program: ConeProgram, x: Array, z: Array) -> Iterator[Point]:
     """A vertex needs no polish, unless it is degenerate and so has rounding errors in place of zeros."""
     pair = np.concatenate([x, z])
     rounded = snapped(program, pair, VERTEX_NOISE).x
     if np.count_nonzero(rounded) < np.count_nonzero(snapped(program, pair).x):
-        yield from _polishes(program, rounded, z, guessed(program, rounded, z), deadline)
+        yield from cleaned(program, np.concatenate([on_face(program, rounded, z), z]))
     yield from cleaned(program, pair)
 
 

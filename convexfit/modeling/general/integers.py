@@ -12,65 +12,95 @@ import cvxpy as cp
 import numpy as np
 
 from ...certify.certificate import Certificate, Verdict
-from ...certify.general.units import units
+from ...certify.general.sizes import tiny_scale
 from ...cone_program import ConeProgram, Point
 from ...conic.backends import Backend
-from ...linalg.matrices import Array
+from ...linalg.matrices import Array, peak
 from ..diagnostics import OUT_OF_TIME, Code
 from . import related
 from .choosing import classify, suited
 from .frames import Frame, equilibrated
-from .outcome import ADVICE, UNBOUNDED, Outcome, Task
-from .runs import NOT_APPLICABLE, Call, Run
+from .outcome import ADVICE, UNBOUNDED, Call, Outcome, Run, Task
+from .runs import NOT_APPLICABLE
 from .search import logged_run, not_applicable, search
 
 GAP_SHARE = 1e-2  # of `tol`, for the solver's search; the rest is left for the fixed program
+RELAXATION_RUNS = 4  # it only shows where the variables lie
+OFFSET = 1e3  # a variable this large in the relaxation is counted from there
+LEFTOVER = 1e-9  # a limit that this leaves a smaller share of says nothing of the units
+USUAL_DIGITS = 5  # numbers within so many powers of ten of 1 give the solvers no trouble
+SECOND_OPINION = 3  # once there is a point, another frame gets so many seconds, and so many times what that took
 
 
 def search_integers(program: ConeProgram, task: Task) -> Outcome:
     backends = [task.named] if task.named else suited(program.structure)
-    kind = classify(program.structure)
-    advice = 'Install SCIP, which is the extra "convexfit[scip]", or another solver for it that cvxpy supports.'
-    outcome = Outcome(Code.NO_SOLVER, f"No installed solver takes this {kind}. {advice}")
+    if not backends:
+        advice = 'Install SCIP, which is the extra "convexfit[scip]", or another solver for it that cvxpy supports.'
+        return Outcome(Code.NO_SOLVER, f"No installed solver takes this {classify(program.structure)}. {advice}")
+    relaxation = search(
+        related.relaxed(program), task.aside("without the integers")._replace(most_runs=RELAXATION_RUNS)
+    )
+    if relaxation.code == Code.INFEASIBLE:
+        return relaxation
+    if relaxation.code == Code.UNBOUNDED:  # then so is the program, if it is feasible
+        found = search_integers(related.feasibility(program), task)
+        return Outcome(Code.UNBOUNDED, UNBOUNDED, found.solver) if found.code == Code.SOLVED else found
     for backend in backends:
-        # The solvers' tolerances are absolute and no check would notice a search that they misled, so rescale at once.
-        for frame in (equilibrated(program), Frame(program)):
-            outcome = _attempt(frame, backend, task)._replace(solver=backend.name)
-            if outcome.code in (Code.SOLVED, Code.INFEASIBLE, Code.UNBOUNDED, Code.LIMIT):
-                return outcome
-    return outcome
+        outcome = _best(_frames(program, relaxation.point), backend, task)
+        if outcome.code in (Code.SOLVED, Code.INFEASIBLE, Code.LIMIT):
+            break
+    return outcome._replace(solver=backend.name)
+
+
+def _frames(program: ConeProgram, near: Point | None) -> list[Frame]:
+    """The solvers' tolerances are absolute, and no check would notice a search that they misled.
+
+    So an offset comes off, and a model with numbers far from 1 is solved both as written and rescaled.
+    """
+    origin = None if near is None or peak(near.x) <= OFFSET else np.round(near.x) * (abs(near.x) > OFFSET)
+    plain = Frame(program, "" if origin is None else "centred", origin)
+    shifted = replace(plain.program, b=plain.program.b * (abs(plain.program.b) > LEFTOVER * abs(program.b)))
+    parts = shifted.structure.A.data, shifted.structure.P.data, shifted.b, shifted.c
+    if all(peak(np.log10(abs(own[own != 0]))) <= USUAL_DIGITS for own in parts):
+        return [plain]
+    return [plain, replace(equilibrated(shifted), given=program, origin=origin)]
+
+
+def _best(frames: list[Frame], backend: Backend, task: Task) -> Outcome:
+    """The best checked point in any frame. Without one, the last frame's outcome."""
+    best = None
+    for frame in frames:
+        outcome = _attempt(frame, backend, task)
+        if outcome.point is not None and (best is None or outcome.objective < best.objective):
+            end = time.perf_counter() + SECOND_OPINION * (1 + task.record.seconds)
+            best, task = outcome, task._replace(deadline=min(task.deadline, end))
+    return best or outcome
 
 
 def _run(frame: Frame, backend: Backend, task: Task) -> Run:
-    seconds = task.deadline - time.perf_counter()
+    seconds = task.deadline - time.perf_counter() if backend.has_clock else np.inf
     return logged_run(frame, Call(backend, GAP_SHARE * task.tol, seconds, task.options, task.verbose), task)
 
 
 def _attempt(frame: Frame, backend: Backend, task: Task) -> Outcome:
     program, found = frame.given, _run(frame, backend, task)
     if found.status == cp.OPTIMAL and found.x is not None:
-        objective = frame.program.objective(found.x)
-        if GAP_SHARE * abs(objective) > abs(objective - frame.program.d):  # the constant term has loosened the gap
-            found = _run(replace(frame, given=replace(program, d=0.0)), backend, task)
+        objective, constant = frame.program.objective(found.x), frame.program.d
+        if GAP_SHARE * abs(objective) > abs(objective - constant):  # the constant term has loosened the gap
+            without = replace(program, d=program.d - constant * frame.objective)
+            found = _run(replace(frame, given=without), backend, task)
     trust = "With integer variables, that rests on the solver's search"
     trust += "." if backend.has_gap else ", at its own default gap."
+    point = frame.primal(found.x) if found.status == cp.OPTIMAL and found.x is not None else None
+    if point is not None and (rest := _completed(program, point, task)):
+        return rest._replace(info=f"Solved. The point was checked to be feasible, and is optimal. {trust}")
     if found.status == NOT_APPLICABLE:
         return not_applicable(program, found, task)
-    if task.is_late and found.status != cp.OPTIMAL:
+    if task.is_late:
         return Outcome(Code.LIMIT, OUT_OF_TIME)
-    # Gurobi and ECOS_BB say "infeasible_inaccurate" if a limit came before any feasible point.
-    if found.status in cp.settings.INF_OR_UNB and found.status != cp.INFEASIBLE_INACCURATE:
-        anywhere = _run(equilibrated(related.feasibility(program)), backend, task.aside("for any feasible point"))
-        if anywhere.status in (cp.INFEASIBLE, cp.settings.INFEASIBLE_OR_UNBOUNDED):
-            return Outcome(Code.INFEASIBLE, f"Infeasible: the constraints conflict. {trust}")
-        if anywhere.status == cp.OPTIMAL and _relaxation(program, task).code == Code.UNBOUNDED:
-            return Outcome(Code.UNBOUNDED, UNBOUNDED)
-    if (
-        found.status == cp.OPTIMAL
-        and found.x is not None
-        and (rest := _completed(program, frame.primal(found.x), task))
-    ):
-        return rest._replace(info=f"Solved. The point was checked to be feasible, and is optimal. {trust}")
+    # Gurobi and ECOS_BB say "infeasible_inaccurate" if a limit came before any feasible point, which is no such claim.
+    if found.status in (cp.INFEASIBLE, cp.settings.INFEASIBLE_OR_UNBOUNDED) and _has_no_point(frame, backend, task):
+        return Outcome(Code.INFEASIBLE, f"Infeasible: the constraints conflict. {trust}")
     if found.status == cp.USER_LIMIT:
         return Outcome(Code.LIMIT, f"{backend.name} reached a limit before it had finished. {ADVICE}")
     if found.error:
@@ -78,18 +108,26 @@ def _attempt(frame: Frame, backend: Backend, task: Task) -> Outcome:
     return Outcome(Code.NUMERICAL, f"No answer passed the check. {ADVICE}")
 
 
-def _relaxation(program: ConeProgram, task: Task) -> Outcome:
-    return search(related.relaxed(program), task.aside("without the integers"))
+def _has_no_point(frame: Frame, backend: Backend, task: Task) -> bool:
+    aimless = replace(frame, given=related.feasibility(frame.given))
+    status = _run(aimless, backend, task.aside("for any feasible point")).status
+    return status in (cp.INFEASIBLE, cp.settings.INFEASIBLE_OR_UNBOUNDED)
 
 
 def _completed(program: ConeProgram, x: Array, task: Task) -> Outcome | None:
-    """The best point with these integers, if it is feasible and as good as the solver believed."""
-    integers, natural = program.structure.integers, program.derived(units)
-    believed, x = program.objective(x), x.copy()
-    x[integers] = np.round(x[integers]) + 0.0
-    rest = search(related.fixed(program, x), task.aside("with the integers fixed"))
-    scale = max(abs(believed), natural.least_objective)
-    if rest.point is None or rest.certificate is None or rest.objective > believed + task.tol * scale:
+    """The best point with these integers, if it is feasible and just as good as the solver believed.
+
+    A solver that misjudged its own point, either way, may have misjudged the others.
+    """
+    integers, whole = program.structure.integers, x.copy()
+    whole[integers] = np.round(x[integers]) + 0.0
+    rest = search(related.fixed(program, whole), task.aside("with the integers fixed"))
+    if rest.point is None or rest.certificate is None:
+        return None
+    believed = program.objective(x)
+    loss = (program.structure.P @ (x + rest.point.x) / 2 + program.c) @ (rest.point.x - x)  # with no offset in it
+    scale = max(min(abs(believed), abs(believed - program.d)), tiny_scale(program))
+    if abs(loss) > task.tol * scale + rest.certificate.rounding + abs(program.c) @ np.spacing(abs(x)):
         return None
     certificate = Certificate(Verdict.UNDETERMINED, np.nan, np.nan, rest.certificate.violation)
     return rest._replace(certificate=certificate, point=Point(rest.point.x, np.zeros(len(program.b))))

@@ -1,4 +1,4 @@
-"""What a search is asked for, what it keeps a record of, and what it finds."""
+"""What a solver and a search are asked for, and what they find."""
 
 from __future__ import annotations
 
@@ -10,13 +10,38 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...certify.certificate import Certificate
-from ...cone_program import Point
+from ...cone_program import Point, Structure
 from ...conic.backends import Backend
 from ...linalg.matrices import Array
 from ..diagnostics import Code
 
 UNBOUNDED = "Unbounded: the objective improves without limit. Look for a missing constraint or a wrong sign."
 ADVICE = "Rescale the model, bound its variables, name another solver or raise tol."
+
+
+class Run(NamedTuple):
+    """With the status "infeasible", `z` may be a dual ray; with "unbounded", `x` may be a primal one."""
+
+    status: str
+    x: Array | None = None
+    z: Array | None = None
+    iterations: int | None = None
+    error: str | None = None
+    seconds: float = 0.0
+
+
+class Call(NamedTuple):
+    """What a solver is asked for. `start` is a dual point to go on from, with x = 0."""
+
+    backend: Backend
+    accuracy: float
+    seconds: float
+    options: Mapping[str, Any]
+    verbose: bool
+    start: Array | None = None
+
+    def settings(self, structure: Structure) -> dict[str, Any]:
+        return self.backend.settings(self.accuracy, self.seconds, len(structure.integers) > 0)
 
 
 @dataclass

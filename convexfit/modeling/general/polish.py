@@ -61,13 +61,25 @@ def _changes(program: ConeProgram, face: Face, pair: Array, slacks: Array, noise
     return found
 
 
-def polished(program: ConeProgram, x: Array, z: Array, active: Array, deadline: float) -> Iterator[tuple[Array, Array]]:
+def on_face(program: ConeProgram, x: Array, z: Array) -> Array:
+    """x moved on to the rows that it all but meets, with no change to that set."""
+    start = np.concatenate([x, z])
+    try:
+        *_, (pair, _, _) = faces.face(program, guessed(program, x, z), start, False).refined(program, start)
+    except LinAlgError:
+        return x
+    return pair[: len(x)]
+
+
+def polished(
+    program: ConeProgram, x: Array, z: Array, active: Array, deadline: float, is_patient: bool = True
+) -> Iterator[tuple[Array, Array]]:
     """Pairs (x, z) that meet the optimality conditions, each with its active set, found with ever more care."""
     start, is_found = np.concatenate([x, z]), False
     for found in _rounds(program, start, active, deadline, is_cautious=False):
         is_found = True
         yield found
-    if not is_found:
+    if is_patient and not is_found:
         yield from _rounds(program, start, active, deadline, is_cautious=True)
 
 

@@ -1,6 +1,6 @@
 """Repair a solver's ray until it balances to rounding, as the checker demands.
 
-Both kinds of ray are a vector v in a cone with Mv = 0. Entries that are only the solver's noise are set to 0. Then
+Both kinds of ray are a vector v in a cone with Mv = 0. Entries and eigenvalues that are only the solver's noise are set to 0. Then
 Newton's method cancels Mv.
 """
 
@@ -12,10 +12,12 @@ from dataclasses import replace
 import numpy as np
 import scipy.sparse as sp
 
+from ...certify.constants import BACKWARD_ERROR
 from ...certify.general.constants import RAY_ERROR
 from ...certify.general.rays import is_conflict, is_descent
 from ...certify.general.units import units
 from ...cone_program import ConeProgram, Structure
+from ...convex.cones import Semidefinite, Triangles
 from ...linalg.matrices import EPS, Array, or_one, peak, scaled
 from . import balancing
 from .interior import inside
@@ -24,7 +26,8 @@ from .interior import inside
 CUTS = (1e-3, 1e-6, 1e-9, 1e-12, 0.0)
 # A cut that leaves a residual above this share of the terms, summed over all equations, has removed real entries.
 HOPELESS = 1e-4
-NEWTON_STEPS = 8
+HOPELESS_IF_CURVED = 1e-2  # on a curved boundary, a solver's ray is only accurate to the root of its tolerance
+NEWTON_STEPS = 12
 
 
 def conflict(program: ConeProgram, z: Array) -> Array | None:
@@ -56,23 +59,58 @@ def _repairs(layout: Structure, M: sp.csr_array, ray: Array, free: int, dual: bo
     """Vectors near `ray` that lie in the cone, or in its dual, and ever better meet Mv = 0."""
     if not 0 < (size := peak(ray)) < np.inf:
         return
-    magnitudes, ones, counts = abs(M), np.ones(len(ray)), set()
+    magnitudes, ones, tried = abs(M), np.ones(len(ray)), set()
+    hopeless = HOPELESS_IF_CURVED if layout.cones else HOPELESS
 
-    def projected(v: Array, cut: float) -> Array:
-        v = np.where(abs(v) > cut, v, 0.0)
+    def projected(v: Array, ranks: list[Array]) -> Array:
+        v = _truncated(layout, v, ranks)
         return np.append(v[:free], inside(layout, v, ones, dual=dual)[free:])
 
     for cut in CUTS:
-        v = projected(ray / size, cut)
-        if np.count_nonzero(v) in counts or abs(M @ v).sum() > HOPELESS * (magnitudes @ abs(v)).sum():
+        ranks = _ranks(layout, ray / size, cut)
+        v = projected(_without_noise(layout, ray / size, cut), ranks)
+        face = np.count_nonzero(v), sum(map(np.sum, ranks))
+        if face in tried or abs(M @ v).sum() > hopeless * (magnitudes @ abs(v)).sum():
             continue
-        counts.add(np.count_nonzero(v))
+        tried.add(face)
         for _ in range(NEWTON_STEPS):
-            if peak(M @ v / or_one(magnitudes @ abs(v))) <= RAY_ERROR / 3:
+            error = peak(M @ v / or_one(magnitudes @ abs(v)))
+            if error <= BACKWARD_ERROR:
                 yield v
+            if error <= RAY_ERROR / 3:
                 break
             step = balancing.step(layout, M, v, M @ v, dual=dual)
             # An entry that the step all but cancels must be 0.
-            v = projected(np.where(abs(v - step) <= EPS**0.25 * abs(v), 0.0, v - step), 0.0)
-        else:
-            yield v
+            v = projected(np.where(abs(v - step) <= EPS**0.25 * abs(v), 0.0, v - step), ranks)
+
+
+def _matrices(layout: Structure) -> list[tuple[Triangles, Array]]:
+    """Each batch of matrices, with its entries' rows."""
+    blocks = [(cone, rows) for cone, rows in layout.blocks if isinstance(cone, Semidefinite)]
+    return [(batch, rows.start + batch.entries) for cone, rows in blocks for batch in cone.triangles]
+
+
+def _without_noise(layout: Structure, v: Array, cut: float) -> Array:
+    """In a matrix the eigenvalues tell what is noise, so there only the faintest entries go."""
+    cuts = np.full(len(v), cut)
+    for _, rows in _matrices(layout):
+        cuts[rows] = cut**2
+    return np.where(abs(v) > cuts, v, 0.0)
+
+
+def _ranks(layout: Structure, v: Array, cut: float) -> list[Array]:
+    return [(np.linalg.eigvalsh(batch.matrices(v[rows])) > cut).sum(axis=1) for batch, rows in _matrices(layout)]
+
+
+def _truncated(layout: Structure, v: Array, ranks: list[Array]) -> Array:
+    """v with each matrix cut to its rank. That is done with a unit diagonal, so that small entries stay accurate."""
+    v = np.nan_to_num(v)
+    for (batch, rows), rank in zip(_matrices(layout), ranks, strict=True):
+        matrices = batch.matrices(v[rows])
+        roots = np.sqrt(np.maximum(np.einsum("kii->ki", matrices), 0))[:, :, None]
+        inverses = (roots > 0) / or_one(roots)
+        values, vectors = np.linalg.eigh(inverses * matrices * inverses.swapaxes(1, 2))
+        values = np.maximum(values, 0) * (np.arange(values.shape[1])[::-1] < rank[:, None])
+        factors = roots * vectors * np.sqrt(values)[:, None]
+        v[rows] = (factors @ factors.swapaxes(1, 2))[:, batch.i, batch.j] * batch.factors
+    return v

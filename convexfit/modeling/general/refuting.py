@@ -26,6 +26,7 @@ _PURPOSES: dict[Question, str] = {
     related.linear_part: "for a point that meets the linear rows",
     related.feasibility: "for any feasible point",
     related.least_violation: "for the least violation",
+    related.itself: "for the duals",
     related.recession: "for a direction of descent",
 }
 
@@ -55,6 +56,11 @@ class Refuter:
         if (ray := self._answer(question, is_optional).ray) is None:
             return None
         return Outcome(Code.INFEASIBLE, _INFEASIBLE, ray=np.pad(ray, (0, len(self._program.b) - len(ray))))
+
+    def dual(self) -> Array:
+        """For a solver that gives none. Polish finds those of an LP or QP."""
+        point = self._answer(related.itself).point if self._program.structure.cones else None
+        return np.zeros(len(self._program.b)) if point is None else point.z
 
     def conflict_near(self, ray: Array | None) -> Outcome | None:
         checked = None if ray is None else rays.conflict(self._program, ray)

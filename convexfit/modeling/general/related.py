@@ -17,6 +17,10 @@ from ...linalg.matrices import EPS, Array, or_one, scaled
 FADED = 10
 
 
+def itself(program: ConeProgram) -> ConeProgram:
+    return program
+
+
 def feasibility(program: ConeProgram) -> ConeProgram:
     structure = program.structure
     return ConeProgram(replace(structure, P=sp.csr_array(structure.P.shape)), np.zeros(len(program.c)), 0.0, program.b)

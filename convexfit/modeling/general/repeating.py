@@ -19,6 +19,7 @@ ACTIVE_SET = "active set"
 # Learning the map from the parameters costs a compilation for each entry. It waits until the calls so far have cost
 # this share of that.
 EARNED = 1 / 8
+LONGEST_PAUSE = 31  # calls
 
 
 class Repeater:
@@ -29,6 +30,7 @@ class Repeater:
         self.parametric: Parametric | None = None
         self._start: tuple[Array, Array, Array] | None = None  # x, z and the active rows
         self._unsettled: tuple[ConeProgram, Point] | None = None  # a solver's answer, not yet made into a start
+        self._pause, self._skips = 0, 0
         self._calls, self._has_tried_map = 0, False
 
     def note(self, compiled: Compiled, outcome: Outcome) -> None:
@@ -36,14 +38,28 @@ class Repeater:
         structure = compiled.program.structure
         if outcome.point is None or structure.cones or len(structure.integers):
             return
-        if outcome.solver != ACTIVE_SET:
-            self._unsettled = compiled.program, outcome.point
+        self.keep(compiled.program, outcome)
         self._calls += 1
         entries = sum(each.size for each in self._problem.parameters())
         if not self._has_tried_map and self._calls > max(1, EARNED * entries):
             self._has_tried_map, self.parametric = True, Parametric.of(self._problem, compiled)
 
+    def keep(self, program: ConeProgram, outcome: Outcome) -> None:
+        if outcome.point is not None and outcome.solver != ACTIVE_SET:
+            self._unsettled = program, outcome.point
+
     def outcome(self, program: ConeProgram, task: Task) -> Outcome | None:
+        """The answer, if few rows change. After each failure it sits out twice as many calls as before."""
+        if self._skips:
+            self._skips -= 1
+            return None
+        if (found := self._from_last(program, task)) is None and self._start is not None:
+            self._skips, self._pause = self._pause, min(2 * self._pause + 1, LONGEST_PAUSE)
+        else:
+            self._pause = 0
+        return found
+
+    def _from_last(self, program: ConeProgram, task: Task) -> Outcome | None:
         if self._unsettled:
             (before, (x, z, _)), self._unsettled = self._unsettled, None
             x = before.derived(Bounds).loosened(before, x)
@@ -53,7 +69,7 @@ class Repeater:
         x, z, start = self._start
         if (len(x), len(z)) != (len(program.c), len(program.b)):  # a limit has become infinite, or finite
             return None
-        for pair, active in polished(program, x, z, start, task.deadline):
+        for pair, active in polished(program, x, z, start, task.deadline, is_patient=False):
             for point in cleaned(program, pair):
                 if (judgement := certify(program, point, task.tol)).is_optimal:
                     self._start = point.x, point.z, active

@@ -22,7 +22,8 @@ FIRST_ORDER_BEFORE_POLISH = 1e-5
 CURVED = 1e-10
 CURVED_SHARE = 1e-4  # of a tighter `tol`
 
-FAR_BITS = 10  # a program is rescaled at once if its matrices' entries are so far from 1 on average
+# A program is rescaled at once if the base-2 logarithms of A's or P's entries average outside this range.
+USUAL_BITS = -20, 10
 SETBACK = 10  # an answer becomes the next centre unless it is this many times worse than the last one
 REBALANCINGS = 3
 ZOOMS = 8
@@ -47,7 +48,7 @@ class Plan(NamedTuple):
 
 def _is_far_from_one(program: ConeProgram) -> bool:
     entries = program.structure.A.data, program.structure.P.data
-    return any(len(own) and abs(np.log2(abs(own)).mean()) > FAR_BITS for own in entries)
+    return any(len(own) and not USUAL_BITS[0] < np.log2(abs(own)).mean() < USUAL_BITS[1] for own in entries)
 
 
 class Schedule:

@@ -17,9 +17,9 @@ from .bounds import Bounds
 from .candidates import candidates
 from .choosing import classify, turns
 from .frames import Frame
-from .outcome import ADVICE, Outcome, Source, Task
+from .outcome import ADVICE, Call, Outcome, Run, Source, Task
 from .refuting import Refuter
-from .runs import NOT_APPLICABLE, Call, Run, run
+from .runs import NOT_APPLICABLE, run
 from .schedule import Attempt, Schedule
 
 MOST_STALLS = 3  # runs that a solver cannot finish, before it is the next solver's turn
@@ -63,6 +63,8 @@ class _Search:
         self._last: Run | None = None
 
     def outcome(self) -> Outcome:
+        if self._task.purpose and self._task.is_late:
+            return self._failure()
         if found := self._refuter.conflict_near(self._program.derived(Bounds).crossing()):
             return found
         finished = set()
@@ -125,14 +127,18 @@ class _Search:
     def _answered(self, frame: Frame, found: Run, schedule: Schedule) -> Outcome | None:
         """The outcome, if the solver's point is optimal or leads to one that is."""
         program, task = self._program, self._task
-        z = np.zeros(len(program.b)) if found.z is None else frame.dual(found.z)
-        if found.x is None or not (np.isfinite(x := frame.primal(found.x)).all() and np.isfinite(z).all()):
+        if found.x is None:
+            return None
+        z = self._refuter.dual() if found.z is None else frame.dual(found.z)
+        if not (np.isfinite(x := frame.primal(found.x)).all() and np.isfinite(z).all()):
             return None
         # A run that was cut short may never have left its starting point, so it confirms nothing.
         witness = None if found.status == cp.USER_LIMIT else frame.origin
         is_vertex, attempts = self._solver == "HIGHS" and not program.structure.P.nnz, []
         deadline = min(task.deadline, time.perf_counter() + POLISH_SECONDS + POLISH_SHARE * found.seconds)
-        for point in candidates(program, x, z, frame.units, is_vertex, deadline):
+        # To go on from its first answer costs a first-order solver less than repairing that.
+        may_repair = frame.origin is not None or not Backend(self._solver).is_first_order
+        for point in candidates(program, x, z, frame.units, is_vertex, deadline, may_repair):
             if (judgement := self._judged(point, witness)).is_optimal:
                 return self._accepted(point, judgement)
             attempts.append(Attempt(point, judgement))
@@ -164,13 +170,13 @@ class _Search:
         last, tol = self._last, self._task.tol
         error = self._best.judgement.error if self._best else np.inf
         best = f"The best attempt was {error:.0e} off, and tol is {tol:g}. " * (tol < error < np.inf)
-        advice = best + ADVICE
+        advice = best + ("Check the names and values in options." if self._task.options else ADVICE)
         if self._task.is_late:
             code, info = Code.LIMIT, OUT_OF_TIME
         elif self._claim:
             code, info = Code.NUMERICAL, f"{self._claim}, but that could not be confirmed. {advice}"
         elif last and last.status == cp.USER_LIMIT and self._task.named:
-            code, info = Code.LIMIT, f"{self._solver} reached its limit of iterations. {advice}"
+            code, info = Code.LIMIT, f"{self._solver} reached its limit of iterations or time. {advice}"
         elif not self._best and last and last.error:
             code, info = Code.FAILED, f"The solver failed: {last.error.rstrip('.')}. {advice}"
         else:

@@ -13,6 +13,7 @@ from cvxpy.reductions.solution import Solution
 from ...cone_program import Point, Structure
 from ...conic.backends import Backend
 from ...linalg.matrices import Array
+from ...quiet import quietly
 from ..diagnostics import Code, Diagnostics
 from ..request import Request
 from ..results import OWN_OBJECTIVE
@@ -38,11 +39,14 @@ class General:
         return self._compiled.probe() if self._compiled and self._repeater.parametric else None
 
     def again(self, request: Request, deadline: float) -> tuple[Diagnostics, Array] | None:
-        """The outcome and the vector (x, z), if they take neither cvxpy nor a solver."""
+        """The outcome and the vector (x, z), if there is an optimum and it takes no cvxpy."""
         if self._repeater.parametric is None or (program := self._repeater.parametric.program()) is None:
             return None
         task = _task(program.structure, request, None, deadline)
-        if (outcome := self._repeater.outcome(program, task)) is None or outcome.point is None:
+        if (outcome := self._repeater.outcome(program, task)) is None:
+            with quietly():
+                self._repeater.keep(program, outcome := search(program, task))
+        if outcome.point is None:
             return None
         return self._reported(outcome, task.record), np.concatenate([outcome.point.x, outcome.point.z])
 
