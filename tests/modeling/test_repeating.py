@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import convexfit as cf
-from convexfit.modeling.general import search
+from convexfit.modeling.general import runs
 from tests.modeling.judge import TIGHT
 
 
@@ -75,7 +75,7 @@ def test_later_calls_need_neither_cvxpy_nor_a_solver(monkeypatch):
     controller = cf.optimizer(problem, start, problem.objective.expr)
     costs = [controller([3, 0]), controller([2.9, 0])]
     monkeypatch.delattr(cp.Problem, "get_problem_data")
-    monkeypatch.delattr(search, "run")
+    monkeypatch.delattr(runs, "run")
     assert [controller([3, 0]), controller([2.9, 0])] == pytest.approx(costs, rel=1e-12)
     assert controller.diagnostics.certificate.verdict == "optimal"
 

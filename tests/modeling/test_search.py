@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import convexfit as cf
-from convexfit.modeling.general import choosing, compiled, native, search
+from convexfit.modeling.general import choosing, compiled, native, runs, search
 from convexfit.modeling.general.outcome import Run
 
 
@@ -42,7 +42,7 @@ def test_a_panic_is_one_failed_attempt(monkeypatch):
 
 def test_a_slow_solver_gives_way_and_comes_back_last(monkeypatch):
     """On a simulated clock, HiGHS needs a minute and the others fail."""
-    now, turns, honest = [0.0], [], search.run
+    now, turns, honest = [0.0], [], runs.run
     monkeypatch.setattr(search.time, "perf_counter", lambda: now[0])
 
     def slow(program, call):
@@ -54,7 +54,7 @@ def test_a_slow_solver_gives_way_and_comes_back_last(monkeypatch):
         now[0] += min(call.seconds, 60)
         return honest(program, call) if call.seconds > 60 else Run(cp.USER_LIMIT)
 
-    monkeypatch.setattr(search, "run", slow)
+    monkeypatch.setattr(runs, "run", slow)
     x = cp.Variable(2)
     assert cf.optimize([x >= 1], cp.sum(x)).objective == 2
     assert turns == ["HIGHS", "PIQP", "PIQP", "CLARABEL", "CLARABEL", "HIGHS"]

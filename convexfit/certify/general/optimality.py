@@ -86,7 +86,7 @@ def certify(
     stationarity = peak(np.maximum(r - rounding[:n], 0) / (terms[:n] + natural.gradients))
     is_feasible = peak(violations[:linear]) <= constants.POLISHED and not _hides_a_limit(program, p)
     is_tight = max(peak(violations), stationarity) <= (constants.CONVERGED if structure.cones else constants.POLISHED)
-    is_settled = is_feasible and (witness is not None or (is_tight and not _hides_a_cost(natural, terms[:n])))
+    is_settled = is_feasible and (is_tight or witness is not None) and not _hides_a_cost(natural, terms[:n], scale)
 
     # The dual of a cone program may be ill-posed, so there only the rounding of r itself is free.
     charged_r = np.maximum(r - (EPS * terms[:n] if structure.cones else rounding[:n]), 0)
@@ -106,9 +106,13 @@ def certify(
     # A point of a cone program is not polished, so it must be solved around again before rounding takes the blame.
     allowance = forgiven if excess > tol * scale and (witness is not None or not structure.cones) else 0.0
     gap = _share(excess - allowance, scale)
-    # One huge term in the objective must not let the part of the gap that is only an estimate pass for small.
-    at_stake = OUTLIER_CAP * max(sizes.curved_worth(program, point), sizes.tiny_scale(program), least_scale)
-    error = max(gap, peak(violations), stationarity, _share(estimated - forgiven, at_stake) if structure.cones else 0)
+    error = max(gap, peak(violations), stationarity)
+    if structure.cones:
+        # One huge term in the objective must not hide what goes on in the cones, such as a logarithm that runs off.
+        at_stake = OUTLIER_CAP * max(sizes.curved_worth(program, point), sizes.tiny_scale(program), least_scale)
+        typical, unsettled = max(at_stake, natural.typical_objective), abs(float(z[linear:] @ s))
+        error = max(error, _share(estimated - forgiven, at_stake), _share(unsettled - forgiven, typical))
+        scale = min(scale, typical)
 
     if error <= tol and is_settled:
         verdict = Verdict.OPTIMAL
@@ -142,6 +146,6 @@ def _hides_a_limit(program: ConeProgram, violations: Array) -> bool:
     return bool((is_broken & (limits > constants.LEAST_VISIBLE)).any())
 
 
-def _hides_a_cost(natural: Units, terms: Array) -> bool:
+def _hides_a_cost(natural: Units, terms: Array, scale: float) -> bool:
     """Whether multipliers that cancel are so large that their rounding could pass for the gradient."""
-    return peak(terms * natural.columns) > LARGEST_MULTIPLIER * natural.objective
+    return peak(terms * natural.columns) > LARGEST_MULTIPLIER * max(natural.objective, scale)

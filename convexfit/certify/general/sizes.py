@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...cone_program import ConeProgram, Point, Structure, row_peaks
+from ...cone_program import ConeProgram, Point, Structure, row_numbers, row_peaks
 from ...linalg.matrices import EPS, Array, peak
-from ..constants import BACKWARD_ERROR
+from ..constants import BACKWARD_ERROR, OUTLIER_CAP
 from . import constants
 from .units import units, without_noise
 
@@ -24,22 +24,28 @@ def roundoff(structure: Structure) -> Array:
     return np.concatenate([np.full(structure.A.shape[1], BACKWARD_ERROR), rows])
 
 
-def _least_steps(structure: Structure) -> Array:
-    """The least that each row changes when one of its variables changes by 1. Infinite for a row with none."""
+def _steps(structure: Structure) -> Array:
+    """How much each row changes when one of its variables changes by 1. Infinite for a row with none.
+
+    For a linear row that is the least change. For a cone, which cannot be met as exactly, it is the geometric mean.
+    """
     A = structure.derived(without_noise)
-    return 1 / row_peaks(A, 1 / abs(A.data))
+    means = np.exp(np.bincount(row_numbers(A), np.log(abs(A.data)), A.shape[0]) / np.diff(A.indptr))
+    least = 1 / row_peaks(A, 1 / abs(A.data))
+    return np.where((np.arange(len(least)) < structure.linear) | np.isinf(least), least, means)
 
 
 def row_sizes(program: ConeProgram, s: Array, tol: float) -> Array:
     """What each row's violation is a share of. `s` holds the values in the curved cones."""
     structure, natural = program.structure, program.derived(units)
-    shares = np.minimum(constants.USER_UNITS * structure.derived(_least_steps) / natural.rows, 1.0)
+    steps = structure.derived(_steps) / natural.rows
+    shares = np.minimum(constants.USER_UNITS * steps, 1.0)
     least = np.full(len(shares), constants.LEAST_TOLERANCE / constants.POLISHED)
     for cone, rows in structure.blocks:
         values = abs(s[rows.start - structure.linear : rows.stop - structure.linear]) / natural.rows[rows]
         own = np.maximum.reduceat(values, cone.starts) / natural.limit
         # A cone's own values are the surer guide. At its tip it has none.
-        at_tip = np.minimum.reduceat(shares[rows], cone.starts) / constants.USER_UNITS
+        at_tip = np.minimum.reduceat(steps[rows], cone.starts)
         shares[rows] = np.minimum(np.maximum(own, at_tip), 1.0)[cone.owners]
         least[rows] = constants.LEAST_TOLERANCE / tol
     return natural.rows * natural.limit * np.maximum(shares, least)
@@ -80,4 +86,5 @@ def storage_cost(program: ConeProgram, point: Point, terms: Array) -> tuple[floa
     is_telling |= program.b < 0
     reach = constants.EXPLAINED * max(peak(program.b[is_telling] / natural.rows[is_telling]), 1)
     usual = np.minimum(terms, reach * natural.rows * (1 + np.diff(structure.A.indptr)))
+    prices = np.minimum(prices, OUTLIER_CAP * natural.objective / natural.rows)  # huge ones that cancel explain nothing
     return float(prices @ usual * EPS), curved_worth(program, point) * EPS / 2

@@ -21,8 +21,8 @@ from . import related
 from .choosing import classify, suited
 from .frames import Frame, equilibrated
 from .outcome import ADVICE, UNBOUNDED, Call, Outcome, Run, Task
-from .runs import NOT_APPLICABLE
-from .search import logged_run, not_applicable, search
+from .runs import NOT_APPLICABLE, logged_run
+from .search import not_applicable, search
 
 GAP_SHARE = 1e-2  # of `tol`, for the solver's search; the rest is left for the fixed program
 RELAXATION_RUNS = 4  # it only shows where the variables lie

@@ -1,7 +1,7 @@
 """Repair a solver's ray until it balances to rounding, as the checker demands.
 
-Both kinds of ray are a vector v in a cone with Mv = 0. Entries and eigenvalues that are only the solver's noise are set to 0. Then
-Newton's method cancels Mv.
+Both kinds of ray are a vector v in a cone with Mv = 0. Entries and eigenvalues that are only the solver's noise are
+set to 0. Then Newton's method cancels Mv.
 """
 
 from __future__ import annotations

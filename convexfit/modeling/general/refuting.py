@@ -5,13 +5,18 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 
+import cvxpy as cp
 import numpy as np
 
 from ...cone_program import ConeProgram, Point
 from ...linalg.matrices import Array
 from ..diagnostics import Code
 from . import rays, related
-from .outcome import UNBOUNDED, Outcome, Source, Task
+from .choosing import suited
+from .frames import Frame
+from .outcome import UNBOUNDED, Call, Outcome, Source, Task
+from .runs import logged_run
+from .schedule import BEFORE_POLISH
 
 Question = Callable[[ConeProgram], ConeProgram]
 
@@ -20,8 +25,9 @@ _UNATTAINED = (
     "The model has no optimum: its best value, or one of its constraints, is only approached as the variables grow "
     "without limit, as in logistic regression on separated classes. Bound the variables, or add a penalty on them."
 )
-# A question that only serves to name fewer constraints is not worth a long search.
+# A question that is only a guess, or only serves to name fewer constraints, is not worth a long search.
 _ROUGH, _FEW_RUNS, _OPTIONAL_SECONDS = 1e-3, 2, 0.2
+_CONCLUSIVE = Code.SOLVED, Code.INFEASIBLE
 _PURPOSES: dict[Question, str] = {
     related.linear_part: "for a point that meets the linear rows",
     related.feasibility: "for any feasible point",
@@ -37,6 +43,7 @@ class Refuter:
     def __init__(self, program: ConeProgram, task: Task, solve: Callable[[ConeProgram, Task], Outcome]) -> None:
         self._program, self._task, self._solve = program, task, solve
         self._answers: dict[Question, Outcome] = {}
+        self._hurried: set[Question] = set()
 
     def _answer(self, question: Question, is_optional: bool = False) -> Outcome:
         """An optional question gets a short time and a few runs."""
@@ -44,9 +51,12 @@ class Refuter:
             question = related.feasibility
         if not self._task.may_ask or (question is related.linear_part and not self._program.structure.linear):
             return Outcome(Code.NUMERICAL, "")
-        if question not in self._answers:
+        known = self._answers.get(question)
+        if known is None or (question in self._hurried and not is_optional and known.code not in _CONCLUSIVE):
+            self._hurried.discard(question)
             task = self._task.aside(_PURPOSES[question])._replace(may_ask=False)
             if is_optional:
+                self._hurried.add(question)
                 end = time.perf_counter() + _OPTIONAL_SECONDS + 2 * task.record.seconds
                 task = task._replace(tol=_ROUGH, most_runs=_FEW_RUNS, deadline=min(task.deadline, end))
             self._answers[question] = self._solve(question(self._program), task)
@@ -65,6 +75,9 @@ class Refuter:
     def conflict_near(self, ray: Array | None) -> Outcome | None:
         checked = None if ray is None else rays.conflict(self._program, ray)
         return None if checked is None else Outcome(Code.INFEASIBLE, _INFEASIBLE, ray=checked)
+
+    def quick_conflict(self) -> Outcome | None:
+        return self._conflict_in(related.linear_part, is_optional=True)
 
     def infeasible(self, ray: Array | None = None) -> Outcome | None:
         """The simplex method's ray names the fewest constraints, and an interior-point method's the most."""
@@ -95,5 +108,10 @@ class Refuter:
             return None
         if (escape := related.escape(self._program, point, gap, source.auxiliary_columns)) is None:
             return None
-        found = self._solve(escape, self._task.aside("for a way to infinity")._replace(may_ask=False))
-        return Outcome(Code.NUMERICAL, _UNATTAINED) if found.objective < -0.5 else None
+        # Its optimum is −1 or 0. A plain 0 changes nothing, so it needs no check.
+        task = self._task.aside("for a way to infinity")._replace(may_ask=False)
+        call = Call(suited(escape.structure)[0], BEFORE_POLISH, task.deadline - time.perf_counter(), {}, task.verbose)
+        glance = logged_run(Frame(escape), call, task)
+        if glance.status == cp.OPTIMAL and glance.x is not None and escape.objective(glance.x) > -0.5:
+            return None
+        return Outcome(Code.NUMERICAL, _UNATTAINED) if self._solve(escape, task).objective < -0.5 else None

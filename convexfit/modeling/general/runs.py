@@ -12,11 +12,22 @@ from ...cone_program import ConeProgram, row_peaks
 from ...conic.backends import SolverCrash, solver_call
 from ...linalg.matrices import Array, or_one, peak
 from . import native
-from .outcome import Call, Run
+from .frames import Frame
+from .outcome import Call, Run, Task
 from .restating import Restated
 
 NOT_APPLICABLE = "not_applicable"
 _FAR, _FURTHER = 1e6, 30  # a limit is far off at this distance, and at this many times any that must be reached
+
+
+def logged_run(frame: Frame, call: Call, task: Task) -> Run:
+    start = time.perf_counter()
+    found = run(frame.program, call)
+    found = found._replace(seconds=time.perf_counter() - start)
+    task.record.seconds += found.seconds
+    how = f", {frame.name}" * bool(frame.name) + task.purpose
+    task.record.steps.append(f"{call.backend.name} at {call.accuracy:.0e}{how}: {found.status}")
+    return found
 
 
 def run(program: ConeProgram, call: Call) -> Run:

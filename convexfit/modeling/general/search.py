@@ -19,7 +19,7 @@ from .choosing import classify, turns
 from .frames import Frame
 from .outcome import ADVICE, Call, Outcome, Run, Source, Task
 from .refuting import Refuter
-from .runs import NOT_APPLICABLE, run
+from .runs import NOT_APPLICABLE, logged_run
 from .schedule import Attempt, Schedule
 
 MOST_STALLS = 3  # runs that a solver cannot finish, before it is the next solver's turn
@@ -30,16 +30,6 @@ MOST_RETRIES = 2  # for a relative gap, once a tiny optimum is known to absolute
 
 def search(program: ConeProgram, task: Task, source: Source | None = None) -> Outcome:
     return _Search(program, task, source).outcome()
-
-
-def logged_run(frame: Frame, call: Call, task: Task) -> Run:
-    start = time.perf_counter()
-    found = run(frame.program, call)
-    found = found._replace(seconds=time.perf_counter() - start)
-    task.record.seconds += found.seconds
-    how = f", {frame.name}" * bool(frame.name) + task.purpose
-    task.record.steps.append(f"{call.backend.name} at {call.accuracy:.0e}{how}: {found.status}")
-    return found
 
 
 def solved(point: Point, judgement: Judgement, tol: float, solver: str) -> Outcome:
@@ -154,7 +144,7 @@ class _Search:
         schedule.note(Attempt(attempt.point, certify(program, attempt.point, task.tol, attempt.point.x)))
         # A solver of LPs and QPs that stalls far from feasible has often met a conflict.
         has_stalled = found.status != cp.OPTIMAL and attempt.judgement.certificate.verdict == Verdict.INFEASIBLE
-        return self._refuter.infeasible() if has_stalled and not program.structure.cones else None
+        return self._refuter.quick_conflict() if has_stalled and not program.structure.cones else None
 
     def _claimed(self, frame: Frame, found: Run) -> Outcome | None:
         """The outcome, if the solver's claim that there is no optimum can be proved."""
