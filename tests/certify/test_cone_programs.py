@@ -124,6 +124,14 @@ def test_an_offset_hides_no_violation(offset):
     assert is_conflict(program, np.ones(3))
 
 
+def test_an_offset_does_not_pass_a_small_objective_for_zero():
+    """min t² with t = x − 1.7e12 is 0, so a point with t = 10 is not optimal, whatever its natural size."""
+    program = program_of([[1, -1]], [1.7e12], [0, 0], P=[[2, 0], [0, 0]], equalities=1)
+    x = np.array([10, 1.7e12 + 10])
+    assert not certify(program, point_of(x, [0]), 1e-8, witness=x, is_absolute=True).is_optimal
+    assert certify(program, point_of([0, 1.7e12], [0]), 1e-8).is_optimal
+
+
 def test_a_huge_point_hides_no_conflict():
     program = program_of([[1, -1], [-1, 1]], [-1, 0], [0, 0])
     assert not certify(program, point_of([1e20, 1e20], [0, 0]), 1e-8).is_optimal

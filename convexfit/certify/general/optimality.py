@@ -90,11 +90,11 @@ def certify(
 
     # The dual of a cone program may be ill-posed, so there only the rounding of r itself is free.
     charged_r = np.maximum(r - (EPS * terms[:n] if structure.cones else rounding[:n]), 0)
-    estimated = float(abs(z) @ p + charged_r @ np.maximum(abs(x), natural.columns * natural.limit))
+    estimated = float(abs(z) @ p + charged_r @ sizes.distances(program, x, r))
     excess = abs(float(z @ slack)) + estimated
     if written is not None:
         excess = max(excess, written - objective)
-    if witness is not None:
+    if witness is not None and not is_tight:
         excess = max(excess, abs(objective - program.objective(witness)))
     forgiven, unforgiven = sizes.storage_cost(program, point, terms[n:])
     forgiven = min(forgiven, excess, STORAGE_CAP * max(scale, natural.typical_objective * (scale <= excess)))
@@ -103,8 +103,8 @@ def certify(
     least_scale = sizes.zero_scale(program, point, tol) * (scale <= constants.CLEAR_OF_ZERO * excess)
     if sizes.is_near(program, x):
         scale = max(scale, least_scale, sizes.tiny_scale(program) * is_absolute)
-    # A point of a cone program is not polished, so it must be solved around again before rounding takes the blame.
-    allowance = forgiven if excess > tol * scale and (witness is not None or not structure.cones) else 0.0
+    # Rounding takes the blame only once the program has been solved again with the offset taken off.
+    allowance = forgiven if excess > tol * scale and witness is not None else 0.0
     gap = _share(excess - allowance, scale)
     error = max(gap, peak(violations), stationarity)
     if structure.cones:

@@ -57,10 +57,22 @@ def curved_worth(program: ConeProgram, point: Point) -> float:
 
 
 def zero_scale(program: ConeProgram, point: Point, tol: float) -> float:
-    """What the gap is relative to if the optimum cannot be told from 0."""
-    typical = program.derived(units).typical_objective
-    at_stake = constants.ZERO_OPTIMUM * min(curved_worth(program, point), typical)
-    return max(at_stake, constants.LEAST_TOLERANCE / tol * typical)
+    """What the gap is relative to if the optimum cannot be told from 0.
+
+    That is a share of what is at stake in the cones, or such that the gap is what a step at the level of rounding costs.
+    """
+    natural = program.derived(units)
+    at_stake = constants.ZERO_OPTIMUM * min(curved_worth(program, point), natural.typical_objective)
+    steps = constants.LEAST_TOLERANCE * natural.limit * natural.columns
+    return max(at_stake, float(abs(program.c) @ steps + abs(program.structure.P.diagonal()) @ steps**2) / tol)
+
+
+def distances(program: ConeProgram, x: Array, r: Array) -> Array:
+    """How far each variable may be from the optimum, for a dual residual r. A square of its own holds it within r/P."""
+    natural, P = program.derived(units), program.structure.P
+    found, is_held = np.maximum(abs(x), natural.columns * natural.limit), np.diff(P.indptr) == 1
+    found[is_held] = np.minimum(found[is_held], r[is_held] / abs(P.diagonal()[is_held]))
+    return found
 
 
 def tiny_scale(program: ConeProgram) -> float:

@@ -15,7 +15,7 @@ from ...cone_program import ConeProgram, Structure, row_numbers, row_peaks
 from ...linalg import curtis_reid
 from ...linalg.matrices import Array, or_one, peak
 from ..constants import OUTLIER_CAP
-from .constants import IDLE_LIMIT, NOISE, NOISY_ENTRY, ZERO_OPTIMUM
+from .constants import IDLE_LIMIT, NOISE, NOISY_ENTRY
 
 
 class Units(NamedTuple):
@@ -42,11 +42,6 @@ class Units(NamedTuple):
     @property
     def typical_objective(self) -> float:
         return self.objective * self.limit * self.cost
-
-    @property
-    def least_objective(self) -> float:
-        """What a gap is relative to if the optimum cannot be told from 0."""
-        return ZERO_OPTIMUM * self.typical_objective
 
 
 def units(program: ConeProgram) -> Units:

@@ -127,7 +127,9 @@ def _completed(program: ConeProgram, x: Array, task: Task) -> Outcome | None:
     believed = program.objective(x)
     loss = (program.structure.P @ (x + rest.point.x) / 2 + program.c) @ (rest.point.x - x)  # with no offset in it
     scale = max(min(abs(believed), abs(believed - program.d)), tiny_scale(program))
-    if abs(loss) > task.tol * scale + rest.certificate.rounding + abs(program.c) @ np.spacing(abs(x)):
+    if abs(loss) > task.tol * scale + (rest.objective - rest.certificate.lower_bound) + abs(program.c) @ np.spacing(
+        abs(x)
+    ):
         return None
     certificate = Certificate(Verdict.UNDETERMINED, np.nan, np.nan, rest.certificate.violation)
     return rest._replace(certificate=certificate, point=Point(rest.point.x, np.zeros(len(program.b))))

@@ -57,7 +57,7 @@ class Refuter:
             task = self._task.aside(_PURPOSES[question])._replace(may_ask=False)
             if is_optional:
                 self._hurried.add(question)
-                end = time.perf_counter() + _OPTIONAL_SECONDS + 2 * task.record.seconds
+                end = time.perf_counter() + _OPTIONAL_SECONDS + task.record.seconds / 2
                 task = task._replace(tol=_ROUGH, most_runs=_FEW_RUNS, deadline=min(task.deadline, end))
             self._answers[question] = self._solve(question(self._program), task)
         return self._answers[question]

@@ -26,7 +26,7 @@ CURVED_SHARE = 1e-4  # of a tighter `tol`
 USUAL_BITS = -20, 10
 SETBACK = 10  # an answer becomes the next centre unless it is this many times worse than the last one
 REBALANCINGS = 3
-ZOOMS = 8
+ZOOMS = 12
 ZOOM_OUT = 10  # a zoomed frame counts this many times the gap as 1
 # There a solver aims at only this share of `tol`, since each further digit may take x ten times further out,
 ZOOMED_SHARE = 0.1
@@ -89,13 +89,16 @@ class Schedule:
 
     def _zooms(self) -> Iterator[Plan]:
         """Each goes on from the last answer, whose primal point is often better even if its dual is worse."""
+        setbacks = 0
         for _ in range(ZOOMS):
             if self._latest is None:
                 return
-            (point, judgement), self._latest = self._latest, None
+            has_run_off = self._latest.judgement.error > 1 and self._centre is not None
+            (point, judgement), self._latest = self._centre if has_run_off and self._centre else self._latest, None
+            setbacks += has_run_off
             if not (0 < (scale := judgement.scale) < np.inf and judgement.excess < np.inf):
                 return
-            worth = min(ZOOM_OUT * max(judgement.excess, self._tol * scale), scale)
+            worth = min(ZOOM_OUT * 3**setbacks * max(judgement.excess, self._tol * scale), scale)
             accuracy = min(ZOOMED_SHARE * self._tol * scale / worth, LOOSEST_ZOOMED)
             yield Plan(frames.zoomed(self._program, point, worth), accuracy)
 
