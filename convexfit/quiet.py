@@ -2,32 +2,78 @@
 
 `sys.stdout` and the warning filters belong to the whole process, and another thread may save them at any moment and put
 them back much later. So whatever is installed here acts only on a thread that is inside `quietly`.
+
+Ctrl-C can skip any clean-up. So nothing here is a flag or a count that must be put back: a scope lasts only as long as
+the function that opened it is running.
 """
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
+import inspect
 import re
 import signal
 import sys
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from enum import Enum, auto
+from types import FrameType
 from typing import Any
 
 import numpy as np
 
-_COMPILER = threading.RLock()
+# How often a thread that waits for the compiler looks whether the one before it was interrupted.
+_PATIENCE_SECONDS = 0.1
 
 
-class _Thread(threading.local):
-    is_quiet = False  # its warnings are dropped
-    is_muted = False  # what it prints is dropped
-    is_aloud = False  # its solvers show their logs
+class _Mode(Enum):
+    QUIET = auto()  # its warnings are dropped
+    MUTED = auto()  # and so is what it prints
+    COMPILING = auto()  # it has the compiler, or waits for it
+    ALOUD = auto()  # its solvers show their logs
 
 
-_thread = _Thread()
+class _Scope:
+    """One `with` block of one thread. `running` is locked until it ends."""
+
+    def __init__(self, mode: _Mode) -> None:
+        self.mode, self.thread = mode, threading.get_ident()
+        self._opener = _opener()
+        self.running = threading.Lock()
+        self.running.acquire()
+
+    def is_abandoned(self) -> bool:
+        try:
+            self._opener.clear()  # Python refuses this exactly while the frame runs, in whichever thread
+        except RuntimeError:
+            return False
+        return True
+
+
+def _opener() -> FrameType:
+    """The frame that holds the `with` statement, above any context managers that wrap one another."""
+    frame = sys._getframe(2)
+    while frame.f_back and (frame.f_code.co_flags & inspect.CO_GENERATOR or frame.f_globals is vars(contextlib)):
+        frame = frame.f_back
+    return frame
+
+
+_scopes: list[_Scope] = []  # of all threads, oldest first
+_LOCK = threading.RLock()
+
+
+def _own(*modes: _Mode) -> list[_Mode]:
+    """Those of these modes that this thread is in, the innermost last."""
+    thread = threading.get_ident()
+    own = [scope for scope in _scopes.copy() if scope.thread == thread and scope.mode in modes]
+    return [scope.mode for scope in own if not scope.is_abandoned()]
+
+
+def _is_muted() -> bool:
+    return _own(_Mode.QUIET, _Mode.MUTED)[-1:] == [_Mode.MUTED]
 
 
 class _Muted:
@@ -40,7 +86,7 @@ class _Muted:
         self.wrapped = stream
 
     def write(self, text: str) -> int:
-        return len(text) if _thread.is_muted else self.wrapped.write(text)
+        return len(text) if _is_muted() else self.wrapped.write(text)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.wrapped, name)
@@ -50,7 +96,7 @@ class _OnlyWhenQuiet(type):
     """Makes a category of warnings that stands for its base class in a quiet thread, and for nothing elsewhere."""
 
     def __subclasscheck__(cls, category: type) -> bool:
-        return _thread.is_quiet and issubclass(category, cls.__bases__)
+        return issubclass(category, cls.__bases__) and bool(_own(_Mode.QUIET, _Mode.MUTED))
 
 
 class _QuietWarning(Warning, metaclass=_OnlyWhenQuiet): ...
@@ -63,33 +109,33 @@ class _QuietFutureWarning(FutureWarning, metaclass=_OnlyWhenQuiet): ...
 _FILTERS = (
     ("ignore", None, _QuietWarning, re.compile(r"(cvxpy|scs|osqp|ecos|scipy\.sparse)\b"), 0),
     ("ignore", re.compile("(?is).*(too many subexpressions|is not DPP|canonicalization)"), _QuietWarning, None, 0),
+    ("ignore", re.compile(".* a sparse CVXPY expression"), _QuietWarning, None, 0),
     ("ignore", None, _QuietFutureWarning, re.compile("convexfit"), 0),  # cvxpy's, blamed on its caller
 )
 
 
-class _MutedStdout:
-    """Keeps a `_Muted` in `sys.stdout` for as long as any thread is inside."""
+def _install() -> None:
+    filters: Any = warnings.filters
+    if tuple(filters[: len(_FILTERS)]) != _FILTERS:
+        filters[:0] = _FILTERS
+    stream = sys.stdout
+    if stream is None or isinstance(stream, _Muted):
+        return
+    if _Muted.latest is None or _Muted.latest.wrapped is not stream:
+        _Muted.latest = _Muted(stream)
+    sys.stdout = _Muted.latest
 
-    def __init__(self) -> None:
-        self._lock, self._inside = threading.RLock(), 0
 
-    def __enter__(self) -> None:
-        with self._lock:
-            self._inside += 1
-            stream = sys.stdout
-            if stream is None or isinstance(stream, _Muted):
-                return
-            if _Muted.latest is None or _Muted.latest.wrapped is not stream:
-                _Muted.latest = _Muted(stream)
-            sys.stdout = _Muted.latest
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._inside -= 1
-            stream = sys.stdout
-            # Any other stream is another thread's redirection, which that thread will undo.
-            if not self._inside and isinstance(stream, _Muted):
-                sys.stdout = stream.wrapped
+def _uninstall() -> None:
+    """Unlike `warnings.catch_warnings` and `redirect_stdout`, this undoes nothing that another thread has done."""
+    filters: Any = warnings.filters
+    for each in _FILTERS:
+        with contextlib.suppress(ValueError):  # no copy is left
+            while True:
+                filters.remove(each)
+    stream = sys.stdout
+    if isinstance(stream, _Muted):
+        sys.stdout = stream.wrapped
 
 
 class _CtrlCGuard:
@@ -125,51 +171,56 @@ class _CtrlCGuard:
                 self._set(signal.SIGINT, self._handler)
 
 
-_muted_stdout = _MutedStdout()
 ctrl_c_guard = _CtrlCGuard()
 
 
 @contextmanager
-def _filtered_warnings() -> Iterator[None]:
-    """Unlike `warnings.catch_warnings`, this undoes nothing that another thread does meanwhile."""
-    filters: Any = warnings.filters
-    filters[:0] = _FILTERS
+def _within(mode: _Mode) -> Iterator[_Scope]:
+    scope = _Scope(mode)
     try:
-        yield
+        with _LOCK:
+            _scopes.append(scope)
+            _install()
+        yield scope
     finally:
-        for each in _FILTERS:
-            with suppress(ValueError):  # the filters were reset
-                filters.remove(each)
+        with _LOCK:
+            _scopes[:] = [each for each in _scopes.copy() if each is not scope and not each.is_abandoned()]
+            if not _scopes:
+                _uninstall()
+        scope.running.release()
 
 
 @contextmanager
 def quietly(may_print: bool = False) -> Iterator[None]:
     """Drop what this thread prints, and the warnings of cvxpy and its solvers. No other thread waits."""
-    with _muted_stdout, _filtered_warnings(), np.errstate(all="ignore"):
-        before = _thread.is_quiet, _thread.is_muted
-        _thread.is_quiet, _thread.is_muted = True, not may_print
-        try:
-            yield
-        finally:
-            _thread.is_quiet, _thread.is_muted = before
+    with _within(_Mode.QUIET if may_print else _Mode.MUTED), np.errstate(all="ignore"):
+        yield
 
 
 @contextmanager
 def compiling() -> Iterator[None]:
     """`quietly`, and one thread at a time, since cvxpy keeps global state while it compiles."""
-    with _COMPILER, quietly():
+    has_compiler = bool(_own(_Mode.COMPILING))
+    with _within(_Mode.COMPILING) as scope, quietly():
+        if not has_compiler:
+            _wait_for_turn(scope)
         yield
+
+
+def _wait_for_turn(scope: _Scope) -> None:
+    queue = [each for each in _scopes.copy() if each.mode is _Mode.COMPILING]
+    for earlier in queue[: queue.index(scope)]:
+        while earlier in _scopes and not earlier.is_abandoned():
+            if earlier.running.acquire(timeout=_PATIENCE_SECONDS):
+                earlier.running.release()
 
 
 @contextmanager
 def aloud() -> Iterator[None]:
     """Let every back end that this thread runs show its log."""
-    before, _thread.is_aloud = _thread.is_aloud, True
-    try:
+    with _within(_Mode.ALOUD):
         yield
-    finally:
-        _thread.is_aloud = before
 
 
 def is_aloud() -> bool:
-    return _thread.is_aloud
+    return bool(_own(_Mode.ALOUD))

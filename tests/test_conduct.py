@@ -2,11 +2,13 @@
 
 import contextlib
 import io
+import itertools
 import os
 import pickle
 import signal
 import subprocess
 import sys
+import threading
 import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -20,7 +22,7 @@ import convexfit as cf
 from convexfit.conic import backends
 from convexfit.conic.backends import installed
 from convexfit.estimators import ConvexRegressor
-from convexfit.quiet import quietly
+from convexfit.quiet import aloud, compiling, is_aloud, quietly
 from convexfit.solvers import base
 from tests.samples import TINY, noisy
 
@@ -95,6 +97,61 @@ def test_only_the_solving_thread_is_muted(capsys):
         assert warnings.filters == before
     assert capsys.readouterr().out == "other\n"
     assert [str(each.message) for each in heard] == ["other is not DPP"]
+
+
+def interrupted(action, moment):
+    """Interrupt at one of the moments when Python looks for Ctrl-C. Gives the error, or None past the last."""
+    events = itertools.count()
+
+    def interrupt(frame, event, _):
+        if event in ("call", "c_return") and next(events) == moment:
+            raise KeyboardInterrupt
+
+    try:
+        sys.setprofile(interrupt)
+        action()
+        sys.setprofile(None)
+    except KeyboardInterrupt as error:
+        return error
+    return None
+
+
+def test_an_interrupt_at_any_moment_leaves_nothing_muted_or_locked(capsys):
+    def action():
+        with aloud(), compiling():
+            pass
+
+    kept, stdout = [], sys.stdout  # a notebook keeps the traceback too, so no clean-up is left to the collector
+    with warnings.catch_warnings(record=True) as heard, np.errstate():
+        warnings.simplefilter("always")
+        filters = list(warnings.filters)
+        while error := interrupted(action, len(kept)):
+            kept.append(error)
+            print("heard")
+            warnings.warn("this is not DPP", stacklevel=1)
+            assert (capsys.readouterr().out, len(heard), is_aloud()) == ("heard\n", len(kept), False)
+            other = threading.Thread(target=action, daemon=True)
+            other.start()
+            other.join(10)
+            assert not other.is_alive()
+            assert (sys.stdout, warnings.filters) == (stdout, filters)
+        assert len(kept) > 20
+        kept.clear()
+
+
+def test_threads_compile_in_turns():
+    inside, counts = [], []
+
+    def work(_):
+        with compiling(), compiling():
+            inside.append(None)
+            time.sleep(0.001)
+            counts.append(len(inside))
+            inside.pop()
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(100)))
+    assert counts == [1] * 100
 
 
 def test_a_process_without_stdout(monkeypatch):

@@ -12,8 +12,26 @@ import numpy as np
 from cvxpy.constraints import PSD, Inequality
 
 from ..errors import SpecError
-from .atoms import AddExpression, Max, MulExpression, NegExpression, Norm1, Pnorm, PnormApprox, Promote, named
+from .atoms import (
+    ENTRYWISE,
+    AddExpression,
+    Max,
+    Min,
+    MulExpression,
+    NegExpression,
+    Norm1,
+    Pnorm,
+    PnormApprox,
+    Power,
+    PowerApprox,
+    Promote,
+    Sum,
+    Trace,
+    named,
+)
+from .orientation import is_written_as_column
 from .quadratics import peeled
+from .screening import unbroadcast
 from .structure import has_two_orders, is_symmetric
 from .trees import Node, written
 from .variables import Transposed, holds_sdpvar, is_sdpvar, outer_product_error
@@ -25,6 +43,18 @@ def refuse_ambiguities(everything: list[Node]) -> None:
     for node in everything:
         if rule := _RULES.get(type(node)):
             rule(node)
+    refuse_columns_as_rows(everything)
+
+
+def refuse_columns_as_rows(everything: list[Node]) -> None:
+    """Beside a square matrix, MATLAB repeats a column across, and cvxpy repeats a 1-D vector down."""
+    for node in everything:
+        if isinstance(node, ENTRYWISE) and _is_square(node.shape):
+            for vector in filter(is_written_as_column, map(unbroadcast, node.args)):
+                raise SpecError(
+                    f"The vector {written(vector)} meets a square matrix entry by entry. It is a column in YALMIP, but "
+                    "cvxpy repeats it as a row. Write x[:, None] for a column, or x[None, :] for a row."
+                )
 
 
 def _is_square(shape: tuple[int, ...]) -> bool:
@@ -100,12 +130,33 @@ def _norm_of_row(maximum: Node) -> None:
         )
 
 
+def _sum_of_extreme(total: Node) -> None:
+    """cvxpy builds `max(x, 0)` of a vector as `max(x)`, but a sum over that one number shows what was meant."""
+    extreme = peeled(total.args[0])[1]
+    if type(extreme) in (Max, Min) and extreme.args[0].ndim == 1 and holds_sdpvar(extreme):
+        name = type(extreme).__name__
+        raise SpecError(
+            f"In cp.{name}(x, 0) the 0 is an axis, so there is only one number to sum; here x is "
+            f"{written(extreme.args[0])}. Write cp.{name}imum(x, 0) to compare each entry with 0, or drop the sum."
+        )
+
+
+def _trace_of_power(trace: Node) -> None:
+    power = peeled(trace.args[0])[1]
+    if type(power) in (Power, PowerApprox) and _is_square(power.shape) and holds_sdpvar(power):
+        raise SpecError(
+            f"P**k is a matrix power in YALMIP, but entrywise in cvxpy; here P is {written(power.args[0])}. For the "
+            "trace of P @ P with a symmetric P, write cp.sum_squares(P). For entrywise, write cp.sum(cp.diag(P)**k)."
+        )
+
+
 def _running_down_row(node: Node) -> None:
     [row] = node.args
     if node.axis == 0 and _is_row(row) and holds_sdpvar(row):
         name = type(node).__name__
         raise SpecError(
-            f"{name} runs down each column, so it leaves the row {written(row)} as it is. Write cp.{name}(row, axis=1)."
+            f"{name} runs down each column, so it leaves the row {written(row)} as it is. Write "
+            f"cp.{name}(row, axis=1), or the row alone if you do mean axis=0."
         )
 
 
@@ -132,6 +183,8 @@ _RULES: dict[type, Callable[[Node], None]] = {
     MulExpression: _transpose_on_the_right,
     AddExpression: _inner_product_in_matrix,
     Max: _norm_of_row,
+    Sum: _sum_of_extreme,
+    Trace: _trace_of_power,
     **dict.fromkeys(map(named, ("cumsum", "cummax", "cumprod")), _running_down_row),
     **dict.fromkeys((Pnorm, PnormApprox), _variation_of_row),
     **dict.fromkeys(map(named, ("GeoMean", "GeoMeanApprox", "geo_mean")), _geometric_mean),

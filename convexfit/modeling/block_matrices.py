@@ -11,14 +11,15 @@ import scipy.sparse as sp
 
 from ..errors import SpecError
 from ..spec.arguments import brief, numbers
+from .orientation import is_written_as_row
 from .trees import Node, written
 
 
 def blocks(rows: Any) -> Any:
     """A matrix from a list of rows of blocks, as `blocks([[t, e], [e, np.eye(n)]])` for YALMIP's `[t e'; e eye(n)]`.
 
-    A 1-D vector becomes a row or a column, whichever fits, and a column if both do. A scalar fills its block, except
-    that only 0 may fill a square one: write `t * np.eye(n)` there.
+    A 1-D vector becomes a row or a column, whichever fits, and a column if both do. The `.T` of an `sdpvar` is a row. A
+    scalar fills its block, except that only 0 may fill a square one: write `t * np.eye(n)` there.
     """
     is_table = isinstance(rows, list | tuple) and all(isinstance(row, list | tuple) and len(row) for row in rows)
     if not is_table or not rows:
@@ -40,7 +41,7 @@ def _block(given: Any) -> Node:
         given = cp.Constant(given if sp.issparse(given) or np.iscomplexobj(given) else numbers(given, "A block"))
     if given.ndim > 2 or not given.size:
         raise SpecError(f"A block must be a scalar, a vector or a matrix, and not empty; got shape {given.shape}.")
-    return given
+    return cp.reshape(given, (1, given.size), order="F") if is_written_as_row(given) else given
 
 
 def _is_zero(block: Node) -> bool:

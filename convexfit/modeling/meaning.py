@@ -5,7 +5,8 @@ from __future__ import annotations
 import cvxpy as cp
 
 from .ambiguities import refuse_ambiguities
-from .pins import pins_among, with_pinned_values
+from .formulas import Formulas
+from .pins import pins_among, with_pinned_formulas, with_pinned_values
 from .powers import refuse_hidden_domains, with_even_powers
 from .quadratics import with_squares
 from .screening import refuse_broadcasts
@@ -13,18 +14,39 @@ from .trees import Node, nodes, rebuilt_problem
 from .variables import Alias
 
 
-def as_meant(problem: cp.Problem) -> cp.Problem:
-    """The problem with its variables and its constraints' ids unchanged. Raises if a line is ambiguous."""
-    everything = list(nodes([problem.objective, *problem.constraints]))
+def refuse_misreadings(problem: cp.Problem) -> None:
+    """Raise if cvxpy would read a line in another way than its writer may."""
+    everything = _everything(problem)
     refuse_broadcasts(everything)
     refuse_ambiguities(everything)
-    pins = pins_among(problem.constraints)
-    refuse_hidden_domains(problem.constraints, everything)
+
+
+def as_meant(problem: cp.Problem, formulas: Formulas) -> cp.Problem:
+    """The problem with its variables and its constraints' ids unchanged. Raises if a power hides a domain.
+
+    `formulas` receives the functions of parameters, and must be refreshed before each solve.
+    """
+    everything = _everything(problem)
+    given, pins = problem, pins_among(problem.constraints)
     if any(isinstance(node, Alias) for node in everything):
         problem = rebuilt_problem(problem, _without_alias)
+    if pins:
+        problem = with_pinned_formulas(problem, pins)
+    problem = formulas.folded(problem)
+    if problem is not given:
+        everything = _everything(problem)
+    refuse_hidden_domains(problem.constraints, everything)
+    folded = problem
     problem = with_even_powers(problem, everything)
     problem = with_squares(problem, everything)
-    return with_pinned_values(problem, pins) if pins and not problem.is_dcp() else problem
+    if pins and not problem.is_dcp():
+        problem = with_pinned_values(problem, pins)
+    # Those steps may have made new formulas, such as the t² in ‖t·r‖².
+    return problem if problem is folded else formulas.folded(problem)
+
+
+def _everything(problem: cp.Problem) -> list[Node]:
+    return list(nodes([problem.objective, *problem.constraints]))
 
 
 def _without_alias(node: Node) -> Node:

@@ -9,21 +9,24 @@ from dataclasses import replace
 
 import cvxpy as cp
 import numpy as np
+import scipy.sparse as sp
 from cvxpy.reductions.solution import Solution
 
 from ..conic.backends import backend
 from ..errors import SpecError
 from ..quiet import aloud, quietly
+from .ambiguities import refuse_columns_as_rows
 from .diagnostics import Code, Diagnostics
+from .formulas import Formulas
 from .general.solving import General
-from .meaning import as_meant
+from .meaning import as_meant, refuse_misreadings
 from .pins import pins_among
 from .quadratics import multiplied_out
 from .regression.solving import RegressionRoute
 from .request import Request
 from .results import Scatter, clear, store, store_failure, store_statistics
 from .screening import culprit, refuse_nan, refuse_unset
-from .trees import Node, nodes, rebuilt_problem, sense, written
+from .trees import Node, dense, nodes, reading, rebuilt_problem, sense, written
 from .verbs import check
 
 _MOST_SHOWN = 4  # of the constraints that conflict
@@ -34,25 +37,48 @@ class Model:
 
     def __init__(self, problem: cp.Problem, stand_ins: Mapping[int, cp.Parameter] | None = None) -> None:
         self.problem, self._stand_ins = problem, stand_ins or {}
-        self._general: General | None = None
-        self._scatter: Scatter | None = None
-        self._has_tried_scatter = False
         self._standing = (
             [(each, stand_ins[each.id]) for each in problem.variables() if each.id in stand_ins] if stand_ins else []
         )
         everything = list(nodes([problem.objective, *problem.constraints]))
         self._constants = [node for node in everything if type(node) is cp.Constant]
+        if stand_ins:
+            refuse_columns_as_rows(everything)  # a parameter in a vector's place shows no orientation
         with quietly():
-            posed = rebuilt_problem(problem, self._replaced) if stand_ins else problem
-            self._posed = as_meant(posed)
+            self._written = rebuilt_problem(problem, self._replaced) if stand_ins else problem
+            refuse_misreadings(self._written)
+        # cvxpy does not list those inside a perspective.
+        written_out = [node for node in everything if isinstance(node, cp.Parameter)]
+        self._parameters = list({each.id: each for each in written_out + self._written.parameters()}.values())
+        self._patterned = [leaf for leaf in problem.variables() + self._parameters if leaf.sparse_idx is not None]
+        self._pose(Formulas())
+
+    def _pose(self, formulas: Formulas) -> None:
+        with quietly():
+            self._posed = as_meant(self._written, formulas)
+        self._formulas = formulas
         self._regression = RegressionRoute(self._posed)
+        self._general: General | None = None
+        self._scatter: Scatter | None = None
+        self._has_tried_scatter = False
+
+    def _refresh(self) -> None:
+        """Evaluate the functions of parameters. One that has left its sign can no longer prove convexity by it."""
+        refuse_unset(self._parameters)
+        while unsigned := self._formulas.refresh(self._posed):
+            self._pose(Formulas(self._formulas.unsigned | unsigned))
 
     def _replaced(self, node: Node) -> Node:
         return self._stand_ins.get(node.id, node) if isinstance(node, cp.Variable) else node
 
     def solve(self, request: Request, start: float) -> Diagnostics:
         """Solve, and set the values, duals and status. Whatever goes wrong, none is left from before."""
+        with reading(self._patterned):
+            return self._solve(request, start)
+
+    def _solve(self, request: Request, start: float) -> Diagnostics:
         try:
+            self._refresh()
             if (found := self._again(request, start)) is not None:
                 return found
             found, solution = self._outcome(request, start)
@@ -100,7 +126,6 @@ class Model:
 
     def _outcome(self, request: Request, start: float) -> tuple[Diagnostics, Solution | None]:
         posed = self._posed
-        refuse_unset(posed)
         try:
             named = None if request.solver.lower() == "auto" else backend(request.solver)
         except SpecError as error:
@@ -115,9 +140,12 @@ class Model:
         with aloud() if request.verbose else nullcontext():
             name = named.name if named else "auto"
             if not request.options and (outcome := self._regression.solve(name, request.tol, deadline)):
+                if request.verbose and not named:
+                    print(*outcome[0].steps or [outcome[0].info], sep="\n")
                 return outcome
         with quietly():
             refuse_nan(self._constants + posed.parameters())
+            _densify(posed.parameters())
             if not posed.variables():
                 return _without_variables(posed)
             if posed.is_dcp():
@@ -125,7 +153,10 @@ class Model:
                 return self._general.solve(request, named, deadline)
             # It may still be convex: for these values of its parameters, or once its quadratics are multiplied out.
             posed = rebuilt_problem(posed, _evaluated)
-            posed = multiplied_out(as_meant(posed))
+            formulas = Formulas()
+            posed = as_meant(posed, formulas)
+            formulas.refresh(posed)
+            posed = multiplied_out(posed)
             if posed.is_dcp():
                 return General(posed).solve(request, named, deadline)
             part, sentence = culprit(posed)
@@ -141,12 +172,25 @@ class Model:
 
     def _with_conflict(self, found: Diagnostics) -> Diagnostics:
         """The routes name a conflict's constraints by their ids."""
-        ids = set(found.conflict) - {each.id for each in pins_among(self.problem.constraints)}
-        conflict = tuple(each for each in self.problem.constraints if each.id in ids)
-        if not conflict:
-            return replace(found, conflict=())
-        shown = "; ".join(map(written, conflict[:_MOST_SHOWN])) + "; …" * (len(conflict) > _MOST_SHOWN)
-        return replace(found, conflict=conflict, info=f"{found.info} See result.conflict: {shown}")
+        ids = set(found.conflict)
+        involved = [each for each in self.problem.constraints if each.id in ids]
+        pins = pins_among(involved)
+        ids -= {each.id for each in pins}
+        conflict = tuple(each for each in involved if each.id in ids)
+        info = found.info
+        if pins:
+            info += f" The value given for {', '.join(written(each.args[0]) for each in pins)} takes part."
+        if conflict:
+            shown = "; ".join(map(written, conflict[:_MOST_SHOWN])) + "; …" * (len(conflict) > _MOST_SHOWN)
+            info += f" See result.conflict: {shown}"
+        return replace(found, conflict=conflict, info=info)
+
+
+def _densify(parameters: list[cp.Parameter]) -> None:
+    """cvxpy takes a sparse value for a parameter, but cannot compile with it."""
+    for parameter in parameters:
+        if sp.issparse(parameter.value):
+            parameter.save_value(dense(parameter.value))
 
 
 def _evaluated(node: Node) -> Node:

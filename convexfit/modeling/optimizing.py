@@ -18,10 +18,10 @@ from .ambiguities import refuse_ambiguities
 from .diagnostics import Diagnostics
 from .model import Model, clear
 from .objectives import checked_objective, computable
-from .pins import is_selection, overlap, pin
+from .pins import enclosed_variables, is_selection, overlap, pin
 from .request import Request, checked_request
 from .screening import refuse_broadcasts
-from .trees import Node, dense, nodes, written
+from .trees import Node, dense, nodes, reading, written
 from .variables import stand_in
 from .verbs import evaluated, flattened
 
@@ -86,14 +86,15 @@ class Optimizer:
     def __init__(self, problem: cp.Problem, parameters: Any, outputs: Any, request: Request) -> None:
         given = _listed(parameters, _is_input, "parameters must be cvxpy parameters, variables or slices of variables")
         _refuse_repeats(given)
-        self._inputs = [_Input(each) for each in given]
+        enclosed = enclosed_variables(problem)
+        self._inputs = [_Input(each, enclosed) for each in given]
         self._outputs = _listed(outputs, _is_expression, "outputs must be cvxpy expressions")
         self._gives_list = isinstance(outputs, list | tuple)
         everything = list(nodes(self._outputs))
         refuse_broadcasts(everything)
         refuse_ambiguities(everything)
-        stand_ins = {each.given.id: each.parameter for each in self._inputs if each.is_variable}
-        pins = [pin(each.given, each.parameter) for each in self._inputs if each.is_slice]
+        stand_ins = {each.given.id: each.parameter for each in self._inputs if each.is_variable and not each.is_pinned}
+        pins = [pin(each.given, each.parameter) for each in self._inputs if each.is_pinned]
         self._problem, self._solved = problem, _to_solve(problem, pins)
         self._model, self._request = Model(self._solved, stand_ins), request
         self.diagnostics: Diagnostics | None = None
@@ -131,11 +132,12 @@ class Optimizer:
 class _Input:
     """One of an optimizer's parameters as the user gave it, and the cvxpy parameter that takes its values."""
 
-    def __init__(self, given: Node) -> None:
+    def __init__(self, given: Node, enclosed: set[int]) -> None:
         self.given = given
         self.is_variable = isinstance(given, cp.Variable)
-        self.is_slice = not isinstance(given, cp.Variable | cp.Parameter)
-        if self.is_slice:
+        is_slice = not isinstance(given, cp.Variable | cp.Parameter)
+        self.is_pinned = is_slice or (self.is_variable and given.id in enclosed)
+        if is_slice:
             self.parameter = cp.Parameter(given.shape, name=written(given), complex=given.is_complex())
         else:
             self.parameter = stand_in(given) if self.is_variable else given
@@ -148,17 +150,20 @@ class _Input:
             if self._is_unrestricted and type(array) is np.ndarray and array.dtype == float:
                 self.parameter.save_value(array)
             else:
-                self.parameter.value = dense(array) if self.parameter.attributes["diag"] else array
+                with reading([self.parameter]):
+                    self.parameter.value = array if self._is_unrestricted else dense(array)
         except ValueError as error:
             raise DataError(f"Cannot give {self.parameter.name()} the value {brief(given)}: {error}") from None
         if self.is_variable:
-            self.given.save_value(self.parameter.value)
+            self.given.save_value(dense(array))
 
     def _shaped(self, given: Any) -> Any:
         """A copy of the value, in the parameter's shape."""
         is_ready = type(given) is np.ndarray and given.dtype == float and not np.isnan(given).any()
-        if is_ready or sp.issparse(given):
+        if is_ready:
             array = given.copy()
+        elif sp.issparse(given):
+            array = sp.csr_array(given, copy=True) if given.ndim == 2 else given.toarray()
         else:
             array = np.array(given) if np.iscomplexobj(given) else numbers(given, "it")
         shape = self.parameter.shape

@@ -1,18 +1,20 @@
 """Parts of variables, such as `x[:, 0]`, as parameters of `optimizer`.
 
-The variable stays, and a constraint pins those entries to a parameter.
+The variable stays, and a constraint pins those entries to a parameter. So it is for a whole variable that cannot be
+replaced.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import cvxpy as cp
 import numpy as np
 
 from ..spec.arguments import Array
 from .atoms import MOVERS
-from .trees import Node, nodes, rebuilt
+from .formulas import is_nonlinear
+from .trees import Node, is_closed, nodes, rebuilt, rebuilt_problem, same
 from .variables import Alias
 
 # An attribute and not a class, because cvxpy compiles a constraint only if it knows its exact class.
@@ -25,6 +27,12 @@ def is_selection(node: Node) -> bool:
     return isinstance(node, cp.Expression) and all(
         type(each) in MOVERS or isinstance(each, cp.Variable | Alias) for each in nodes([node])
     )
+
+
+def enclosed_variables(problem: cp.Problem) -> set[int]:
+    """The ids of the variables inside an indicator, a perspective or a partial optimisation."""
+    closed = filter(is_closed, nodes([problem.objective, *problem.constraints]))
+    return {node.id for node in nodes(closed) if isinstance(node, cp.Variable)}
 
 
 def pin(selection: Node, parameter: cp.Parameter) -> cp.Constraint:
@@ -69,8 +77,31 @@ def overlap(selections: list[Node]) -> bool:
     return len(set(picked)) < len(picked)
 
 
+def with_pinned_formulas(problem: cp.Problem, pins: list[cp.Constraint]) -> cp.Problem:
+    """The problem with parameters for pinned entries in each function of them alone, such as `x[0]**3`."""
+    replaced = _substitution(pins)
+    pinned = {variable.id for each in pins for variable in each.variables()}
+
+    def in_parameters(node: Node) -> Node:
+        if not is_nonlinear(node) or any(variable.id not in pinned for variable in node.variables()):
+            return node
+        formula = rebuilt(node, replaced, {})
+        return node if formula.variables() else formula
+
+    return rebuilt_problem(problem, in_parameters)
+
+
 def with_pinned_values(problem: cp.Problem, pins: list[cp.Constraint]) -> cp.Problem:
     """The problem with parameters for pinned entries wherever it is not convex in them, as in `x[0] * y`."""
+    replaced = _substitution(pins)
+    done: dict[int, Node] = {}
+    parts = [problem.objective, *problem.constraints]
+    objective, *constraints = (part if part.is_dcp() else rebuilt(part, replaced, done) for part in parts)
+    return cp.Problem(objective, constraints)
+
+
+def _substitution(pins: list[cp.Constraint]) -> Callable[[Node], Node]:
+    """A change that turns a selection of pinned entries into one of their parameters."""
     selections, parameters = zip(*(each.args for each in pins), strict=True)
     entries = _Entries(variable for each in selections for variable in each.variables())
     values = cp.hstack([cp.vec(parameter, order="F") for parameter in parameters])
@@ -80,9 +111,9 @@ def with_pinned_values(problem: cp.Problem, pins: list[cp.Constraint]) -> cp.Pro
     def replaced(node: Node) -> Node:
         if not entries.knows(node) or _FREE in (picked := sources[entries.of(node)]):
             return node
-        return cp.reshape(values[picked], node.shape, order="F")
+        found = cp.reshape(values[picked], node.shape, order="F")
+        return next(
+            (parameter for selection, parameter in (each.args for each in pins) if same(selection, node)), found
+        )
 
-    done: dict[int, Node] = {}
-    parts = [problem.objective, *problem.constraints]
-    objective, *constraints = (part if part.is_dcp() else rebuilt(part, replaced, done) for part in parts)
-    return cp.Problem(objective, constraints)
+    return replaced

@@ -9,19 +9,17 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..errors import DataError, SpecError, listing
-from .atoms import AddExpression, DivExpression, Elementwise
+from .atoms import ENTRYWISE, AddExpression
 from .trees import Node, nodes, written
-
-_ENTRYWISE = (AddExpression, cp.multiply, DivExpression, Elementwise)
 
 
 def refuse_broadcasts(everything: list[Node]) -> None:
     """Raise where shapes (m, 1) and (m,) meet entry by entry, which makes an m × m matrix without a word."""
     for node in everything:
-        if not isinstance(node, _ENTRYWISE) or len(node.args) < 2 or node.ndim != 2 or node.shape[0] < 2:
+        if not isinstance(node, ENTRYWISE) or len(node.args) < 2 or node.ndim != 2 or node.shape[0] < 2:
             continue
         m = node.shape[0]
-        operands = {operand.shape: operand for operand in map(_unbroadcast, node.args)}
+        operands = {operand.shape: operand for operand in map(unbroadcast, node.args)}
         if (m, 1) in operands and (m,) in operands:
             raise SpecError(
                 f"A column of shape {(m, 1)} meets a vector of shape {(m,)}, which cvxpy would broadcast to a "
@@ -30,12 +28,12 @@ def refuse_broadcasts(everything: list[Node]) -> None:
             )
 
 
-def _unbroadcast(node: Node) -> Node:
+def unbroadcast(node: Node) -> Node:
     return node.args[0] if isinstance(node, cp.broadcast_to) else node
 
 
-def refuse_unset(problem: cp.Problem) -> None:
-    if unset := [parameter.name() for parameter in problem.parameters() if parameter.value is None]:
+def refuse_unset(parameters: Iterable[cp.Parameter]) -> None:
+    if unset := [parameter.name() for parameter in parameters if parameter.value is None]:
         raise SpecError(f"Every parameter needs a value; got none for {listing(unset)}. Set its .value first.")
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..spec.arguments import Array
 from .atoms import Atom, MulExpression
-from .trees import Node, dense
+from .trees import Node, dense, reading
 from .variables import is_sdpvar
 
 # Variables of this size leave no trace of the constant term, and a power of two changes no digit.
@@ -138,4 +138,5 @@ class _Probe:
     def _may_be_symmetric(self, leaf: Node) -> bool:
         if not self._expects_symmetry or isinstance(leaf, cp.Variable) or is_sdpvar(leaf):
             return False
-        return leaf.value is None or _mirrors(dense(leaf.value), _peak(dense(leaf.value)))
+        with reading([leaf]):
+            return leaf.value is None or _mirrors(dense(leaf.value), _peak(dense(leaf.value)))

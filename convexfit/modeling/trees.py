@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeAlias
 
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 from cvxpy.constraints import Equality, Inequality
+from cvxpy.transforms import indicator
+from cvxpy.transforms.partial_optimize import PartialProblem
 
+from ..quiet import quietly
 from ..spec.arguments import Array
-from .atoms import Atom, Leaf, transpose
+from .atoms import Atom, Leaf, Perspective, transpose
 
 # An expression, a constraint or an objective: anything with `args`.
 Node: TypeAlias = Any
@@ -40,14 +44,26 @@ def nodes(roots: Iterable[Node]) -> Iterator[Node]:
             yield node
             if isinstance(node, cp.Problem):  # inside a partial optimisation
                 stack += [node.objective, *node.constraints]
+            elif type(node) is Perspective:
+                stack += [*node.args, node.f]
             else:
                 stack += [node.expr] if isinstance(node, Inequality | Equality) else node.args
 
 
+def is_closed(node: Node) -> bool:
+    """Whether this holds a model of its own, in which no variable can be replaced."""
+    return type(node) in (indicator, PartialProblem, Perspective)
+
+
 def rebuilt(node: Node, change: Callable[[Node], Node], done: dict[int, Node]) -> Node:
-    """The tree with `change` applied from the leaves up. Untouched branches, and constraints' ids, are kept."""
+    """The tree with `change` applied from the leaves up. Untouched branches, and constraints' ids, are kept.
+
+    A closed node counts as a leaf.
+    """
+    if is_closed(node):
+        return change(node)
     if not isinstance(node, Atom | Leaf | cp.Constraint | cp.Minimize | cp.Maximize):
-        return node  # an indicator or a partial optimisation, which cvxpy cannot copy
+        return node  # cvxpy may be unable to copy it
     if id(node) not in done:
         args = [rebuilt(arg, change, done) for arg in node.args]
         touched = any(new is not old for new, old in zip(args, node.args, strict=True))
@@ -63,6 +79,20 @@ def rebuilt_problem(problem: cp.Problem, change: Callable[[Node], Node]) -> cp.P
     return (
         problem if all(new is old for new, old in zip(after, before, strict=True)) else cp.Problem(after[0], after[1:])
     )
+
+
+def rebuilt_inside(node: Node, change: Callable[[Node], Node]) -> Node:
+    """A closed node with `change` applied to its model, whose variables must stay."""
+    if isinstance(node, indicator):
+        return indicator([rebuilt(each, change, {}) for each in node.args], node.err_tol)
+    if isinstance(node, PartialProblem):
+        return PartialProblem(rebuilt_problem(node.args[0], change), *node.get_data(), **node._solve_kwargs)
+    return cp.perspective(rebuilt(node.f, change, {}), node.args[0], node.f_recession)
+
+
+def reading(leaves: Iterable[Node]) -> AbstractContextManager[None]:
+    """Surround any use of these leaves' values. cvxpy warns of each use if a leaf has `sparsity=`."""
+    return quietly(may_print=True) if any(leaf.sparse_idx is not None for leaf in leaves) else nullcontext()
 
 
 def sense(problem: cp.Problem) -> float:

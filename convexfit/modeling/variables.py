@@ -8,6 +8,7 @@ import cvxpy as cp
 
 from ..errors import SpecError, suggestion
 from ..spec.arguments import brief, whole
+from .atoms import MulExpression
 from .trees import Node, dense, nodes, written
 
 _KINDS = ("full", "symmetric", "diagonal", "hermitian")
@@ -31,6 +32,8 @@ def sdpvar(rows: int = 1, columns: int | None = None, kind: str | None = None, *
         raise SpecError(f"A {kind} matrix must be square; got {rows} × {columns}. Leave out the kind.")
     if columns == 1:
         variable = Scalar(name=name) if rows == 1 else Vector(rows, name=name)
+    elif rows == 1:
+        variable = Row((rows, columns), name=name)
     elif kind == "diagonal":
         variable = Diagonal((rows, columns), name=name, diag=True)
     else:
@@ -76,7 +79,26 @@ class Vector(cp.Variable):
     def __matmul__(self, other: Any) -> Any:
         if isinstance(other, Transposed):
             raise outer_product_error(self, other.args[0])
-        return super().__matmul__(other)
+        product = super().__matmul__(other)
+        if type(product) is MulExpression and _is_lopsided(product.args[1]):
+            return MulExpression(Alias(self), product.args[1])  # or cvxpy would refuse a further `@ self`
+        return product
+
+
+def _is_lopsided(matrix: Node) -> bool:
+    is_square = matrix.ndim == 2 and matrix.shape[0] == matrix.shape[1]
+    return is_square and matrix.is_constant() and not matrix.is_hermitian()
+
+
+class Row(cp.Variable):
+    """A 1 × n matrix that cannot be looped over, so that Python's `sum(u)` cannot pass for the sum of its entries."""
+
+    def __iter__(self) -> Any:
+        name = self.name()
+        raise SpecError(
+            f"{name} has shape {self.shape}, so Python's sum, or a loop, would see one item: the whole row. "
+            f"Write cp.sum({name}) for the sum of its entries, or loop over {name}[0]."
+        )
 
 
 class Diagonal(cp.Variable):

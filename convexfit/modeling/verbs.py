@@ -18,7 +18,7 @@ from ..errors import SpecError
 from ..spec.arguments import Array, brief, numbers
 from .ambiguities import refuse_ambiguities
 from .structure import is_real
-from .trees import Node, dense, nodes, rebuilt, written
+from .trees import Node, dense, nodes, reading, rebuilt, written
 
 
 def between(lower: Any, middle: Any, upper: Any) -> list[cp.Constraint]:
@@ -95,14 +95,15 @@ def value(expression: Any) -> Any:
 
 def evaluated(expression: cp.Expression) -> Any:
     """The value of an expression that is known to mean what it says."""
-    if isinstance(expression, cp.Variable):
+    if isinstance(expression, cp.Variable) and expression.sparse_idx is None:
         return _numeric(expression.value, expression.shape)
-    leaves = expression.parameters()
-    if any(parameter.value is None for parameter in leaves):
-        return _numeric(None, expression.shape)
-    leaves = leaves + expression.variables()
-    is_sparse = any(leaf.attributes["diag"] and sp.issparse(leaf.value) for leaf in leaves)
-    found = (rebuilt(expression, _densified, {}) if is_sparse else expression).value
+    parameters = expression.parameters()
+    leaves = parameters + expression.variables()
+    with reading(leaves):
+        if any(parameter.value is None for parameter in parameters):
+            return _numeric(None, expression.shape)
+        is_sparse = any(leaf.attributes["diag"] and sp.issparse(leaf.value) for leaf in leaves)
+        found = (rebuilt(expression, _densified, {}) if is_sparse else expression).value
     if np.iscomplexobj(found) and (expression.is_real() or is_real(expression)):
         found = found.real
     return _numeric(found, expression.shape)

@@ -61,3 +61,12 @@ def test_squeezed_blocks_are_restored(heights, widths, seed):
 def test_mistakes_are_named(rows, words):
     with pytest.raises(cf.SpecError, match=words):
         cf.blocks(rows)
+
+
+def test_a_transposed_vector_is_a_row():
+    x, v = cf.sdpvar(2, 1), cf.sdpvar(2, 1)
+    x.value, v.value = [1, 2], [3, 4]
+    assert cf.value(cf.blocks([[x.T, v.T]])).tolist() == [[1, 2, 3, 4]]
+    assert cf.value(cf.blocks([[x.T], [-2 * v.T]])).tolist() == [[1, 2], [-6, -8]]
+    assert cf.value(cf.blocks([[x, v]])).tolist() == [[1, 3], [2, 4]]
+    assert cf.value(cf.blocks([[0, x.T], [x, np.eye(2)]])).tolist() == [[0, 1, 2], [1, 1, 0], [2, 0, 1]]

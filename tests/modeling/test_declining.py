@@ -6,6 +6,7 @@ import pytest
 import scipy.sparse as sp
 
 from convexfit.modeling import affine, atoms
+from convexfit.modeling.formulas import Formulas
 from convexfit.modeling.meaning import as_meant
 from convexfit.modeling.regression import auditing
 from convexfit.modeling.regression.recognising import Recogniser
@@ -141,13 +142,15 @@ def later_release(monkeypatch):
 
 @pytest.mark.parametrize("name", SPELLINGS)
 def test_a_later_release_that_means_the_same_has_each_loss_recognised(name, later_release):
-    assert Recogniser(as_meant(problem_of(*SPELLINGS[name][0](b - A @ cp.Variable(4)))))()
+    assert Recogniser(as_meant(problem_of(*SPELLINGS[name][0](b - A @ cp.Variable(4))), Formulas()))()
 
 
 @pytest.mark.parametrize("case", SPECS, ids=lambda case: str(case[2]))
 def test_a_later_release_that_means_the_same_has_each_spec_recognised(case, later_release):
     (objective, constraints, spec), x = case, cp.Variable(4)
-    assert Recogniser(as_meant(problem_of(objective(x), constraints(x) if constraints else [])))().spec == spec
+    assert (
+        Recogniser(as_meant(problem_of(objective(x), constraints(x) if constraints else []), Formulas()))().spec == spec
+    )
 
 
 @pytest.mark.parametrize("place", ["loss", "budget", "bound"])

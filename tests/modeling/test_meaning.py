@@ -111,6 +111,13 @@ def test_symmetry_is_found_in_any_units(seed, n, scale, offset):
         (lambda: cp.norm(X[:1], np.inf) <= 1, r"cp\.norm_inf"),
         (lambda: cp.cumsum(row) <= 1, "axis=1"),
         (lambda: cp.cummax(row) <= 1, "axis=1"),
+        (lambda: sum(row) == 1, r"cp\.sum\(row\)"),
+        (lambda: cp.sum(cp.max(v, 0)) <= 1, r"cp\.maximum\(x, 0\)"),
+        (lambda: cp.sum(cp.min(A @ v - b, 0)) >= 1, r"cp\.minimum\(x, 0\)"),
+        (lambda: X - v == 0, r"x\[:, None\]"),
+        (lambda: X == A @ v + b, r"x\[:, None\]"),
+        (lambda: cp.maximum(X, v) <= 1, r"x\[:, None\]"),
+        (lambda: cp.trace(P**2) <= 1, "matrix power"),
         (lambda: cp.tv(row) <= 1, r"cp\.vec"),
         (lambda: v @ v.T <= 1, r"cp\.outer\(v, v\)"),
         (lambda: cp.sum(2 * v @ w.T) <= 1, r"cp\.outer"),
@@ -132,6 +139,23 @@ def test_value_refuses_what_optimize_does():
         cf.optimizer([], t**2, row, cp.norm(row, 1))
     with pytest.raises(cf.SpecError, match="is a row"):
         cf.optimizer([cp.norm(row, 1) <= t], t, row, t)
+
+
+def test_a_vector_beside_a_square_matrix():
+    for vector, expected in [(v[:, None], b[:, None]), (v[None, :], b), (v.T, b), (row[0], b)]:
+        assert cf.optimize([v == b, row[0] == b, X == vector])
+        assert_allclose(cf.value(X), np.broadcast_to(expected, (3, 3)))
+    assert cf.optimize([v == b, X == v.T], cp.Parameter(value=1) * cp.norm1(X)).objective == pytest.approx(18)
+    with pytest.raises(cf.SpecError, match="meets a square matrix"):
+        cf.optimizer([], cp.sum_squares(X - v), v, X)
+    assert_allclose(cf.optimizer([], cp.sum_squares(X - v.T), v, X)(b), [b, b, b])
+
+
+def test_lines_that_keep_cvxpys_meaning():
+    fixed = [P == GRAM, v == b]
+    assert cf.optimize(fixed, cp.sum(P**2)).objective == pytest.approx((GRAM**2).sum())
+    assert cf.optimize(fixed, cp.sum(cp.max(P, 0))).objective == pytest.approx(GRAM.max(0).sum())
+    assert cf.optimize(fixed, sum(v) + sum(P)[0]).objective == pytest.approx(6 + GRAM[:, 0].sum())
 
 
 def test_the_norms_of_a_row_as_advised():

@@ -3,6 +3,7 @@
 import cvxpy as cp
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
 import convexfit as cf
@@ -92,3 +93,43 @@ def test_bad_keywords(keywords, words):
         cf.optimize([x >= 0], x, **keywords)
     with pytest.raises(cf.SpecError, match=words):
         cf.optimizer([x >= p], x, p, x, **keywords)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", [sp.coo_array, sp.csr_array, sp.csc_matrix, np.array])
+@pytest.mark.parametrize("leaf", [cp.Parameter, cp.Variable])
+@pytest.mark.parametrize("attributes", [{}, {"sparsity": ([0, 1], [1, 0])}])
+def test_a_sparse_value(kind, leaf, attributes):
+    x, M = cp.Variable(2), leaf((2, 2), **attributes)
+    solve = cf.optimizer([x >= M @ np.array([1, 2])], cp.sum(x), M, [x, M])
+    for scale in (1.0, 2.0, 0.0, 3.0):
+        matrix = scale * np.array([[0, 1], [3, 0]])
+        found, given = solve(kind(matrix))
+        assert_allclose(found, [2 * scale, 3 * scale], atol=1e-9)
+        assert_allclose(given, matrix)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_variable_with_a_pattern_warns_of_nothing():
+    W, floor = cp.Variable((2, 2), sparsity=([0, 1], [1, 1])), cp.Parameter()
+    limit = floor <= W
+    solve = cf.optimizer([limit], cp.sum(W), floor, W)
+    for value in (-1, -2, -3, -4):
+        assert_allclose(solve(value), [[0, value], [0, value]])
+    assert (cf.value(cp.sum(W)), cf.check(limit)[0].slack) == pytest.approx((-8, 0))
+
+
+def test_a_conflict_names_the_given_slice():
+    v = cf.sdpvar(2, 1, name="v")
+    cap = v <= 3
+    solve = cf.optimizer([cap, v >= 0], cp.sum(v), v[0], v)
+    solve(4)
+    assert "value given for v[0] takes part" in solve.diagnostics.info
+    assert [each.id for each in solve.diagnostics.conflict] == [cap.id]
+
+
+def test_a_verbose_regression_prints_its_steps(capsys):
+    x = cf.sdpvar()
+    found = cf.optimize([], cp.norm1(x - np.array([1, 2, 7])), verbose=True)
+    assert found.spec is not None
+    assert capsys.readouterr().out.endswith("\n".join(found.steps) + "\n")

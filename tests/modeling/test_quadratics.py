@@ -47,9 +47,19 @@ def test_other_spellings():
     for total in r @ r, cp.sum(r**2), 12 * cp.mean(cp.square(r)), 4 * cp.sum_squares(r) / 4:
         assert cf.optimize([], cp.sqrt(total)).objective == pytest.approx(np.sqrt(LEAST))
     assert cf.optimize([], cp.sqrt(r @ r + 1 - cp.abs(x[0]))).problem == 14
-    assert cf.optimize([], cp.trace(R.T @ R)).objective == pytest.approx(2 * LEAST)
+    assert cf.optimize([], cp.sum(cp.diag(R.T @ R))).objective == pytest.approx(2 * LEAST)
+    if cp.__version__ not in ("1.8.0", "1.8.1"):  # they build trace(A @ B) as the trace of AᵀB
+        assert cf.optimize([], cp.trace(R.T @ R)).objective == pytest.approx(2 * LEAST)
     assert cf.optimize([], x @ A.T @ A @ x - 2 * b @ A @ x + b @ b).objective == pytest.approx(LEAST)
     assert cf.optimize([], cp.Maximize(x[0] * (1 - x[0]))).objective == pytest.approx(0.25)
+
+
+def test_a_form_with_a_lopsided_matrix():
+    x, W = cf.sdpvar(2, 1), np.array([[2.0, 3], [-1, 2]])
+    for matrix in (W, sp.csr_array(W), cp.Parameter((2, 2), value=W)):
+        assert cf.optimize([], x.T @ matrix @ x - 6 * cp.sum(x)).objective == pytest.approx(-6)
+        assert_allclose(cf.value(x.T @ matrix), [1, 5])
+    assert cp.Problem(cp.Minimize(cp.sum(x @ W)), [x >= 1]).solve() == pytest.approx(6)
 
 
 def test_a_rewritten_constraint_gets_its_dual():
@@ -110,6 +120,12 @@ def test_convexity_follows_a_parameters_value():
         assert cf.optimize([], loss + lam * cp.norm1(x)).problem == 14
 
 
+def doubled(matrix):
+    """As an expression. cvxpy 1.8.0 does not know that a multiple of a symmetric matrix is one."""
+    product = 2 * cp.Constant(matrix)
+    return product if product.is_symmetric() else cp.Constant(matrix) + cp.Constant(matrix)
+
+
 BARELY_INDEFINITE = [
     np.diag([1, -1e-11]),
     np.diag([1, -1e-20]),
@@ -119,7 +135,7 @@ BARELY_INDEFINITE = [
 
 
 @pytest.mark.parametrize("matrix", BARELY_INDEFINITE)
-@pytest.mark.parametrize("kind", [np.array, sp.csr_array, lambda P: 2 * cp.Constant(P)])
+@pytest.mark.parametrize("kind", [np.array, sp.csr_array, doubled])
 def test_definiteness_has_no_units(matrix, kind):
     z = cp.Variable(2)
     box = [z >= -1e6, z <= 1e6]
