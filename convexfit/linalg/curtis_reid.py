@@ -11,9 +11,12 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from .matrices import Array, or_one
 
-# Conjugate gradients stop after so many steps, or at this residual, in bits.
-MOST_STEPS = 100
+# Conjugate gradients stop at this residual, in bits, or after so many steps. A chain needs one for each link,
 SETTLED = 0.1
+MOST_STEPS = 1000
+# but a large matrix gets only as many as visit so many entries, down to the least number.
+MOST_WORK, LEAST_STEPS = 2_000_000, 100
+LARGEST_EXPONENT = 400  # so that products of two factors do not overflow
 
 
 def exponents(matrix: sp.csr_array, is_fixed: Array, ties: sp.csr_array) -> tuple[Array, Array]:
@@ -40,5 +43,7 @@ def exponents(matrix: sp.csr_array, is_fixed: Array, ties: sp.csr_array) -> tupl
     diagonal = or_one(gather @ row_counts)
     system = LinearOperator((m, m), normal, dtype=float)
     jacobi = LinearOperator((m, m), lambda residual: residual / diagonal, dtype=float)
-    rows = ties @ cg(system, target, rtol=0, atol=SETTLED, maxiter=MOST_STEPS, M=jacobi)[0]
-    return rows, best_columns(rows, column_sums)
+    steps = min(max(MOST_WORK // (matrix.nnz + 1), LEAST_STEPS), MOST_STEPS)
+    rows = ties @ cg(system, target, rtol=0, atol=SETTLED, maxiter=steps, M=jacobi)[0]
+    limits = -LARGEST_EXPONENT, LARGEST_EXPONENT
+    return np.clip(rows, *limits), np.clip(best_columns(rows, column_sums), *limits)

@@ -12,7 +12,7 @@ import numpy as np
 import scipy.sparse as sp
 from cvxpy.reductions.solution import Solution
 
-from ..conic.backends import backend
+from ..conic.backends import Backend, backend
 from ..errors import SpecError
 from ..quiet import aloud, quietly
 from .ambiguities import refuse_columns_as_rows
@@ -29,6 +29,7 @@ from .screening import culprit, refuse_nan, refuse_unset
 from .trees import Node, dense, nodes, reading, rebuilt_problem, sense, written
 from .verbs import check
 
+_SECOND_TRY = 100_000  # a regression that fails is solved as written, if its data has no more entries than this
 _MOST_SHOWN = 4  # of the constraints that conflict
 
 
@@ -125,7 +126,6 @@ class Model:
         return store(self.problem, solution)
 
     def _outcome(self, request: Request, start: float) -> tuple[Diagnostics, Solution | None]:
-        posed = self._posed
         try:
             named = None if request.solver.lower() == "auto" else backend(request.solver)
         except SpecError as error:
@@ -142,7 +142,19 @@ class Model:
             if not request.options and (outcome := self._regression.solve(name, request.tol, deadline)):
                 if request.verbose and not named:
                     print(*outcome[0].steps or [outcome[0].info], sep="\n")
-                return outcome
+                if named or not self._deserves_second_try(outcome[0]):
+                    return outcome
+                second = self._as_written(request, None, deadline)
+                return second if second[0].problem in (Code.SOLVED, Code.INFEASIBLE) else outcome
+        return self._as_written(request, named, deadline)
+
+    def _deserves_second_try(self, found: Diagnostics) -> bool:
+        return found.problem == Code.NUMERICAL and sum(each.size for each in self._constants) <= _SECOND_TRY
+
+    def _as_written(
+        self, request: Request, named: Backend | None, deadline: float
+    ) -> tuple[Diagnostics, Solution | None]:
+        posed = self._posed
         with quietly():
             refuse_nan(self._constants + posed.parameters())
             _densify(posed.parameters())

@@ -201,6 +201,17 @@ def test_a_huge_term_hides_no_logarithm_that_runs_off():
         assert cf.optimize([x <= 0, y <= weight], cp.Maximize(cp.log(x) + y)).problem == 4
 
 
+def test_a_long_chain_keeps_its_tiny_end_above_zero():
+    y = cp.Variable(150)
+    assert cf.optimize([y[0] >= 1, 2 * y[1:] >= y[:-1], y[-1] <= 0], y[0]).problem == 1
+
+
+def test_a_regression_whose_conflict_hides_behind_an_offset():
+    x, rows = cp.Variable(3), np.array([[3.0, -1, 2], [-4, 2, 1], [1, -1, -3]])
+    rules = [row @ (x - [1.7e9, 0, 1.7e9]) >= limit for row, limit in zip(rows, [1, 2, 2.0**-10 - 3], strict=True)]
+    assert cf.optimize(rules, cp.norm(x - [1.7e9, 0, 1.7e9])).conflict == tuple(rules)
+
+
 def test_weights_that_fade_over_many_periods():
     """With log utility, each period's share of a cake is in proportion to its weight."""
     weights, bites = 0.9 ** np.arange(200), cp.Variable(200)

@@ -114,6 +114,7 @@ def certify(
         error = max(error, _share(estimated - forgiven, at_stake), _share(unsettled - forgiven, typical))
         scale = min(scale, typical)
 
+    error, scale = float(error), float(scale)
     if error <= tol and is_settled:
         verdict = Verdict.OPTIMAL
     else:

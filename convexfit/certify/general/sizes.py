@@ -59,7 +59,7 @@ def curved_worth(program: ConeProgram, point: Point) -> float:
 def zero_scale(program: ConeProgram, point: Point, tol: float) -> float:
     """What the gap is relative to if the optimum cannot be told from 0.
 
-    That is a share of what is at stake in the cones, or such that the gap is what a step at the level of rounding costs.
+    That is a share of what is at stake in the cones, or such that the gap is what a rounding of x costs.
     """
     natural = program.derived(units)
     at_stake = constants.ZERO_OPTIMUM * min(curved_worth(program, point), natural.typical_objective)

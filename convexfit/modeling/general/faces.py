@@ -19,7 +19,7 @@ from ...linalg.sparse import LastFactorisation
 from .bounds import Singletons, singletons
 
 RUIZ_SWEEPS = 3
-WIDE_RANGE = 1e-14  # if the entries range further than this, a few sweeps cannot undo the user's units
+WIDE_RANGE = 1e-9  # if the entries range further than this, a few sweeps cannot undo the user's units
 # Without pivoting, the factors lose about ε over the regularisation. With it, only dependent rows need any.
 REGULARISATION = 1e-8
 PIVOTED_REGULARISATION = 1e-14
