@@ -25,7 +25,7 @@ def is_conflict(program: ConeProgram, z: Array) -> bool:
     if not (has_right_signs and is_in_cones(structure, z[structure.linear :], dual=True)):
         return False
     return _is_decisive(
-        residuals, terms, program.b, z, z[structure.linear :].any(), noise=abs(z) @ program.derived(units).noise
+        residuals, terms, program.b, z, bool(z[structure.linear :].any()), noise=abs(z) @ program.derived(units).noise
     )
 
 
@@ -38,7 +38,7 @@ def is_descent(program: ConeProgram, ray: Array, s: Array) -> bool:
     has_right_signs = not s[: structure.equalities].any() and (s[structure.equalities : structure.linear] >= 0).all()
     if not (has_right_signs and is_in_cones(structure, s[structure.linear :])):
         return False
-    return _is_decisive(residuals, terms, program.c, ray, s[structure.linear :].any())
+    return _is_decisive(residuals, terms, program.c, ray, bool(s[structure.linear :].any()))
 
 
 def _is_decisive(residuals: Array, terms: Array, data: Array, ray: Array, is_curved: bool, noise: float = 0.0) -> bool:
