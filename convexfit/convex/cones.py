@@ -57,6 +57,10 @@ class Cone:
     def from_dual(self, z: Array) -> Array:
         return z
 
+    def centre_in(self, units: Array, dual: bool = False) -> Array:
+        """A point inside the cone, or its dual, whose entries have about these sizes."""
+        return self.centre * units
+
     def polar(self, y: Array) -> Array:
         raise NotImplementedError
 
@@ -214,6 +218,15 @@ class Exponential(Cone):
     @cached_property
     def centre(self) -> Array:
         return np.tile([-1.0, 1, 1], len(self.sizes))
+
+    def centre_in(self, units: Array, dual: bool = False) -> Array:
+        """The last entry may have a unit of its own, since (r − κs, s, t·e^−κ) lies in the same cone."""
+        found, shifts = self.centre * units, np.log(units[2::3] / units[1::3])
+        if dual:
+            found[1::3] *= 1 - shifts
+        else:
+            found[::3] *= 1 - shifts
+        return found
 
     def from_dual(self, z: Array) -> Array:
         u, v, w = z.reshape(-1, 3).T

@@ -24,7 +24,8 @@ from .pins import pins_among
 from .quadratics import multiplied_out
 from .regression.solving import RegressionRoute
 from .request import Request
-from .results import Scatter, clear, store, store_failure, store_statistics
+from .results import OWN_OBJECTIVE, Scatter, clear, store, store_failure, store_statistics
+from .roundings import has_rounded_exponent, unrounded
 from .screening import culprit, refuse_nan, refuse_unset
 from .trees import Node, dense, nodes, reading, rebuilt_problem, sense, written
 from .verbs import check
@@ -123,6 +124,8 @@ class Model:
 
     def _store(self, solution: Solution) -> float:
         solution.primal_vars |= {key: parameter.value for key, parameter in self._stand_ins.items()}
+        if solution.opt_val is not None and any(map(has_rounded_exponent, nodes([self.problem.objective]))):
+            solution.attr[OWN_OBJECTIVE] = True
         return store(self.problem, solution)
 
     def _outcome(self, request: Request, start: float) -> tuple[Diagnostics, Solution | None]:
@@ -161,7 +164,7 @@ class Model:
             if not posed.variables():
                 return _without_variables(posed)
             if posed.is_dcp():
-                self._general = self._general or General(posed)
+                self._general = self._general or General(unrounded(posed))
                 return self._general.solve(request, named, deadline)
             # It may still be convex: for these values of its parameters, or once its quadratics are multiplied out.
             posed = rebuilt_problem(posed, _evaluated)
@@ -170,7 +173,7 @@ class Model:
             formulas.refresh(posed)
             posed = multiplied_out(posed)
             if posed.is_dcp():
-                return General(posed).solve(request, named, deadline)
+                return General(unrounded(posed)).solve(request, named, deadline)
             part, sentence = culprit(posed)
         return Diagnostics(Code.NOT_CONVEX, f"The model is not convex as written: {sentence}.", culprit=part), None
 

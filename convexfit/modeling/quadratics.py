@@ -234,7 +234,7 @@ def _convex(expression: Node) -> Node | None:
 
     def collect(node: Node, w: Array) -> None:
         """Add wᵀ node to the products, as Σ wᵢ leftᵢ rightᵢ, or to the rest."""
-        if not any(map(_is_quadratic, _spine(node))):
+        if not any(map(_is_quadratic, spine(node))):
             rest.append(w @ cp.vec(node, order="F"))
         elif not _is_quadratic(node):
             for operator, arg in linear_parts(node):
@@ -252,7 +252,7 @@ def _convex(expression: Node) -> Node | None:
     except Unreadable:
         return None
     form = reduce(add, (each + each.T for each in forms)) / 2
-    if (root := _root(form[:-1, :-1], reduce(add, (abs(each.diagonal()[:-1]) for each in forms)))) is None:
+    if (root := root_of(form[:-1, :-1], reduce(add, (abs(each.diagonal()[:-1]) for each in forms)))) is None:
         return None
     x = cp.hstack([cp.vec(variables[key], order="F") for key in widths])
     found: Node = sum(rest, (cp.sum_squares(root @ x) if len(root) else 0) + 2 * form[-1, :-1] @ x + form[-1, -1])
@@ -265,10 +265,10 @@ def _is_quadratic(node: Node) -> bool:
     return (is_square(node) or _is_product(node)) and all(arg.is_affine() for arg in node.args)
 
 
-def _spine(node: Node) -> list[Node]:
+def spine(node: Node) -> list[Node]:
     """The node, and those below it that are reached through linear atoms alone."""
     linear = type(node) in LINEAR_ATOMS and not _is_product(node)
-    return [node, *(each for arg in node.args for each in _spine(arg))] if linear else [node]
+    return [node, *(each for arg in node.args for each in spine(arg))] if linear else [node]
 
 
 def _factors(node: Node, w: Array, read: Reader) -> tuple[Affine, Array, Affine]:
@@ -300,7 +300,7 @@ def _bordered(affine: Affine, widths: dict[int, int]) -> Array:
     return np.column_stack([matrix, affine.offset])
 
 
-def _root(form: Array, sizes: Array) -> Array | None:
+def root_of(form: Array, sizes: Array) -> Array | None:
     """R with RᵀR = form, or None if the form is indefinite. `sizes` bounds its diagonal before any cancellation."""
     if not np.isfinite(form).all() or form[sizes == 0].any():
         return None

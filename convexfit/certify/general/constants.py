@@ -25,6 +25,10 @@ LEAST_TOLERANCE = 16 * EPS
 # Limits explain a point, and so excuse its rounding errors, if it is at most this many times as large as they are.
 EXPLAINED = 10
 
+# A point is no answer if it is this many times as large, and its gradient's rounding costs this share of the objective.
+RUN_OFF = 1e6
+BLURRED = 1e-3
+
 # An optimum that cannot be told from 0 has no relative gap. It is held to `tol` times this share of its natural size,
 ZERO_OPTIMUM = 1e-3
 # and as a last resort, any optimum below this share is held to `tol` times that.

@@ -72,13 +72,15 @@ def certify(
 
     rounding = structure.derived(sizes.roundoff) * terms
     scale = min(abs(objective), abs(objective - program.d))  # a constant term can only lower it
-    if not structure.cones and abs(z) @ rounding[n:] <= tol * scale and _is_exact(program, point, residuals, rounding):
+    is_coarse = abs(z) @ rounding[n:] > tol * scale  # float64 cannot tell what the slacks are worth
+    is_blurred = EPS * (abs(x) @ terms[:n]) > constants.BLURRED * scale
+    if not (structure.cones or is_coarse or is_blurred) and _is_exact(program, point, residuals, rounding):
         excess = float(abs(z) @ abs(residuals[n:]))
         certificate = Certificate(Verdict.OPTIMAL, excess / (scale or 1), objective - excess)
         return Judgement(certificate, objective, certificate.gap, scale, excess)
 
     natural = program.derived(units)
-    if abs(z) @ rounding[n:] > tol * scale:  # float64 is too coarse to tell what the slacks are worth
+    if is_coarse:
         residuals[n:] = -program.slacks(x)
     slack = np.concatenate([np.zeros(first), np.maximum(-residuals[n + first : n + linear], 0), s])
     r, p = abs(residuals[:n]), abs(residuals[n:] + slack)
@@ -87,6 +89,7 @@ def certify(
     is_feasible = peak(violations[:linear]) <= constants.POLISHED and not _hides_a_limit(program, p)
     is_tight = max(peak(violations), stationarity) <= (constants.CONVERGED if structure.cones else constants.POLISHED)
     is_settled = is_feasible and (is_tight or witness is not None) and not _hides_a_cost(natural, terms[:n], scale)
+    is_settled &= not (is_blurred and sizes.has_run_off(program, x))
 
     # The dual of a cone program may be ill-posed, so there only the rounding of r itself is free.
     charged_r = np.maximum(r - (EPS * terms[:n] if structure.cones else rounding[:n]), 0)

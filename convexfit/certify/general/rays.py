@@ -38,7 +38,7 @@ def is_descent(program: ConeProgram, ray: Array, s: Array) -> bool:
     has_right_signs = not s[: structure.equalities].any() and (s[structure.equalities : structure.linear] >= 0).all()
     if not (has_right_signs and is_in_cones(structure, s[structure.linear :])):
         return False
-    return _is_decisive(residuals, terms, program.c, ray, bool(s[structure.linear :].any()))
+    return _is_decisive(residuals, terms, program.c, ray, bool(s[structure.linear :].any() or terms[:n].any()))
 
 
 def _is_decisive(residuals: Array, terms: Array, data: Array, ray: Array, is_curved: bool, noise: float = 0.0) -> bool:

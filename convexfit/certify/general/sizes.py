@@ -85,6 +85,12 @@ def is_near(program: ConeProgram, x: Array) -> bool:
     return peak(x / program.derived(units).columns) <= constants.FARTHEST_ZERO
 
 
+def has_run_off(program: ConeProgram, x: Array) -> bool:
+    """Whether x is far larger than any limit explains, as when only the rounding of a singular P holds it back."""
+    natural = program.derived(units)
+    return peak(x / natural.columns) > constants.RUN_OFF * max(peak(program.b / natural.rows), 1)
+
+
 def storage_cost(program: ConeProgram, point: Point, terms: Array) -> tuple[float, float]:
     """Storing x costs the objective a rounding of each row's terms: how much is forgiven, and how much is added.
 

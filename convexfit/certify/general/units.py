@@ -12,6 +12,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ...cone_program import ConeProgram, Structure, row_numbers, row_peaks
+from ...convex.cones import Exponential
 from ...linalg import curtis_reid
 from ...linalg.matrices import Array, or_one, peak
 from ..constants import OUTLIER_CAP
@@ -33,6 +34,10 @@ class Units(NamedTuple):
     cost: float
     noise: Array
     is_idle: Array
+
+    def plain_rows(self, structure: Structure) -> Array:
+        """The rows' sizes, with one for each exponential cone, so that dividing by them keeps the cones."""
+        return np.exp2(ties(structure) @ np.log2(self.rows))
 
     @property
     def gradients(self) -> Array:
@@ -63,13 +68,18 @@ def units(program: ConeProgram) -> Units:
         found = _units(program, is_noise, is_idle | found.is_idle)
 
 
-def ties(structure: Structure, extra: int = 0) -> sp.csr_array:
-    """From the logarithms of the leading rows' factors to those of all rows, and of `extra` free rows after them."""
+def ties(structure: Structure, extra: int = 0, *, shifted: bool = False) -> sp.csr_array:
+    """From the logarithms of the leading rows' factors to those of all rows, and of `extra` free rows after them.
+
+    If `shifted`, the last row of an exponential cone is free too, which takes more than factors to keep the cone.
+    """
     m = structure.A.shape[0] + extra
     free = np.r_[: structure.linear, m - extra : m]
     parts = [(np.ones(len(free)), free, free)]
     for cone, rows in structure.blocks:
         shares, entries, leaders = cone.ties
+        if shifted and isinstance(cone, Exponential):
+            leaders = np.where(entries % 3 == 2, entries, leaders)
         parts.append((shares, entries + rows.start, leaders + rows.start))
     shares, entries, leaders = map(np.concatenate, zip(*parts, strict=True))
     return sp.csr_array((shares, (entries, leaders)), (m, m))
@@ -94,7 +104,7 @@ def _units(program: ConeProgram, is_noise: Array, is_idle: Array) -> Units:
     is_fixed = np.zeros(n + 1, bool)
     is_fixed[structure.integers] = is_fixed[n] = True
     row_logs, column_logs = curtis_reid.exponents(
-        _bordered(structure.derived(without_noise), b, c, roots), is_fixed, ties(structure, 2)
+        _bordered(structure.derived(without_noise), b, c, roots), is_fixed, ties(structure, 2, shifted=True)
     )
     if c.any() and roots.any() and not b.any() and not len(structure.integers):
         shift = row_logs[m] - 2 * row_logs[m + 1]  # with no b to fix the unit of x, let c and P balance

@@ -67,11 +67,12 @@ def _with_repaired_duals(program: ConeProgram, point: Point) -> Iterator[Point]:
     structure, natural, z = program.structure, program.derived(units_of), point.z
     gradient, transposed = structure.P @ point.x + program.c, structure.A.T.tocsr()
     # Where the objective is curved, a residual costs only its square.
-    M, damping = scaled(transposed, None, 1 / natural.rows), abs(structure.P.diagonal())
+    rows = natural.plain_rows(structure)
+    M, damping = scaled(transposed, None, 1 / rows), abs(structure.P.diagonal())
     reach, before = np.maximum(abs(point.x), natural.columns * natural.limit), np.inf
     for _ in range(REPAIRS):
-        step = balancing.step(structure, M, z * natural.rows, transposed @ z - gradient, dual=True, damping=damping)
-        z = inside(structure, z - step / natural.rows, 1 / natural.rows, dual=True)
+        step = balancing.step(structure, M, z * rows, transposed @ z - gradient, dual=True, damping=damping)
+        z = inside(structure, z - step / rows, 1 / natural.rows, dual=True)
         yield point._replace(z=z)
         gap = abs(transposed @ z - gradient) @ reach
         if not EPS * abs(gradient) @ reach < gap < before:

@@ -40,9 +40,9 @@ class Frame:
     @cached_property
     def program(self) -> ConeProgram:
         program = self.given if self.origin is None else self.given.centred(self.origin)
-        if self.rows is None or self.columns is None:
-            return program
         structure, columns = program.structure, self.columns
+        if self.rows is None or columns is None:
+            return program
         P, A = (
             _product(columns.T.tocsr(), structure.P, columns) / self.objective,
             _product(self.rows, structure.A, columns),
@@ -78,9 +78,19 @@ def _diagonal(entries: Array) -> sp.csr_array:
     return sp.csr_array((entries, np.arange(len(entries)), np.arange(len(entries) + 1)), (len(entries),) * 2)
 
 
+def _row_map(structure: Structure, sizes: Array) -> sp.csr_array:
+    """Divide each row by its size. In an exponential cone, r is shifted to make up for the size of t."""
+    found = _diagonal(1 / sizes)
+    for cone, own in structure.blocks:
+        if isinstance(cone, Exponential):
+            r = own.start + cone.starts
+            found = found - sp.csr_array((np.log(sizes[r + 2] / sizes[r + 1]) / sizes[r], (r, r + 1)), found.shape)
+    return found
+
+
 def equilibrated(program: ConeProgram) -> Frame:
     natural = program.derived(units)
-    rows, columns = _diagonal(1 / natural.rows), _diagonal(natural.columns)
+    rows, columns = _row_map(program.structure, natural.rows), _diagonal(natural.columns)
     return Frame(program, "rescaled", None, rows, columns, natural.objective, natural.rows)
 
 
@@ -95,16 +105,14 @@ def rebalanced(program: ConeProgram, point: Point, worth: float) -> Frame:
     least, most = abs(structure.A @ point.x + program.b) / LEEWAY, LEEWAY * worth / abs(point.z)
     wanted = np.where(least > most, np.sqrt(least * most), np.clip(natural.rows, least, most))
     sizes = np.exp2(ties(structure) @ np.log2(wanted))
-    shifts = sp.csr_array((len(sizes),) * 2)
     for cone, own in structure.blocks:
-        if isinstance(cone, Exponential):  # t can have a unit of its own, since (r − κs, s, t·e^−κ) is the same cone
+        if isinstance(cone, Exponential):
             r = own.start + cone.starts
             sizes[r], sizes[r + 1], sizes[r + 2] = wanted[r + 1], wanted[r + 1], wanted[r + 2]
-            shifts = sp.csr_array((np.log(sizes[r + 2] / sizes[r + 1]) / sizes[r], (r, r + 1)), shifts.shape)
     pulls = row_peaks(sp.csr_array(scaled(structure.A, 1 / sizes).T))
     pulls = np.maximum(pulls, np.sqrt(abs(structure.P.diagonal()) / worth))
     columns = _diagonal(np.where(pulls > 0, 1 / pulls, natural.columns))
-    return Frame(program, "rebalanced", point.x, _diagonal(1 / sizes) - shifts, columns, worth, sizes)
+    return Frame(program, "rebalanced", point.x, _row_map(structure, sizes), columns, worth, sizes)
 
 
 def can_zoom(structure: Structure) -> bool:

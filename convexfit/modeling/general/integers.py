@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import cvxpy as cp
 import numpy as np
+import scipy.sparse as sp
 
 from ...certify.certificate import Certificate, Verdict
 from ...certify.general.sizes import tiny_scale
@@ -29,6 +30,8 @@ RELAXATION_RUNS = 4  # it only shows where the variables lie
 OFFSET = 1e3  # a variable this large in the relaxation is counted from there
 LEFTOVER = 1e-9  # a limit that this leaves a smaller share of says nothing of the units
 USUAL_DIGITS = 5  # numbers within so many powers of ten of 1 give the solvers no trouble
+# So many times `tol`, the best point with a solver's integers may be worse or better than the one that it gave.
+OVERRATED, UNDERRATED = 10, 1000
 SECOND_OPINION = 3  # once there is a point, another frame gets so many seconds, and so many times what that took
 
 
@@ -61,9 +64,15 @@ def _frames(program: ConeProgram, near: Point | None) -> list[Frame]:
     plain = Frame(program, "" if origin is None else "centred", origin)
     shifted = replace(plain.program, b=plain.program.b * (abs(plain.program.b) > LEFTOVER * abs(program.b)))
     parts = shifted.structure.A.data, shifted.structure.P.data, shifted.b, shifted.c
-    if all(peak(np.log10(abs(own[own != 0]))) <= USUAL_DIGITS for own in parts):
+    rescaled = replace(equilibrated(shifted), given=program, origin=origin)
+    if not all(peak(np.log10(abs(own[own != 0]))) <= USUAL_DIGITS for own in parts):
+        return [plain, rescaled]
+    # A solver's tolerance on a cone's value is absolute, so a small objective is enlarged.
+    size = abs(program.objective(near.x) - plain.program.d) if near else 0
+    if not (shifted.structure.P.nnz and 10.0**-USUAL_DIGITS * rescaled.objective < size < 1):
         return [plain]
-    return [plain, replace(equilibrated(shifted), given=program, origin=origin)]
+    rows, columns = (sp.eye_array(count, format="csr") for count in program.structure.A.shape)
+    return [Frame(program, "rescaled", origin, rows, columns, size)]
 
 
 def _best(frames: list[Frame], backend: Backend, task: Task) -> Outcome:
@@ -127,7 +136,8 @@ def _completed(program: ConeProgram, x: Array, task: Task) -> Outcome | None:
     believed = program.objective(x)
     loss = (program.structure.P @ (x + rest.point.x) / 2 + program.c) @ (rest.point.x - x)  # with no offset in it
     scale = max(min(abs(believed), abs(believed - program.d)), tiny_scale(program))
-    if abs(loss) > task.tol * scale + (rest.objective - rest.certificate.lower_bound) + abs(program.c) @ np.spacing(
+    allowed = (OVERRATED if loss > 0 else UNDERRATED) * task.tol
+    if abs(loss) > allowed * scale + (rest.objective - rest.certificate.lower_bound) + abs(program.c) @ np.spacing(
         abs(x)
     ):
         return None

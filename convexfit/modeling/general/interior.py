@@ -41,7 +41,9 @@ def _raised(cone: Cone, values: Array, units: Array, may_move: Array | bool, dua
     needs_raising = is_outside(values)
     if not needs_raising.any():
         return values
-    direction = cone.centre * units * may_move * np.maximum.reduceat(abs(values) / units, cone.starts)[cone.owners]
+    direction = (
+        cone.centre_in(units, dual) * may_move * np.maximum.reduceat(abs(values) / units, cone.starts)[cone.owners]
+    )
     direction *= (needs_raising & ~is_outside(values + 2.0**FARTHEST * direction))[cone.owners]
     low, high = np.full(len(cone.sizes), float(NEAREST)), np.full(len(cone.sizes), float(FARTHEST))
     for _ in range(BISECTIONS):

@@ -33,24 +33,26 @@ NEWTON_STEPS = 12
 def conflict(program: ConeProgram, z: Array) -> Array | None:
     """A checked proof of infeasibility that is near z, or None."""
     structure, natural = program.structure, program.derived(units)
-    M = scaled(structure.A, 1 / natural.rows, natural.columns).T.tocsr()
-    for ray in _repairs(structure, M, z * natural.rows, structure.equalities, dual=True):
-        if is_conflict(program, ray / natural.rows):
-            return ray / natural.rows
+    rows = natural.plain_rows(structure)
+    M = scaled(structure.A, 1 / rows, natural.columns).T.tocsr()
+    for ray in _repairs(structure, M, z * rows, structure.equalities, dual=True):
+        if is_conflict(program, ray / rows):
+            return ray / rows
     return None
 
 
 def has_descent(program: ConeProgram, ray: Array) -> bool:
     """Whether a checked direction along which the objective falls for ever is near this one."""
     structure, natural, n = program.structure, program.derived(units), len(ray)
-    A, P = scaled(structure.A, 1 / natural.rows, natural.columns), scaled(structure.P, None, natural.columns)
+    rows = natural.plain_rows(structure)
+    A, P = scaled(structure.A, 1 / rows, natural.columns), scaled(structure.P, None, natural.columns)
     first, ray = structure.equalities, ray / natural.columns
     # The unknowns are the ray, which is free like an equality's dual, and the values of the other rows.
     slacks = -sp.eye_array(A.shape[0], format="csr")[:, first:]
     M = sp.block_array([[A, slacks], [scaled(P, 1 / or_one(abs(P) @ np.ones(n))), None]], format="csr")
     lifted = replace(structure, A=sp.csr_array((M.shape[1], 0)), equalities=n)
     for v in _repairs(lifted, M, np.append(ray, (A @ ray)[first:]), n, dual=False):
-        if is_descent(program, v[:n] * natural.columns, np.append(np.zeros(first), v[n:]) * natural.rows):
+        if is_descent(program, v[:n] * natural.columns, np.append(np.zeros(first), v[n:]) * rows):
             return True
     return False
 
@@ -112,5 +114,5 @@ def _truncated(layout: Structure, v: Array, ranks: list[Array]) -> Array:
         values, vectors = np.linalg.eigh(inverses * matrices * inverses.swapaxes(1, 2))
         values = np.maximum(values, 0) * (np.arange(values.shape[1])[::-1] < rank[:, None])
         factors = roots * vectors * np.sqrt(values)[:, None]
-        v[rows] = (factors @ factors.swapaxes(1, 2))[:, batch.i, batch.j] * batch.factors
+        v[rows] = (factors @ factors.swapaxes(1, 2))[:, batch.i, batch.j] * batch.factors * (v[rows] != 0)
     return v

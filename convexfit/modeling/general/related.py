@@ -38,8 +38,9 @@ def least_violation(program: ConeProgram) -> ConeProgram:
     If t > 0, the dual without its first inequality is a proof of infeasibility from the rows that need that room.
     """
     structure, n, first = program.structure, len(program.c), program.structure.equalities
-    centres = [np.zeros(first), np.ones(structure.linear - first), *(cone.centre for cone in structure.cones)]
-    room = sp.csr_array((np.concatenate(centres) * program.derived(units).rows)[:, None])
+    sizes = program.derived(units).rows
+    centres = [cone.centre_in(sizes[rows]) for cone, rows in structure.blocks]
+    room = sp.csr_array(np.concatenate([np.zeros(first), sizes[first : structure.linear], *centres])[:, None])
     A, t = sp.hstack([structure.A, room], format="csr"), np.arange(n + 1.0) == n
     A = sp.vstack([A[:first], sp.csr_array(t[None]), A[first:]], format="csr")
     widened = Structure(sp.csr_array((n + 1, n + 1)), A, first, structure.cones)

@@ -12,8 +12,9 @@ from cvxpy.reductions.solution import Solution
 
 from ...cone_program import Point, Structure
 from ...conic.backends import Backend
-from ...linalg.matrices import Array
+from ...linalg.matrices import Array, dense
 from ...quiet import quietly
+from ..atoms import AddExpression
 from ..diagnostics import Code, Diagnostics
 from ..request import Request
 from ..results import OWN_OBJECTIVE
@@ -24,6 +25,8 @@ from .integers import search_integers
 from .outcome import Outcome, Record, Source, Task
 from .repeating import Repeater
 from .search import search
+
+_GROSS = 1e-2  # a share of a constraint's terms that no tolerance explains
 
 
 class General:
@@ -107,9 +110,14 @@ class General:
         return Source(partial(self._written, compiled) if self._is_evaluable else None, compiled.auxiliary_columns)
 
     def _written(self, compiled: Compiled, point: Point) -> float:
-        """The objective to minimise, as the user wrote it. Just outside an atom's domain, the program's stands in."""
+        """The objective to minimise, as the user wrote it. Just outside an atom's domain, the program's stands in.
+
+        It is infinite if a constraint as written is plainly broken, which shows that cvxpy compiled something else.
+        """
         self._problem.unpack(compiled.solution(point.x, point.z))
         value = self._sense * float(self._problem.value)
+        if max(map(_overrun, self._problem.constraints), default=0) > _GROSS:
+            return np.inf
         return value if np.isfinite(value) else -np.inf
 
     def _conflict(self, compiled: Compiled, ray: Array | None) -> tuple[int, ...]:
@@ -128,6 +136,16 @@ def _task(structure: Structure, request: Request, named: Backend | None, deadlin
 def _is_inexact(node: Any) -> bool:
     """Whether an atom stands for an approximation, or has no sound value at the edge of its domain."""
     return type(node).__name__.lower().startswith("perspective") or bool(getattr(node, "quad_approx", None))
+
+
+def _overrun(constraint: Any) -> float:
+    """By what share of its terms a curved inequality is broken, in the entries that have a constant term."""
+    side: Any = constraint.expr if isinstance(constraint, cp.constraints.Inequality) else None
+    if type(side) is not AddExpression or side.is_affine() or any(map(_is_inexact, nodes([side]))):
+        return 0.0
+    terms: list[Any] = [dense(arg.value) for arg in side.args]
+    fixed = sum(term for term, arg in zip(terms, side.args, strict=True) if arg.is_constant())
+    return float(np.nan_to_num(np.where(fixed != 0, sum(terms) / sum(map(abs, terms)), 0), posinf=0).max())
 
 
 def _is_nonzero(dual: Any) -> bool:

@@ -1,0 +1,81 @@
+"""Undo what cvxpy rounds away as it compiles: exponents, small real parts, and a matrix's small eigenvalues."""
+
+from __future__ import annotations
+
+import cvxpy as cp
+import numpy as np
+import scipy.sparse as sp
+
+from ..linalg.matrices import Array, or_one
+from .affine import ROUNDING
+from .atoms import GeoMeanApprox, PnormApprox, PowerApprox, QuadForm
+from .quadratics import root_of, spine
+from .trees import Node, nodes, rebuilt_problem
+
+
+def has_rounded_exponent(node: Node) -> bool:
+    """cvxpy replaces an exponent by a fraction with a denominator up to 1024."""
+    return type(node) in (PowerApprox, PnormApprox, GeoMeanApprox) and (node.approx_error or 0) > ROUNDING
+
+
+def _has_lost_real_part(node: Node) -> bool:
+    """cvxpy takes a complex constant for imaginary if its real parts are all below 1e-5."""
+    return type(node) is cp.Constant and node.is_complex() and node.is_imag() and abs(node.value.real).max() > 0
+
+
+def unrounded(problem: cp.Problem) -> cp.Problem:
+    """The problem with nothing left for cvxpy to round."""
+    everything = list(nodes([problem.objective, *problem.constraints]))
+    forms = {id(node) for node in everything if type(node) is QuadForm}
+    if forms:  # a form that is only added to the objective goes to the solver as it is
+        in_constraints = {id(node) for node in nodes(problem.constraints)}
+        forms -= {id(node) for node in spine(problem.objective.expr)} - in_constraints
+    if not forms and not any(has_rounded_exponent(node) or _has_lost_real_part(node) for node in everything):
+        return problem
+
+    def changed(node: Node) -> Node:
+        if has_rounded_exponent(node):
+            return _with_power_cones(node)
+        if _has_lost_real_part(node):
+            node = cp.Constant(node.value)
+            node.is_imag = bool  # which gives False, and can be copied
+        return _factorised(node) if type(node) is QuadForm and id(node) not in kept else node
+
+    kept = {id(node) for node in everything if type(node) is QuadForm} - forms
+    return rebuilt_problem(problem, changed)
+
+
+def _with_power_cones(node: Node) -> Node:
+    [arg], axes = node.args, {name: getattr(node, name) for name in ("axis", "keepdims") if hasattr(node, name)}
+    if type(node) is PowerApprox:
+        return cp.power(arg, node.p.value, approx=False)
+    if type(node) is PnormApprox:
+        return cp.pnorm(arg, node.original_p, approx=False, **axes)
+    return cp.geo_mean(arg, node.p, approx=False, **axes)
+
+
+def _factorised(node: Node) -> Node:
+    """cvxpy drops eigenvalues below 2e-10 of the largest, which mere units can bring about."""
+    vector, metric = node.args
+    if metric.parameters() or vector.is_complex() or metric.is_complex() or not (node.is_convex() or node.is_concave()):
+        return node
+    sign, flat = 1 if node.is_convex() else -1, cp.vec(vector, order="F")
+    matrix = sign * (metric.value + metric.value.T) / 2
+    scales = np.sqrt(or_one(matrix.diagonal()))
+    if not sp.issparse(matrix) and (root := _root(matrix, scales)) is not None and len(root):
+        found = cp.sum_squares(root @ flat)
+    else:
+        unit = sp.diags_array(1 / scales) @ matrix @ sp.diags_array(1 / scales)
+        found = cp.quad_form(cp.multiply(scales, flat), cp.psd_wrap((unit + unit.T) / 2))
+    return cp.reshape(sign * found, node.shape, order="F")
+
+
+def _root(matrix: Array, scales: Array) -> Array | None:
+    """R with RᵀR = matrix: triangular, unless the matrix is singular but for rounding."""
+    try:
+        lower = np.linalg.cholesky(matrix / scales / scales[:, None])
+        if lower.diagonal().min() ** 2 > ROUNDING**0.5:
+            return lower.T * scales
+    except np.linalg.LinAlgError:
+        pass
+    return root_of(matrix, abs(matrix.diagonal()))
