@@ -137,6 +137,13 @@ def test_a_huge_point_hides_no_conflict():
     assert not certify(program, point_of([1e20, 1e20], [0, 0]), 1e-8).is_optimal
 
 
+def test_a_huge_matrix_hides_no_negative_eigenvalue():
+    """x₀ ≥ 1 and [[x₁ − x₀/100, x₁], [x₁, x₁ − x₀/100]] ⪰ 0 conflict, by less than rounding once x₁ is 1e13."""
+    A = [[1, 0], [-0.01, 1], [0, ROOT], [-0.01, 1]]
+    program, x = program_of(A, [-1, 0, 0, 0], [0, 0], cones=(FACES["semidefinite"][0],)), np.array([1, 1e13])
+    assert not certify(program, point_of(x, [0] * 4, (A @ x)[1:]), 1e-6, witness=x).is_optimal
+
+
 def test_huge_multipliers_hide_no_cost():
     program = program_of([[1, -1], [1, -1], [1, 0]], [0, 0, 0], [1, 1], equalities=2)
     assert not certify(program, point_of([5, 5], [1e20, -1e20, 0]), 1e-8).is_optimal

@@ -220,6 +220,13 @@ def test_logarithms_in_any_unit(capacity):
     )
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_far_limit_on_a_matrix_proves_no_unstable_system_stable(seed):
+    A, P = np.random.default_rng(seed).normal(size=(4, 4)), cf.sdpvar(4)
+    A -= (np.linalg.eigvals(A).real.max() - 1e-3) * np.eye(4)
+    assert not cf.optimize([P >> np.eye(4), A.T @ P + P @ A << 0, P << 1e13 * np.eye(4)], solver="CLARABEL")
+
+
 def test_rays_with_entries_that_must_be_zero():
     X = cp.Variable((3, 3), PSD=True)
     assert cf.optimize([X[0, 1] == 1], cp.sum(X) - 2 * X[2, 2]).problem == 2

@@ -25,9 +25,10 @@ LEAST_TOLERANCE = 16 * EPS
 # Limits explain a point, and so excuse its rounding errors, if it is at most this many times as large as they are.
 EXPLAINED = 10
 
-# A point is no answer if it is this many times as large, and its gradient's rounding costs this share of the objective.
+# A point that is this many times as large has run off, and rounding no longer excuses it.
 RUN_OFF = 1e6
-BLURRED = 1e-3
+RUN_OFF_VIOLATION = 10  # times `tol`, the most that it may violate a constraint by, rounding included
+BLURRED = 1e-3  # the most that the rounding of its gradient may cost, as a share of the objective
 
 # An optimum that cannot be told from 0 has no relative gap. It is held to `tol` times this share of its natural size,
 ZERO_OPTIMUM = 1e-3

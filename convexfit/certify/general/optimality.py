@@ -89,7 +89,9 @@ def certify(
     is_feasible = peak(violations[:linear]) <= constants.POLISHED and not _hides_a_limit(program, p)
     is_tight = max(peak(violations), stationarity) <= (constants.CONVERGED if structure.cones else constants.POLISHED)
     is_settled = is_feasible and (is_tight or witness is not None) and not _hides_a_cost(natural, terms[:n], scale)
-    is_settled &= not (is_blurred and sizes.has_run_off(program, x))
+    explained = sizes.reach(program, z, terms[n:])
+    if peak(x / natural.columns) > constants.RUN_OFF * explained:
+        is_settled &= not is_blurred and sizes.hidden_violation(program, x) <= constants.RUN_OFF_VIOLATION * tol
 
     # The dual of a cone program may be ill-posed, so there only the rounding of r itself is free.
     charged_r = np.maximum(r - (EPS * terms[:n] if structure.cones else rounding[:n]), 0)
@@ -99,7 +101,7 @@ def certify(
         excess = max(excess, written - objective)
     if witness is not None and not is_tight:
         excess = max(excess, abs(objective - program.objective(witness)))
-    forgiven, unforgiven = sizes.storage_cost(program, point, terms[n:])
+    forgiven, unforgiven = sizes.storage_cost(program, point, terms[n:], explained)
     forgiven = min(forgiven, excess, STORAGE_CAP * max(scale, natural.typical_objective * (scale <= excess)))
     excess += unforgiven
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from ...cone_program import ConeProgram, Point, Structure, row_numbers, row_peaks
+from ...convex.cones import SecondOrder, Semidefinite
 from ...linalg.matrices import EPS, Array, peak
 from ..constants import BACKWARD_ERROR, OUTLIER_CAP
 from . import constants
@@ -85,24 +86,35 @@ def is_near(program: ConeProgram, x: Array) -> bool:
     return peak(x / program.derived(units).columns) <= constants.FARTHEST_ZERO
 
 
-def has_run_off(program: ConeProgram, x: Array) -> bool:
-    """Whether x is far larger than any limit explains, as when only the rounding of a singular P holds it back."""
-    natural = program.derived(units)
-    return peak(x / natural.columns) > constants.RUN_OFF * max(peak(program.b / natural.rows), 1)
+def reach(program: ConeProgram, z: Array, terms: Array) -> float:
+    """How large a point the limits explain, in natural units. Only those count that bind, or keep x from 0."""
+    structure, stakes = program.structure, abs(z) * terms
+    is_telling = (stakes * constants.EXPLAINED * len(stakes) > stakes.sum()) | (program.b < 0)
+    is_telling[: structure.equalities] = True
+    for cone, rows in structure.blocks:
+        excludes_zero = cone.violations(program.b[rows], abs(program.b[rows])) > 0
+        is_telling[rows] |= excludes_zero[cone.owners]
+    return max(peak(program.b[is_telling] / program.derived(units).rows[is_telling]), program.derived(units).limit)
 
 
-def storage_cost(program: ConeProgram, point: Point, terms: Array) -> tuple[float, float]:
+def hidden_violation(program: ConeProgram, x: Array) -> float:
+    """The worst violation in natural units with no excuse for rounding, which at a huge x can outweigh every limit."""
+    structure, natural, slacks = program.structure, program.derived(units), program.slacks(x)
+    values = slacks / natural.rows
+    worst = max(peak(values[: structure.equalities]), -values[structure.equalities : structure.linear].min(initial=0))
+    for cone, rows in structure.blocks:
+        if type(cone) in (SecondOrder, Semidefinite):  # in the others, large entries do not cancel
+            shares = cone.violations(slacks[rows], abs(slacks[rows])) + 2 * EPS
+            worst = max(worst, np.max(shares * np.maximum.reduceat(abs(values[rows]), cone.starts)))
+    return float(worst / natural.limit)
+
+
+def storage_cost(program: ConeProgram, point: Point, terms: Array, explained: float) -> tuple[float, float]:
     """Storing x costs the objective a rounding of each row's terms: how much is forgiven, and how much is added.
 
-    It is forgiven where limits that bind, or that keep x from 0, explain the terms, as an offset does. A point that has
-    run off is charged in addition for the rounding within its cones, which no residual shows.
+    It is forgiven for terms of the `explained` size. The rounding within the cones, which no residual shows, is added.
     """
-    structure, natural, prices = program.structure, program.derived(units), abs(point.z)
-    stakes = prices * terms
-    is_telling = ~natural.is_idle | (stakes * constants.EXPLAINED * len(stakes) > stakes.sum())
-    is_telling[structure.equalities : structure.linear] &= (prices > 0)[structure.equalities : structure.linear]
-    is_telling |= program.b < 0
-    reach = constants.EXPLAINED * max(peak(program.b[is_telling] / natural.rows[is_telling]), 1)
-    usual = np.minimum(terms, reach * natural.rows * (1 + np.diff(structure.A.indptr)))
-    prices = np.minimum(prices, OUTLIER_CAP * natural.objective / natural.rows)  # huge ones that cancel explain nothing
+    natural, counts = program.derived(units), 1 + np.diff(program.structure.A.indptr)
+    usual = np.minimum(terms, constants.EXPLAINED * explained * natural.rows * counts)
+    prices = np.minimum(abs(point.z), OUTLIER_CAP * natural.objective / natural.rows)  # huge ones only cancel
     return float(prices @ usual * EPS), curved_worth(program, point) * EPS / 2

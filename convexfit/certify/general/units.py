@@ -12,7 +12,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ...cone_program import ConeProgram, Structure, row_numbers, row_peaks
-from ...convex.cones import Exponential
+from ...convex.cones import Exponential, SecondOrder, Semidefinite
 from ...linalg import curtis_reid
 from ...linalg.matrices import Array, or_one, peak
 from ..constants import OUTLIER_CAP
@@ -24,7 +24,7 @@ class Units(NamedTuple):
 
     `limit` and `cost`, at most 1, are what a typical entry of b and of c counts as in them: huge ones buy no slack.
     `noise` is |b| where b is only the rounding error of a 0, as 0.1 + 0.2 − 0.3 is. `is_idle` marks the
-    inequalities whose limits are too far off to count.
+    constraints whose limits are too far off to count.
     """
 
     rows: Array
@@ -60,9 +60,10 @@ def units(program: ConeProgram) -> Units:
         if is_real.any():
             found = _units(program, is_noise := is_noise & ~is_real, found.is_idle)
     # Far limits pull the units towards themselves, so leaving some out may show up others.
+    may_idle = _admits_zero(program)
     while True:
-        is_idle = program.b > IDLE_LIMIT * found.rows * _least(_limits(program, found.rows, is_noise))
-        is_idle[: structure.equalities] = is_idle[structure.linear :] = False
+        limits = _limits(program, found.rows, is_noise)
+        is_idle = may_idle & (limits > IDLE_LIMIT * _least(limits))
         if not (is_idle & ~found.is_idle).any():
             return found
         found = _units(program, is_noise, is_idle | found.is_idle)
@@ -83,6 +84,16 @@ def ties(structure: Structure, extra: int = 0, *, shifted: bool = False) -> sp.c
         parts.append((shares, entries + rows.start, leaders + rows.start))
     shares, entries, leaders = map(np.concatenate, zip(*parts, strict=True))
     return sp.csr_array((shares, (entries, leaders)), (m, m))
+
+
+def _admits_zero(program: ConeProgram) -> Array:
+    """The rows of the inequalities, norm limits and matrix limits that x = 0 meets."""
+    structure, found = program.structure, program.b > 0
+    found[: structure.equalities] = found[structure.linear :] = False
+    for cone, rows in structure.blocks:
+        if type(cone) in (SecondOrder, Semidefinite):
+            found[rows] = (cone.violations(program.b[rows], abs(program.b[rows])) <= 0)[cone.owners]
+    return found
 
 
 def _is_faint(sizes: Array) -> Array:

@@ -26,13 +26,13 @@ def inside(structure: Structure, values: Array, units: Array, *, dual: bool = Fa
         if (
             dual and (is_free := np.diff(structure.A.indptr)[rows] == 0).any()
         ):  # a constant row's dual enters no equation
-            found[rows] = _raised(cone, found[rows], units[rows], is_free, dual)
-        found[rows] = _raised(cone, found[rows], units[rows], True, dual)
+            found[rows] = _raised(cone, found[rows], units[rows], cone.centre * units[rows] * is_free, dual)
+        found[rows] = _raised(cone, found[rows], units[rows], cone.centre_in(units[rows], dual), dual)
     return found
 
 
-def _raised(cone: Cone, values: Array, units: Array, may_move: Array | bool, dual: bool) -> Array:
-    """Each cone's values, moved along the centre's entries that may move, if that gets them inside."""
+def _raised(cone: Cone, values: Array, units: Array, towards: Array, dual: bool) -> Array:
+    """Each cone's values, moved in this direction if that gets them inside."""
 
     def is_outside(v: Array) -> Array:
         v = cone.from_dual(v) if dual else v
@@ -41,9 +41,7 @@ def _raised(cone: Cone, values: Array, units: Array, may_move: Array | bool, dua
     needs_raising = is_outside(values)
     if not needs_raising.any():
         return values
-    direction = (
-        cone.centre_in(units, dual) * may_move * np.maximum.reduceat(abs(values) / units, cone.starts)[cone.owners]
-    )
+    direction = towards * np.maximum.reduceat(abs(values) / units, cone.starts)[cone.owners]
     direction *= (needs_raising & ~is_outside(values + 2.0**FARTHEST * direction))[cone.owners]
     low, high = np.full(len(cone.sizes), float(NEAREST)), np.full(len(cone.sizes), float(FARTHEST))
     for _ in range(BISECTIONS):

@@ -90,4 +90,5 @@ class Outcome(NamedTuple):
     point: Point | None = None
     objective: float = np.nan
     ray: Array | None = None
+    guess: Array | None = None  # after a failure, the best attempt's dual
     iterations: int | None = None

@@ -87,9 +87,10 @@ class Refuter:
         found = found or self._conflict_in(related.feasibility)
         if not self._program.structure.cones or (not found and self._answer(related.feasibility).code == Code.SOLVED):
             return found
-        if (point := self._answer(related.least_violation, is_optional=True).point) is None:
+        least = self._answer(related.least_violation, is_optional=True)
+        if (z := least.point.z if least.point else least.guess) is None:
             return found
-        return self.conflict_near(np.delete(point.z, self._program.structure.equalities)) or found
+        return self.conflict_near(np.delete(z, self._program.structure.equalities)) or found
 
     def unbounded(self, ray: Array | None = None) -> Outcome | None:
         program = self._program

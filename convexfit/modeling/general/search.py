@@ -171,4 +171,6 @@ class _Search:
             code, info = Code.FAILED, f"The solver failed: {last.error.rstrip('.')}. {advice}"
         else:
             code, info = Code.NUMERICAL, f"No answer passed the check. {advice}"
-        return Outcome(code, info, self._solver, self._best.judgement.certificate if self._best else None)
+        if self._best is None:
+            return Outcome(code, info, self._solver)
+        return Outcome(code, info, self._solver, self._best.judgement.certificate, guess=self._best.point.z)
