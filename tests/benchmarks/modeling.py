@@ -1,6 +1,7 @@
 """`cf.optimize(problem)` beside `problem.solve()`, each on a fresh copy of the same cvxpy problem."""
 
 import time
+from collections import Counter
 
 import numpy as np
 
@@ -122,3 +123,19 @@ def optimizer_control(rng):
             seconds.append((time.perf_counter() - began) / calls)
         ours, theirs = seconds
         print(f"Control, horizon {horizon}: {theirs / ours:.1f}x, {ours * 1e3:.2f} ms against {theirs * 1e3:.2f} ms")
+
+
+@workload
+def hunt_general(rng):
+    """Count right, refused and wrong answers to cone programs with a planted optimum."""
+    from tests.modeling import planted
+
+    for disguise in planted.DISGUISES:
+        counts = Counter()
+        for kind in planted.KINDS * 50:
+            problem, unit = planted.planted(rng, kind, disguise)
+            found = cf.optimize(problem)
+            counts[
+                "refused" if found.problem > 2 else "right" if found and planted.is_right(found, unit) else "wrong"
+            ] += 1
+        print(f"{disguise}: {counts['right']} right, {counts['refused']} refused, {counts['wrong']} wrong", flush=True)

@@ -6,8 +6,9 @@ import scipy.sparse as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from convexfit.certify.general.optimality import certify, is_in_cones
+from convexfit.certify.general.optimality import certify
 from convexfit.certify.general.rays import is_conflict, is_descent
+from convexfit.certify.general.residuals import is_in_cones
 from convexfit.certify.general.units import ties, units
 from convexfit.cone_program import ConeProgram, Point, Structure
 from convexfit.convex.cones import Exponential, Power, Rotated, SecondOrder, Semidefinite

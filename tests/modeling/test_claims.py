@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import convexfit as cf
+from tests.modeling import planted
 
 seeded = settings(max_examples=25, deadline=None, derandomize=True)
 OFFSETS = [0, 1e6, 1.7e9, 1.7e12]
@@ -132,18 +133,18 @@ def test_the_imaginary_part_of_a_real_trace_is_no_constraint():
 @given(st.integers(0, 999), st.sampled_from(["auto", "CLARABEL", "SCS", "OSQP"]))
 def test_a_planted_optimum_comes_back_with_exact_bounds(seed, solver):
     rng = np.random.default_rng(seed)
-    root, rows, planted = (
+    root, rows, best = (
         rng.normal(size=(12, 12)),
         rng.normal(size=(2, 12)),
         np.r_[np.zeros(5), 0.7, 0.7, rng.uniform(0.1, 0.6, 5)],
     )
     P, pulls = root @ root.T + np.eye(12), np.r_[rng.uniform(0.1, 1, 5), -rng.uniform(0.1, 1, 2), np.zeros(5)]
     x, prices = cp.Variable(12), rng.normal(size=2)
-    rules = [rows @ x == rows @ planted, x >= 0, x <= 0.7]
-    found = cf.optimize(rules, cp.quad_form(x, P) / 2 + (pulls - prices @ rows - P @ planted) @ x, solver=solver)
+    rules = [rows @ x == rows @ best, x >= 0, x <= 0.7]
+    found = cf.optimize(rules, cp.quad_form(x, P) / 2 + (pulls - prices @ rows - P @ best) @ x, solver=solver)
     assert found.certificate.gap <= 1e-8
-    assert x.value[:7].tolist() == planted[:7].tolist()
-    assert_allclose(x.value, planted, atol=1e-12)
+    assert x.value[:7].tolist() == best[:7].tolist()
+    assert_allclose(x.value, best, atol=1e-12)
     assert_allclose(rules[0].dual_value, prices, atol=1e-10)
 
 
@@ -262,6 +263,15 @@ def test_an_sdp_whose_best_value_is_at_infinity():
     """In a rotated basis, [[t − 2, 1], [1, y]] ⪰ 0 lets t fall towards 2 as y grows."""
     t, y, Q = cp.Variable(), cp.Variable(), np.array([[0.6, 0.8], [-0.8, 0.6]])
     assert optimum([Q.T @ cp.bmat([[t - 2, 1], [1, y]]) @ Q >> 0], t) == pytest.approx(2, rel=1e-6)
+
+
+@pytest.mark.parametrize("disguise", list(planted.DISGUISES)[:4])
+@settings(seeded, max_examples=12)
+@given(st.integers(0, 999), st.sampled_from(planted.KINDS))
+def test_a_planted_optimum_in_awkward_coordinates(disguise, seed, kind):
+    problem, unit = planted.planted(np.random.default_rng(seed), kind, disguise)
+    found = cf.optimize(problem)
+    assert found and planted.is_right(found, unit)
 
 
 def test_a_perspective():

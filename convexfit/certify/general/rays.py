@@ -12,7 +12,7 @@ from ...cone_program import ConeProgram
 from ...linalg.matrices import EPS, Array, or_one, peak
 from ..constants import BACKWARD_ERROR
 from .constants import RAY_ERROR, RAY_MARGIN
-from .optimality import is_in_cones
+from .residuals import is_in_cones
 from .units import units
 
 
