@@ -228,6 +228,13 @@ def test_a_far_limit_on_a_matrix_proves_no_unstable_system_stable(seed):
     assert not cf.optimize([P >> np.eye(4), A.T @ P + P @ A << 0, P << 1e13 * np.eye(4)], solver="CLARABEL")
 
 
+def test_redundant_equalities_from_rounded_data():
+    x = cp.Variable(2)
+    rules = [x[0] == 0.33333333, x[1] == 0.66666667, x[0] + 2 * x[1] == 1.66666666]
+    assert "rounded" in cf.optimize(rules, cp.sum(x)).info
+    assert optimum(rules, cp.sum(cp.exp(x))) == pytest.approx(np.exp(1 / 3) + np.exp(2 / 3))
+
+
 def test_rays_with_entries_that_must_be_zero():
     X = cp.Variable((3, 3), PSD=True)
     assert cf.optimize([X[0, 1] == 1], cp.sum(X) - 2 * X[2, 2]).problem == 2

@@ -17,6 +17,9 @@ POLISHED = 1e-12
 # and on curved cones the residuals must be this small, unless a second answer confirms the first.
 CONVERGED = 1e-9
 
+# Beside curved cones, an equality may be off by this share of `tol`.
+ROUNDED_DATA = 0.1
+
 # A natural size may be an offset. So it counts as at most this many of the user's own units,
 USER_UNITS = 1e3
 # or as much as makes the tolerance this share of it, which is all but rounding.

@@ -89,9 +89,19 @@ class Residuals:
 
     @cached_property
     def is_feasible(self) -> bool:
-        """A linear row can always be met to rounding, so it gets no share of `tol`."""
-        on_linear_rows = peak(self._violations[: self._program.structure.linear])
-        return on_linear_rows <= constants.POLISHED and self.violation <= self._tol and not self._hides_a_limit(self.p)
+        """A linear row can always be met to rounding, so it gets no share of `tol`.
+
+        The exception is the equalities of a program with curved cones, since redundant ones often come from data that
+        were rounded to eight digits. Their room is small beside their terms, their size and the user's unit alike.
+        """
+        structure, room = self._program.structure, constants.ROUNDED_DATA * self._tol
+        is_met = self._violations[: structure.linear] <= constants.POLISHED
+        if structure.cones:
+            rows = slice(structure.equalities)
+            is_met[rows] |= (self._violations[rows] <= room) & (
+                self.p[rows] <= room * np.minimum(self.p_terms[rows], 1)
+            )
+        return bool(is_met.all()) and self.violation <= self._tol and not self._hides_a_limit(self.p)
 
     @property
     def is_tight(self) -> bool:

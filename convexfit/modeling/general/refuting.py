@@ -27,6 +27,7 @@ _UNATTAINED = (
 )
 # A question that is only a guess, or only serves to name fewer constraints, is not worth a long search.
 _ROUGH, _FEW_RUNS, _OPTIONAL_SECONDS = 1e-3, 2, 0.2
+_NARROW = 1e-6
 _CONCLUSIVE = Code.SOLVED, Code.INFEASIBLE
 _PURPOSES: dict[Question, str] = {
     related.linear_part: "for a point that meets the linear rows",
@@ -65,7 +66,14 @@ class Refuter:
     def _conflict_in(self, question: Question, is_optional: bool = False) -> Outcome | None:
         if (ray := self._answer(question, is_optional).ray) is None:
             return None
-        return Outcome(Code.INFEASIBLE, _INFEASIBLE, ray=np.pad(ray, (0, len(self._program.b) - len(ray))))
+        return self._proved(np.pad(ray, (0, len(self._program.b) - len(ray))))
+
+    def _proved(self, ray: Array) -> Outcome:
+        share = -(self._program.b @ ray) / (abs(self._program.b) @ abs(ray))
+        hint = f" They miss by only {share:.0e} of their limits: if the data are rounded, loosen one." * bool(
+            share < _NARROW
+        )
+        return Outcome(Code.INFEASIBLE, _INFEASIBLE + hint, ray=ray)
 
     def dual(self) -> Array:
         """For a solver that gives none. Polish finds those of an LP or QP."""
@@ -74,7 +82,7 @@ class Refuter:
 
     def conflict_near(self, ray: Array | None) -> Outcome | None:
         checked = None if ray is None else rays.conflict(self._program, ray)
-        return None if checked is None else Outcome(Code.INFEASIBLE, _INFEASIBLE, ray=checked)
+        return None if checked is None else self._proved(checked)
 
     def quick_conflict(self) -> Outcome | None:
         return self._conflict_in(related.linear_part, is_optional=True)
