@@ -1,0 +1,69 @@
+"""A matrix whose rows are one short row moved along, as plain differences are. Products with it are convolutions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+
+from .matrices import Array, Matrix
+from .runs import runs
+
+WIDEST_STENCIL = 10  # NumPy convolves fast with up to this many numbers
+
+
+@dataclass(frozen=True, eq=False)
+class Stencil:
+    """Row i holds `entries` in the columns i, i + 1, …, for as many rows as fit into n columns."""
+
+    entries: Array
+    n: int
+
+    ndim = 2
+
+    @staticmethod
+    def of(matrix: sp.csr_array) -> Stencil | None:
+        """None unless the matrix has this form."""
+        rows, n = matrix.shape
+        width, places, entries = n - rows + 1, matrix.indices, matrix.data
+        if not 1 < width <= WIDEST_STENCIL or (np.diff(matrix.indptr) != width).any():
+            return None
+        slides = np.array_equal(places[:width], np.arange(width)) and (places[width:] - places[:-width] == 1).all()
+        return Stencil(entries[:width], n) if slides and np.array_equal(entries[width:], entries[:-width]) else None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.n - len(self.entries) + 1, self.n
+
+    @cached_property
+    def matrix(self) -> sp.csr_array:
+        return sliding_rows(np.tile(self.entries, (self.shape[0], 1)))
+
+    def matvec(self, x: Array) -> Array:
+        """For one vector."""
+        return np.correlate(x, self.entries)
+
+    def add_rmatvec(self, y: Array, total: Array) -> None:
+        """total += matrixᵀ y, for one vector."""
+        for run in runs(y):
+            part = np.convolve(y[run], self.entries)
+            total[run.start : run.start + len(part)] += part
+
+    def __abs__(self) -> Stencil:
+        return Stencil(abs(self.entries), self.n)
+
+    def __neg__(self) -> Stencil:
+        return Stencil(-self.entries, self.n)
+
+
+def sliding_rows(entries: Array) -> sp.csr_array:
+    """The matrix whose row i holds entries[i] in the columns i, i + 1, …"""
+    rows, width = entries.shape
+    columns = np.arange(rows)[:, None] + np.arange(width)
+    return sp.csr_array((entries.ravel(), columns.ravel(), np.arange(rows + 1) * width), (rows, rows + width - 1))
+
+
+def written_out(linear: Matrix | Stencil) -> Matrix:
+    return linear.matrix if isinstance(linear, Stencil) else linear
