@@ -82,4 +82,6 @@ def spread_over(count: int, values: Values | None, default: float, what: str) ->
     """A number for each of `count` entries that have positions but no names, such as an operator's rows."""
     if isinstance(values, Keyed) and any(isinstance(key, str) for key, _ in values.pairs):
         raise SpecError(f"{what} is given by name ({brief(values)}), but its entries have no labels. Give a list.")
+    if values is None or isinstance(values, float):
+        return np.broadcast_to(default if values is None else values, count)
     return spread(values, default, Columns(count), np.arange(count), what)

@@ -12,6 +12,7 @@ import scipy.sparse as sp
 
 from ..convex.conjugates import Conjugate
 from ..errors import SpecError, listing
+from ..linalg.stencil import Stencil, written_out
 from .arguments import Array, brief, flat, freeze, number
 from .columns import Columns, spread, spread_over
 from .operators import operator_and_columns, row_values
@@ -24,11 +25,15 @@ class View(NamedTuple):
     """The vector that a penalty or constraint looks at: operator @ x[columns]."""
 
     columns: Array
-    operator: sp.csr_array | None = None
+    linear: sp.csr_array | Stencil | None = None
+
+    @property
+    def operator(self) -> sp.csr_array | None:
+        return written_out(self.linear)
 
     @property
     def size(self) -> int:
-        return len(self.columns) if self.operator is None else self.operator.shape[0]
+        return len(self.columns) if self.linear is None else self.linear.shape[0]
 
     def of(self, x: Any) -> Any:
         """That vector, for coefficients that are an array or a cvxpy expression."""
@@ -116,7 +121,7 @@ class Term:
     def place(self, columns: Columns) -> tuple[View, Array]:
         """As a penalty on these columns: the vector that it looks at, and each entry's weight."""
         seen, what = view(self, columns), f"{type(self).__name__}'s weights"
-        if seen.operator is None:
+        if seen.linear is None:
             return seen, spread(self.weights, 1.0, columns, seen.columns, what)
         return seen, spread_over(seen.size, self.weights, 1.0, what)
 
