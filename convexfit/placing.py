@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -15,16 +15,21 @@ from .convex.conic_forms import ConicFunction, ConicSet
 from .convex.conjugates import Box, Conjugate
 from .errors import SpecError
 from .linalg.matrices import Array, or_one, scaled
+from .linalg.runs import once
+from .linalg.stencil import Stencil
 from .problem import Budget, Constraint, Membership, Operator, Penalty
 from .spec import constraints
 from .spec.arguments import brief
 from .spec.columns import Columns
 from .spec.constraints import AtMost, Bounds, Linear, Range, SumTo, written
 from .spec.term import Term, View
+from .spec.terms import Huber, Norm1, Quantile, SumSquares
 
 NO_LIMIT = 1e150  # such as the largest float, which people write for infinity
 # A term's value and conjugate are compared on vectors of these sizes, to this relative accuracy.
 PROBED_SIZES, PROBE_TOLERANCE = np.geomspace(1e-6, 1e6, 9), 1e-9
+# These treat all entries alike.
+UNIFORM_TERMS = SumSquares, Norm1, Huber, Quantile
 
 
 def conjugate_of(term: Term, w: Array) -> Conjugate | None:
@@ -42,9 +47,24 @@ def conjugate_of(term: Term, w: Array) -> Conjugate | None:
     return shape if shape is None or term.scale == 1 else shape.times(term.scale)
 
 
+def _marked(mask: Array, count: int) -> Array:
+    """The positions that a mask marks. A single mark holds for all `count`."""
+    return np.flatnonzero(mask) if len(mask) == count else np.arange(count if mask[0] else 0)
+
+
+def _conjugate_for(term: Term, weights: Array) -> Conjugate | None:
+    """With 1 for each weight of 0. Under one weight for all, a box has one number in each field."""
+    if len(weights) > 1 and len(weight := once(weights)) == 1 and type(term) in UNIFORM_TERMS:
+        box: Any = conjugate_of(term, weight)
+        return Box(*(each.item() for each in box.arrays))
+    return conjugate_of(term, or_one(weights))
+
+
 def _operator(view: View, rows: Array, stretch: Array | None = None, offset: Array | float = 0.0) -> Operator:
     """These rows of a view, of coefficients that are first multiplied by `stretch`. A diagonal is stored as one."""
-    columns, matrix = view
+    if isinstance(view.linear, Stencil) and len(rows) == view.size and stretch is None:
+        return Operator(view.columns, view.linear, offset)
+    columns, matrix = view.columns, view.operator
     if matrix is None:
         columns, entries = columns[rows], np.ones(len(rows))
     else:
@@ -72,12 +92,12 @@ class PlacedTerm(Penalty):
     @staticmethod
     def of(term: Term, columns: Columns, stretch: Array | None = None) -> PlacedTerm:
         view, weights = term.place(columns)
-        entries = np.flatnonzero(weights * term.scale)
-        shape = conjugate_of(term, or_one(weights)) if len(entries) else Box(0.0, 0.0)
+        entries = _marked(once(weights) * term.scale != 0, view.size)
+        shape = _conjugate_for(term, weights) if len(entries) else Box(0.0, 0.0)
         if shape is None:
             entries, function = np.arange(view.size), cvxpy_forms.conic_function(term, weights)
             return PlacedTerm(function, _operator(view, entries, stretch), term, view, weights, entries, stretch)
-        if stretch is not None and view.operator is None:
+        if stretch is not None and view.linear is None:
             entries = entries[stretch[view.columns[entries]] > 0]
         if len(entries) < view.size:
             shape = shape.take(entries) if len(entries) else Box(0.0, 0.0)
@@ -144,15 +164,17 @@ def _is_zero_only_at_zero(penalty: Penalty) -> bool:
 
 def _linear(source: constraints.Constraint, limits: Range) -> PlacedConstraint:
     """Infinite limits are left out."""
-    is_equality, parts, sides = limits.lower == limits.upper, [], []
+    lower, upper, count = once(limits.lower), once(limits.upper), limits.view.size
+    is_equality, parts, sides = lower == upper, [], []
     for name, cone, limit, wanted in (
-        ("equal", Zero, limits.lower, is_equality),
-        ("lower", Nonnegative, limits.lower, ~is_equality & (limits.lower > -NO_LIMIT)),
-        ("upper", Nonnegative, limits.upper, ~is_equality & (limits.upper < NO_LIMIT)),
+        ("equal", Zero, lower, is_equality),
+        ("lower", Nonnegative, lower, ~is_equality & (lower > -NO_LIMIT)),
+        ("upper", Nonnegative, upper, ~is_equality & (upper < NO_LIMIT)),
     ):
-        if len(entries := np.flatnonzero(wanted)):
-            side, rows = Side(name, entries), _operator(limits.view, entries, offset=-limit[entries])
-            rows = rows if side.sign > 0 else Operator(rows.columns, -rows.matrix, -rows.offset)
-            parts.append(Membership(ConicSet((cone(np.ones(len(entries), int)),)), rows))
+        if len(entries := _marked(wanted, count)):
+            offset = -limit[entries] if len(limit) == count else -limit[0]
+            side, rows = Side(name, entries), _operator(limits.view, entries, offset=offset)
+            rows = rows if side.sign > 0 else Operator(rows.columns, -rows.linear, -rows.offset)
+            parts.append(Membership(ConicSet((cone(np.broadcast_to(1, len(entries))),)), rows))
             sides.append(side)
     return PlacedConstraint(source, tuple(parts), limits, tuple(sides))

@@ -19,48 +19,72 @@ from .convex.conjugates import Conjugate
 from .data.design import Data
 from .data.offsets import Offsets
 from .linalg import precise
-from .linalg.matrices import Array, Matrix
+from .linalg.matrices import Array, Matrix, is_dense, peak
+from .linalg.stencil import Stencil, written_out
 
 Function: TypeAlias = Conjugate | ConicFunction
 
 
 @dataclass(frozen=True, eq=False)
 class Operator:
-    """x ↦ matrix @ x[columns] + offset. The columns are distinct, and a one-dimensional matrix is a diagonal."""
+    """x ↦ matrix @ x[columns] + offset. The columns are distinct, and a one-dimensional matrix is a diagonal.
+
+    `linear` is the matrix, or a stencil that stands for it until its entries are asked for.
+    """
 
     columns: Array
-    matrix: Matrix
+    linear: Matrix | Stencil
     offset: Any = 0.0
 
     @cached_property
+    def matrix(self) -> Matrix:
+        return written_out(self.linear)
+
+    @cached_property
     def is_diagonal(self) -> bool:
-        return self.matrix.ndim == 1
+        return self.linear.ndim == 1
+
+    @cached_property
+    def has_offset(self) -> bool:
+        return bool(np.count_nonzero(self.offset))
 
     @cached_property
     def index(self) -> Array | slice:
         """The columns, as a slice if they are the first ones, since that spares a copy."""
-        count = len(self.columns)
-        return slice(count) if np.array_equal(self.columns, np.arange(count)) else self.columns
+        columns = self.columns
+        are_first = not len(columns) or (columns[-1] == len(columns) - 1 and (columns[1:] > columns[:-1]).all())
+        return slice(len(columns)) if are_first else columns
+
+    @cached_property
+    def largest_entry(self) -> float:
+        """In absolute value."""
+        linear = self.linear
+        return peak(linear.entries if isinstance(linear, Stencil) else linear if is_dense(linear) else linear.data)
 
     @cached_property
     def absolute(self) -> Operator:
         """The operator that adds up the absolute values of this one's terms, given |x|."""
-        return Operator(self.columns, abs(self.matrix), abs(self.offset))
+        return Operator(self.columns, abs(self.linear), abs(self.offset))
 
     def matvec(self, x: Array) -> Array:
         """The linear part, without the offset."""
         picked = x[..., self.index]
+        if isinstance(self.linear, Stencil) and x.ndim == 1:
+            return self.linear.matvec(picked)
         return picked * self.matrix if self.is_diagonal else (self.matrix @ picked.T).T
 
     def at(self, x: Array, is_precise: bool = False) -> Array:
         """The operator's value. With `is_precise`, free of cancellation error."""
         if self.is_diagonal or not is_precise:
-            return self.matvec(x) + self.offset
+            return self.matvec(x) + self.offset if self.has_offset else self.matvec(x)
         return precise.add(precise.product(self.matrix, x[self.columns]), (self.offset, 0.0))[0]
 
     def add_rmatvec(self, y: Array, total: Array) -> None:
         """total += matrixᵀ y, on the operator's columns."""
-        total[..., self.index] += y * self.matrix if self.is_diagonal else (self.matrix.T @ y.T).T
+        if isinstance(self.linear, Stencil) and isinstance(self.index, slice) and total.ndim == 1:
+            self.linear.add_rmatvec(y, total)
+        else:
+            total[..., self.index] += y * self.matrix if self.is_diagonal else (self.matrix.T @ y.T).T
 
 
 @dataclass(frozen=True, eq=False)

@@ -93,7 +93,7 @@ class Regression:
             offsets=self.offsets,
             loss=self._loss,
             uniform_loss=self._uniform_loss(),
-            lengths=np.append(seen.lengths, seen.target_length),
+            lengths=seen.all_lengths(),
             total_weight=seen.total_weight,
             penalties=self.penalties,
             lam=self.spec.lam,

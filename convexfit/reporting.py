@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from .certify.certificate import Candidate
-from .certify.evidence import Evidence
+from .certify.evidence import Evidence, Slopes
 from .convex.cones import Nonnegative, Zero
 from .data.block import is_counted
+from .data.design import Data
 from .fit import Fit, Multipliers
 from .linalg.matrices import Array, relative_distance
 from .placing import PlacedConstraint
@@ -25,14 +26,13 @@ USED_UP = 1e-9
 
 def fit_of(problem: Regression, candidate: Candidate, evidence: Evidence, solver: str, log: Log) -> Fit:
     centred, spec, certificate = problem.centred(), problem.spec, evidence.certificate()
-    parts = zip(problem.constraints, evidence.slopes.constraints, strict=True)
-    binding = [_binding(part, slopes, evidence.stored) for part, slopes in parts]
     # A streamed fit's residuals come from the user's own array, so that they stay lazy.
     data, point = (problem.data, evidence.answer) if problem.data.streamed else (centred.data, evidence.stored)
+    slopes, places = evidence.slopes, [(each.view.size, each.entries) for each in problem.penalties]
     lazy = {
         "residuals": data.design.residuals(data, point, candidate.is_precise or data is not centred.data),
-        "multipliers": _multipliers(problem, evidence),
-        "active": partial(_described, problem.limits, binding, problem.data.columns),
+        "multipliers": partial(_multipliers, _loss_slopes(problem.data, slopes), places, problem.limits, slopes),
+        "active": partial(_described, problem.limits, slopes, evidence.stored, problem.data.columns),
     }
     has_rank = problem.is_plain and spec.intercept in centred.data.design.factors
     return Fit(
@@ -75,21 +75,31 @@ def _by_limit(limits: list[PlacedConstraint], values: Any) -> list[list[Any]]:
     return [[next(rest) for _ in limit.parts] for limit in limits]
 
 
-def _described(limits: list[PlacedConstraint], binding: list[Array], columns: Columns) -> tuple[str, ...]:
-    masks = _by_limit(limits, binding)
+def _described(limits: list[PlacedConstraint], slopes: Slopes, point: Array, columns: Columns) -> tuple[str, ...]:
+    parts = zip((part for limit in limits for part in limit.parts), slopes.constraints, strict=True)
+    masks = _by_limit(limits, (_binding(part, own, point) for part, own in parts))
     return tuple(word for limit, own in zip(limits, masks, strict=True) for word in limit.describe(own, columns))
 
 
-def _multipliers(problem: Regression, evidence: Evidence) -> Multipliers:
-    slopes, data = evidence.slopes, problem.data
-    loss = None if data.streamed else slopes.loss
-    if loss is not None and len(loss) < len(data.b):
-        loss = np.zeros(len(data.b))
-        loss[is_counted(data.w)] = slopes.loss
-    penalties = tuple(np.zeros(each.view.size) for each in problem.penalties)
-    for total, placed, slope in zip(penalties, problem.penalties, slopes.penalties, strict=False):  # none if λ = 0
-        total[placed.entries] = slope
-    prices = zip(problem.limits, _by_limit(problem.limits, slopes.constraints), strict=True)
+def _loss_slopes(data: Data, slopes: Slopes) -> Array | None:
+    """For every row, also those of weight 0."""
+    if data.streamed:
+        return None
+    if len(slopes.loss) >= len(data.b):
+        return slopes.loss
+    loss = np.zeros(len(data.b))
+    loss[is_counted(data.w)] = slopes.loss
+    return loss
+
+
+def _multipliers(
+    loss: Array | None, places: list[tuple[int, Array]], limits: list[PlacedConstraint], slopes: Slopes
+) -> Multipliers:
+    """`places` holds the size of each penalty's view, and the entries that count."""
+    penalties = tuple(np.zeros(size) for size, _ in places)
+    for total, (_, entries), slope in zip(penalties, places, slopes.penalties, strict=False):  # none if λ = 0
+        total[entries] = slope
+    prices = zip(limits, _by_limit(limits, slopes.constraints), strict=True)
     return Multipliers(loss, penalties, tuple(_prices(*each) for each in prices))
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..convex.cones import Nonnegative
 from ..linalg.matrices import Array, or_one, peak, reciprocals
 from ..problem import Budget, Constraint, Operator
 from .constants import BACKWARD_ERROR, CONFLICT_MARGIN, LEADING_TERM, LEAST_SPREAD
@@ -18,11 +19,14 @@ def violation(at: Tangents, constraint: Constraint, helpers: Array | None) -> fl
     """How far the constraint is from holding, relative to the terms that make it up. NaN counts as infinitely far."""
     if isinstance(constraint, Budget):
         values = [at.value(each) for each in constraint.penalties]
-        error = sum(penalty_rounding(each, at.unit_roundoff * abs(at.x)) for each in constraint.penalties)
+        error = sum(penalty_rounding(each, at.rounding_errors()) for each in constraint.penalties)
         found = (sum(values) - constraint.limit - error) / (np.abs([constraint.limit, *values]).max() or 1.0)
     else:
-        operator = constraint.operator
-        found = constraint.set.violation(at.argument(operator), _sizes(operator, at.x), helpers)
+        operator, v = constraint.operator, at.argument(constraint.operator)
+        is_signs = constraint.set.H is None and all(isinstance(cone, Nonnegative) for cone in constraint.set.cones)
+        if is_signs and 0 <= v.min() <= v.max() < np.inf:  # whatever the sizes are
+            return 0.0
+        found = constraint.set.violation(v, _sizes(operator, at.x), helpers)
     return np.inf if np.isnan(found) else max(float(found), 0.0)
 
 

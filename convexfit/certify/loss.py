@@ -110,6 +110,8 @@ class _OnRows:
         Of tall data, or if all are in use, it takes some of the rows.
         """
         point, (m, n) = self.candidate.point, block.A.shape
+        if block.diagonal is not None and point.shape[-1] == n:
+            return sizes if block.is_identity else sizes * abs(block.diagonal)
         A, total = block.A, np.zeros(point.shape)
         if self.is_thorough:
             total[..., :n] = magnitude(A.T, sizes.T).T

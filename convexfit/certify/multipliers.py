@@ -11,7 +11,20 @@ import numpy as np
 
 from ..linalg.matrices import Array, reciprocals
 from ..problem import Operator
-from .constants import LONGEST_CHAIN
+from .constants import LARGEST_MULTIPLIER, LONGEST_CHAIN
+
+
+def are_moderate(multipliers: list[tuple[Operator, Array]], magnitude: Array, lengths: Array, dual_length: Any) -> bool:
+    """Whether none exceeds LARGEST_MULTIPLIER, beside a gradient of the size magnitude + lengths · dual_length."""
+    # No row's ratio is above its multiplier times its largest entry, over the least size. That usually settles it.
+    limit = LARGEST_MULTIPLIER * lengths.min() * dual_length
+    if all(_peak(each) * operator.largest_entry < limit for operator, each in multipliers):
+        return True
+    return bool(largest_ratio(multipliers, magnitude + lengths * dual_length) <= LARGEST_MULTIPLIER)
+
+
+def _peak(v: Array) -> float:
+    return max(v.max(initial=0), -v.min(initial=0))
 
 
 def largest_ratio(multipliers: list[tuple[Operator, Array]], gradient_sizes: Any) -> float:

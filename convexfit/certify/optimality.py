@@ -15,13 +15,13 @@ import numpy as np
 
 from ..linalg import precise
 from ..linalg.matrices import CACHED_ENTRIES
+from ..linalg.runs import absolute_dot
 from ..problem import Penalty, Problem
 from .certificate import Candidate
-from .constants import LARGEST_MULTIPLIER
 from .evidence import Evidence, Slopes
 from .feasibility import forced_length, violation
 from .loss import loss_tangent
-from .multipliers import largest_ratio
+from .multipliers import are_moderate
 from .scale import scale_of
 from .screening import screened
 from .tangents import Tangents
@@ -55,7 +55,7 @@ def _measure(problem: Problem, candidate: Candidate, tol: float, is_thorough: bo
     # The loss, in one pass over the rows.
     loss = loss_tangent(problem, candidate, stored, is_thorough)
     tangents = Tangents(point, candidate.correction, candidate.is_precise, -loss.gradient, loss.magnitude, loss.gap)
-    prediction_size = abs(point) @ problem.lengths[:-1] / np.sqrt(problem.total_weight)
+    prediction_size = absolute_dot(point, problem.lengths[:-1]) / np.sqrt(problem.total_weight)
     tangents.error = loss.error + problem.uniform_loss(tangents.unit_roundoff * prediction_size)
 
     # The penalties.
@@ -68,7 +68,7 @@ def _measure(problem: Problem, candidate: Candidate, tol: float, is_thorough: bo
     )
 
     # The constraints.
-    objective_magnitude = tangents.magnitude.copy() if problem.constraints else None
+    objective_magnitude = tangents.magnitude.copy() if problem.constraints else tangents.magnitude
     multipliers = [tangents.add_constraint(*each) for each in zip(problem.constraints, dual.constraints, strict=True)]
     violations = [violation(tangents, *each) for each in zip(problem.constraints, candidate.helpers, strict=True)]
 
@@ -77,8 +77,8 @@ def _measure(problem: Problem, candidate: Candidate, tol: float, is_thorough: bo
 
     is_bound = loss.is_balanced & tangents.is_balanced
     if multipliers:
-        gradient_sizes = objective_magnitude + problem.lengths[:-1] * np.sqrt(loss.squared_length)
-        is_bound &= largest_ratio(list(chain(*multipliers)), gradient_sizes) <= LARGEST_MULTIPLIER
+        dual_length = np.sqrt(loss.squared_length)
+        is_bound &= are_moderate(list(chain(*multipliers)), objective_magnitude, problem.lengths[:-1], dual_length)
     objective_size = objective(abs(loss.value), [abs(each) for each in values])
     forced = partial(forced_length, problem.constraints, candidate.helpers, problem.lengths[:-1])
     return Evidence(

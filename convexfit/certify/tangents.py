@@ -11,15 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from ..convex.conic_forms import helper_residual
-from ..linalg.matrices import EPS, Array, dot
+from ..convex.conic_forms import ConicFunction, helper_residual
+from ..linalg.matrices import EPS, Array
+from ..linalg.runs import absolute_dot, is_long, runs
 from ..problem import Budget, Constraint, Operator, Penalty
 from .constants import BACKWARD_ERROR
 
 
 def is_balanced(residual: Array, magnitude: Array) -> Any:
     """Whether a dual residual vanishes when each of its terms moves by the backward error (Oettli and Prager)."""
-    return (abs(residual) <= BACKWARD_ERROR * magnitude).all(axis=-1) & np.isfinite(magnitude).all(axis=-1)
+    if is_long(residual):
+        return np.all([is_balanced(residual[run], magnitude[run]) for run in runs(residual)])
+    return ((abs(residual) <= BACKWARD_ERROR * magnitude) & np.isfinite(magnitude)).all(axis=-1)
 
 
 @dataclass
@@ -50,15 +53,17 @@ class Tangents:
 
     def add(self, function: Any, operator: Operator, dual: Array, weight: Any = 1.0) -> Array:
         """Add a tangent to weight · function(operator(x)), for a weight above 0. Returns its slope."""
-        each = np.asarray(weight)[..., None]
-        tangent = function.tangent(self.argument(operator), dual / each)
-        slope = each * tangent.slope
+        each = None if isinstance(weight, float) and weight == 1 else np.asarray(weight)[..., None]
+        dual = np.asarray(dual, float) if each is None else dual / each
+        slope, gaps, magnitude, error = function.tangent(self.argument(operator), dual)
+        if each is not None:
+            slope, magnitude = each * slope, each * magnitude
         operator.add_rmatvec(slope, self.residual)
-        operator.absolute.add_rmatvec(each * tangent.magnitude, self.magnitude)
-        self.gap += weight * abs(tangent.gaps).sum(axis=-1)
-        self.signed_gap += weight * tangent.gaps.sum(axis=-1)
-        self.error += weight * tangent.error
-        if helpers := helper_residual(function, dual / each):
+        operator.absolute.add_rmatvec(magnitude, self.magnitude)
+        self.gap += weight * abs(gaps).sum(axis=-1)
+        self.signed_gap += weight * gaps.sum(axis=-1)
+        self.error += weight * error
+        if helpers := helper_residual(function, dual):
             self.are_helpers_balanced &= bool(is_balanced(*helpers))
         return slope
 
@@ -66,14 +71,14 @@ class Tangents:
         operator = penalty.operator
         if dual is None:
             dual = -self.residual[..., operator.index] / operator.matrix
-        self.error += weight * penalty_rounding(penalty, self.unit_roundoff * abs(self.x))
+        self.error += weight * penalty_rounding(penalty, self.rounding_errors())
         return self.add(penalty.function, operator, dual, weight)
 
     def add_constraint(self, constraint: Constraint, dual: Any) -> list[tuple[Operator, Array]]:
         """Add the constraint's part of the Lagrangian. Returns the multipliers on each of its operators."""
         if not isinstance(constraint, Budget):
             slope = self.add(constraint.set, constraint.operator, dual)
-            self.error += constraint_rounding(constraint.operator, slope, self.unit_roundoff * abs(self.x))
+            self.error += constraint_rounding(constraint.operator, slope, self.rounding_errors())
             return [(constraint.operator, slope)]
         if not dual.multiplier > 0:
             return []
@@ -90,15 +95,19 @@ class Tangents:
         """The value without the correction."""
         return penalty.function.value(penalty.operator.at(self.x, self.is_precise))
 
+    def rounding_errors(self) -> Array:
+        """A bound for each coefficient."""
+        return abs(self.x) * self.unit_roundoff
+
 
 def penalty_rounding(penalty: Penalty, step: Array) -> Any:
     """What an error of `step` in each coefficient costs a penalty at its kink, if its operator's terms can cancel."""
     if penalty.operator.is_diagonal:
         return 0.0
-    error = penalty.operator.absolute.matvec(step)
-    return abs(penalty.function.value(error) - penalty.function.value(0 * error))
+    function, error = penalty.function, penalty.operator.absolute.matvec(step)
+    return abs(function.value(error) - (function.value(0 * error) if isinstance(function, ConicFunction) else 0))
 
 
 def constraint_rounding(operator: Operator, multiplier: Array, step: Array) -> Any:
     """The same for a constraint, priced at its multiplier."""
-    return 0.0 if operator.is_diagonal else dot(abs(multiplier), operator.absolute.matvec(step))
+    return 0.0 if operator.is_diagonal else absolute_dot(multiplier, operator.absolute.matvec(step))

@@ -10,7 +10,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..linalg.matrices import EPS, Array
-from .cones import Cone
+from ..linalg.runs import is_long
+from .cones import Cone, Nonnegative
 from .conjugates import Tangent
 
 
@@ -25,11 +26,11 @@ class ConicSet:
         """Each kind of cone, with its entries."""
         stop = 0
         for cone in self.cones:
-            start, stop = stop, stop + int(cone.sizes.sum())
+            start, stop = stop, stop + cone.count
             yield cone, slice(start, stop)
 
     def polar(self, y: Array) -> Array:
-        return np.concatenate([cone.polar(y[entries]) for cone, entries in self.runs()])
+        return _joined([cone.polar(y[entries]) for cone, entries in self.runs()])
 
     def violation(self, v: Array, size: Array, helpers: Any) -> float:
         """The worst relative violation, given values for the helper variables."""
@@ -44,8 +45,18 @@ class ConicSet:
         y = self.polar(dual)
         if self.H is not None:
             return Tangent(y, np.array([-y @ v]), abs(y), EPS * abs(y) @ abs(v))
-        gaps = [np.add.reduceat(-y[entries] * v[entries], cone.starts) for cone, entries in self.runs()]
-        return Tangent(y, np.concatenate(gaps), abs(y))
+        return Tangent(y, _joined([_gaps(cone, y[entries], v[entries]) for cone, entries in self.runs()]), abs(y))
+
+
+def _gaps(cone: Cone, y: Array, v: Array) -> Array:
+    """−yᵀv for each cone. Many gaps that cannot be negative come as their sum."""
+    if isinstance(cone, Nonnegative) and is_long(v) and v.min() >= 0:
+        return np.array([-(y @ v)])
+    return -y * v if cone.count == len(cone.sizes) else np.add.reduceat(-y * v, cone.starts)
+
+
+def _joined(parts: list[Array]) -> Array:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from ..linalg.matrices import Array, dot
+from ..linalg.runs import is_long, runs
 
 
 class Tangent(NamedTuple):
@@ -49,7 +50,9 @@ class Box:
         """The conjugate of v ↦ f(−v)."""
         return Box(-self.upper, -self.lower, self.curvature)
 
-    def take(self, entries: Array) -> Box:
+    def take(self, entries: Array | slice) -> Box:
+        if all(each.size == 1 for each in self.arrays):
+            return self
         return Box(*(each[entries] if each.size > 1 else each for each in self.arrays))
 
     @property
@@ -86,20 +89,28 @@ class Box:
             return self.project(v / (self.curvature + (v == 0)))
 
     def value(self, v: Array) -> Array:
+        if is_long(v):
+            return np.sum([self.take(run).value(v[run]) for run in runs(v)])
         slope = self.slope(v)
         if self.is_parabola:
             return dot(slope, v) / 2
         return dot(slope, v if self.is_linear else v - slope * (self.curvature / 2))
 
     def tangent(self, v: Array, dual: Array) -> Tangent:
-        # With s = slope(v), f(v) = sv − f*(s). The gap then factors, so that nothing large cancels.
-        y, slope = self.project(dual), self.slope(v)
+        y = self.project(dual)
+        return Tangent(y, self._gap(v, y)[..., None], abs(y))
+
+    def _gap(self, v: Array, y: Array) -> Array:
+        """With s = slope(v), f(v) = sv − f*(s). The gap then factors, so that nothing large cancels."""
+        if is_long(v) and y.shape == v.shape:
+            return np.sum([self.take(run)._gap(v[run], y[run]) for run in runs(v)])
+        slope = self.slope(v)
         miss = slope - y
         if self.is_parabola:
             distance = miss * (self.curvature / 2)
         else:
             distance = v if self.is_linear else v - (slope + y) * (self.curvature / 2)
-        return Tangent(y, dot(miss, distance)[..., None], abs(y))
+        return dot(miss, distance)
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,19 @@ class Block:
     def weights(self) -> Array:
         return np.ones(len(self.b)) if self.w is None else self.w
 
+    @cached_property
+    def diagonal(self) -> Array | None:
+        """The entries of a sparse A that is diagonal, as a signal's is. Products with it are entry by entry."""
+        A, n = self.A, len(self.b)
+        if is_dense(A) or A.shape != (n, n) or A.nnz != n:
+            return None
+        # Each row has one entry if the rows' starts rise, and it is on the diagonal if its column is that start.
+        return A.data if (A.indptr[1:] > A.indptr[:-1]).all() and np.array_equal(A.indices, A.indptr[:-1]) else None
+
+    @cached_property
+    def is_identity(self) -> bool:
+        return self.diagonal is not None and bool((self.diagonal == 1).all())
+
     def _used(self, point: Array) -> tuple[Matrix, Array, Any]:
         n = self.A.shape[1]
         return *used(self.A, point[..., :n]), point[..., n:] if point.shape[-1] > n else 0.0
@@ -46,11 +59,15 @@ class Block:
     def predict(self, point: Array) -> Array:
         """Ax + c, with a row for each point of a batch."""
         A, x, c = self._used(point)
+        if self.diagonal is not None:
+            return x * self.diagonal + c
         product = x @ A.T if is_dense(A) else (A @ x.T).T
         return np.add(product, c, out=product) if np.ndim(c) else product
 
     def residual(self, point: Array, exact: bool = False) -> Array:
         """b − Ax − c, not to be written to. With `exact`, free of cancellation error."""
+        if self.is_identity and point.shape[-1] == len(self.b):  # one subtraction, which is correctly rounded
+            return self.b - point
         if point.ndim > 1:
             return self.b - self.predict(point)
         key, recent = (point.tobytes(), exact), self.memo.get("residuals", [])
@@ -72,6 +89,8 @@ class Block:
 
     def rmatvec(self, u: Array, intercept: bool) -> Array:
         """[A 1]ᵀ u, not to be written to. Asking again for the same u costs nothing."""
+        if self.diagonal is not None and not intercept:
+            return u if self.is_identity else u * self.diagonal
         known, product = self.memo.get(("rmatvec", intercept), (None, None))
         if known is None or not np.array_equal(known, u):
             product = rmatvec(self.A, u)

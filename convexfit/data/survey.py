@@ -10,6 +10,7 @@ import numpy as np
 
 from ..errors import DataError
 from ..linalg.matrices import Array, chunks, gram, is_dense, squares
+from ..linalg.runs import once
 from .arrays import check_finite
 from .block import Block
 from .design import Data
@@ -52,6 +53,12 @@ class Survey(ColumnSums):
     target_length: float
     cross: Any
 
+    def all_lengths(self) -> Array:
+        """Of the columns of [A 1 b]."""
+        lengths = np.empty(len(self.squares) + 1)
+        lengths[:-1], lengths[-1] = np.sqrt(once(self.squares)), self.target_length
+        return lengths
+
 
 def _column_sums(intercept: bool, with_gram: bool, block: Block) -> ColumnSums:
     A, n, G = block.A, block.A.shape[1], None
@@ -61,8 +68,13 @@ def _column_sums(intercept: bool, with_gram: bool, block: Block) -> ColumnSums:
         G[:n, :n] = gram(A, block.w)
         if intercept:
             G[n] = G[:, n] = block.rmatvec(block.weights, True)
-    sums = np.append(squares(A, block.w), [total] * intercept) if G is None else G.diagonal().copy()
-    if len(empty := np.flatnonzero(sums[:n] == 0)):
+    if G is not None:
+        sums = G.diagonal().copy()
+    elif block.is_identity and not intercept:
+        sums = np.broadcast_to(1.0, n) if block.w is None else block.w
+    else:
+        sums = np.append(squares(A, block.w), [total] * intercept)
+    if not block.is_identity and len(empty := np.flatnonzero(sums[:n] == 0)):
         sums[empty] = UNDERFLOWED * (np.asarray((A[:, empty] != 0).sum(axis=0)) > 0)
     return ColumnSums(len(block.b), total, heaviest, sums, G)
 
@@ -89,13 +101,16 @@ def survey(data: Data, intercept: bool, with_gram: bool = False) -> Survey:
     with np.errstate(all="ignore"):
         measured, target_square, cross = data.fold(partial(_measure, intercept, with_gram, not is_enough(known)))
     columns: Any = measured or known
-    _check_sizes(data, intercept, np.append(columns.squares, target_square))
+    _check_sizes(data, intercept, columns.squares, target_square)
     data.design.sums[intercept] = columns
     data.surveys[intercept] = Survey(**vars(columns), target_length=float(np.sqrt(target_square)), cross=cross)
     return data.surveys[intercept]
 
 
-def _check_sizes(data: Data, intercept: bool, squares: Array) -> None:
+def _check_sizes(data: Data, intercept: bool, squares: Array, target_square: float) -> None:
+    if all(LARGEST**-2 < each < LARGEST**2 for each in (once(squares).min(), once(squares).max(), target_square)):
+        return
+    squares = np.append(squares, target_square)
     usable = (squares < LARGEST**2) & ((squares > LARGEST**-2) | (squares == 0))
     if usable.all():
         return

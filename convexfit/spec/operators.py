@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..errors import SpecError, suggestion
+from ..linalg.stencil import Stencil, sliding_rows, written_out
 from .arguments import Array, Key, Keyed, Numbered, Values, brief, by_name, flat, freeze, keys, numbers, values, whole
 from .columns import Columns, spread
 from .labels import ABSENT, Labels, check_numbering, in_memory, is_numbering, labels, places
@@ -34,7 +35,7 @@ class Difference:
         if np.ndim(self.grid) != 1 or not np.isfinite(self.grid).all() or (np.diff(self.grid) <= 0).any():
             raise SpecError(f"Difference's grid must be finite and strictly increasing; got {brief(self.grid)}.")
 
-    def place(self, columns: Columns, among: Array) -> sp.csr_array:
+    def place(self, columns: Columns, among: Array) -> sp.csr_array | Stencil:
         """The matrix for these columns."""
         grid = self.grid
         if isinstance(grid, Keyed):
@@ -46,21 +47,24 @@ class Difference:
                 grid = flat(grid).tolist()
         elif isinstance(grid, Numbered):
             check_numbering([columns.names[j] for j in among], "Difference's grid")
-        return Difference(self.order, grid).matrix(len(among))
+        return Difference(self.order, grid)._linear(len(among))
 
     def matrix(self, n: int) -> sp.csr_array:
+        return written_out(self._linear(n))
+
+    def _linear(self, n: int) -> sp.csr_array | Stencil:
         if self.order >= n:
             raise SpecError(f"{self!r} needs more than {self.order} coefficients; there are {n}. Lower the order.")
-        grid = np.arange(n) if self.grid is None else flat(self.grid)
+        if self.grid is None:
+            return Stencil(np.diff(np.eye(self.order + 1), self.order, axis=0)[0], n)
+        grid = flat(self.grid)
         if len(grid) != n:
             raise SpecError(f"Difference's grid has {len(grid)} points for {n} coefficients. Give one for each.")
         bands = np.ones((1, n))
         for k in range(1, self.order + 1):
             ahead, behind = np.pad(bands[:, 1:], ((1, 0), (0, 0))), np.pad(bands[:, :-1], ((0, 1), (0, 0)))
             bands = (ahead - behind) * (k / (grid[k:] - grid[:-k]))
-        width, rows = bands.shape
-        columns = np.arange(rows)[:, None] + np.arange(width)
-        return sp.csr_array((bands.T.ravel(), columns.ravel(), np.arange(rows + 1) * width), shape=(rows, n))
+        return sliding_rows(bands.T)
 
     def symbol(self) -> str:
         return "D" + str(self.order).translate(str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")) * (self.order > 1)
@@ -95,11 +99,12 @@ class Matrix:
         self.row_labels = None if is_row else labels(value)
         self.is_numbered = is_numbering(labels(value, 0 if is_row else 1))
 
-    def place(self, columns: Columns, among: Array) -> sp.csr_array:
+    def place(self, columns: Columns, among: Array) -> sp.csr_array | Stencil:
         """The matrix for these columns."""
         if self.is_numbered:
             check_numbering([columns.names[j] for j in among], "The operator")
-        return self.matrix(len(among))
+        matrix = self.matrix(len(among))
+        return Stencil.of(matrix) or matrix
 
     def matrix(self, n: int) -> sp.csr_array:
         if self.entries.shape[1] != n:
