@@ -1,0 +1,28 @@
+"""Compile a loop. Importing this module imports numba."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numba
+
+# Read-only and of any stride, so that one number can stand for all entries.
+VALUES = "Array(float64, 1, 'A', readonly=True)"
+_OPTIONS = {"nogil": True, "error_model": "numpy"}
+
+
+def compiled(signature: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """From numba's cache if that works. With a signature numba compiles at once, so any trouble with it comes here."""
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        try:
+            return numba.njit(signature, cache=True, **_OPTIONS)(function)
+        except Exception:  # a damaged or unwritable cache raises all kinds
+            with suppress(Exception):
+                # This empties the cache, so that the next process can fill it again.
+                numba.njit(cache=True)(function).recompile()
+            return numba.njit(signature, **_OPTIONS)(function)
+
+    return decorate

@@ -1,0 +1,115 @@
+"""Any network, by divide and conquer over minimum cuts (Hochbaum; Chambolle and Darbon).
+
+Give each region the level that would be best if it were flat, and route what its nodes pull up to those that pull
+down. If all of it gets through, the flow proves the region flat. If not, the saturated edges are a cut on which the
+optimum jumps, and each side goes on alone. All the regions take each round together.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+import scipy.sparse as sp
+
+from ...certify.certificate import Candidate
+from ...linalg.matrices import Array, or_one
+from ..base import Clock
+from .form import Kinks
+from .network import Network
+
+
+def has_common_bounds(network: Network) -> bool:
+    """Bounds that are the same for all coefficients merely clip the optimum."""
+    return all(np.min(each) == np.max(each) for each in network.signal.bounds)
+
+
+class Cuts:
+    """Edge e carries flow[e] within lower[e] and upper[e], which pulls its head down and its tail up."""
+
+    def __init__(self, network: Network, clock: Clock) -> None:
+        self.network, self.clock, self.n = network, clock, network.signal.n
+        nodes = np.arange(self.n)
+        self.tails = np.concatenate([nodes[each.tails] for each in network.edges])
+        self.heads = np.concatenate([nodes[each.heads] for each in network.edges])
+        stops = np.cumsum([each.term.operator.linear.shape[0] for each in network.edges])
+        runs = map(slice, [0, *stops], stops)
+        self.links = [Kinks.of(each.term, run, each.gains) for each, run in zip(network.edges, runs, strict=False)]
+        self.flow, self.lower, self.upper = np.zeros((3, len(self.tails)))
+        for each in self.links:
+            self.lower[each.places], self.upper[each.places] = each.lower, each.upper
+        # Arc 2e leaves the head of edge e, and arc 2e + 1 its tail. They are listed by the node that they leave.
+        origins = np.column_stack([self.heads, self.tails]).ravel()
+        self.arcs = np.argsort(origins, kind="stable")
+        self.ends = origins[self.arcs ^ 1]
+        self.starts = np.append(0, np.cumsum(np.bincount(origins, minlength=self.n)))
+
+    def solve(self) -> Candidate:
+        network, signal = self.network, self.network.signal
+        x, slopes, regions = np.zeros(self.n), np.zeros(self.n), np.zeros(self.n, int)
+        nodes = np.arange(self.n)
+        least, most = np.full(self.n, -np.inf), np.full(self.n, np.inf)  # which keep rounding from crossing 0
+        if network.slopes_at_zero is not None:
+            x -= network.level
+            below, above = network.slopes_at_zero
+            rising = self._route(nodes, regions, self._pull(x, above), 1)
+            regions[rising] = 1
+            falling = self._route(np.flatnonzero(~rising), regions, self._pull(x, below), -1)
+            regions[falling] = 2
+            least[rising] = most[falling] = -network.level
+            slopes, nodes = np.where(rising, above, below), np.flatnonzero(regions)
+        inner = np.flatnonzero(np.isin(self.tails, nodes, kind="table"))
+        while len(nodes):
+            inner = inner[regions[self.tails[inner]] == regions[self.heads[inner]]]
+            labels = self._components(inner)
+            regions[nodes] = regions.max() + 1 + labels[nodes]
+            own = labels[nodes]
+            weights = np.bincount(own, signal.weights[nodes])
+            pulls = np.bincount(own, self._pull(x, slopes)[nodes])
+            x[nodes] += np.where(weights > 0, pulls / or_one(weights), 0.0)[own]
+            rising = self._route(nodes, regions, self._pull(x, slopes), 1)
+            risers = np.bincount(own, rising[nodes])
+            is_split = np.zeros(self.n, bool)
+            is_split[nodes] = ((risers > 0) & (risers < np.bincount(own)))[own]
+            inner = inner[is_split[self.tails[inner]] & (rising[self.tails[inner]] == rising[self.heads[inner]])]
+            nodes = np.flatnonzero(is_split)
+        x = np.clip(x, least, most)
+        if not signal.is_observed:
+            self._balance_unweighted(x)
+        return signal.candidate(
+            network.restored(x), {each.term: self.flow[each.places] / each.gains for each in self.links}
+        )
+
+    def _pull(self, x: Array, slopes: Array) -> Array:
+        """Minus the gradient of the Lagrangian."""
+        force = np.bincount(self.heads, self.flow, self.n) - np.bincount(self.tails, self.flow, self.n)
+        return self.network.signal.weights * (self.network.target - x) - slopes - force
+
+    def _components(self, edges: Array) -> Array:
+        from scipy.sparse.csgraph import connected_components
+
+        graph = sp.coo_array((np.ones(len(edges)), (self.tails[edges], self.heads[edges])), (self.n, self.n))
+        return connected_components(graph, directed=False)[1].astype(int)
+
+    def _route(self, nodes: Array, regions: Array, pull: Array, direction: int) -> Array:
+        """A maximum flow of the pulls in this direction, within regions. Marks the nodes cut off from sinks."""
+        from .push_relabel import push_relabel
+
+        # A pull downwards is one upwards with every edge turned round.
+        arcs, excess, labels = self.arcs if direction > 0 else self.arcs ^ 1, direction * pull, np.zeros(self.n, int)
+        graph = self.starts, arcs, self.ends, regions, nodes
+        while push_relabel(*graph, labels, self.lower, self.upper, self.flow, excess):
+            self.clock.check()
+        self.clock.check()
+        return labels >= max(len(nodes), 1)
+
+    def _balance_unweighted(self, x: Array) -> None:
+        """Move the rounding errors of the flows to nodes with a weight, which can take them up."""
+        network, nodes = self.network, np.arange(self.n)
+        least, most = np.zeros((2, self.n))
+        x = network.restored(x)
+        for each in network.signal.kinks:
+            low, high = each.subdifferential(x)
+            least[each.places] += low
+            most[each.places] += high
+        for direction, slopes in (1, most), (-1, least):
+            pull = np.where(network.signal.weights > 0, -direction * np.inf, self._pull(x, slopes))
+            self._route(nodes, np.zeros(self.n, int), pull, direction)
