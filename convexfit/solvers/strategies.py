@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 from ..conic.backends import Backend, backend
@@ -21,6 +22,7 @@ from .constraint_generation import ConstraintGeneration
 from .interior_point import InteriorPoint
 from .method import Method
 from .portnoy_koenker import PortnoyKoenker
+from .signals import signal_solvers
 
 # From so many columns on, screening a lasso's columns costs less than their Gram matrix.
 SCREENED_COLUMNS = 750
@@ -44,7 +46,7 @@ def strategies(problem: Regression, solver: Any) -> Iterator[Solver]:
     if not is_auto(solver):
         named = BackEnd(backend(solver))
         return _reduced(problem, ((named, conditioning) for conditioning in Conditioning))
-    return _reduced(problem, _automatic(problem))
+    return chain(signal_solvers(problem), _reduced(problem, _automatic(problem)))
 
 
 def closed_forms(problem: Regression) -> list[tuple[Method, Conditioning]]:
