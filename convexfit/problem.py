@@ -77,7 +77,9 @@ class Operator:
         """The operator's value. With `is_precise`, free of cancellation error."""
         if self.is_diagonal or not is_precise:
             return self.matvec(x) + self.offset if self.has_offset else self.matvec(x)
-        return precise.add(precise.product(self.matrix, x[self.columns]), (self.offset, 0.0))[0]
+        linear, picked = self.linear, x[self.columns]
+        product = linear.precise_matvec(picked) if isinstance(linear, Stencil) else precise.product(linear, picked)
+        return precise.add(product, (self.offset, 0.0))[0]
 
     def add_rmatvec(self, y: Array, total: Array) -> None:
         """total += matrixᵀ y, on the operator's columns."""

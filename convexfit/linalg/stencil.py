@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 import scipy.sparse as sp
 
+from . import precise
 from .matrices import Array, Matrix
 from .runs import runs
 
@@ -44,6 +45,14 @@ class Stencil:
     def matvec(self, x: Array) -> Array:
         """For one vector."""
         return np.correlate(x, self.entries)
+
+    def precise_matvec(self, x: Array) -> precise.Pair:
+        """To about twice float64's precision."""
+        high, low = np.empty((2, self.shape[0]))
+        for run in runs(high):
+            terms = (precise.times(entry, (x[k : k + len(high)][run], 0.0)) for k, entry in enumerate(self.entries))
+            high[run], low[run] = reduce(precise.add, terms)
+        return high, low
 
     def add_rmatvec(self, y: Array, total: Array) -> None:
         """total += matrixᵀ y, for one vector."""

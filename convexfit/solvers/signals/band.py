@@ -20,6 +20,7 @@ import scipy.sparse as sp
 
 from ...certify.certificate import Candidate
 from ...linalg.matrices import EPS, Array, or_one, peak, squares
+from ...linalg.stencil import Stencil
 from ...problem import Operator
 from ..base import Clock
 from .form import Signal, Term
@@ -43,6 +44,8 @@ def _width(operator: Operator) -> int:
     """The most that a row's columns span."""
     if operator.is_diagonal:
         return 1
+    if isinstance(operator.linear, Stencil) and isinstance(operator.index, slice):
+        return len(operator.linear.entries)
     matrix = operator.matrix
     columns, firsts = operator.columns[matrix.indices], matrix.indptr[:-1][np.diff(matrix.indptr) > 0]
     return 1 + int((np.maximum.reduceat(columns, firsts) - np.minimum.reduceat(columns, firsts)).max(initial=0))
@@ -78,7 +81,7 @@ class Band:
     def __init__(self, signal: Signal, clock: Clock) -> None:
         self.signal, self.clock = signal, clock
         self.terms: list[Term] = [each for each in signal.terms if each not in signal.ridges]
-        self.counts = [each.operator.matrix.shape[0] for each in self.terms]
+        self.counts = [each.operator.linear.shape[0] for each in self.terms]
         D = sp.vstack([_rows(each.operator, signal.n) for each in self.terms], format="csr")
         D.sort_indices()
         self.D = D.indptr.astype(np.int64), D.indices.astype(np.int32), D.data
@@ -111,6 +114,9 @@ class Band:
                 rows = slice(None) if is_finite.all() else np.flatnonzero(is_finite)
                 multiplier = np.maximum(sign * v[rows], 0) + spread * lengths[rows]
                 self.ends.append(End(sign, rows, limits[rows], sign * (limits[rows] - self.u[rows]), multiplier))
+        product = max((float((end.slack * end.multiplier).max()) for end in self.ends), default=0.0)
+        for end in self.ends:  # a start far from the central path allows only tiny steps
+            end.multiplier = product / end.slack
         self.least_objective = EPS**2 * weight * spread**2
 
     def candidates(self) -> Iterator[Candidate]:

@@ -16,6 +16,8 @@ from ..base import Clock
 from .form import Kinks
 from .network import Network
 
+TWO_WAY_PHASES = 200  # after which only the excess moves, since that is sure to end
+
 
 def has_common_bounds(network: Network) -> bool:
     """Bounds that are the same for all coefficients merely clip the optimum."""
@@ -50,7 +52,7 @@ class Cuts:
         if network.slopes_at_zero is not None:
             x -= network.level
             below, above = network.slopes_at_zero
-            rising = self._route(nodes, regions, self._pull(x, above), 1)
+            rising = self._route(nodes, regions, self._pull(x, above), 1, moves_sinks=True)
             regions[rising] = 1
             falling = self._route(np.flatnonzero(~rising), regions, self._pull(x, below), -1)
             regions[falling] = 2
@@ -65,7 +67,7 @@ class Cuts:
             weights = np.bincount(own, signal.weights[nodes])
             pulls = np.bincount(own, self._pull(x, slopes)[nodes])
             x[nodes] += np.where(weights > 0, pulls / or_one(weights), 0.0)[own]
-            rising = self._route(nodes, regions, self._pull(x, slopes), 1)
+            rising = self._route(nodes, regions, self._pull(x, slopes), 1, moves_sinks=True)
             risers = np.bincount(own, rising[nodes])
             is_split = np.zeros(self.n, bool)
             is_split[nodes] = ((risers > 0) & (risers < np.bincount(own)))[own]
@@ -89,16 +91,25 @@ class Cuts:
         graph = sp.coo_array((np.ones(len(edges)), (self.tails[edges], self.heads[edges])), (self.n, self.n))
         return connected_components(graph, directed=False)[1].astype(int)
 
-    def _route(self, nodes: Array, regions: Array, pull: Array, direction: int) -> Array:
-        """A maximum flow of the pulls in this direction, within regions. Marks the nodes cut off from sinks."""
+    def _route(self, nodes: Array, regions: Array, pull: Array, direction: int, moves_sinks: bool = False) -> Array:
+        """A maximum flow of the pulls in this direction, within regions. Marks the nodes cut off from sinks.
+
+        With `moves_sinks`, every other phase draws the deficits towards the excess. Both then gather, where otherwise
+        the excess would creep through a long stretch of deficits one node at a time.
+        """
         from .push_relabel import push_relabel
 
-        # A pull downwards is one upwards with every edge turned round.
-        arcs, excess, labels = self.arcs if direction > 0 else self.arcs ^ 1, direction * pull, np.zeros(self.n, int)
-        graph = self.starts, arcs, self.ends, regions, nodes
-        while push_relabel(*graph, labels, self.lower, self.upper, self.flow, excess):
+        labels = np.zeros(self.n, int)
+
+        def phase(sign: int) -> bool:
             self.clock.check()
-        self.clock.check()
+            graph = self.starts, self.arcs, self.ends, regions, nodes
+            return push_relabel(*graph, labels, self.lower, self.upper, self.flow, pull, sign)
+
+        two_way_phases = TWO_WAY_PHASES if moves_sinks else 0
+        while phase(direction):
+            if (two_way_phases := two_way_phases - 1) >= 0:
+                phase(-direction)
         return labels >= max(len(nodes), 1)
 
     def _balance_unweighted(self, x: Array) -> None:
