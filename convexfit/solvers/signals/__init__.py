@@ -1,5 +1,5 @@
 """Least squares on a signal: each row of A sees one coefficient, and penalties or constraints tie neighbours."""
 
-from .solver import signal_solvers
+from .solver import signals_first
 
-__all__ = ["signal_solvers"]
+__all__ = ["signals_first"]

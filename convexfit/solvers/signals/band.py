@@ -5,8 +5,8 @@ Stack the terms' rows as v = Dx + h, with duals u in their boxes. The optimum ha
     W(x − target) + Dᵀu = 0,     v − curvature · u = the multipliers of the box's ends,
 
 and Mehrotra's interior-point method solves that through the banded matrix W + DᵀGD. Over a stretch of L points with no
-knot, differences of order k give it a condition number near L²ᵏ, which is soon too much for float64. So the matrix,
-its factor and x are held in twice that precision. Time for a step and memory are linear in the number of points.
+knot, differences of order k give it a condition number near L²ᵏ, which is soon too much for float64. So the matrix is
+never formed, and its factor and x are held in twice that precision. A step takes linear time and memory.
 """
 
 from __future__ import annotations
@@ -25,9 +25,9 @@ from ...problem import Operator
 from ..base import Clock
 from .form import Signal, Term
 
-WIDEST_BAND = 12  # the cost grows with its square
-# A row weighs at most this many times a typical point, which leaves the factor three or four digits of W.
-STIFFEST = 1e-3 / EPS**2
+# A row weighs at most this many times a typical point. Differences of order 4 over a million points need about that,
+# and its root leaves the factor ten digits of W.
+STIFFEST = 1e44
 # The active set is tried when the gap falls to each of these shares of the objective.
 TRIED_GAPS = (1e-11, 1e-14, 1e-17)
 NEGLIGIBLE_DUAL = 1e-20  # of the largest: what two rounds of refinement leave of a dual of 0
@@ -36,8 +36,8 @@ PATIENCE = 20  # steps in which the gap must halve
 TO_BOUNDARY = 0.99  # the share of the way that a step may go
 
 
-def is_banded(signal: Signal) -> bool:
-    return all(_width(each.operator) <= WIDEST_BAND for each in signal.couplings)
+def bandwidth(signal: Signal) -> int:
+    return max(_width(each.operator) for each in signal.terms)
 
 
 def _width(operator: Operator) -> int:
@@ -85,10 +85,11 @@ class Band:
         D = sp.vstack([_rows(each.operator, signal.n) for each in self.terms], format="csr")
         D.sort_indices()
         self.D = D.indptr.astype(np.int64), D.indices.astype(np.int32), D.data
+        filled = np.flatnonzero(np.diff(D.indptr))
+        self.order = filled[np.argsort(D.indices[D.indptr[filled]], kind="stable")]
         self.offset = self._stacked(each.operator.offset for each in self.terms)
         self.curvature = self._stacked(each.box.curvature for each in self.terms)
-        self.widths = [_width(each.operator) for each in self.terms]
-        self.band = np.empty((signal.n, max(self.widths), 2))
+        self.band = np.empty((signal.n, bandwidth(signal), 2))
         self.x = np.column_stack([signal.target, np.zeros(signal.n)])
         lengths, weight = or_one(np.sqrt(squares(D.T))), float(signal.weights.mean()) or 1.0
         self.least_compliance = lengths**2 / (STIFFEST * weight)
@@ -105,7 +106,8 @@ class Band:
         lower, upper = (self._stacked(each.box.arrays[side] for each in self.terms) for side in (0, 1))
         v = self._at(self.x, self.offset)
         spread = float(np.std(self.signal.target) + np.mean(abs(v) / lengths)) or 1.0
-        growth = self._stacked(min(float(self.signal.n) ** (width - 1), STIFFEST**0.5) for width in self.widths)
+        orders = (_width(each.operator) - 1 for each in self.terms)
+        growth = self._stacked(min(float(self.signal.n) ** order, STIFFEST**0.5) for order in orders)
         depth = np.minimum((upper - lower) / 2, growth * weight * spread / lengths)
         self.u = np.clip(0.0, lower + depth, upper - depth)
         self.ends = []
@@ -168,7 +170,7 @@ class Band:
     def _factorise(self, G: Array) -> None:
         from .band_loops import factorise
 
-        factorise(*self.D, self.signal.weights, G, self.band)
+        factorise(*self.D, self.order, self.signal.weights, G, self.band)
         self.clock.check()
 
     def _newton(self, x: Array, u: Array, G: Array, e: Array) -> tuple[Array, Array]:

@@ -8,15 +8,15 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 from numba.extending import intrinsic, overload, register_jitable
 
 from ...linalg import precise
-from ...linalg.matrices import EPS, Array
+from ...linalg.matrices import Array
 from ...linalg.precise import Pair
 from .compiling import VALUES, compiled
 
 _ROWS, _PAIRS, _BAND = f"int64[::1], int32[::1], {VALUES}", "float64[:, ::1]", "float64[:, :, ::1]"
-LEAST_PIVOT = 4 * EPS**2  # as a share of its diagonal entry: a smaller one is all rounding error
 
 add = register_jitable(precise.add)
 times: Any = precise.times
@@ -65,31 +65,41 @@ def apply(starts: Array, columns: Array, entries: Array, x: Array, offset: Array
         out[i] = total[0]
 
 
-@compiled(f"void({_ROWS}, {VALUES}, {VALUES}, {_BAND})")
-def factorise(starts: Array, columns: Array, entries: Array, diagonal: Array, G: Array, band: Array) -> None:
-    """LDLᵀ of diag(diagonal) + Dᵀ diag(G) D. Then band[j, 0] is 1 / pivot j, and band[j, k] is L[j + k, j]."""
+@compiled(f"void({_ROWS}, int64[::1], {VALUES}, {VALUES}, {_BAND})")
+def factorise(
+    starts: Array, columns: Array, entries: Array, order: Array, diagonal: Array, G: Array, band: Array
+) -> None:
+    """LDLᵀ of diag(diagonal) + Dᵀ diag(G) D. Then band[j, 0] is 1 / pivot j, and band[j, k] is L[j + k, j].
+
+    Forming that sum would lose the diagonal beside a large G. So the rows are rotated in, by Gentleman's Givens
+    rotations without square roots. They come in the `order` of their first columns, which keeps each within the band.
+    """
     n, width = band.shape[:2]
     band[:] = 0
     band[:, 0, 0] = diagonal
-    for i in range(len(G)):
+    row = np.empty((width, 2))
+    for i in order:
+        first, weight = columns[starts[i]], (G[i], 0.0)
+        row[:] = 0
         for k in range(starts[i], starts[i + 1]):
-            j, scaled = columns[k], times(G[i], (entries[k], 0.0))
-            for other in range(k, starts[i + 1]):
-                d = columns[other] - j
-                band[j, d, 0], band[j, d, 1] = add((band[j, d, 0], band[j, d, 1]), times(entries[other], scaled))
-    least = LEAST_PIVOT * band[:, 0, 0]
+            row[columns[k] - first, 0] = entries[k]
+        reach = min(width, n - first)
+        for k in range(reach):
+            j, entry = first + k, _get(row, k)
+            weighted, before = _product(weight, entry), (band[j, 0, 0], band[j, 0, 1])
+            if weighted[0] == 0:
+                continue
+            band[j, 0, 0], band[j, 0, 1] = pivot = add(before, _product(weighted, entry))
+            inverse = _reciprocal(pivot)
+            cosine, sine = _product(before, inverse), _product(weighted, inverse)
+            weight = _product(weight, cosine)
+            for d in range(1, reach - k):
+                old, later = (band[j, d, 0], band[j, d, 1]), _get(row, k + d)
+                row[k + d, 0], row[k + d, 1] = add(later, _product((-entry[0], -entry[1]), old))
+                band[j, d, 0], band[j, d, 1] = add(_product(cosine, old), _product(sine, later))
     for j in range(n):
-        # Without a pivot the coefficient is free, and is left where it is.
-        inverse = _reciprocal((band[j, 0, 0], band[j, 0, 1])) if band[j, 0, 0] > least[j] else (0.0, 0.0)
-        band[j, 0, 0], band[j, 0, 1] = inverse
-        reach = min(width, n - j)
-        for k in range(1, reach):
-            high, low = _product((band[j, k, 0], band[j, k, 1]), inverse)
-            for other in range(k, reach):
-                row, d = j + k, other - k
-                change = _product((-high, -low), (band[j, other, 0], band[j, other, 1]))
-                band[row, d, 0], band[row, d, 1] = add((band[row, d, 0], band[row, d, 1]), change)
-            band[j, k, 0], band[j, k, 1] = high, low
+        if band[j, 0, 0] > 0:  # without a pivot the coefficient is free, and is left where it is
+            band[j, 0, 0], band[j, 0, 1] = _reciprocal((band[j, 0, 0], band[j, 0, 1]))
 
 
 @compiled(f"void({_ROWS}, {_BAND}, {f'{VALUES}, ' * 4}{_PAIRS})")

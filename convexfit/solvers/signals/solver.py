@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from ...certify.certificate import Candidate
 from ...regression import Regression
 from ..base import Clock, Log, Proposal, Solver
-from .band import Band, is_banded
+from .band import Band, bandwidth
 from .chain import Chain
 from .cuts import Cuts, has_common_bounds
 from .form import Signal
@@ -17,7 +17,10 @@ from .network import Network
 # Below this many coefficients, the general solvers are done before numba or SciPy's optimisers have loaded.
 FEWEST_COEFFICIENTS = 5000
 # The same where there is a closed form.
-FEWEST_WITH_FORMULA = 200_000
+LONG = 200_000
+WIDEST_BAND = 12  # the cost grows with its square
+# On a long signal with a wider band than this, the general solvers take gigabytes and have fewer digits to work with.
+WIDEST_RETRIED = 3
 
 
 @dataclass(frozen=True)
@@ -46,18 +49,23 @@ class SignalSolver:
         return iter(())
 
 
-def signal_solvers(problem: Regression) -> Iterator[Solver]:
-    """The methods that suit, fastest first. None, unless the problem is a large signal with coupled coefficients."""
-    if problem.n < FEWEST_COEFFICIENTS or (problem.has_formula and problem.n < FEWEST_WITH_FORMULA):
-        return
-    signal = Signal.of(problem)
-    if signal is None or not signal.couplings:
-        return
+def signals_first(problem: Regression, general: Iterable[Solver]) -> Iterator[Solver]:
+    """The methods for a large signal with coupled coefficients, fastest first, and then the general solvers."""
+    is_large = problem.n >= FEWEST_COEFFICIENTS and (problem.n >= LONG or not problem.has_formula)
+    signal = Signal.of(problem) if is_large else None
+    if signal and signal.couplings:
+        yield from _on_network(problem, signal)
+        if (width := bandwidth(signal)) <= WIDEST_BAND:
+            yield SignalSolver("banded interior point", problem, lambda clock: Band(signal, clock).candidates())
+            if problem.n >= LONG and width > WIDEST_RETRIED:
+                return
+    yield from general
+
+
+def _on_network(problem: Regression, signal: Signal) -> Iterator[Solver]:
     if network := Network.of(signal):
         if chain := Chain.of(network):
             name = "pool adjacent violators" if chain.is_isotonic else "dynamic programming"
             yield SignalSolver(name, problem, lambda clock: [chain.solve()])
         elif has_common_bounds(network):
             yield SignalSolver("minimum cuts", problem, lambda clock: [Cuts(network, clock).solve()])
-    if is_banded(signal):
-        yield SignalSolver("banded interior point", problem, lambda clock: Band(signal, clock).candidates())
