@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from itertools import chain
 from typing import Any
 
 from ..conic.backends import Backend, backend
@@ -22,7 +21,7 @@ from .constraint_generation import ConstraintGeneration
 from .interior_point import InteriorPoint
 from .method import Method
 from .portnoy_koenker import PortnoyKoenker
-from .signals import signal_solvers
+from .signals import signals_first
 
 # From so many columns on, screening a lasso's columns costs less than their Gram matrix.
 SCREENED_COLUMNS = 750
@@ -46,7 +45,7 @@ def strategies(problem: Regression, solver: Any) -> Iterator[Solver]:
     if not is_auto(solver):
         named = BackEnd(backend(solver))
         return _reduced(problem, ((named, conditioning) for conditioning in Conditioning))
-    return chain(signal_solvers(problem), _reduced(problem, _automatic(problem)))
+    return signals_first(problem, _reduced(problem, _automatic(problem)))
 
 
 def closed_forms(problem: Regression) -> list[tuple[Method, Conditioning]]:
