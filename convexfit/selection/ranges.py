@@ -29,6 +29,8 @@ DISTINCT = 1e-2  # a column with less than this share of its length outside the 
 # Forward selection passes over A once a step. These keep it far cheaper than the path.
 FORWARD_ENTRIES = 10_000_000
 FORWARD_STEPS = (4, 100)  # at least and at most
+# Finding a column's own λ takes a pass over the coefficients, so of very many columns only a sample is probed.
+PROBED_ENTRIES, FEWEST_PROBES = 100_000_000, 64
 CLEARLY = 1e-3  # losses that differ by this share are clearly different
 MOST_OVERFITTING = 2  # a loss that can still fall by this factor is followed, however few the rows
 EXACT = 1e-9  # residuals that are this share of b are an exact fit
@@ -181,7 +183,9 @@ class _Search:
         seen, loss = problem.survey, problem.spec.loss
         size = seen.target_length
         penalties = []
-        for j in np.flatnonzero(seen.lengths[: problem.n]):
+        columns = np.unique(np.concatenate([each.operator.columns for each in problem.penalties]))
+        columns = columns[seen.lengths[columns] > 0]
+        for j in columns[:: len(columns) // max(PROBED_ENTRIES // problem.n, FEWEST_PROBES) + 1]:
             x = np.zeros(problem.n)
             x[j] = size / seen.lengths[j]
             penalties.append(problem.penalty(x))
