@@ -31,6 +31,8 @@ STIFFEST = 1e44
 # The active set is tried when the gap falls to each of these shares of the objective.
 TRIED_GAPS = (1e-11, 1e-14, 1e-17)
 NEGLIGIBLE_DUAL = 1e-20  # of the largest: what two rounds of refinement leave of a dual of 0
+# On an active set, a point with no weight may be free to move. This share of a typical weight keeps it in place.
+PROXIMAL_WEIGHT = EPS**0.5
 MOST_STEPS = 200
 PATIENCE = 20  # steps in which the gap must halve
 TO_BOUNDARY = 0.99  # the share of the way that a step may go
@@ -167,10 +169,10 @@ class Band:
             compliance[end.rows] += end.multiplier / end.slack
         return 1 / np.maximum(compliance, self.least_compliance)
 
-    def _factorise(self, G: Array) -> None:
+    def _factorise(self, diagonal: Array, G: Array) -> None:
         from .band_loops import factorise
 
-        factorise(*self.D, self.order, self.signal.weights, G, self.band)
+        factorise(*self.D, self.order, diagonal, G, self.band)
         self.clock.check()
 
     def _newton(self, x: Array, u: Array, G: Array, e: Array) -> tuple[Array, Array]:
@@ -203,7 +205,7 @@ class Band:
         """One predictor and corrector."""
         from .band_loops import advance
 
-        self._factorise(G := self._stiffness())
+        self._factorise(self.signal.weights, G := self._stiffness())
         step = self._step(v, G, [0.0] * len(self.ends))
         length, pairs = min(self._longest(step), 1.0), list(zip(self.ends, step.ends, strict=True))
         total = sum(end.slack @ end.multiplier for end in self.ends)
@@ -226,7 +228,9 @@ class Band:
         for end in self.ends:
             rows = np.arange(len(u))[end.rows][end.is_active]
             u[rows], G[rows] = end.limit[end.is_active], 0.0
-        self._factorise(G)
+        weights = self.signal.weights
+        anchor = PROXIMAL_WEIGHT * weights.mean() if self.ends else 0.0
+        self._factorise(np.where(weights > 0, weights, anchor), G)
         for _ in range(2):  # the second round refines the first
             dx, du = self._newton(x, u, G, self._at(x, self.offset) - self.curvature * u)
             advance(x, 1.0, dx)

@@ -93,19 +93,8 @@ class Chain:
             x = solved(above, zero, most)
             x = np.where(x > zero, x, solved(below, least, zero))
         flow = np.empty(signal.n - 1)
-        flows(weights, *self._subdifferential(x), lower, upper, x, flow)
+        flows(weights, *network.subdifferential(x), lower, upper, x, flow)
         return x, flow
-
-    def _subdifferential(self, x: Array) -> tuple[Array, Array]:
-        """The two ends of that of each coefficient's own terms."""
-        least = x - self.network.target
-        least *= self.network.signal.weights
-        most = least.copy() if self.network.kinks else least
-        for each in self.network.kinks:
-            low, high = each.subdifferential(x)
-            least[each.places] += low
-            most[each.places] += high
-        return least, most
 
 
 def _is_along_chain(edges: Edges) -> bool:

@@ -45,26 +45,35 @@ class Cuts:
         self.starts = np.append(0, np.cumsum(np.bincount(origins, minlength=self.n)))
 
     def solve(self) -> Candidate:
-        network, signal = self.network, self.network.signal
-        x, slopes, regions = np.zeros(self.n), np.zeros(self.n), np.zeros(self.n, int)
-        nodes = np.arange(self.n)
-        least, most = np.full(self.n, -np.inf), np.full(self.n, np.inf)  # which keep rounding from crossing 0
-        if network.slopes_at_zero is not None:
-            x -= network.level
-            below, above = network.slopes_at_zero
-            rising = self._route(nodes, regions, self._pull(x, above), 1, moves_sinks=True)
-            regions[rising] = 1
-            falling = self._route(np.flatnonzero(~rising), regions, self._pull(x, below), -1)
-            regions[falling] = 2
-            least[rising] = most[falling] = -network.level
-            slopes, nodes = np.where(rising, above, below), np.flatnonzero(regions)
-        inner = np.flatnonzero(np.isin(self.tails, nodes, kind="table"))
+        network = self.network
+        if network.slopes_at_zero is None:
+            x = self._levels(np.zeros(self.n), np.ones(self.n, int), 0.0)
+        else:
+            x = self._levels_by_sign(*network.slopes_at_zero)
+        if not network.signal.is_observed:
+            self._balance_unweighted(x)
+        duals = {each.term: self.flow[each.places] / each.gains for each in self.links}
+        return network.signal.candidate(network.restored(x), duals)
+
+    def _levels_by_sign(self, below: Array, above: Array) -> Array:
+        """Two cuts at the kink find the nodes above it and below it. On either side the slopes are fixed."""
+        zero = -self.network.level
+        x, regions = np.full(self.n, zero), np.zeros(self.n, int)
+        rising = self._route(np.arange(self.n), regions, self._pull(x, above), 1, moves_sinks=True)
+        regions[rising] = 1
+        falling = self._route(np.flatnonzero(~rising), regions, self._pull(x, below), -1)
+        regions[falling] = 2
+        x = self._levels(x, regions, np.where(rising, above, below))
+        return np.where(rising, np.maximum(x, zero), np.minimum(x, zero))  # so that rounding changes no sign
+
+    def _levels(self, x: Array, regions: Array, slopes: Array | float) -> Array:
+        """Split the regions until each is flat. Region 0 stays where it is."""
+        nodes = np.flatnonzero(regions)
+        inner = np.flatnonzero((regions[self.tails] > 0) & (regions[self.tails] == regions[self.heads]))
         while len(nodes):
-            inner = inner[regions[self.tails[inner]] == regions[self.heads[inner]]]
-            labels = self._components(inner)
-            regions[nodes] = regions.max() + 1 + labels[nodes]
-            own = labels[nodes]
-            weights = np.bincount(own, signal.weights[nodes])
+            own = self._components(inner)[nodes]
+            regions[nodes] = regions.max() + 1 + own
+            weights = np.bincount(own, self.network.signal.weights[nodes])
             pulls = np.bincount(own, self._pull(x, slopes)[nodes])
             x[nodes] += np.where(weights > 0, pulls / or_one(weights), 0.0)[own]
             rising = self._route(nodes, regions, self._pull(x, slopes), 1, moves_sinks=True)
@@ -73,14 +82,9 @@ class Cuts:
             is_split[nodes] = ((risers > 0) & (risers < np.bincount(own)))[own]
             inner = inner[is_split[self.tails[inner]] & (rising[self.tails[inner]] == rising[self.heads[inner]])]
             nodes = np.flatnonzero(is_split)
-        x = np.clip(x, least, most)
-        if not signal.is_observed:
-            self._balance_unweighted(x)
-        return signal.candidate(
-            network.restored(x), {each.term: self.flow[each.places] / each.gains for each in self.links}
-        )
+        return x
 
-    def _pull(self, x: Array, slopes: Array) -> Array:
+    def _pull(self, x: Array, slopes: Array | float) -> Array:
         """Minus the gradient of the Lagrangian."""
         force = np.bincount(self.heads, self.flow, self.n) - np.bincount(self.tails, self.flow, self.n)
         return self.network.signal.weights * (self.network.target - x) - slopes - force
@@ -115,12 +119,7 @@ class Cuts:
     def _balance_unweighted(self, x: Array) -> None:
         """Move the rounding errors of the flows to nodes with a weight, which can take them up."""
         network, nodes = self.network, np.arange(self.n)
-        least, most = np.zeros((2, self.n))
-        x = network.restored(x)
-        for each in network.signal.kinks:
-            low, high = each.subdifferential(x)
-            least[each.places] += low
-            most[each.places] += high
+        least, most = network.subdifferential(np.clip(x, *(each - network.level for each in network.signal.bounds)))
         for direction, slopes in (1, most), (-1, least):
             pull = np.where(network.signal.weights > 0, -direction * np.inf, self._pull(x, slopes))
             self._route(nodes, np.zeros(self.n, int), pull, direction)

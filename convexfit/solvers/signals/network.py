@@ -71,6 +71,17 @@ class Network:
             above[each.places] += each.upper
         return below, above
 
+    def subdifferential(self, centred: Array) -> tuple[Array, Array]:
+        """The two ends of that of each coefficient's own terms."""
+        least = centred - self.target
+        least *= self.signal.weights
+        most = least.copy() if self.kinks else least
+        for each in self.kinks:
+            low, high = each.subdifferential(centred)
+            least[each.places] += low
+            most[each.places] += high
+        return least, most
+
     def restored(self, centred: Array) -> Array:
         """The coefficients, within their bounds, and exactly on those that they had reached."""
         x = centred + self.level if self.level else centred
