@@ -60,10 +60,11 @@ class Chain:
     def _pooled(self) -> tuple[Array, Array]:
         from scipy.optimize import isotonic_regression
 
-        weights, target = self.network.signal.weights, self.network.target
-        pools = isotonic_regression(target, weights=weights, increasing=bool(self.upper == 0))
+        weights, target = once(self.network.signal.weights), self.network.target
+        unequal = weights if len(weights) > 1 else None
+        pools = isotonic_regression(target, weights=unequal, increasing=bool(self.upper == 0))
         flow = pools.x - target
-        flow *= once(weights)
+        flow *= weights
         np.cumsum(flow, out=flow)
         flow[pools.blocks[1:] - 1] = 0
         return pools.x, np.clip(flow, self.lower, self.upper, out=flow)[:-1]
