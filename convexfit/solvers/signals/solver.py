@@ -1,0 +1,71 @@
+"""Which methods suit a signal."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+from ...certify.certificate import Candidate
+from ...regression import Regression
+from ..base import Clock, Log, Proposal, Solver
+from .band import Band, bandwidth
+from .chain import Chain
+from .cuts import Cuts, has_common_bounds
+from .form import Signal
+from .network import Network
+
+# Below this many coefficients, the general solvers are done before numba or SciPy's optimisers have loaded.
+FEWEST_COEFFICIENTS = 5000
+# The same where there is a closed form.
+LONG = 200_000
+WIDEST_BAND = 12  # the cost grows with its square
+# On a long signal with a wider band than this, the general solvers take gigabytes and have fewer digits to work with.
+WIDEST_RETRIED = 3
+
+
+@dataclass(frozen=True)
+class SignalSolver:
+    """A method for signals, with the one problem that it has been prepared for."""
+
+    name: str
+    problem: Regression
+    candidates: Callable[[Clock], Iterable[Candidate]]
+
+    @property
+    def description(self) -> str:
+        return self.name
+
+    def supports(self, problem: Regression) -> bool:
+        return problem is self.problem
+
+    def solve(self, problem: Regression, start: Proposal | None, log: Log) -> Iterator[Proposal]:
+        for candidate in self.candidates(log.clock):
+            yield Proposal(candidate)
+            if not candidate.is_precise:  # under an offset or a large λ, the check needs more digits
+                yield Proposal(candidate._replace(is_precise=True))
+
+    def update(self, problem: Regression, answer: Proposal, log: Log) -> Iterator[Proposal]:
+        """Nothing: these methods gain too little from a neighbour's answer."""
+        return iter(())
+
+
+def signals_first(problem: Regression, general: Iterable[Solver]) -> Iterator[Solver]:
+    """The methods for a large signal with coupled coefficients, fastest first, and then the general solvers."""
+    is_large = problem.n >= FEWEST_COEFFICIENTS and (problem.n >= LONG or not problem.has_formula)
+    signal = Signal.of(problem) if is_large else None
+    if signal and signal.couplings:
+        yield from _on_network(problem, signal)
+        if (width := bandwidth(signal)) <= WIDEST_BAND:
+            yield SignalSolver("banded interior point", problem, lambda clock: Band(signal, clock).candidates())
+            if problem.n >= LONG and width > WIDEST_RETRIED:
+                return
+    yield from general
+
+
+def _on_network(problem: Regression, signal: Signal) -> Iterator[Solver]:
+    if network := Network.of(signal):
+        if chain := Chain.of(network):
+            name = "pool adjacent violators" if chain.is_isotonic else "dynamic programming"
+            yield SignalSolver(name, problem, lambda clock: [chain.solve()])
+        elif has_common_bounds(network):
+            yield SignalSolver("minimum cuts", problem, lambda clock: [Cuts(network, clock).solve()])
