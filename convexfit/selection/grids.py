@@ -11,7 +11,7 @@ from ..errors import SpecError
 from ..linalg.matrices import Array
 from ..spec.arguments import brief, numbers
 from ..spec.terms import Huber, SumSquares
-from .ranges import lasso_range, ridge_range, searched_range
+from .ranges import has_lam_max, lasso_range, ridge_range, searched_range
 from .sweeper import Sweeper
 
 MOST_LAMS = 100_000
@@ -37,7 +37,7 @@ def default_lams(sweeper: Sweeper) -> Array:
     depth = 1e-4 if problem.survey.rows >= problem.n else 1e-2  # as in glmnet
     if sweeper.spectrum:
         return _descending(*ridge_range(sweeper.centred, sweeper.spectrum, depth), 100)
-    if form and form.l1.any() and not form.l2[form.l1 == 0].any():
+    if form and has_lam_max(form.penalty):
         return _descending(*lasso_range(sweeper.centred, form, depth), 100)
     smooth = all(isinstance(each.term, SumSquares | Huber) for each in problem.penalties)
     return _descending(*searched_range(sweeper, smooth, depth), 50)

@@ -19,6 +19,7 @@ from ..errors import SolveError
 from ..linalg.matrices import Array, Matrix, dense, norm, squares
 from ..linalg.roots import singular
 from ..regression import Regression
+from ..solvers.lasso import Separable
 from ..solvers.penalised import Penalised, unweighted
 from .spectrum import Spectrum
 from .sweeper import Sweeper
@@ -56,15 +57,22 @@ def _useful_steps(losses: Array, freedom: int) -> int:
     return int((losses / (freedom - np.arange(len(losses))) ** 2).argmin())
 
 
+def has_lam_max(penalty: Separable) -> bool:
+    """Whether a large λ holds every penalised coefficient at 0, and leaves the others to plain least squares."""
+    is_free = penalty.is_unpenalised & np.isinf(penalty.lower) & np.isinf(penalty.upper)
+    return bool(penalty.is_optional.any() and (penalty.is_optional | is_free).all())
+
+
 def lasso_range(problem: Regression, form: Penalised, depth: float) -> tuple[float, float]:
     """From λ_max, the largest 2 |aᵀr| / l1 for the r that the unpenalised columns leave, past each column's entry.
 
     Take a column whose part outside the span of those before it has the length `spread`. It enters at λ = 2 |aᵀr| / l1,
-    and from there on the penalty leaves a residual of λ l1 / (2 spread) along it.
+    and from there on the penalty leaves a residual of λ l1 / (2 spread) along it. A column of a group enters with
+    the group, and its stretch counts as its l1.
     """
     A, ones, b = unweighted(problem.data, form.intercept, problem.is_tall)
     free = singular(np.column_stack([dense(A[:, form.unpenalised]), ones]))[0]
-    forward = _ForwardSelection(A, b, free, form.l1, problem)
+    forward = _ForwardSelection(A, b, free, form.penalty, problem)
     entries, noise = forward.entries()
     if not entries.any():  # every λ gives the same fit, and one at the level of rounding is hard to certify
         top = float(forward.size * (forward.lengths * forward.per_l1).max() or 1.0)
@@ -87,8 +95,9 @@ def lasso_range(problem: Regression, form: Penalised, depth: float) -> tuple[flo
     levels = np.array(forward.levels)
     bottoms[taken] = np.clip(bottoms[taken], depth * levels, levels / 2)
     # An elastic net's squares shrink a coefficient by the share λ l2 / spread².
-    ridged = form.l2 > 0
-    bottoms[ridged] = np.minimum(bottoms[ridged], np.sqrt(depth) * spreads[ridged] ** 2 / form.l2[ridged])
+    l2 = form.penalty.l2
+    ridged = l2 > 0
+    bottoms[ridged] = np.minimum(bottoms[ridged], np.sqrt(depth) * spreads[ridged] ** 2 / l2[ridged])
 
     counts = spreads > DISTINCT * first_spreads
     counts[taken[: _useful_steps(losses, freedom)]] = True
@@ -101,10 +110,10 @@ def lasso_range(problem: Regression, form: Penalised, depth: float) -> tuple[flo
 class _ForwardSelection:
     """Least squares on ever more columns, in the order in which a lasso would take them. Q spans them; r is left."""
 
-    def __init__(self, A: Matrix, b: Array, free: Array, l1: Array, problem: Regression) -> None:
-        self.A, self.Q = A, free
+    def __init__(self, A: Matrix, b: Array, free: Array, penalty: Separable, problem: Regression) -> None:
+        self.A, self.Q, self.penalty = A, free, penalty
         self.r = self._projected(b)
-        self.per_l1 = 2 / np.where(l1 > 0, l1, np.inf)
+        self.per_l1 = 2 / np.where(penalty.is_kinked, penalty.l1 + penalty.stretch, np.inf)
         self.lengths = problem.survey.lengths[: problem.n]
         self.size = problem.survey.target_length
         self.losses = [norm(self.r) ** 2]
@@ -120,7 +129,7 @@ class _ForwardSelection:
 
     def entries(self) -> tuple[Array, Array]:
         """The λ at which each column would enter next, or 0 if that is only rounding error; and the error."""
-        entries, left = abs(self.r @ self.A) * self.per_l1, norm(self.r)
+        entries, left = 2 * self.penalty.entry_levels(self.r @ self.A), norm(self.r)
         # Offsets in a column or in b cost digits.
         noise = ROUNDING * (left * self.lengths * self.per_l1 + self.size / (left or 1.0) * entries)
         return entries * (entries > noise), noise
@@ -131,6 +140,10 @@ class _ForwardSelection:
         j = int(entries.argmax())
         if not entries[j]:
             return False
+        if self.penalty.is_grouped:  # of the group's columns, the one with the largest share in its entry
+            members = self.penalty.whole_groups(np.array([j]))
+            pulls = self.penalty.take(members).inward(self.r @ self.A[:, members])
+            j = int(members[(abs(pulls) * self.per_l1[members]).argmax()])
         column = self._projected(dense(self.A[:, [j]])[:, 0])
         spread = norm(column)
         self.Q = np.column_stack([self.Q, column / spread])

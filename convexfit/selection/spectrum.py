@@ -35,7 +35,7 @@ AMPLE_SLACK = 0.01
 def decomposable(form: Penalised, data: Data) -> bool:
     n = data.columns.count
     size = n if form.operator is not None or data.streamed else min(data.A.shape)
-    return not form.l1.any() and max(size, len(form.unpenalised)) <= LARGEST_DECOMPOSITION
+    return form.is_quadratic and max(size, len(form.unpenalised)) <= LARGEST_DECOMPOSITION
 
 
 class Spectrum:
@@ -52,7 +52,9 @@ class Spectrum:
         self.rows = survey(data, form.intercept).rows
         self.tall = data.streamed or self.rows > n + form.intercept
         X, ones, y = unweighted(data, form.intercept, self.tall)
-        self.basis, weights = (None, form.l2) if form.operator is None else _diagonalised(form.operator, squares(X))
+        self.basis, weights = (
+            (None, form.penalty.l2) if form.operator is None else _diagonalised(form.operator, squares(X))
+        )
         self.free, self.stretch = np.flatnonzero(weights == 0), 1 / np.sqrt(np.where(weights > 0, weights, np.inf))
         if self.basis is None:
             F, sizes = dense(X[:, self.free]), np.sqrt(squares(X))

@@ -1,74 +1,149 @@
-"""The lasso and the elastic net, through their own active-set solver."""
+"""One fit of least squares under a separable penalty and bounds, through the methods of `lasso/`."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from ..conic.conditioning import ScaledProgram
+from ..certify.certificate import Candidate, Dual
+from ..conic.formulation import Formulation
 from ..conic.program import Point
 from ..data.design import Data
-from ..linalg import matrices
-from ..linalg.matrices import Array, Matrix, dense
+from ..linalg.matrices import Array, dense
 from ..linalg.roots import singular
 from ..linalg.sparse import WIDEST_BAND
-from ..regression import Regression, is_parabola
-from .base import Clock
-from .penalised import separable_penalty
+from ..regression import Regression
+from .base import Log, Proposal
+from .block_pivoting import BlockPivoting
+from .conic_solver import ConicSolver, Result, Run
+from .interior_point import InteriorPoint
+from .lasso import Separable, lasso_coefs
+from .loss_duals import Explicit
+from .path_duals import MOST_FREE_COLUMNS
+from .penalised import Penalised, unweighted
+from .picking import lowest
+from .separable_duals import multipliers
 
 # From so many columns on, a banded or one-hot matrix is quicker to factorise than to sweep (empirical).
 FEWEST_FACTORISED_COLUMNS = 2000
 ONE_HOT_ENTRIES = 2  # for each row, on average; so few leave a sparse factorisation little fill
+# The loss's dual is shrunk by this share, so that rounding errors seldom take a norm's dual past its limit.
+MARGIN = 2.0**-44
+# The working set of tall data. These are empirical, and affect only speed.
+FIRST_COLUMNS = 40  # each later round may add twice as many as it has
+NEARLY_ENTERING = 0.8  # a column whose gradient is above this share of its limit is taken too
+LARGEST_SHARE = 0.5  # of the columns; beyond it, factorise them all
 
 
 def _suits_sparse_factorisation(data: Data) -> bool:
     if not data.sparse or data.columns.count < FEWEST_FACTORISED_COLUMNS:
         return False
-    entries = data.A.tocoo()
-    return entries.nnz <= ONE_HOT_ENTRIES * data.A.shape[0] or np.ptp(entries.row - entries.col) <= WIDEST_BAND
+    starts, indices = data.A.indptr, data.A.indices
+    if data.A.nnz <= ONE_HOT_ENTRIES * data.A.shape[0]:
+        return True
+    lines = np.flatnonzero(np.diff(starts))  # each one's indices are sorted
+    return np.ptp([indices[starts[lines]] - lines, indices[starts[lines + 1] - 1] - lines]) <= WIDEST_BAND
 
 
 class ActiveSet:
-    name = "active set"
-    is_direct = True
+    """Its active set holds single coefficients, or whole groups."""
 
-    def __init__(self, problem: Regression) -> None:
-        is_squared = is_parabola(problem.loss_shape) and not problem.constraints
-        self.penalty = separable_penalty(problem, problem.spec.lam) if is_squared else None
+    name = description = "active set"
 
     def supports(self, problem: Regression) -> bool:
-        return self.penalty is not None and not _suits_sparse_factorisation(problem.data)
+        form = Penalised.of(problem)
+        if form is None or form.operator is not None or problem.has_formula or not problem.counted_penalties:
+            return False
+        penalty = form.penalty
+        if not penalty.is_kinked.any() and BlockPivoting().supports(problem):
+            return False
+        if penalty.is_grouped and problem.data.streamed:
+            return False
+        is_mostly_free = (penalty.is_bounded or penalty.is_grouped) and len(form.unpenalised) > MOST_FREE_COLUMNS
+        return not (is_mostly_free or _suits_sparse_factorisation(problem.data))
 
-    def solve(self, scaled: ScaledProgram, clock: Clock) -> Point:
-        from .lasso import lasso_coefs
+    def solve(self, problem: Regression, start: Proposal | None, log: Log) -> Iterator[Proposal]:
+        form = Penalised.of(problem)
+        assert form is not None
+        penalty = form.penalty
+        is_screened = problem.is_tall and not (problem.may_factor or problem.data.sparse)
+        found = _on_few_columns(problem, penalty, log) if is_screened else None
+        is_factored = problem.is_tall and (problem.may_factor or is_screened)
+        if found is None and is_factored:
+            log.steps.append(f"replaced the {problem.survey.rows:,} rows by their triangular factor")
+        z, y = found or (_point(problem, problem.data, penalty, is_factored, log), None)
+        log.latest = z
+        if not problem.data.streamed:
+            y = _loss_dual(problem, problem.data, penalty, z) if y is None else y
+            yield Proposal(_candidate(problem, penalty, z, y))
+        if not penalty.is_grouped:
+            yield from _refined(problem, z, log)
 
-        program, penalty = scaled.program, self.penalty
-        assert penalty is not None
-        loss = program.loss
-        # The loss is Σ weights · r². Scale the rows to the first one's weight, and divide the objective by that.
-        weights = 0.5 / program.curvature[loss]
-        row_scales = np.sqrt(weights / weights[0])
-        lams = 1 / weights[:1]
-        A, *ones = (sub.matrix for sub in program.submatrices if sub.data)
-        if not (row_scales == 1).all():
-            A = matrices.scaled(A, row_scales)
-        intercept_column = row_scales * ones[0][:, 0] if ones else None
-        target = row_scales * (program.matvec(program.z) - program.d)[loss]
-        coefs, intercepts = lasso_coefs(A, target, lams, *penalty, free=intercept_column, check_time=clock.check)
-        z = np.append(coefs[0], intercepts[0]) if ones else coefs[0]
-
-        at_answer = program.centred(z)
-        unpenalised = np.flatnonzero(penalty.l1 + penalty.l2 == 0)
-        u = _orthogonalised(row_scales * at_answer.d[loss], A, unpenalised, intercept_column)
-        loss_dual = u / row_scales / program.curvature[loss]
-        return Point(z, np.append(at_answer.subgradient()[: loss.start], loss_dual), converged=True)
+    def update(self, problem: Regression, answer: Proposal, log: Log) -> Iterator[Proposal]:
+        """Nothing: a path is solved in one call, and a single fit follows a short path of its own."""
+        return iter(())
 
 
-def _orthogonalised(u: Array, A: Matrix, unpenalised: Array, intercept_column: Array | None) -> Array:
-    """u made orthogonal to the unpenalised columns. The dual must be so, beyond what the residuals' rounding gives."""
-    if intercept_column is None and not len(unpenalised):
-        return u
-    columns = [dense(A[:, unpenalised])]
-    if intercept_column is not None:
-        columns.append(intercept_column)
-    basis = singular(np.column_stack(columns))[0]
-    return u - basis @ (u @ basis)
+def _point(problem: Regression, data: Data, penalty: Separable, is_factored: bool, log: Log) -> Array:
+    """The optimum on the problem's data, or on some columns of it."""
+    intercept, lams = problem.spec.intercept, np.array([problem.spec.lam])
+    A, ones, b = unweighted(data, intercept, is_factored)
+    free = ones[:, 0] if intercept else None
+    coefs, intercepts = lasso_coefs(A, b, lams, penalty, free=free, check_time=log.clock.check)
+    return np.append(coefs[0], intercepts) if intercept else coefs[0]
+
+
+def _on_few_columns(problem: Regression, penalty: Separable, log: Log) -> tuple[Array, Array] | None:
+    """The optimum and the loss's dual, from the triangular factor of a working set. None if that grows too large."""
+    data, n, lam = problem.data, problem.n, problem.spec.lam * problem.spec.loss.scale
+    chosen, z = np.flatnonzero(~penalty.is_optional), None
+    y = _dual_of(problem, data.block.b, np.zeros((len(data.block.b), 0)))
+    while True:
+        log.clock.check()
+        levels = penalty.entry_levels(data.block.rmatvec(y, problem.spec.intercept)[:n])
+        levels[chosen] = 0
+        if z is not None and not (levels > lam).any():
+            log.steps.append(f"solved on the triangular factor of {len(chosen):,} of {n:,} columns")
+            return z, y
+        count = np.clip(np.count_nonzero(levels > NEARLY_ENTERING * lam), 1, max(FIRST_COLUMNS, 2 * len(chosen)))
+        chosen = penalty.whole_groups(np.union1d(chosen, lowest(-levels, int(count))))
+        if len(chosen) > LARGEST_SHARE * n:
+            return None
+        part, own = Data(data.design.take(chosen), data.b), penalty.take(chosen)
+        point, z = _point(problem, part, own, True, log), np.zeros(problem.p)
+        z[np.append(chosen, np.arange(n, problem.p))] = point
+        y = _loss_dual(problem, part, own, point)
+
+
+def _loss_dual(problem: Regression, data: Data, penalty: Separable, z: Array) -> Array:
+    free = np.flatnonzero(penalty.is_free_at(z[: len(penalty.l1)]))
+    block = data.block
+    columns = dense(block.A[:, free]) if len(free) else np.zeros((len(block.b), 0))
+    return _dual_of(problem, block.residual(z), columns)
+
+
+def _dual_of(problem: Regression, residual: Array, free_columns: Array) -> Array:
+    """The loss's slope, made orthogonal to the free columns and any intercept beyond what its rounding gives."""
+    weights = problem.data.block.weights
+    if free_columns.shape[1]:
+        root = np.sqrt(weights)
+        ones = np.ones((len(root), int(problem.spec.intercept)))
+        basis = singular(np.hstack([free_columns, ones]) * root[:, None])[0]
+        residual = residual - basis @ ((root * residual) @ basis) / root
+    elif problem.spec.intercept:
+        residual = residual - weights @ residual / problem.survey.total_weight
+    return 2 * problem.spec.loss.scale * (1 - MARGIN) * weights * residual
+
+
+def _candidate(problem: Regression, penalty: Separable, z: Array, y: Array) -> Candidate:
+    gradient = problem.data.block.rmatvec(y, problem.spec.intercept)
+    shrink, penalties, constraints = multipliers(problem, penalty, problem.spec.lam, z, gradient, 1 - MARGIN)
+    return Candidate(z, Dual(Explicit(shrink * y), penalties, constraints), [None] * len(constraints))
+
+
+def _refined(problem: Regression, z: Array, log: Log) -> Iterator[Proposal]:
+    """The point with the cone program's repairs of its dual, then polished, and last in extra precision."""
+    run = Run(ConicSolver(InteriorPoint()), Formulation(problem), log)
+    iterate = run.formulation.around(z)
+    yield from run.proposals(Result(iterate, Point(iterate.z, iterate.program.subgradient(), converged=True)))

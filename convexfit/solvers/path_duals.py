@@ -1,7 +1,7 @@
 """Duals for a whole path under a squared loss, so that `certify` can check all its points at once.
 
 The loss's dual is its gradient at the residual, less a small Newton correction δ. For a penalty with no operator, δ
-moves only the unpenalised coefficients, and the penalty's dual is whatever balances the others.
+moves only the unpenalised coefficients, and the duals of the penalty and the bounds balance the others.
 """
 
 from __future__ import annotations
@@ -20,7 +20,9 @@ from ..data.survey import survey
 from ..linalg.matrices import Array, dense, gram
 from ..linalg.roots import cholesky
 from ..regression import Regression, is_parabola
+from .lasso import Separable
 from .penalised import Penalised
+from .separable_duals import multipliers
 
 MOST_FREE_COLUMNS = 1000
 # One factorisation of the Hessian serves the λ of so many decades, at the price of a larger gap for the upper ones.
@@ -33,35 +35,57 @@ Maker = Callable[[Array, Array], Candidate]  # takes the λ and their points
 def makers(problem: Regression, form: Penalised, tol: float) -> Iterator[Maker]:
     """Ways to give a path's points their duals, the cheapest first."""
     if form.operator is None:
-        yield partial(_separable, problem, form, tol / 100)
-        yield partial(_separable, problem, form, None)
-    if not form.l1.any() and (form.operator is not None or problem.survey.gram is not None):
+        if form.penalty.is_conic:
+            yield partial(_implicit, problem, form.penalty, tol / 100)
+        yield partial(_explicit, problem, form.penalty)
+    if form.is_quadratic and (form.operator is not None or problem.survey.gram is not None):
         yield partial(_quadratic, problem)
 
 
-def _separable(problem: Regression, form: Penalised, margin: float | None, lams: Array, points: Array) -> Candidate:
-    """For a lasso, an elastic net or a ridge. A lasso's dual must lie within its box, which rounding may just miss.
-
-    The quick way shrinks it by a `margin`, and takes δ from the Gram matrix if there is one. Without a margin, both
-    are measured on the rows.
+def _implicit(problem: Regression, penalty: Separable, margin: float, lams: Array, points: Array) -> Candidate:
+    """The checker balances the gradient. A norm's dual must lie within its limits, which rounding may just miss, so
+    the loss's dual is shrunk by a `margin`.
     """
-    seen, free = problem.survey, np.append(form.unpenalised, np.arange(problem.n, problem.p))
-    free, correction, factors = free[seen.lengths[free] > 0], None, np.full(len(lams), 2 * problem.spec.loss.scale)
-    if len(free) and margin and seen.gram is not None:
-        correction = _solved(seen.gram[np.ix_(free, free)], seen.cross[free] - points @ seen.gram[:, free])
-    elif len(free):
-        gradients, hessian = problem.data.fold(partial(_free_products, points, free))
-        correction = _solved(hessian, gradients)
-    is_boxed = (form.l1 > 0) & (form.l2 == 0)
-    if is_boxed.any() and margin:
+    factors = np.full(len(lams), 2 * problem.spec.loss.scale)
+    if (penalty.is_kinked & (penalty.l2 == 0)).any():
         factors *= 1 - margin
-    elif is_boxed.any():
-        gradients = _gradients(problem, points, partial(_loss_dual, 2 / lams, free, correction))[:, : problem.n]
-        factors /= (abs(gradients[:, is_boxed]) / form.l1[is_boxed]).max(axis=1, initial=1)
     squares = [each for each in problem.penalties if is_parabola(each.function)]
     # Only the last square can take up what is left; any other has its own slope.
     penalties = [_slope(each, lams, points) if each in squares[:-1] else None for each in problem.penalties]
-    return Candidate(points, Dual(partial(_loss_dual, factors, free, correction), penalties))
+    loss = partial(_loss_dual, factors, *_correction(problem, penalty, points, problem.survey.gram))
+    return Candidate(points, Dual(loss, penalties, [None] * len(problem.constraints)))
+
+
+def _explicit(problem: Regression, penalty: Separable, lams: Array, points: Array) -> Candidate:
+    """Every dual is spelt out, from gradients that are measured on the rows."""
+    factors, correction = np.full(len(lams), 2 * problem.spec.loss.scale), _correction(problem, penalty, points, None)
+    gradients = _gradients(problem, points, partial(_loss_dual, factors, *correction))
+    shrink, penalties, constraints = multipliers(problem, penalty, lams, points, gradients)
+    return Candidate(points, Dual(partial(_loss_dual, shrink * factors, *correction), penalties, constraints))
+
+
+def _correction(
+    problem: Regression, penalty: Separable, points: Array, gram: Array | None
+) -> tuple[Array, Array | None]:
+    """The unpenalised columns and δ on them, from the Gram matrix if given. δ is 0 where a bound holds a column."""
+    seen, n = problem.survey, problem.n
+    free = np.append(np.flatnonzero(penalty.is_unpenalised), np.arange(n, problem.p))
+    free = free[seen.lengths[free] > 0]
+    if not len(free):
+        return free, None
+    if gram is None:
+        gradients, hessian = problem.data.fold(partial(_free_products, points, free))
+    else:
+        gradients, hessian = seen.cross[free] - points @ gram[:, free], gram[np.ix_(free, free)]
+    if not penalty.is_bounded:
+        return free, _solved(hessian, gradients)
+    own = free[free < n]
+    is_moving, correction = np.ones(gradients.shape, dtype=bool), np.zeros(gradients.shape)
+    is_moving[:, : len(own)] = penalty.take(own).is_free_at(points[:, own])
+    for moving in np.unique(is_moving[is_moving.any(axis=1)], axis=0):
+        entries = np.ix_((is_moving == moving).all(axis=1), moving)
+        correction[entries] = _solved(hessian[np.ix_(moving, moving)], gradients[entries])
+    return free, correction
 
 
 def _quadratic(problem: Regression, lams: Array, points: Array) -> Candidate:

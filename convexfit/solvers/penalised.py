@@ -3,77 +3,97 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
+from ..certify.screening import as_penalty
 from ..conic.rows import Expression
-from ..convex.conjugates import Box
+from ..convex.conjugates import Balls, Box
 from ..data.design import Data
 from ..data.factor import factor, projection
 from ..linalg.matrices import Array, Matrix, scaled
 from ..regression import Regression, is_parabola
 from ..spec.terms import SumSquares
+from .lasso.separable import NO_GROUP, Separable
 
 
-class Weights(NamedTuple):
-    """The penalty Σ l1·|x| + l2·x²."""
-
-    l1: Array
-    l2: Array
-
-
-def separable_penalty(problem: Regression, lam: float) -> Weights | None:
-    """The weights of lam times the penalty, if it is only absolute values and squares of coefficients."""
-    l1, l2 = np.zeros((2, problem.n))
+def _separable(problem: Regression) -> Separable | None:
+    """The penalty over the loss's factor, with the bounds. None if terms or constraints tie coefficients otherwise."""
+    n, weight = problem.n, 1 / problem.spec.loss.scale
+    l1, l2, stretch = np.zeros((3, n))
+    groups = np.full(n, NO_GROUP)
     for penalty in problem.penalties:
-        box, operator = penalty.function, penalty.operator
-        if not (isinstance(box, Box) and operator.is_diagonal):
+        shape, operator = penalty.function, penalty.operator
+        if not operator.is_diagonal:
             return None
-        if box.is_parabola:
-            l2[operator.columns] += lam * operator.matrix**2 / (2 * box.curvature)
-        elif box.is_symmetric:
-            l1[operator.columns] += lam * box.upper * abs(operator.matrix)
+        if isinstance(shape, Balls) and not stretch[operator.index].any():
+            groups[operator.index] = groups.max() + 1 + np.repeat(np.arange(len(shape.sizes)), shape.sizes)
+            stretch[operator.index] = weight * abs(shape.stretch * operator.matrix)
+        elif isinstance(shape, Box) and shape.is_parabola:
+            l2[operator.index] += weight * operator.matrix**2 / (2 * shape.curvature)
+        elif isinstance(shape, Box) and shape.is_symmetric:
+            l1[operator.index] += weight * shape.upper * abs(operator.matrix)
         else:
             return None
-    return Weights(l1, l2)
+    if (bounds := _bounds(problem)) is None:
+        return None
+    found = Separable(l1, l2, *bounds, groups, stretch)
+    return None if found.is_grouped and not found.is_optional[stretch > 0].all() else found
+
+
+def _bounds(problem: Regression) -> tuple[Array, Array] | None:
+    """Each coefficient's least and greatest value. None if there are other constraints, or if bounds cross."""
+    lower, upper = np.full(problem.n, -np.inf), np.full(problem.n, np.inf)
+    for constraint in problem.constraints:
+        bound: Any = as_penalty(constraint)
+        if bound is None or (abs(bound.operator.matrix) != 1).any():
+            return None
+        columns, signs = bound.operator.columns, bound.operator.matrix
+        limits, is_equality = -bound.operator.offset * signs + 0.0, bound.function.upper > 0  # −0.0 + 0.0 is 0.0
+        lower[columns] = np.maximum(lower[columns], np.where((signs > 0) | is_equality, limits, -np.inf))
+        upper[columns] = np.minimum(upper[columns], np.where((signs < 0) | is_equality, limits, np.inf))
+    return None if (lower > upper).any() else (lower, upper)
 
 
 @dataclass(frozen=True)
 class Penalised:
-    """A spec's objective over its loss's factor: ‖r‖² + λ (Σ l1 |x| + Σ l2 x² + ‖operator x‖²).
+    """A spec's objective over its loss's factor: ‖r‖² + λ (penalty(x) + ‖operator x‖²), within the penalty's bounds.
 
-    If there is an operator, it holds the whole penalty.
+    If there is an operator, it holds the whole penalty, and there are no bounds.
     """
 
     intercept: bool
-    l1: Array
-    l2: Array
+    penalty: Separable
     operator: sp.csr_array | None = None
 
     @staticmethod
     def of(problem: Regression) -> Penalised | None:
         """None if the spec has another form."""
         spec, n = problem.spec, problem.n
-        if type(spec.loss) is not SumSquares or spec.constraints or spec.penalty is None:
+        if type(spec.loss) is not SumSquares or spec.penalty is None:
             return None
-        if weights := separable_penalty(problem, 1 / spec.loss.scale):
-            return Penalised(spec.intercept, *weights)
+        if penalty := _separable(problem):
+            return Penalised(spec.intercept, penalty)
         counted: list[Any] = [each for each in problem.penalties if len(each.entries)]
-        if not all(is_parabola(each.function) for each in counted):
+        if problem.constraints or not all(is_parabola(each.function) for each in counted):
             return None
         rows = [
             Expression.of(each.operator).times((2 * spec.loss.scale * each.function.curvature) ** -0.5)
             for each in counted
         ]
         operator = sp.vstack([each.matrix(n) for each in rows], format="csr")
-        return Penalised(spec.intercept, np.zeros(n), np.zeros(n), operator)
+        return Penalised(spec.intercept, Separable.net(np.zeros(n), np.zeros(n)), operator)
+
+    @property
+    def is_quadratic(self) -> bool:
+        return not (self.penalty.is_kinked.any() or self.penalty.is_bounded)
 
     @property
     def unpenalised(self) -> Array:
-        """The columns that l1 and l2 leave free, if there is no operator."""
-        return np.flatnonzero((self.l1 == 0) & (self.l2 == 0) & (self.operator is None))
+        """The columns that the penalty leaves out, if there is no operator."""
+        return np.flatnonzero(self.penalty.is_unpenalised & (self.operator is None))
 
 
 def unweighted(data: Data, intercept: bool, factored: bool) -> tuple[Matrix, Array, Array]:

@@ -12,11 +12,15 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import ElasticNet
 
-from convexfit.solvers.lasso import lasso_coefs
+from convexfit.solvers.lasso import Separable, lasso_coefs
 from convexfit.solvers.lasso.cholesky import Cholesky
 
 LAYOUTS = [np.ascontiguousarray, np.asfortranarray, scipy.sparse.csr_array, scipy.sparse.csc_matrix]
 KINDS = ["gaussian", "duplicates", "low rank", "binary", "dummies", "scaled", "correlated", "offset"]
+
+
+def net_coefs(A, b, lams, l1, l2, **options):
+    return lasso_coefs(A, b, lams, Separable.net(l1, l2), **options)
 
 
 def simulated(kind, m, n, rng):
@@ -66,7 +70,7 @@ def check_random_problem(seed, kind, layout, penalty, with_free, sizes=(40, 60))
         l1, l2 = rng.choice([0, 0.5, 1, 3], n, p=[0.1, 0.3, 0.3, 0.3]), rng.choice([0, 0, 1.0], n)
     free = rng.choice([1.0, 2.0], m) if with_free else None
     lams = grid(A, b, count=rng.integers(2, 12))
-    coefs, free_coefs = lasso_coefs(layout(A), b, lams, l1, l2, free=free)
+    coefs, free_coefs = net_coefs(layout(A), b, lams, l1, l2, free=free)
     assert stationarity(A, b, lams, l1, l2, free, coefs, free_coefs) < 1e-11
     if penalty == "lasso":
         assert np.count_nonzero(coefs, axis=1).max() <= np.linalg.matrix_rank(A)
@@ -89,7 +93,7 @@ def test_optimality_conditions_hold(seed, kind, layout, penalty, with_free):
 def test_screening_misses_no_column(kind, layout):
     A, b = simulated(kind, 50, 3000, np.random.default_rng(1))
     lams, l1, l2, free = grid(A, b, 1e-4, 30), np.ones(3000), np.zeros(3000), np.ones(50)
-    assert stationarity(A, b, lams, l1, l2, free, *lasso_coefs(layout(A), b, lams, l1, l2, free=free)) < 1e-11
+    assert stationarity(A, b, lams, l1, l2, free, *net_coefs(layout(A), b, lams, l1, l2, free=free)) < 1e-11
 
 
 @pytest.mark.parametrize("ratio", [1.0, 0.5, 0.02])
@@ -98,7 +102,7 @@ def test_agrees_with_scikit_learn(ratio):
     lam = 8.0
     l1, l2 = lam * ratio / 80, lam * (1 - ratio) / 40
     peer = ElasticNet(l1 + l2, l1_ratio=l1 / (l1 + l2), tol=1e-14, max_iter=100_000).fit(A, b)
-    coefs, intercepts = lasso_coefs(A, b, [lam], np.full(500, ratio), np.full(500, 1 - ratio), free=np.ones(40))
+    coefs, intercepts = net_coefs(A, b, [lam], np.full(500, ratio), np.full(500, 1 - ratio), free=np.ones(40))
     assert_allclose(coefs[0], peer.coef_, atol=1e-8)
     assert_array_equal(coefs[0] != 0, peer.coef_ != 0)
     assert_allclose(intercepts[0], peer.intercept_, atol=1e-8)
@@ -111,7 +115,7 @@ def test_elastic_net_with_more_non_zeros_than_rows(kind, unridged):
     l1, l2, free = np.full(3000, 0.002), np.full(3000, 2.0), np.ones(30)
     l1[: unridged // 2] = l2[:unridged] = 0
     lams = grid(A, b, 1e-5) / 0.002
-    coefs, free_coefs = lasso_coefs(A, b, lams, l1, l2, free=free)
+    coefs, free_coefs = net_coefs(A, b, lams, l1, l2, free=free)
     assert np.count_nonzero(coefs, axis=1).max() > 300
     assert stationarity(A, b, lams, l1, l2, free, coefs, free_coefs) < 1e-10
 
@@ -122,13 +126,13 @@ def test_sparse_path_with_a_large_support(m, ridge):
     A = scipy.sparse.random_array((m, 2100), density=0.01, format="csr", rng=rng)
     b, free = rng.standard_normal(m) + 1, np.ones(m)
     lams, l1, l2 = grid(A, b - 1, 1e-3 if m < 400 else 0.05, 25), np.ones(2100), np.full(2100, ridge)
-    coefs, free_coefs = lasso_coefs(A, b, lams, l1, l2, free=free)
+    coefs, free_coefs = net_coefs(A, b, lams, l1, l2, free=free)
     assert np.count_nonzero(coefs[-1]) > 350
     assert stationarity(A.toarray(), b, lams, l1, l2, free, coefs, free_coefs) < 1e-10
 
 
 def test_orthogonal_columns_are_soft_thresholded():
-    coefs, _ = lasso_coefs(np.eye(4), np.array([3.0, -3, 1, 0]), [6.0, 2.0, 1.0], np.ones(4), np.zeros(4))
+    coefs, _ = net_coefs(np.eye(4), np.array([3.0, -3, 1, 0]), [6.0, 2.0, 1.0], np.ones(4), np.zeros(4))
     assert_array_equal(coefs, [[0, 0, 0, 0], [2, -2, 0, 0], [2.5, -2.5, 0.5, 0]])
 
 
@@ -137,9 +141,9 @@ def test_units_do_not_matter_and_the_data_is_left_alone(layout):
     rng = np.random.default_rng(3)
     A, b = simulated("gaussian", 30, 400, rng)
     lams, units = grid(A, b), 10.0 ** rng.integers(-8, 9, 400)
-    expected, _ = lasso_coefs(A, b, lams, np.ones(400), np.zeros(400), free=np.ones(30))
+    expected, _ = net_coefs(A, b, lams, np.ones(400), np.zeros(400), free=np.ones(30))
     given_A = layout(A * units)
-    coefs, _ = lasso_coefs(given_A, 1e8 * b, 1e8 * lams, units, np.zeros(400), free=np.ones(30))
+    coefs, _ = net_coefs(given_A, 1e8 * b, 1e8 * lams, units, np.zeros(400), free=np.ones(30))
     assert_allclose(coefs * units / 1e8, expected, atol=1e-10)
     assert_array_equal(scipy.sparse.csr_array(given_A).toarray(), A * units)
 
@@ -147,7 +151,7 @@ def test_units_do_not_matter_and_the_data_is_left_alone(layout):
 def test_threads_get_the_same_answer():
     A, b = simulated("duplicates", 40, 900, np.random.default_rng(4))
     with ThreadPoolExecutor(3) as pool:
-        answers = list(pool.map(lambda _: lasso_coefs(A, b, grid(A, b), np.ones(900), np.zeros(900))[0], range(3)))
+        answers = list(pool.map(lambda _: net_coefs(A, b, grid(A, b), np.ones(900), np.zeros(900))[0], range(3)))
     assert_array_equal(answers[0], answers[1])
     assert_array_equal(answers[0], answers[2])
 
@@ -158,15 +162,15 @@ def test_stops_when_time_is_up():
 
     A, b = simulated("gaussian", 10, 20, np.random.default_rng(5))
     with pytest.raises(TimeoutError):
-        lasso_coefs(A, b, grid(A, b), np.ones(20), np.zeros(20), check_time=check_time)
+        net_coefs(A, b, grid(A, b), np.ones(20), np.zeros(20), check_time=check_time)
 
 
 def test_gene_sized_problem_needs_no_compiler():
     script = """
 import sys, numpy as np
-from convexfit.solvers.lasso import lasso_coefs
+from convexfit.solvers.lasso import Separable, lasso_coefs
 A = np.random.default_rng(0).standard_normal((295, 8141))
-lasso_coefs(A, A[:, 0], [1.0], np.ones(8141), np.zeros(8141))
+lasso_coefs(A, A[:, 0], [1.0], Separable.net(np.ones(8141), np.zeros(8141)))
 sys.exit("numba" in sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
@@ -190,7 +194,7 @@ def test_a_free_column_that_only_rounding_tells_from_the_intercept_stays_out():
     rng = np.random.default_rng(9)
     A, b = simulated("gaussian", 20, 4, rng)
     A[:, 0] = 7 * (1 + 4e-15 * rng.standard_normal(20))
-    coefs, _ = lasso_coefs(A, b, [1.0], np.array([0.0, 1, 1, 1]), np.zeros(4), free=np.ones(20))
+    coefs, _ = net_coefs(A, b, [1.0], np.array([0.0, 1, 1, 1]), np.zeros(4), free=np.ones(20))
     assert coefs[0, 0] == 0
 
 
@@ -199,4 +203,4 @@ def test_a_free_column_that_only_rounding_tells_from_the_intercept_stays_out():
 def test_many_values_of_lambda_between_the_kinks(kind, shape):
     A, b = simulated(kind, *shape, np.random.default_rng(10))
     lams, l1, l2, free = grid(A, b, 1e-5, 200), np.arange(shape[1]) % 5 / 2, np.zeros(shape[1]), np.ones(len(b))
-    assert stationarity(A, b, lams, l1, l2, free, *lasso_coefs(A, b, lams, l1, l2, free=free)) < 1e-11
+    assert stationarity(A, b, lams, l1, l2, free, *net_coefs(A, b, lams, l1, l2, free=free)) < 1e-11

@@ -53,7 +53,7 @@ def test_the_twin_cases_with_only_cvxpys_back_ends(seed, only_cvxpy):
 
 
 SPECS = {
-    "bounded lasso": cf.lasso(3, constraints=cf.Bounds(lower=0), intercept=True),
+    "constrained lasso": cf.lasso(3, constraints=cf.SumTo(1), intercept=True),
     "huber": cf.Spec(cf.Huber(1), cf.SumSquares(), 3),
     "fused": cf.Spec(cf.SumSquares(), cf.Norm1(operator=cf.Difference(1)), 3),
 }

@@ -1,8 +1,8 @@
 """An active-set method: Newton steps on the support, columns admitted in blocks.
 
 With the support and its signs fixed, the objective is a quadratic. Step towards that quadratic's minimum, and stop
-where a coefficient reaches zero and leaves. At the minimum, admit the columns whose correlation with the residual
-exceeds their threshold. The objective falls at each step, so ties and dependent columns cannot make it cycle.
+where a coefficient reaches zero or a bound, and leaves. At the minimum, admit the columns along which the objective
+still falls. It does so at each step, so ties and dependent columns cannot make the method cycle.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ from scipy.linalg.blas import dasum
 
 from .cholesky import Cholesky
 from .method import Method
+from .separable import Separable
 
 ROUNDING = 4e-15  # about 20 ε: a correlation's rounding-error bound, over ‖b‖ + ‖x‖₁
 NEGLIGIBLE = 0.1  # a coefficient under this share of that bound is set to 0
@@ -34,9 +35,10 @@ class ActiveSet(Method):
         self.factor = Cholesky()
         self.signs = np.zeros(0)  # 0 where there is no kink to stop at
 
-    def use(self, columns: Any, l1: np.ndarray, l2: np.ndarray, support: np.ndarray) -> None:
-        super().use(columns, l1, l2, support)
-        self.kinked, self.curved = (l1 > 0).astype(float), l2.any()
+    def use(self, columns: Any, penalty: Separable, places: np.ndarray) -> None:
+        super().use(columns, penalty, places)
+        self.l1, self.l2 = penalty.l1, penalty.l2
+        self.kinked, self.curved = (self.l1 > 0).astype(float), self.l2.any()
 
     def solve(self, lam: float) -> None:
         thresholds = lam * self.l1
@@ -48,7 +50,7 @@ class ActiveSet(Method):
         rounding_error = ROUNDING * (self.length + dasum(self.x))
         expected = self._trend(lam, self.correlations)
         if expected is not None:  # admitting these now saves a round
-            self._admit(expected, thresholds + rounding_error, ridge, insist=False)
+            self._admit(expected, thresholds, rounding_error, ridge, insist=False)
         downhill = self._downhill(thresholds, ridge)
         refinements = 0
         for _ in range(BASE_ROUNDS + ROUNDS_PER_COLUMN * len(thresholds)):
@@ -58,9 +60,11 @@ class ActiveSet(Method):
             error = math.sqrt(downhill.dot(downhill))
             if not error <= self.length:  # rounding has taken over; start afresh at the next λ
                 self.factor, self.signs = Cholesky(), np.zeros(0)
-                self._move_to(np.zeros(len(thresholds)))
+                self.support, self.values = self.support[:0], self.values[:0]
+                self.held = self.penalty.clip(np.zeros(len(thresholds)))
+                self._measure()
                 return
-            if self._admit(self.correlations, thresholds + (rounding_error + error), ridge):
+            if self._admit(self.correlations, thresholds, rounding_error + error, ridge):
                 downhill = self._downhill(thresholds, ridge)
             elif error <= rounding_error * math.sqrt(len(downhill)) or refinements == REFINEMENTS:
                 if ridge is None:  # a tie can leave a column in the support with nothing but rounding error
@@ -71,7 +75,7 @@ class ActiveSet(Method):
 
     def coast(self, lams: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
         """The lasso's path is straight while its support lasts, which is long if there are more λ than columns."""
-        if self.curved or len(self.l1) > len(lams) or not len(self.support):
+        if self.curved or self.penalty.is_bounded or len(self.l1) > len(lams) or not len(self.support):
             return None
         support, falls = self.support, self.lam - lams[:, None]
         direction, kinks = np.zeros((2, len(self.l1)))
@@ -96,32 +100,56 @@ class ActiveSet(Method):
         return downhill if ridge is None else downhill - ridge[self.support] * self.values
 
     def _descend(self, downhill: np.ndarray) -> None:
-        """Reach the minimum over the support, dropping each coefficient that would change sign on the way."""
+        """Reach the minimum over the support, dropping each coefficient that meets a kink or a bound on the way."""
         while len(downhill):
             step = self.factor.solve(downhill)
             target = self.values + step
-            crossing = (target * self.signs < 0).nonzero()[0]
+            ends = self._within_piece(target)
+            crossing = (ends != target).nonzero()[0]
             if not len(crossing):
                 self.values = target
                 break
             self.check_time()
-            shares = self.values[crossing] / -step[crossing]
+            shares = (ends[crossing] - self.values[crossing]) / step[crossing]
             share = max(shares.min(), 0.0)
             keep = np.ones(len(downhill), dtype=bool)
             for j in crossing[shares <= share][::-1].tolist():
                 self.factor.remove(j)
-                keep[j] = False
+                keep[j], self.held[self.support[j]] = False, ends[j]
             self.values = (self.values + share * step)[keep]
             self.support, self.signs, downhill = self.support[keep], self.signs[keep], (1 - share) * downhill[keep]
         self._measure()
 
+    def _within_piece(self, values: np.ndarray) -> np.ndarray:
+        """The nearest values for the support that keep its signs and bounds."""
+        values = np.where(values * self.signs < 0, 0.0, values)
+        if not self.penalty.is_bounded:
+            return values
+        return np.minimum(np.maximum(values, self.penalty.lower[self.support]), self.penalty.upper[self.support])
+
+    def _descent_rates(self, correlations: np.ndarray, thresholds: np.ndarray, ridge: np.ndarray | None) -> np.ndarray:
+        """How fast the objective falls as each held coefficient moves, in the better direction that is open to it."""
+        if not self.penalty.is_bounded:
+            return np.abs(correlations) - thresholds
+        x = self.held
+        pull = correlations - thresholds * np.sign(x)
+        if ridge is not None:
+            pull -= ridge * x
+        is_open = np.where(pull > 0, self.penalty.upper, self.penalty.lower) != x
+        return is_open * np.abs(pull) - thresholds * (x == 0)
+
     def _admit(
-        self, correlations: np.ndarray, limits: np.ndarray, ridge: np.ndarray | None, insist: bool = True
+        self,
+        correlations: np.ndarray,
+        thresholds: np.ndarray,
+        error: float,
+        ridge: np.ndarray | None,
+        insist: bool = True,
     ) -> bool:
-        """Add to the support, at zero, the columns that most exceed their limits. Were there any?"""
-        excess = np.abs(correlations) - limits
+        """Add to the support the held columns that most violate optimality, by more than `error`. Were there any?"""
+        excess = self._descent_rates(correlations, thresholds, ridge)
         excess[self.support] = 0
-        wanted = (excess > 0).nonzero()[0]
+        wanted = (excess > error).nonzero()[0]
         if not len(wanted):
             return False
         size = len(self.support)
@@ -136,6 +164,8 @@ class ActiveSet(Method):
             corner.flat[:: len(corner) + 1] += ridge[wanted]
         new = wanted[self.factor.append(gram.take(self.support, axis=1).T, corner, insist)]
         self.support = np.concatenate((self.support, new))
-        self.values = np.concatenate((self.values, np.zeros(len(new))))
-        self.signs = np.concatenate((self.signs, np.copysign(self.kinked[new], correlations[new])))
+        values, self.held[new] = self.held[new], 0
+        self.values = np.concatenate((self.values, values))
+        sides = np.where(values, values, correlations[new])
+        self.signs = np.concatenate((self.signs, np.copysign(self.kinked[new], sides)))
         return True

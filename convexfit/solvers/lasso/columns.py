@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import scipy.sparse
+
+from ...linalg.matrices import squares as column_squares
 
 # What the projection leaves of a multiple of the free column, over its length. A factor's columns carry this much.
 LEFTOVER = 2e-14
@@ -43,6 +46,18 @@ class DenseColumns:
         """The inner products of the columns `index`, one row each, with all the columns."""
         return self.rows.take(index, axis=0).dot(self.rows.T)
 
+    @cached_property
+    def whole_gram(self) -> np.ndarray:
+        return self.rows @ self.rows.T
+
+    def dense(self, index: np.ndarray) -> np.ndarray:
+        """A copy of the columns `index`, one row each."""
+        return self.rows.take(index, axis=0)
+
+    def mixed(self, mixtures: Any) -> np.ndarray:
+        """A combination of the columns for each row of the sparse `mixtures`."""
+        return mixtures @ self.rows
+
 
 class SparseColumns:
     """The same for a CSC matrix. The projection is applied on the fly, so nothing fills in."""
@@ -57,11 +72,11 @@ class SparseColumns:
             rows = rows - scipy.sparse.csr_array(self.shift[:, None]) @ scipy.sparse.csr_array(free[None])
             along = rows @ free
             self.shift += along
-        squares = rows.multiply(rows).sum(axis=1)
+        squares = column_squares(rows.T)
         self.scale = _reciprocal_lengths(squares - along**2, CANCELLATION * squares + (LEFTOVER * self.shift) ** 2)
         self.counts = np.diff(rows.indptr)
         rows.data *= np.repeat(self.scale, self.counts)
-        self.rows, self.columns = rows, rows.T.tocsr()
+        self.rows, self.columns = rows, rows.T
         self.along = along * self.scale
 
     def times(self, x: np.ndarray) -> np.ndarray:
@@ -73,5 +88,17 @@ class SparseColumns:
         return product if self.free is None else product - self.free.dot(residual) * self.along
 
     def gram(self, index: np.ndarray) -> np.ndarray:
-        product = (self.rows[index] @ self.columns).toarray()
+        product = (self.rows @ self.rows[index].T).toarray().T
         return product if self.free is None else product - self.along[index, None] * self.along
+
+    @cached_property
+    def whole_gram(self) -> np.ndarray:
+        return self.gram(np.arange(len(self.scale)))
+
+    def dense(self, index: np.ndarray) -> np.ndarray:
+        part = self.rows[index].toarray()
+        return part if self.free is None else part - self.along[index, None] * self.free
+
+    def mixed(self, mixtures: Any) -> np.ndarray:
+        part = (mixtures @ self.rows).toarray()
+        return part if self.free is None else part - (mixtures @ self.along)[:, None] * self.free

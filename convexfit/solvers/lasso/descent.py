@@ -26,21 +26,23 @@ class Descent(Method):
     stalled = False
 
     def solve(self, lam: float) -> None:
-        thresholds, ridge = lam * self.l1, lam * self.l2
+        thresholds, ridge = lam * self.penalty.l1, lam * self.penalty.l2
         guess = self._trend(lam, self.x)
         if guess is not None:
-            self._move_to(np.where(guess * self.x > 0, guess, 0.0))
+            self._move_to(self.penalty.clip(np.where(guess * self.x > 0, guess, 0.0)))
         goal = ACCURACY * np.partition(thresholds, len(thresholds) // 2)[len(thresholds) // 2]
         goal += ROUNDING * (self.length + np.abs(self.values).sum())
         affordable = len(self.support) ** 3 // (SWEEP_COST * self.columns.rows.nnz + 1)
         self._sweeps_left = min(FEWEST_SWEEPS + affordable, MOST_SWEEPS)
         while True:
             slopes = self.correlations - ridge * self.x
-            violation = np.where(self.x, np.abs(slopes - np.copysign(thresholds, self.x)), np.abs(slopes) - thresholds)
+            target = self.x + slopes
+            violation = np.abs(self.penalty.clip(target - np.clip(target, -thresholds, thresholds)) - self.x)
             self.stalled = self._sweeps_left <= 0
             if self.stalled or violation.max() <= goal:
                 return
-            chosen = np.flatnonzero((self.x != 0) | (np.abs(slopes) > NEARLY_ACTIVE * thresholds))
+            is_near = np.abs(self.penalty.inward(slopes)) > NEARLY_ACTIVE * thresholds
+            chosen = np.flatnonzero((self.x != 0) | is_near | (violation > 0))
             # Sorted by length, the compiled loops end where the processor expects them to.
             chosen = chosen[np.argsort(self.columns.counts[chosen], kind="stable")]
             x = np.zeros(len(self.x))
@@ -57,7 +59,7 @@ class Descent(Method):
 
         part, along, damping = self.columns.rows[chosen], self.columns.along[chosen], 1 / (1 + ridge)
         arrays = part.indptr.astype(np.uint64), part.indices.astype(np.uint32), part.data, along
-        value = self.x[chosen]
+        value, lower, upper = self.x[chosen], self.penalty.lower[chosen], self.penalty.upper[chosen]
         multiple, free = along @ value, self.columns.free
         residual = np.append(self.residual if free is None else self.residual - multiple * free, multiple)
         values, residuals = np.empty((MEMORY + 1, len(value))), np.empty((MEMORY + 1, len(residual)))
@@ -65,7 +67,7 @@ class Descent(Method):
             self._sweeps_left -= MEMORY + 1
             self.check_time()
             for i in range(MEMORY + 1):
-                sweep(*arrays, thresholds, damping, value, residual)
+                sweep(*arrays, thresholds, damping, lower, upper, value, residual)
                 values[i], residuals[i] = value, residual
             steps = values[1:] - values[:-1]
             if np.abs(steps[-1] / damping).max() <= goal:

@@ -1,16 +1,19 @@
 """Newton's method on the dual, for a dense elastic net that has more non-zeros than rows.
 
-For a guess u at the residual, the best coefficients are x(u) = soft(Bᵀu, threshold) / ridge. The concave function
-bᵀu − ½‖u‖² − ½ Σ ridge·x(u)² has the gradient b − u − B x(u), which vanishes at the optimum, and an m × m Hessian.
+For a guess u at the residual, the best coefficients are x(u) = clip(soft(Bᵀu, threshold) / ridge). The dual function
+is concave and piecewise quadratic. Its gradient b − u − B x(u) vanishes at the optimum, and its Hessian is m × m.
 """
 
 from __future__ import annotations
 
+from contextlib import suppress
+from typing import NamedTuple
+
 import numpy as np
 from scipy.linalg import LinAlgError
 
-from ...linalg.roots import root
-from .columns import DenseColumns
+from ...linalg.matrices import Array
+from .kernel import Kernel, kernel
 from .method import Method
 
 ANCHOR = 1e-4  # over a typical ridge: what ties a column that has none to its last value
@@ -22,51 +25,67 @@ OBJECTIVE_ROUNDING = 1e-14  # a fall under this share of the objective is roundi
 SHORTEST_STEP = 1e-12  # ends a search in which rounding hides every rise
 
 
-class DualNewton(Method):
-    columns: DenseColumns
+class Saddle(NamedTuple):
+    """The residual u with its correlations, the coefficients, and minus the dual's Hessian there."""
 
+    u: Array
+    correlations: Array
+    x: Array
+    kernel: Kernel
+
+
+class DualNewton(Method):
     def solve(self, lam: float) -> None:
-        thresholds, ridge = lam * self.l1, lam * self.l2
+        thresholds, ridge = lam * self.penalty.l1, lam * self.penalty.l2
         anchor = np.where(ridge > 0, 0.0, ANCHOR * np.median(ridge[ridge > 0]) if ridge.any() else ANCHOR)
         u, self.lam = self.residual * (lam / self.lam), lam
-        x = self.x
-        for _ in range(MOST_STEPS):
-            u, new = self._maximise(u, anchor * x, thresholds, ridge + anchor)
-            x, moved = new, np.abs(anchor * (new - x)).max()
-            if moved <= CONVERGED * np.linalg.norm(u):
-                break
+        x, correlations = self.x, self.columns.correlations(u)
+        with suppress(LinAlgError):
+            for _ in range(MOST_STEPS):
+                u, correlations, new, _ = self._maximise(u, correlations, anchor * x, thresholds, 1 / (ridge + anchor))
+                x, moved = new, np.abs(anchor * (new - x)).max()
+                if moved <= CONVERGED * np.linalg.norm(u):
+                    break
         self._move_to(x)
 
-    def _maximise(
-        self, u: np.ndarray, bias: np.ndarray, thresholds: np.ndarray, ridge: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        def evaluate(u: np.ndarray, correlations: np.ndarray) -> tuple[np.ndarray, float]:
-            x = (correlations - np.clip(correlations, -thresholds, thresholds)) / ridge
-            return x, u @ (self.b - u / 2) - ridge @ x**2 / 2
+    def _maximise(self, u: Array, correlations: Array, bias: Array, thresholds: Array, variances: Array) -> Saddle:
+        """Solve for the ridge 1 / variances and the linear term −biasᵀx, from u. A variance of 0 holds x at 0."""
+        penalty, is_movable, is_kinked = self.penalty, variances > 0, thresholds > 0
+        is_quadratic = not (penalty.is_bounded or is_kinked.any())
 
-        correlations = self.columns.correlations(u) + bias
-        x, value = evaluate(u, correlations)
+        def respond(correlations: Array) -> tuple[Array, Array]:
+            """x(u), and the piece of it that each coefficient is on: 0 where it is held, and else ±1."""
+            pull = correlations + bias
+            if is_quadratic:
+                return variances * pull, is_movable
+            unbounded = variances * (pull - np.clip(pull, -thresholds, thresholds))
+            x = penalty.clip(unbounded)
+            return x, np.where(is_kinked, np.sign(x), is_movable) * (x == unbounded)
+
+        def value(u: Array, correlations: Array, x: Array) -> float:
+            ridge_slopes = np.divide(x, variances, out=np.zeros(len(x)), where=is_movable)
+            return u @ (self.b - u / 2) - x @ (correlations + bias - ridge_slopes / 2) + thresholds @ np.abs(x)
+
+        x, pieces = respond(correlations)
         for _ in range(MOST_STEPS):
             self.check_time()
-            support = np.flatnonzero(x)
-            part = self.columns.rows[support]
-            gradient = self.b - u - x[support] @ part
-            part /= np.sqrt(ridge[support, None])
-            try:  # the Hessian is minus the kernel I + B diag(1 / ridge) Bᵀ of the support
-                step = root(part, 1.0, "cholesky").solve(gradient)
-            except LinAlgError:
-                break
-            change, rise, share = self.columns.correlations(step), gradient @ step, 1.0
-            new, new_value = evaluate(u + step, correlations + change)
-            if np.array_equal(np.sign(new), np.sign(x)):
+            support = np.flatnonzero(pieces)
+            hessian = kernel(self.columns, support, variances[support])
+            gradient = self.b - u - self.columns.times(x)
+            step, change, x_step = hessian.solve(gradient)
+            new, new_pieces = (x, pieces) if is_quadratic else respond(correlations + change)
+            if is_quadratic or (np.array_equal(new_pieces, pieces) and not (new != x)[pieces == 0].any()):
                 # The step stayed on one quadratic piece. Adding to x avoids the cancellation within soft().
-                x[support] += change[support] / ridge[support]
-                return u + step, x
-            rounding_error = OBJECTIVE_ROUNDING * abs(value)
-            while new_value < value + ARMIJO * share * rise - rounding_error and share > SHORTEST_STEP:
+                x[support] += x_step
+                return Saddle(u + step, correlations + change, penalty.clip(x), hessian)
+            before, rise, share = value(u, correlations, x), gradient @ step, 1.0
+            rounding_error = OBJECTIVE_ROUNDING * abs(before)
+            while share > SHORTEST_STEP:
+                after = value(u + share * step, correlations + share * change, new)
+                if after >= before + ARMIJO * share * rise - rounding_error:
+                    break
                 share /= 2
-                new, new_value = evaluate(u + share * step, correlations + share * change)
-            u = u + share * step
-            correlations = correlations + share * change
-            x, value = new, new_value
-        return u, x
+                new, new_pieces = respond(correlations + share * change)
+            u, correlations = u + share * step, correlations + share * change
+            x, pieces = new, new_pieces
+        return Saddle(u, correlations, x, hessian)

@@ -9,11 +9,14 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from ...linalg.matrices import or_one
 from .active_set import ActiveSet
 from .columns import DenseColumns, SparseColumns
 from .descent import Descent
 from .dual_newton import DualNewton
+from .group_newton import GroupNewton
 from .method import Method
+from .separable import Separable
 
 # These are empirical, and affect only speed and memory.
 STRIDE = 0.6  # one working set serves until λ has fallen by this factor
@@ -23,6 +26,7 @@ SPARE_COLUMNS = 150  # in the working set beyond the support: more make each ste
 CHEAP_SUPPORT = 2000  # columns whose factor costs less than loading the compiled sweep
 CHEAP_PATH_SUPPORT = 300  # the same along a long path, where the updates to a much smaller factor add up
 LONG_PATH = 20
+MANY_ENTRIES = 500_000  # in a sparse A; with more, the fit is not a small one, and sweeps from the start
 LARGEST_FACTOR = 10_000  # 800 MB
 # The dual's m × m Hessian is the cheaper one once the support exceeds both of these.
 DUAL_SUPPORT_PER_ROW = 1.5
@@ -33,15 +37,14 @@ def lasso_coefs(
     A: Any,
     b: np.ndarray,
     lams: np.ndarray,
-    l1: np.ndarray,
-    l2: np.ndarray,
+    penalty: Separable,
     *,
     free: np.ndarray | None = None,
     check_time: Callable[[], object] = lambda: None,
     thorough: bool = True,
     advance: Callable[[int], None] = lambda count: None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each of the descending, positive `lams`, minimise ‖b − Ax − free·c‖² + lam·Σ(l1 |x| + l2 x²).
+    """For each of the descending, positive `lams`, minimise ‖b − Ax − free·c‖² + lam·penalty(x) within its bounds.
 
     Returns x, one row per λ, and c. A is dense or sparse, and is left as it is. The answer is exact to rounding
     (to 1e-10 for sparse A and a large support), unless the columns in use are within about 1e-7 of being dependent
@@ -62,7 +65,10 @@ def lasso_coefs(
             b, along = b - part * unit, along + part
     A = A.tocsc() if scipy.sparse.issparse(A) else A
     descend_above = CHEAP_PATH_SUPPORT if len(lams) > LONG_PATH and A.shape[1] > CHEAP_SUPPORT else CHEAP_SUPPORT
-    tracker = _Tracker(A, b, l1 / 2, l2, unit, check_time, descend_above)
+    if scipy.sparse.issparse(A) and A.nnz > MANY_ENTRIES:
+        descend_above = 0
+    halved = penalty.with_halved_norms()
+    tracker = _Tracker(A, b, halved, unit, check_time, descend_above)
     done = 0
     while done < len(lams):
         lowest = 0.0 if tracker.is_final else STRIDE * tracker.lam
@@ -82,44 +88,43 @@ def lasso_coefs(
                 done += count
                 advance(count)
         if tracker.stalled:
-            tracker = _Tracker(A, b, l1 / 2, l2, unit, check_time, LARGEST_FACTOR)
+            tracker = _Tracker(A, b, halved, unit, check_time, LARGEST_FACTOR)
     return coefs, free_coefs
 
 
 class _Tracker:
-    """Holds the working set `index`, and the `promise` of every column: its correlation over its threshold."""
+    """Holds the working set `index`, and the `promise` of every column: the λ at which it would enter, over λ."""
 
     def __init__(
         self,
         A: Any,
         b: np.ndarray,
-        l1: np.ndarray,
-        l2: np.ndarray,
+        penalty: Separable,
         free: np.ndarray | None,
         check_time: Callable[[], object],
         descend_above: int,
     ) -> None:
         self.sparse = scipy.sparse.issparse(A)
         self.A, self.descend_above, self.stalled = A, descend_above, False
-        self.l1, self.l2, self.free = l1, l2, free
-        self.always = np.flatnonzero(l1 == 0)
-        self.per_threshold = 1 / np.where(l1 > 0, l1, np.inf)
-        self.solver: Method = ActiveSet(b, check_time)
+        self.penalty, self.free = penalty, free
+        self.always = np.flatnonzero(~penalty.is_optional)
+        self.solver: Method = (GroupNewton if penalty.is_grouped else ActiveSet)(b, check_time)
         self.index = np.zeros(0, dtype=np.intp)
-        self.promise = np.abs(b @ self.A) * self.per_threshold
+        self.promise = penalty.entry_levels(b @ self.A)
         self.lam = self.start = float(self.promise.max(initial=0.0))
 
     @property
     def is_final(self) -> bool:
         """Whether the working set and the method will stay as they are, however far λ falls."""
         m, n = self.A.shape
-        return not self.sparse and n <= m and (len(self.index) == n or n <= 2 * SPARE_COLUMNS)
+        is_direct = not (self.sparse or self.penalty.is_grouped)  # Newton's method on groups needs a near start
+        return is_direct and n <= m and (len(self.index) == n or n <= 2 * SPARE_COLUMNS)
 
     def solve(
         self, lams: np.ndarray, grow: bool = False, thorough: bool = True
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The coefficients of a new working set, their share of the free column, and for which λ they are optimal."""
-        if self._change_method() or len(self.index) < len(self.l1):
+        if self._change_method() or len(self.index) < self.A.shape[1]:
             self._choose(grow)
         x, residuals = np.empty((len(lams), len(self.index))), np.empty((len(lams), len(self.solver.b)))
         i = 0
@@ -134,11 +139,11 @@ class _Tracker:
             if passed := self.solver.coast(lams[i:]):
                 run = slice(i, i := i + len(passed[0]))
                 x[run], residuals[run] = passed
-        x *= self.columns.scale
+        x = self._unscaled(x)
         self.lam = lams[-1]
         duals = residuals / lams[:, None]
         exact = np.ones(len(lams), dtype=bool)
-        if len(self.index) < len(self.l1) and (thorough or not self._check(duals[-1:])[0]):
+        if len(self.index) < self.A.shape[1] and (thorough or not self._check(duals[-1:])[0]):
             exact = self._check(duals)
         return x, x @ self.columns.shift, exact
 
@@ -147,37 +152,43 @@ class _Tracker:
         old, m = self.solver, self.A.shape[0]
         if not isinstance(old, ActiveSet):
             return False
-        curved = self.l2[np.union1d(self.index[old.support], self.always)] > 0
-        if self.sparse and len(curved) > self.descend_above:
+        curved = self.penalty.l2[np.union1d(self.index[old.support], self.always)] > 0
+        if self.sparse and len(curved) >= self.descend_above:
             self.solver = Descent(old.b, old.check_time)
         elif not self.sparse and curved.sum() > max(DUAL_SUPPORT_PER_ROW * m, DUAL_SUPPORT):
             self.solver = DualNewton(old.b, old.check_time)
         else:
             return False
         self.solver.support, self.solver.values, self.solver.lam = old.support, old.values, self.lam or math.inf
+        self.solver.held = old.held
         return True
+
+    def _unscaled(self, x: np.ndarray) -> np.ndarray:
+        """The coefficients of the columns as given. One that is at a bound is so exactly."""
+        given, scaled = self.chosen_penalty, self.solver.penalty
+        unscaled = given.clip(x * self.scale)
+        if not given.is_bounded:
+            return unscaled
+        return np.where(x == scaled.lower, given.lower, np.where(x == scaled.upper, given.upper, unscaled))
 
     def _check(self, duals: np.ndarray) -> np.ndarray:
         """For which duals no column outside the working set exceeds its threshold."""
-        ratios = duals @ self.A
-        np.abs(ratios, out=ratios)
-        ratios *= self.per_threshold
+        ratios = self.penalty.entry_levels(duals @ self.A)
         self.promise = ratios.max(axis=0)
         outside = self.promise > 1
         outside[self.index] = False
-        return ~(ratios[:, outside.nonzero()[0]] > 1).any(axis=1)
+        return ratios[:, outside.nonzero()[0]].max(axis=1, initial=0) <= 1
 
     def _choose(self, grow: bool) -> None:
         """Take the support and the most promising of the rest. After a miss, keep all that was there."""
-        support = self.index[self.solver.support]
-        kept = self.index if grow else np.union1d(support, self.always)
-        size = len(kept) + SPARE_COLUMNS + len(support) // (2 if grow else 1)
-        if 2 * size >= len(self.l1):
-            self.index = np.arange(len(self.l1))
+        n, before, in_use = self.A.shape[1], self.index, self.index[self.solver.in_use]
+        kept = before if grow else np.union1d(in_use, self.always)
+        size = len(kept) + SPARE_COLUMNS + len(in_use) // (2 if grow else 1)
+        if 2 * size >= n:
+            self.index = np.arange(n)
         else:
             self.promise[kept] = np.inf
-            self.index = np.sort(np.argpartition(self.promise, -size)[-size:])
+            self.index = self.penalty.whole_groups(np.sort(np.argpartition(self.promise, -size)[-size:]))
         self.columns = (SparseColumns if self.sparse else DenseColumns)(self.A, self.index, self.free)
-        scale = self.columns.scale
-        l1, l2 = self.l1[self.index] * scale, self.l2[self.index] * scale**2
-        self.solver.use(self.columns, l1, l2, np.searchsorted(self.index, support))
+        self.chosen_penalty, self.scale = self.penalty.take(self.index), or_one(self.columns.scale)
+        self.solver.use(self.columns, self.chosen_penalty.in_units(self.scale), np.searchsorted(self.index, before))

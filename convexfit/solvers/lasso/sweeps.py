@@ -9,7 +9,7 @@ import numba
 import numpy as np
 
 # With a signature numba compiles at once, so any trouble with its cache comes here and not in the middle of a fit.
-_SIGNATURE = "void(uint64[::1], uint32[::1]" + ", float64[::1]" * 6 + ")"
+_SIGNATURE = "void(uint64[::1], uint32[::1]" + ", float64[::1]" * 8 + ")"
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
 
 
@@ -20,6 +20,8 @@ def _sweep(
     along: np.ndarray,
     thresholds: np.ndarray,
     damping: np.ndarray,
+    lower: np.ndarray,
+    upper: np.ndarray,
     values: np.ndarray,
     residual: np.ndarray,
 ) -> None:
@@ -34,6 +36,7 @@ def _sweep(
         for i in range(starts[j], starts[j + 1]):
             target += entries[i] * residual[rows[i]]
         new = (target - min(max(target, -thresholds[j]), thresholds[j])) * damping[j]
+        new = min(max(new, lower[j]), upper[j])
         step = new - values[j]
         if step != 0:
             values[j] = new
