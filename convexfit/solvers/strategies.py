@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 from ..conic.backends import Backend, backend
 from ..conic.scaling import Conditioning
 from ..data.design import Data
 from ..regression import Regression
+from ..spec.constraints import Bounds
 from ..spec.model import Spec
-from ..spec.terms import Norm1
+from ..spec.terms import GroupNorm, Norm1, SumSquares
 from .active_set import ActiveSet
 from .back_end import BackEnd
 from .base import Solver
@@ -23,7 +25,7 @@ from .method import Method
 from .portnoy_koenker import PortnoyKoenker
 
 # From so many columns on, screening a lasso's columns costs less than their Gram matrix.
-SCREENED_COLUMNS = 750
+SCREENED_COLUMNS = 250
 
 
 def is_auto(solver: Any) -> bool:
@@ -31,9 +33,10 @@ def is_auto(solver: Any) -> bool:
 
 
 def wants_factor(spec: Spec, data: Data, solver: Any) -> bool:
-    """False for a lasso with many columns."""
+    """False for a lasso or a group lasso with many columns."""
     terms = list(spec.penalty or ())
-    is_lasso = spec.lam and not spec.constraints and any(isinstance(term, Norm1) for term in terms)
+    is_boxed = isinstance(spec.loss, SumSquares) and all(isinstance(each, Bounds) for each in spec.constraints)
+    is_lasso = spec.lam and is_boxed and any(isinstance(term, Norm1 | GroupNorm) for term in terms)
     is_separable = all(term.operator is None for term in terms)
     is_screened = is_auto(solver) and is_lasso and is_separable and data.columns.count > SCREENED_COLUMNS
     return data.streamed or not is_screened
@@ -44,7 +47,8 @@ def strategies(problem: Regression, solver: Any) -> Iterator[Solver]:
     if not is_auto(solver):
         named = BackEnd(backend(solver))
         return _reduced(problem, ((named, conditioning) for conditioning in Conditioning))
-    return _reduced(problem, _automatic(problem))
+    direct: list[Solver] = [each for each in [ActiveSet()] if each.supports(problem)]
+    return chain(direct, _reduced(problem, _automatic(problem)))
 
 
 def closed_forms(problem: Regression) -> list[tuple[Method, Conditioning]]:
@@ -57,7 +61,6 @@ def _automatic(problem: Regression) -> Iterator[tuple[Method, Conditioning]]:
     if problem.has_formula:
         yield from closed_forms(problem)
     else:
-        yield ActiveSet(problem), Conditioning.COLUMN
         yield BlockPivoting(), Conditioning.COLUMN
     for conditioning in Conditioning:
         yield InteriorPoint(), conditioning
