@@ -10,6 +10,7 @@ from .method import Method
 
 MEMORY = 6  # steps that one extrapolation combines
 ACCURACY = 1e-10  # of the optimality conditions, over a typical threshold
+ROUGH_ACCURACY = 1e-2  # the same on the way to a lower λ (empirical)
 ROUNDING = 2e-15  # about 10 ε: a correlation's rounding-error bound, over ‖b‖ + ‖x‖₁
 OBJECTIVE_ROUNDING = 1e-14  # an extrapolation that raises the objective by less than this share is no worse
 NEARLY_ACTIVE = 0.95  # columns above this share of their threshold are swept too, as they may soon enter (empirical)
@@ -26,11 +27,17 @@ class Descent(Method):
     stalled = False
 
     def solve(self, lam: float) -> None:
+        self._solve(lam, ACCURACY)
+
+    def approach(self, lam: float) -> None:
+        self._solve(lam, ROUGH_ACCURACY)
+
+    def _solve(self, lam: float, accuracy: float) -> None:
         thresholds, ridge = lam * self.penalty.l1, lam * self.penalty.l2
         guess = self._trend(lam, self.x)
         if guess is not None:
             self._move_to(self.penalty.clip(np.where(guess * self.x > 0, guess, 0.0)))
-        goal = ACCURACY * np.partition(thresholds, len(thresholds) // 2)[len(thresholds) // 2]
+        goal = accuracy * np.partition(thresholds, len(thresholds) // 2)[len(thresholds) // 2]
         goal += ROUNDING * (self.length + np.abs(self.values).sum())
         affordable = len(self.support) ** 3 // (SWEEP_COST * self.columns.rows.nnz + 1)
         self._sweeps_left = min(FEWEST_SWEEPS + affordable, MOST_SWEEPS)

@@ -38,11 +38,15 @@ class Method:
     @property
     def in_use(self) -> np.ndarray:
         """The columns that the next working set must keep."""
-        return np.union1d(self.support, np.flatnonzero(self.held))
+        return np.append(self.support, np.flatnonzero(self.held))
 
     def solve(self, lam: float) -> None:
         """Move to the minimum for `lam`."""
         raise NotImplementedError
+
+    def approach(self, lam: float) -> None:
+        """Move near enough to that minimum to show which columns matter."""
+        self.solve(lam)
 
     def coast(self, lams: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
         """Move on through as many of the lower `lams` as need no solving, and give their x and residuals as rows."""

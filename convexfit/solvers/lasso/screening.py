@@ -20,9 +20,12 @@ from .separable import Separable
 
 # These are empirical, and affect only speed and memory.
 STRIDE = 0.6  # one working set serves until λ has fallen by this factor
+DESCENT_STRIDE = 0.1  # coordinate descent goes so much further between stepping stones
 LOWEST_STEPPING_STONE = 1e-9  # over the λ at which all coefficients are 0; below it, go straight to the λ asked for
 LONGEST_BATCH = 100  # of λ that are checked in one product with A
 SPARE_COLUMNS = 150  # in the working set beyond the support: more make each step slower, and a miss rarer
+DESCENT_SPARES = 3000  # for coordinate descent, up to so many, or twice the support
+NEARLY_ENTERING = 0.7  # of those columns that would enter above this share of λ
 CHEAP_SUPPORT = 2000  # columns whose factor costs less than loading the compiled sweep
 CHEAP_PATH_SUPPORT = 300  # the same along a long path, where the updates to a much smaller factor add up
 LONG_PATH = 20
@@ -73,7 +76,7 @@ def lasso_coefs(
     while done < len(lams):
         lowest = 0.0 if tracker.is_final else STRIDE * tracker.lam
         if lams[done] < lowest and lowest > LOWEST_STEPPING_STONE * tracker.start:
-            tracker.solve(np.array([lowest]))  # a stepping stone, which need not be exact
+            tracker.step_towards(lams[done])
         else:
             todo = np.arange(done, done + max(1, int((lams[done : done + LONGEST_BATCH] >= lowest).sum())))
             count, missed = len(todo), False
@@ -93,7 +96,7 @@ def lasso_coefs(
 
 
 class _Tracker:
-    """Holds the working set `index`, and the `promise` of every column: the λ at which it would enter, over λ."""
+    """Holds the working set `index`, and the `promise` of every column: the λ at which it would enter."""
 
     def __init__(
         self,
@@ -105,13 +108,19 @@ class _Tracker:
         descend_above: int,
     ) -> None:
         self.sparse = scipy.sparse.issparse(A)
-        self.A, self.descend_above, self.stalled = A, descend_above, False
-        self.penalty, self.free = penalty, free
+        self.A, self.descend_above = A, descend_above
+        self.penalty, self.free, self.is_curved = penalty, free, penalty.l2.any()
         self.always = np.flatnonzero(~penalty.is_optional)
         self.solver: Method = (GroupNewton if penalty.is_grouped else ActiveSet)(b, check_time)
         self.index = np.zeros(0, dtype=np.intp)
         self.promise = penalty.entry_levels(b @ self.A)
         self.lam = self.start = float(self.promise.max(initial=0.0))
+        self._change_method()
+
+    @property
+    def stalled(self) -> bool:
+        """Whether coordinate descent has given up, and a factorisation has yet to be tried."""
+        return isinstance(self.solver, Descent) and self.solver.stalled and self.descend_above < LARGEST_FACTOR
 
     @property
     def is_final(self) -> bool:
@@ -120,19 +129,26 @@ class _Tracker:
         is_direct = not (self.sparse or self.penalty.is_grouped)  # Newton's method on groups needs a near start
         return is_direct and n <= m and (len(self.index) == n or n <= 2 * SPARE_COLUMNS)
 
+    def step_towards(self, lam: float) -> None:
+        """Go to a stepping stone, which need not be exact."""
+        stone = max(lam, (DESCENT_STRIDE if isinstance(self.solver, Descent) else STRIDE) * self.lam)
+        self._prepare(stone, grow=False)
+        self.solver.approach(stone)
+        self.lam = stone
+        if len(self.index) < self.A.shape[1]:
+            self._check(self.solver.residual[None], np.array([stone]))
+
     def solve(
         self, lams: np.ndarray, grow: bool = False, thorough: bool = True
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The coefficients of a new working set, their share of the free column, and for which λ they are optimal."""
-        if self._change_method() or len(self.index) < self.A.shape[1]:
-            self._choose(grow)
+        self._prepare(lams[-1], grow)
         x, residuals = np.empty((len(lams), len(self.index))), np.empty((len(lams), len(self.solver.b)))
         i = 0
         while i < len(lams):
             self.solver.solve(float(lams[i]))
             x[i], residuals[i] = self.solver.x, self.solver.residual
-            if isinstance(self.solver, Descent) and self.solver.stalled and self.descend_above < LARGEST_FACTOR:
-                self.stalled = True
+            if self.stalled:
                 x[i:], residuals[i:] = x[i], residuals[i]
                 break
             i += 1
@@ -141,16 +157,19 @@ class _Tracker:
                 x[run], residuals[run] = passed
         x = self._unscaled(x)
         self.lam = lams[-1]
-        duals = residuals / lams[:, None]
         exact = np.ones(len(lams), dtype=bool)
-        if len(self.index) < self.A.shape[1] and (thorough or not self._check(duals[-1:])[0]):
-            exact = self._check(duals)
+        if len(self.index) < self.A.shape[1] and (thorough or not self._check(residuals[-1:], lams[-1:])[0]):
+            exact = self._check(residuals, lams)
         return x, x @ self.columns.shift, exact
+
+    def _prepare(self, lam: float, grow: bool) -> None:
+        if self._change_method() or len(self.index) < self.A.shape[1]:
+            self._choose(lam, grow)
 
     def _change_method(self) -> bool:
         """Leave the active-set method when the support has grown too large for it."""
         old, m = self.solver, self.A.shape[0]
-        if not isinstance(old, ActiveSet):
+        if not isinstance(old, ActiveSet) or not (self.sparse or self.is_curved):
             return False
         curved = self.penalty.l2[np.union1d(self.index[old.support], self.always)] > 0
         if self.sparse and len(curved) >= self.descend_above:
@@ -171,19 +190,23 @@ class _Tracker:
             return unscaled
         return np.where(x == scaled.lower, given.lower, np.where(x == scaled.upper, given.upper, unscaled))
 
-    def _check(self, duals: np.ndarray) -> np.ndarray:
-        """For which duals no column outside the working set exceeds its threshold."""
-        ratios = self.penalty.entry_levels(duals @ self.A)
-        self.promise = ratios.max(axis=0)
-        outside = self.promise > 1
+    def _check(self, residuals: np.ndarray, lams: np.ndarray) -> np.ndarray:
+        """For which λ no column outside the working set exceeds its threshold."""
+        ratios = self.penalty.entry_levels((residuals / lams[:, None]) @ self.A)
+        largest = ratios.max(axis=0)
+        self.promise, outside = largest * self.lam, largest > 1
         outside[self.index] = False
         return ratios[:, outside.nonzero()[0]].max(axis=1, initial=0) <= 1
 
-    def _choose(self, grow: bool) -> None:
+    def _choose(self, lam: float, grow: bool) -> None:
         """Take the support and the most promising of the rest. After a miss, keep all that was there."""
         n, before, in_use = self.A.shape[1], self.index, self.index[self.solver.in_use]
-        kept = before if grow else np.union1d(in_use, self.always)
+        kept = before if grow else np.append(in_use[self.penalty.is_optional[in_use]], self.always)
         size = len(kept) + SPARE_COLUMNS + len(in_use) // (2 if grow else 1)
+        if isinstance(self.solver, Descent):  # spare columns cost it little, and a pass over A much
+            is_likely = self.promise > NEARLY_ENTERING * lam
+            is_likely[kept] = False
+            size = len(kept) + min(np.count_nonzero(is_likely) + SPARE_COLUMNS, max(DESCENT_SPARES, 2 * len(kept)))
         if 2 * size >= n:
             self.index = np.arange(n)
         else:
