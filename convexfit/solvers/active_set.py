@@ -106,6 +106,8 @@ def _on_few_columns(problem: Regression, penalty: Separable, log: Log) -> tuple[
         if z is not None and not (levels > lam).any():
             log.steps.append(f"solved on the triangular factor of {len(chosen):,} of {n:,} columns")
             return z, y
+        if z is not None and len(chosen) + np.count_nonzero(levels > lam) > LARGEST_SHARE * n:
+            return None
         count = np.clip(np.count_nonzero(levels > NEARLY_ENTERING * lam), 1, max(FIRST_COLUMNS, 2 * len(chosen)))
         chosen = penalty.whole_groups(np.union1d(chosen, lowest(-levels, int(count))))
         if len(chosen) > LARGEST_SHARE * n:

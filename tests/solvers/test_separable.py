@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import convexfit as cf
 from convexfit.selection import sweeper
+from convexfit.solvers.lasso import screening
 
 PENALTIES = ["lasso", "net", "ridge", "group", "sparse group", "group net", "group beside lasso"]
 BOUNDS = ["none", "signs", "box", "mixed"]
@@ -141,3 +142,12 @@ def test_orthonormal_groups_are_shrunk_by_the_formula():
     b = np.array([3.0, 4, 0.3, -0.4, -6, 8])
     fit = cf.solve(cf.Spec(cf.SumSquares(), cf.GroupNorm([[0, 1], [2, 3], [4, 5]]), 2), np.eye(6), b)
     assert fit.coef == pytest.approx([2.4, 3.2, 0, 0, -5.4, 7.2], rel=1e-13, abs=0)
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(st.integers(0, 2**32), st.sampled_from(PENALTIES), st.sampled_from(BOUNDS))
+def test_coordinate_descent(seed, penalty, bounds):
+    case = generated(seed, penalty, bounds, (80, 40), density=0.2)
+    with in_one_batch(), patch.object(screening, "MANY_ENTRIES", 0):
+        path = cf.path(case.spec(), sp.csc_array(case.A), case.b, weights=case.w, lams=case.lams(4, 0.03))
+    case.check(path.coefs[-1], path.intercepts[-1], path.lams[-1])

@@ -2,11 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
 import numpy as np
 from scipy.linalg.lapack import dposv
 
+from ...linalg.matrices import Array, median
 from .columns import SparseColumns
 from .method import Method
+from .separable import Separable
+
+Sweep = Callable[[Array, Array], None]  # changes the values and the residual in place
 
 MEMORY = 6  # steps that one extrapolation combines
 ACCURACY = 1e-10  # of the optimality conditions, over a typical threshold
@@ -33,40 +41,54 @@ class Descent(Method):
         self._solve(lam, ROUGH_ACCURACY)
 
     def _solve(self, lam: float, accuracy: float) -> None:
-        thresholds, ridge = lam * self.penalty.l1, lam * self.penalty.l2
         guess = self._trend(lam, self.x)
         if guess is not None:
             self._move_to(self.penalty.clip(np.where(guess * self.x > 0, guess, 0.0)))
-        goal = accuracy * np.partition(thresholds, len(thresholds) // 2)[len(thresholds) // 2]
+        goal = accuracy * lam * median(self.penalty.l1 + self.penalty.stretch)
         goal += ROUNDING * (self.length + np.abs(self.values).sum())
         affordable = len(self.support) ** 3 // (SWEEP_COST * self.columns.rows.nnz + 1)
         self._sweeps_left = min(FEWEST_SWEEPS + affordable, MOST_SWEEPS)
         while True:
-            slopes = self.correlations - ridge * self.x
-            target = self.x + slopes
-            violation = np.abs(self.penalty.clip(target - np.clip(target, -thresholds, thresholds)) - self.x)
+            violations, chosen = self._survey()
             self.stalled = self._sweeps_left <= 0
-            if self.stalled or violation.max() <= goal:
+            if self.stalled or violations.max() <= goal:
                 return
-            is_near = np.abs(self.penalty.inward(slopes)) > NEARLY_ACTIVE * thresholds
-            chosen = np.flatnonzero((self.x != 0) | is_near | (violation > 0))
-            # Sorted by length, the compiled loops end where the processor expects them to.
-            chosen = chosen[np.argsort(self.columns.counts[chosen], kind="stable")]
             x = np.zeros(len(self.x))
-            x[chosen] = self._converge(chosen, thresholds[chosen], ridge[chosen], goal / 2)
+            x[chosen] = self._converge(chosen, goal / 2)
             self._move_to(x)
 
-    def _converge(self, chosen: np.ndarray, thresholds: np.ndarray, ridge: np.ndarray, goal: float) -> np.ndarray:
-        """The values of the chosen columns, once a sweep moves none by more than `goal`."""
+    def _survey(self) -> tuple[Array, Array]:
+        """How far each coefficient is from optimal, and the columns to sweep, in order."""
+        violations, is_near = self._coordinatewise(self.correlations)
+        chosen = np.flatnonzero(is_near)
+        # Sorted by length, the compiled loops end where the processor expects them to.
+        return violations, chosen[np.argsort(self.columns.counts[chosen], kind="stable")]
+
+    def _coordinatewise(self, correlations: Array) -> tuple[Array, Array]:
+        """The size of each coefficient's proximal gradient step, and whether it is in use or may soon be."""
+        thresholds, slopes = self.lam * self.penalty.l1, correlations - self.lam * self.penalty.l2 * self.x
+        target = self.x + slopes
+        steps = self.penalty.clip(target - np.clip(target, -thresholds, thresholds)) - self.x
+        is_near = np.abs(self.penalty.inward(slopes)) > NEARLY_ACTIVE * thresholds
+        return np.abs(steps), is_near | (self.x != 0) | (steps != 0)
+
+    def _sweep(self, matrix: Any, along: Array, penalty: Separable) -> tuple[Sweep, Array]:
+        """One sweep over these columns, and the curvature that it assumes along each."""
         from .sweeps import sweep
 
-        def objective(value: np.ndarray, residual: np.ndarray) -> float:
-            loss = residual[:-1] @ residual[:-1] - residual[-1] ** 2
-            return loss + 2 * (thresholds @ np.abs(value)) + ridge @ value**2
+        thresholds, curvatures = self.lam * penalty.l1, 1 + self.lam * penalty.l2
+        return partial(sweep, *matrix, along, thresholds, 1 / curvatures, penalty.lower, penalty.upper), curvatures
 
-        part, along, damping = self.columns.rows[chosen], self.columns.along[chosen], 1 / (1 + ridge)
-        arrays = part.indptr.astype(np.uint64), part.indices.astype(np.uint32), part.data, along
-        value, lower, upper = self.x[chosen], self.penalty.lower[chosen], self.penalty.upper[chosen]
+    def _converge(self, chosen: Array, goal: float) -> Array:
+        """The values of the chosen columns, once a sweep moves no gradient by more than `goal`."""
+
+        def objective(value: Array, residual: Array) -> float:
+            loss = residual[:-1] @ residual[:-1] - residual[-1] ** 2
+            return loss + self.lam * (2 * penalty.norms(value) + penalty.l2 @ value**2)
+
+        part, along, penalty = self.columns.rows[chosen], self.columns.along[chosen], self.penalty.take(chosen)
+        matrix = part.indptr.astype(np.uint64), part.indices.astype(np.uint32), part.data
+        (sweep, curvatures), value = self._sweep(matrix, along, penalty), self.x[chosen]
         multiple, free = along @ value, self.columns.free
         residual = np.append(self.residual if free is None else self.residual - multiple * free, multiple)
         values, residuals = np.empty((MEMORY + 1, len(value))), np.empty((MEMORY + 1, len(residual)))
@@ -74,10 +96,10 @@ class Descent(Method):
             self._sweeps_left -= MEMORY + 1
             self.check_time()
             for i in range(MEMORY + 1):
-                sweep(*arrays, thresholds, damping, lower, upper, value, residual)
+                sweep(value, residual)
                 values[i], residuals[i] = value, residual
             steps = values[1:] - values[:-1]
-            if np.abs(steps[-1] / damping).max() <= goal:
+            if np.abs(steps[-1] * curvatures).max() <= goal:
                 break
             # The mixture of the iterates whose steps most nearly cancel.
             _, shares, failed = dposv(steps @ steps.T, np.ones(MEMORY))

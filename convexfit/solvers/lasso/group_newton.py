@@ -21,6 +21,7 @@ from .dual_newton import MOST_STEPS, OBJECTIVE_ROUNDING, DualNewton, Saddle
 from .separable import Separable
 
 ACCURACY = 1e-13  # of ‖w‖ = λ, as a share of λ
+ROUGH_ACCURACY = 0.03  # the same on the way to a lower λ (empirical)
 ROUNDING = 2e-15  # about 10 ε: a correlation's rounding-error bound, over ‖u‖
 NEGLIGIBLE = 1e-11  # a group that moves the residual by less than this share is set to 0
 STAGNANT = 1e-9  # below this error a Newton step gains many digits, unless only rounding is left
@@ -55,6 +56,12 @@ class GroupNewton(DualNewton):
         self.dual_sizes = self._norms(self.per_stretch)  # of a group's dual, if every correlation is 1
 
     def solve(self, lam: float) -> None:
+        self._solve(lam, ACCURACY)
+
+    def approach(self, lam: float) -> None:
+        self._solve(lam, ROUGH_ACCURACY)
+
+    def _solve(self, lam: float, accuracy: float) -> None:
         lengths, fall = self._norms(self.stretch * self.x), min(lam / self.lam, 1.0) if self.lam > 0 else 1.0
         guess = self._trend(lam, lengths)
         scales = (lengths if guess is None else np.maximum(guess, 0)) / lam
@@ -64,7 +71,7 @@ class GroupNewton(DualNewton):
             damping, last_error = LEAST_DAMPING, np.inf
             for _ in range(MOST_STEPS):
                 x, error = now.saddle.x, self._error(now)
-                if error <= ACCURACY or last_error / 2 < error <= STAGNANT or damping > MOST_DAMPING:
+                if error <= accuracy or last_error / 2 < error <= STAGNANT or damping > MOST_DAMPING:
                     break
                 now, damping = self._step(now, damping)
                 last_error = error

@@ -36,7 +36,9 @@ class ColumnKernel:
 
     def __init__(self, columns: Any, support: Array, variances: Array) -> None:
         self.columns, self.support, self.deviations = columns, support, np.sqrt(variances)
-        inner = columns.whole_gram[np.ix_(support, support)] * self.deviations * self.deviations[:, None]
+        inner = columns.whole_gram.take(support, axis=0).take(support, axis=1)
+        inner *= self.deviations
+        inner *= self.deviations[:, None]
         inner.flat[:: len(inner) + 1] += 1
         self.root = cholesky(inner)
 

@@ -14,6 +14,7 @@ from .active_set import ActiveSet
 from .columns import DenseColumns, SparseColumns
 from .descent import Descent
 from .dual_newton import DualNewton
+from .group_descent import GroupDescent
 from .group_newton import GroupNewton
 from .method import Method
 from .separable import Separable
@@ -28,6 +29,7 @@ DESCENT_SPARES = 3000  # for coordinate descent, up to so many, or twice the sup
 NEARLY_ENTERING = 0.7  # of those columns that would enter above this share of λ
 CHEAP_SUPPORT = 2000  # columns whose factor costs less than loading the compiled sweep
 CHEAP_PATH_SUPPORT = 300  # the same along a long path, where the updates to a much smaller factor add up
+CHEAP_CHANGING_SUPPORT = 800  # and with groups or boxes, which change the factor more often
 LONG_PATH = 20
 MANY_ENTRIES = 500_000  # in a sparse A; with more, the fit is not a small one, and sweeps from the start
 LARGEST_FACTOR = 10_000  # 800 MB
@@ -67,11 +69,8 @@ def lasso_coefs(
             part = unit @ b
             b, along = b - part * unit, along + part
     A = A.tocsc() if scipy.sparse.issparse(A) else A
-    descend_above = CHEAP_PATH_SUPPORT if len(lams) > LONG_PATH and A.shape[1] > CHEAP_SUPPORT else CHEAP_SUPPORT
-    if scipy.sparse.issparse(A) and A.nnz > MANY_ENTRIES:
-        descend_above = 0
     halved = penalty.with_halved_norms()
-    tracker = _Tracker(A, b, halved, unit, check_time, descend_above)
+    tracker = _Tracker(A, b, halved, unit, check_time, _cheap_support(A, penalty, len(lams)))
     done = 0
     while done < len(lams):
         lowest = 0.0 if tracker.is_final else STRIDE * tracker.lam
@@ -93,6 +92,15 @@ def lasso_coefs(
         if tracker.stalled:
             tracker = _Tracker(A, b, halved, unit, check_time, LARGEST_FACTOR)
     return coefs, free_coefs
+
+
+def _cheap_support(A: Any, penalty: Separable, path_length: int) -> int:
+    """From how many sparse columns on, coordinate descent is worth its compiled loops."""
+    if scipy.sparse.issparse(A) and A.nnz > MANY_ENTRIES:
+        return 0
+    if path_length > LONG_PATH and A.shape[1] > CHEAP_SUPPORT:
+        return CHEAP_PATH_SUPPORT
+    return CHEAP_SUPPORT if penalty.is_conic and not penalty.is_grouped else CHEAP_CHANGING_SUPPORT
 
 
 class _Tracker:
@@ -165,22 +173,34 @@ class _Tracker:
     def _prepare(self, lam: float, grow: bool) -> None:
         if self._change_method() or len(self.index) < self.A.shape[1]:
             self._choose(lam, grow)
+            if isinstance(self.solver, GroupNewton) and self._change_method():  # one group may have filled the set
+                self._choose(lam, grow)
 
     def _change_method(self) -> bool:
-        """Leave the active-set method when the support has grown too large for it."""
-        old, m = self.solver, self.A.shape[0]
-        if not isinstance(old, ActiveSet) or not (self.sparse or self.is_curved):
+        """Leave a method that factorises the support when that has grown too large for it."""
+        old, kind = self.solver, self._next_method()
+        if kind is None:
             return False
-        curved = self.penalty.l2[np.union1d(self.index[old.support], self.always)] > 0
-        if self.sparse and len(curved) >= self.descend_above:
-            self.solver = Descent(old.b, old.check_time)
-        elif not self.sparse and curved.sum() > max(DUAL_SUPPORT_PER_ROW * m, DUAL_SUPPORT):
-            self.solver = DualNewton(old.b, old.check_time)
-        else:
-            return False
-        self.solver.support, self.solver.values, self.solver.lam = old.support, old.values, self.lam or math.inf
-        self.solver.held = old.held
+        self.solver = new = kind(old.b, old.check_time)
+        new.support, new.values, new.held, new.lam = old.support, old.values, old.held, self.lam or math.inf
         return True
+
+    def _next_method(self) -> type[Method] | None:
+        m = self.A.shape[0]
+        if isinstance(self.solver, GroupNewton):
+            is_large = min(len(self.index), m) >= self.descend_above
+            return GroupDescent if self.sparse and is_large else None
+        if not isinstance(self.solver, ActiveSet) or not (self.sparse or self.is_curved):
+            return None
+        if self.sparse:
+            return Descent if len(self._with_always(self.solver.in_use)) >= self.descend_above else None
+        curved = np.count_nonzero(self.penalty.l2[self._with_always(self.solver.support)])
+        return DualNewton if curved > max(DUAL_SUPPORT_PER_ROW * m, DUAL_SUPPORT) else None
+
+    def _with_always(self, places: np.ndarray) -> np.ndarray:
+        """The columns at these places in the working set, and those that are in every working set."""
+        columns = self.index[places]
+        return np.append(columns[self.penalty.is_optional[columns]], self.always)
 
     def _unscaled(self, x: np.ndarray) -> np.ndarray:
         """The coefficients of the columns as given. One that is at a bound is so exactly."""
@@ -200,8 +220,8 @@ class _Tracker:
 
     def _choose(self, lam: float, grow: bool) -> None:
         """Take the support and the most promising of the rest. After a miss, keep all that was there."""
-        n, before, in_use = self.A.shape[1], self.index, self.index[self.solver.in_use]
-        kept = before if grow else np.append(in_use[self.penalty.is_optional[in_use]], self.always)
+        n, before, in_use = self.A.shape[1], self.index, self.solver.in_use
+        kept = before if grow else self._with_always(in_use)
         size = len(kept) + SPARE_COLUMNS + len(in_use) // (2 if grow else 1)
         if isinstance(self.solver, Descent):  # spare columns cost it little, and a pass over A much
             is_likely = self.promise > NEARLY_ENTERING * lam

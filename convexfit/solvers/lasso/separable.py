@@ -80,6 +80,11 @@ class Separable:
     def with_halved_norms(self) -> Separable:
         return replace(self, l1=self.l1 / 2, stretch=self.stretch / 2)
 
+    def norms(self, x: Array) -> float:
+        """The penalty without its squares."""
+        groups = np.sqrt(np.bincount(self.owners, (self.stretch * x) ** 2)).sum() if self.is_grouped else 0.0
+        return float(self.l1 @ np.abs(x) + groups)
+
     def clip(self, x: Array) -> Array:
         return np.minimum(np.maximum(x, self.lower), self.upper) if self.is_bounded else x
 

@@ -2,15 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from contextlib import suppress
-
-import numba
 import numpy as np
 
-# With a signature numba compiles at once, so any trouble with its cache comes here and not in the middle of a fit.
-_SIGNATURE = "void(uint64[::1], uint32[::1]" + ", float64[::1]" * 8 + ")"
-_OPTIONS = {"nogil": True, "error_model": "numpy"}
+from .compiling import SPARSE_COLUMNS, VECTOR, compiled
 
 
 def _sweep(
@@ -46,15 +40,4 @@ def _sweep(
     residual[-1] = multiple
 
 
-def _compiled(function: Callable[..., None]) -> Callable[..., None]:
-    """From numba's cache if that works. Under NUMBA_DISABLE_JIT, numba gives back the plain function."""
-    try:
-        return numba.njit(_SIGNATURE, cache=True, **_OPTIONS)(function)
-    except Exception:  # a damaged or unwritable cache raises all kinds
-        with suppress(Exception):
-            # This empties the cache, so that the next process can fill it again.
-            numba.njit(cache=True)(function).recompile()
-        return numba.njit(_SIGNATURE, **_OPTIONS)(function)
-
-
-sweep = _compiled(_sweep)
+sweep = compiled(f"void({SPARSE_COLUMNS}{VECTOR * 7})", _sweep)
