@@ -167,7 +167,7 @@ import numpy as np
 from convexfit.solvers.lasso.sweeps import sweep
 identity = np.arange(3, dtype=np.uint64), np.arange(2, dtype=np.uint32), np.ones(2), np.zeros(2)
 values = np.zeros(2)
-sweep(*identity, np.ones(2), np.ones(2), values, np.array([3, -0.5, 0]))
+sweep(*identity, np.ones(2), np.ones(2), np.full(2, -np.inf), np.full(2, np.inf), values, np.array([3, -0.5, 0]))
 assert values.tolist() == [2, 0]
 """
 

@@ -181,3 +181,70 @@ def test_each_objective_is_that_of_its_own_stored_intercept():
     problem = stated(cf.ridge(intercept=True), A, 2.0**40 + b, lam=np.ones(2))
     evidence = check(problem, [[0, 0.1], [0, 0.3]], np.zeros((2, 4)), [None])
     assert evidence.loss == approx([((b - (c - 2.0**40)) ** 2).sum() for c in evidence.answer[:, 1]], rel=1e-13)
+
+
+def bounded_lasso(is_wide, lower, upper):
+    """With orthogonal columns, the optimum within bounds is the clipped one."""
+    problem, optima, _ = lasso(is_wide)
+    A, b = problem.data.A, problem.data.b
+    problem = stated(cf.lasso(constraints=cf.Bounds(lower, upper)), A, b, lam=LAMS)
+    return problem, np.clip(optima, lower, upper), optima
+
+
+def check_bounded(problem, points, y=twice_the_residual):
+    return check(problem, points, y, [None], [None] * len(problem.constraints))
+
+
+BOUNDS = [(0, np.inf), (-np.inf, 0), (0, 0), (-1, 3)]
+INFINITE_OBJECTIVES = pytest.mark.filterwarnings("ignore:invalid value encountered in subtract")
+
+
+@INFINITE_OBJECTIVES
+@pytest.mark.parametrize(("lower", "upper"), BOUNDS)
+@pytest.mark.parametrize("is_wide", [False, True])
+def test_a_batch_within_bounds(is_wide, lower, upper):
+    problem, optima, unbounded = bounded_lasso(is_wide and upper != 3, lower, upper)
+    evidence = check_bounded(problem, optima)
+    assert evidence.is_optimal.all() and evidence.objective == approx(objectives(optima), rel=1e-14)
+    assert check_bounded(problem, unbounded).is_optimal.tolist() == (optima == unbounded).all(axis=1).tolist()
+
+
+@pytest.mark.parametrize("is_wide", [False, True])
+@INFINITE_OBJECTIVES
+def test_the_least_breach_of_a_bound_fails_its_point(is_wide):
+    problem, points, _ = bounded_lasso(is_wide, 0, np.inf)
+    points[5, 1] = -1e-300
+    assert np.flatnonzero(~check_bounded(problem, points).is_optimal).tolist() == [5]
+
+
+@pytest.mark.parametrize(("lower", "upper", "missing"), [(0, np.inf, 0), (0, np.inf, 2), (-np.inf, 0, 1)])
+def test_a_bound_hides_no_column_that_it_lets_in(lower, upper, missing):
+    problem, points, _ = bounded_lasso(True, lower, upper)
+    is_needed = points[:, missing] != 0
+    points[:, missing] = 0
+    assert is_needed.any() and check_bounded(problem, points).is_optimal.tolist() == (~is_needed).tolist()
+
+
+@INFINITE_OBJECTIVES
+def test_screening_drops_a_column_that_a_sign_holds_but_none_that_a_bound_forces():
+    problem, points, _ = bounded_lasso(True, 0, np.inf)
+    assert screened(problem, claim(points, twice_the_residual, [None], [None]))[1].point.shape[1] == 3
+    forcing = bounded_lasso(True, np.where(np.arange(8) == 7, 1e-9, 0), np.inf)[0]
+    assert not check_bounded(forcing, points).is_optimal.any()
+
+
+@given(st.integers(0, 10**6), st.booleans(), st.sampled_from(BOUNDS[:3]))
+def test_within_bounds_the_gap_bounds_the_true_excess(seed, is_wide, bounds):
+    rng, (problem, optima, _) = np.random.default_rng(seed), bounded_lasso(is_wide, *bounds)
+    points = optima * np.exp(10 ** rng.uniform(-6, 0) * rng.normal(size=optima.shape))
+    points *= rng.random(optima.shape) < 0.9
+    y = 2 * (problem.data.b - optima @ problem.data.A.T) * rng.uniform(0.5, 1.1, (len(LAMS), 1))
+    gaps = check_bounded(problem, points, y).gap
+    assert np.isfinite(gaps).any() and (gaps >= objectives(points) - objectives(optima) - 1e-12).all()
+
+
+@pytest.mark.parametrize(("constraint", "lams"), [(cf.SumTo(1), [2.0, 1]), (cf.Bounds(lower=0), [0.0, 0])])
+def test_a_batch_never_ignores_a_constraint(constraint, lams):
+    problem = stated(cf.lasso(constraints=constraint), ORTHOGONAL, TARGET, lam=floats(lams))
+    with pytest.raises(ValueError, match="no constraints but bounds"):
+        check_bounded(problem, np.zeros((2, 4)))
