@@ -19,6 +19,7 @@ Sweep = Callable[[Array, Array], None]  # changes the values and the residual in
 MEMORY = 6  # steps that one extrapolation combines
 ACCURACY = 1e-10  # of the optimality conditions, over a typical threshold
 ROUGH_ACCURACY = 1e-2  # the same on the way to a lower λ (empirical)
+FAR = 0.2  # with a violation above this, first converge only roughly (empirical)
 ROUNDING = 2e-15  # about 10 ε: a correlation's rounding-error bound, over ‖b‖ + ‖x‖₁
 OBJECTIVE_ROUNDING = 1e-14  # an extrapolation that raises the objective by less than this share is no worse
 NEARLY_ACTIVE = 0.95  # columns above this share of their threshold are swept too, as they may soon enter (empirical)
@@ -44,8 +45,8 @@ class Descent(Method):
         guess = self._trend(lam, self.x)
         if guess is not None:
             self._move_to(self.penalty.clip(np.where(guess * self.x > 0, guess, 0.0)))
-        goal = accuracy * lam * median(self.penalty.l1 + self.penalty.stretch)
-        goal += ROUNDING * (self.length + np.abs(self.values).sum())
+        typical = lam * median(self.penalty.l1 + self.penalty.stretch)
+        goal = accuracy * typical + ROUNDING * (self.length + np.abs(self.values).sum())
         affordable = len(self.support) ** 3 // (SWEEP_COST * self.columns.rows.nnz + 1)
         self._sweeps_left = min(FEWEST_SWEEPS + affordable, MOST_SWEEPS)
         while True:
@@ -53,8 +54,10 @@ class Descent(Method):
             self.stalled = self._sweeps_left <= 0
             if self.stalled or violations.max() <= goal:
                 return
+            # From afar, the chosen columns are likely not yet the final ones.
+            is_far = violations.max() > FAR * typical
             x = np.zeros(len(self.x))
-            x[chosen] = self._converge(chosen, goal / 2)
+            x[chosen] = self._converge(chosen, max(goal, is_far * ROUGH_ACCURACY * typical) / 2)
             self._move_to(x)
 
     def _survey(self) -> tuple[Array, Array]:
