@@ -116,6 +116,7 @@ class _OnRows:
         elif m < n and len(used := np.flatnonzero(np.atleast_2d(point)[:, :n].any(axis=0))) < n:
             total[..., used] = magnitude(A[:, used].T, sizes.T).T
         else:
-            total[..., :n] = magnitude(A[::SAMPLING_STEP].T, sizes[..., ::SAMPLING_STEP].T).T
+            rows = slice(m // SAMPLING_STEP + 1) if A.flags.f_contiguous else slice(None, None, SAMPLING_STEP)
+            total[..., :n] = magnitude(A[rows].T, sizes[..., rows].T).T
         total[..., n:] = sizes.sum(axis=-1, keepdims=True)
         return total

@@ -119,7 +119,7 @@ def used(A: Matrix, x: Array) -> tuple[Matrix, Array]:
     """A and x without the columns where x, or every row of x, is 0; if picking the others out saves time."""
     if not is_dense(A):
         return A, x
-    columns, worthwhile = (x != 0, 16) if x.ndim == 1 else (x.any(axis=0), 3)
+    columns, worthwhile = (x != 0, 4 if A.flags.f_contiguous else 16) if x.ndim == 1 else (x.any(axis=0), 3)
     return (A[:, columns], x[..., columns]) if worthwhile * np.count_nonzero(columns) < A.shape[1] else (A, x)
 
 
