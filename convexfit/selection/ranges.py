@@ -185,6 +185,16 @@ def searched_range(sweeper: Sweeper, smooth: bool, depth: float) -> tuple[float,
     return top, search.past_plateaus(min(top, 10 * clear) * depth)
 
 
+def _single_penalties(sweeper: Sweeper, columns: Array, sizes: Array) -> Array:
+    """The penalty if each of these coefficients alone has its size."""
+    problem, form = sweeper.problem, sweeper.form
+    if form and form.operator is None:
+        own = form.penalty.take(columns)
+        return problem.spec.loss.scale * (own.l1 + own.stretch + own.l2 * sizes) * sizes
+    points = (size * np.eye(1, problem.n, j)[0] for j, size in zip(columns, sizes, strict=True))
+    return np.array([problem.penalty(x) for x in points])
+
+
 class _Search:
     """Each column has a λ at which explaining all of b would cost as much as it saves: `least`, `usual` and `most`."""
 
@@ -193,11 +203,8 @@ class _Search:
         problem = sweeper.centred
         seen, loss = problem.survey, problem.spec.loss
         size = seen.target_length
-        penalties = []
-        for j in np.flatnonzero(seen.lengths[: problem.n]):
-            x = np.zeros(problem.n)
-            x[j] = size / seen.lengths[j]
-            penalties.append(problem.penalty(x))
+        counted = np.flatnonzero(seen.lengths[: problem.n])
+        penalties = _single_penalties(sweeper, counted, size / seen.lengths[counted])
         saving = problem.with_lam(0.0).objective(np.zeros(problem.p)) or 1.0
         lams = [saving / penalty for penalty in penalties if penalty > 0] or [saving]
         self.least, self.usual, self.most = np.quantile(lams, [0, 0.5, 1]).tolist()

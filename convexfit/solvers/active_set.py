@@ -14,7 +14,7 @@ from ..linalg.matrices import Array, dense
 from ..linalg.roots import singular
 from ..linalg.sparse import WIDEST_BAND
 from ..regression import Regression
-from .base import Log, Proposal
+from .base import Failure, Log, Proposal
 from .block_pivoting import BlockPivoting
 from .conic_solver import ConicSolver, Result, Run
 from .interior_point import InteriorPoint
@@ -22,7 +22,7 @@ from .lasso import Separable, lasso_coefs
 from .loss_duals import Explicit
 from .path_duals import MOST_FREE_COLUMNS
 from .penalised import Penalised, unweighted
-from .picking import lowest
+from .picking import MOST_COLLECTED, lowest
 from .separable_duals import multipliers
 
 # From so many columns on, a banded or one-hot matrix is quicker to factorise than to sweep (empirical).
@@ -77,6 +77,8 @@ class ActiveSet:
         if not problem.data.streamed:
             y = _loss_dual(problem, problem.data, penalty, z) if y is None else y
             yield Proposal(_candidate(problem, penalty, z, y))
+            if penalty.is_grouped:
+                yield Proposal(_candidate(problem, penalty, z, _matching_dual(problem, penalty, z, y)))
         if not penalty.is_grouped:
             yield from _refined(problem, z, log)
 
@@ -136,6 +138,24 @@ def _dual_of(problem: Regression, residual: Array, free_columns: Array) -> Array
     elif problem.spec.intercept:
         residual = residual - weights @ residual / problem.survey.total_weight
     return 2 * problem.spec.loss.scale * (1 - MARGIN) * weights * residual
+
+
+def _matching_dual(problem: Regression, penalty: Separable, z: Array, y: Array) -> Array:
+    """The dual nearest to y whose gradient is the penalty's, on the coefficients that no kink or bound holds.
+
+    Near interpolation the residuals are mostly cancelled digits, while the coefficients still have all of theirs.
+    """
+    block, x, spec = problem.data.block, z[: problem.n], problem.spec
+    moving = np.flatnonzero(((x != 0) | ~penalty.is_kinked) & (penalty.lower < x) & (x < penalty.upper))
+    if len(y) * len(moving) > MOST_COLLECTED:
+        raise Failure("its dual was not accepted, and a better one would take too much memory")
+    columns = np.column_stack([dense(block.A[:, moving]), np.ones((len(y), int(spec.intercept)))])
+    slopes = np.append((1 - MARGIN) * spec.lam * spec.loss.scale * penalty.slope(x)[moving], [0.0] * spec.intercept)
+    if not len(slopes):
+        return y
+    root = np.sqrt(block.weights)
+    U, s, Vt, lengths = singular(columns * root[:, None])
+    return y + root * (U @ (Vt @ ((slopes - y @ columns) / lengths) / s))
 
 
 def _candidate(problem: Regression, penalty: Separable, z: Array, y: Array) -> Candidate:

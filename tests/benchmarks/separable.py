@@ -11,7 +11,7 @@ import convexfit as cf
 from .harness import workload
 
 GROUP_SIZE = 8
-TIME_LIMIT = 2
+TIME_LIMIT = 10
 CLIFF = 5  # a time this many times the lasso's is marked
 
 

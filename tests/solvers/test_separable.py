@@ -151,3 +151,35 @@ def test_coordinate_descent(seed, penalty, bounds):
     with in_one_batch(), patch.object(screening, "MANY_ENTRIES", 0):
         path = cf.path(case.spec(), sp.csc_array(case.A), case.b, weights=case.w, lams=case.lams(4, 0.03))
     case.check(path.coefs[-1], path.intercepts[-1], path.lams[-1])
+
+
+@pytest.mark.parametrize("penalty", ["group", "sparse group"])
+def test_groups_that_all_but_interpolate(penalty):
+    """As λ falls, the fit tends to the interpolant with the least penalty, and the objective to λ times that."""
+    case, x, c = generated(1, penalty, "none", (12, 40)), cp.Variable(40), cp.Variable()
+    case.intercept, lam = True, case.lams(2, 1e-10)[-1]
+    fit = cf.solve(case.spec(lam), case.A, case.b, weights=case.w)
+    least = cp.Problem(cp.Minimize(case.objective(x, c, 1)), [case.A @ x + c == case.b]).solve(solver="CLARABEL")
+    assert fit.solver == "active set" and fit.objective / lam == pytest.approx(least, rel=1e-6)
+
+
+@pytest.mark.parametrize("bounds", ["signs", "box"])
+def test_a_ridge_within_bounds_with_many_more_columns_than_rows(bounds):
+    case = generated(2, "ridge", bounds, (15, 300))
+    with in_one_batch():
+        path = cf.path(case.spec(), case.A, case.b, weights=case.w, lams=case.lams(4))
+    case.check(path.coefs[-1], path.intercepts[-1], path.lams[-1])
+
+
+@pytest.mark.parametrize("penalty", ["lasso", "sparse group"])
+def test_cross_validation_scores_the_folds_own_fits(penalty):
+    case, halves = generated(4, penalty, "mixed", (60, 12)), (np.arange(30), np.arange(30, 60))
+    lams, errors = case.lams(3), np.zeros(3)
+    found = cf.cross_validate(case.spec(), case.A, case.b, lams=lams, folds=[halves, halves[::-1]])
+    for i, lam in enumerate(lams):
+        for train, test in (halves, halves[::-1]):
+            problem = cf.build(case.spec(lam), case.A[train], case.b[train])
+            problem.solve(solver="CLARABEL")
+            intercept = problem.var_dict["intercept"].value if case.intercept else 0
+            errors[i] += ((case.b[test] - case.A[test] @ problem.var_dict["coef"].value - intercept) ** 2).mean() / 2
+    assert found.scores == pytest.approx(errors, rel=1e-3)

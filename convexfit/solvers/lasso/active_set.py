@@ -44,7 +44,7 @@ class ActiveSet(Method):
         thresholds = lam * self.l1
         ridge = lam * self.l2 if self.curved else None
         if ridge is not None and len(self.support):
-            gram = self.columns.gram(self.support).take(self.support, axis=1)
+            gram = self.columns.gram(self.support, self.support)
             gram.flat[:: len(gram) + 1] += ridge[self.support]
             self.factor.replace(gram)
         rounding_error = ROUNDING * (self.length + dasum(self.x))
@@ -104,28 +104,32 @@ class ActiveSet(Method):
         while len(downhill):
             step = self.factor.solve(downhill)
             target = self.values + step
-            ends = self._within_piece(target)
-            crossing = (ends != target).nonzero()[0]
+            crossing, ends = self._crossings(target)
             if not len(crossing):
                 self.values = target
                 break
             self.check_time()
-            shares = (ends[crossing] - self.values[crossing]) / step[crossing]
+            shares = (ends - self.values[crossing]) / step[crossing]
             share = max(shares.min(), 0.0)
             keep = np.ones(len(downhill), dtype=bool)
-            for j in crossing[shares <= share][::-1].tolist():
+            for k in (shares <= share).nonzero()[0][::-1].tolist():
+                j = int(crossing[k])
                 self.factor.remove(j)
-                keep[j], self.held[self.support[j]] = False, ends[j]
+                keep[j], self.held[self.support[j]] = False, ends[k]
             self.values = (self.values + share * step)[keep]
             self.support, self.signs, downhill = self.support[keep], self.signs[keep], (1 - share) * downhill[keep]
         self._measure()
 
-    def _within_piece(self, values: np.ndarray) -> np.ndarray:
-        """The nearest values for the support that keep its signs and bounds."""
-        values = np.where(values * self.signs < 0, 0.0, values)
+    def _crossings(self, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The places in the support where the target is past a kink or a bound, and the values at which they stop."""
+        is_past_kink = target * self.signs < 0
         if not self.penalty.is_bounded:
-            return values
-        return np.minimum(np.maximum(values, self.penalty.lower[self.support]), self.penalty.upper[self.support])
+            crossing = is_past_kink.nonzero()[0]
+            return crossing, np.zeros(len(crossing))
+        lower, upper = self.penalty.lower[self.support], self.penalty.upper[self.support]
+        ends = np.minimum(np.maximum(np.where(is_past_kink, 0.0, target), lower), upper)
+        crossing = (ends != target).nonzero()[0]
+        return crossing, ends[crossing]
 
     def _descent_rates(self, correlations: np.ndarray, thresholds: np.ndarray, ridge: np.ndarray | None) -> np.ndarray:
         """How fast the objective falls as each held coefficient moves, in the better direction that is open to it."""
@@ -158,14 +162,15 @@ class ActiveSet(Method):
             most = min(most, max(1, (len(self.b) - size) // 2))
         if len(wanted) > most:
             wanted = wanted[np.argsort(-excess[wanted], kind="stable")[:most]]
-        gram = self.columns.gram(wanted)
-        corner = gram.take(wanted, axis=1)
+        gram = self.columns.gram(wanted, np.concatenate((self.support, wanted)))
+        cross, corner = gram[:, :size].T, gram[:, size:]
         if ridge is not None:
             corner.flat[:: len(corner) + 1] += ridge[wanted]
-        new = wanted[self.factor.append(gram.take(self.support, axis=1).T, corner, insist)]
+        new = wanted[self.factor.append(cross, corner, insist)]
         self.support = np.concatenate((self.support, new))
-        values, self.held[new] = self.held[new], 0
+        values, sides = self.held[new], correlations[new]
+        if self.penalty.is_bounded:
+            sides, self.held[new] = np.where(values, values, sides), 0
         self.values = np.concatenate((self.values, values))
-        sides = np.where(values, values, correlations[new])
         self.signs = np.concatenate((self.signs, np.copysign(self.kinked[new], sides)))
         return True

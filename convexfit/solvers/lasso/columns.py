@@ -14,6 +14,7 @@ from ...linalg.matrices import squares as column_squares
 LEFTOVER = 2e-14
 # A difference of two squared lengths under this share of them, a few hundred ε, is rounding error.
 CANCELLATION = 1e-13
+COPY_COST = 4  # picking a column out and multiplying by it, over multiplying by it in place (empirical)
 
 
 def _reciprocal_lengths(squares: np.ndarray, noise: np.ndarray) -> np.ndarray:
@@ -42,9 +43,14 @@ class DenseColumns:
     def correlations(self, residual: np.ndarray) -> np.ndarray:
         return self.rows.dot(residual)
 
-    def gram(self, index: np.ndarray) -> np.ndarray:
-        """The inner products of the columns `index`, one row each, with all the columns."""
-        return self.rows.take(index, axis=0).dot(self.rows.T)
+    def gram(self, index: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """The inner products of the columns `index`, one row each, with the columns `others`."""
+        part = self.dense(index)
+        if others is index:
+            return part.dot(part.T)
+        if COPY_COST * len(others) < len(self.rows):
+            return part.dot(self.dense(others).T)
+        return part.dot(self.rows.T).take(others, axis=1)
 
     @cached_property
     def whole_gram(self) -> np.ndarray:
@@ -87,13 +93,14 @@ class SparseColumns:
         product = self.rows @ residual
         return product if self.free is None else product - self.free.dot(residual) * self.along
 
-    def gram(self, index: np.ndarray) -> np.ndarray:
-        product = (self.rows @ self.rows[index].T).toarray().T
-        return product if self.free is None else product - self.along[index, None] * self.along
+    def gram(self, index: np.ndarray, others: np.ndarray) -> np.ndarray:
+        product = (self.rows @ self.rows[index].T).toarray()[others].T
+        return product if self.free is None else product - self.along[index, None] * self.along[others]
 
     @cached_property
     def whole_gram(self) -> np.ndarray:
-        return self.gram(np.arange(len(self.scale)))
+        every = np.arange(len(self.scale))
+        return self.gram(every, every)
 
     def dense(self, index: np.ndarray) -> np.ndarray:
         part = self.rows[index].toarray()

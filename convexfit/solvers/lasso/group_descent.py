@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...linalg.matrices import Array, or_one
+from ...linalg.matrices import Array
 from .descent import NEARLY_ACTIVE, Descent, Sweep
 from .separable import Separable
 
@@ -15,11 +15,8 @@ from .separable import Separable
 class GroupDescent(Descent):
     def _survey(self) -> tuple[Array, Array]:
         lam, penalty = self.lam, self.penalty
-        norms = np.sqrt(penalty.group_sums((penalty.stretch * self.x) ** 2))
-        is_idle = (penalty.stretch > 0) & (norms == 0)
-        violations, is_near = self._coordinatewise(
-            self.correlations - lam * penalty.stretch**2 * self.x / or_one(norms)
-        )
+        is_idle = (penalty.stretch > 0) & (penalty.group_norms(self.x) == 0)
+        violations, is_near = self._coordinatewise(self.correlations - lam * penalty.group_slope(self.x))
         levels = penalty.entry_levels(self.correlations)
         violations = np.where(is_idle, (levels - lam) * penalty.stretch, violations)
         chosen = penalty.whole_groups(np.flatnonzero(np.where(is_idle, levels > NEARLY_ACTIVE * lam, is_near)))

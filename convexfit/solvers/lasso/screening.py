@@ -226,7 +226,7 @@ class _Tracker:
         if isinstance(self.solver, Descent):  # spare columns cost it little, and a pass over A much
             is_likely = self.promise > NEARLY_ENTERING * lam
             is_likely[kept] = False
-            size = len(kept) + min(np.count_nonzero(is_likely) + SPARE_COLUMNS, max(DESCENT_SPARES, 2 * len(kept)))
+            size = len(kept) + min(int(is_likely.sum()) + SPARE_COLUMNS, max(DESCENT_SPARES, 2 * len(kept)))
         if 2 * size >= n:
             self.index = np.arange(n)
         else:

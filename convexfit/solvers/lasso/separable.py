@@ -60,8 +60,7 @@ class Separable:
     @cached_property
     def is_conic(self) -> bool:
         """Whether every finite bound is 0, so that the bounds only fix signs."""
-        bounds = np.concatenate([self.lower, self.upper])
-        return not bounds[np.isfinite(bounds)].any()
+        return not (self.is_bounded and any(each[np.isfinite(each)].any() for each in (self.lower, self.upper)))
 
     def is_free_at(self, x: Array) -> Array:
         """Which coefficients feel neither a penalty nor a bound at x."""
@@ -84,6 +83,18 @@ class Separable:
         """The penalty without its squares."""
         groups = np.sqrt(np.bincount(self.owners, (self.stretch * x) ** 2)).sum() if self.is_grouped else 0.0
         return float(self.l1 @ np.abs(x) + groups)
+
+    def group_norms(self, x: Array) -> Array:
+        """For each coefficient, ‖stretch·x‖ over its group."""
+        return np.sqrt(self.group_sums((self.stretch * x) ** 2))
+
+    def group_slope(self, x: Array) -> Array:
+        """The gradient of the groups' norms, or 0 at a kink."""
+        return self.stretch**2 * x / or_one(self.group_norms(x))
+
+    def slope(self, x: Array) -> Array:
+        """The same for the whole penalty."""
+        return self.l1 * np.sign(x) + 2 * self.l2 * x + self.group_slope(x)
 
     def clip(self, x: Array) -> Array:
         return np.minimum(np.maximum(x, self.lower), self.upper) if self.is_bounded else x
