@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from ..linalg.matrices import Array, dense
 from ..linalg.roots import singular
 from ..linalg.sparse import WIDEST_BAND
 from ..regression import Regression
+from ..spec.constraints import Bounds
+from ..spec.model import Spec
+from ..spec.terms import GroupNorm, Norm1, SumSquares
 from .base import Failure, Log, Proposal
 from .block_pivoting import BlockPivoting
 from .conic_solver import ConicSolver, Result, Run
@@ -31,6 +35,7 @@ ONE_HOT_ENTRIES = 2  # for each row, on average; so few leave a sparse factorisa
 # The loss's dual is shrunk by this share, so that rounding errors seldom take a norm's dual past its limit.
 MARGIN = 2.0**-44
 # The working set of tall data. These are empirical, and affect only speed.
+SCREENED_COLUMNS, SCREENED_SPARSE_COLUMNS = 250, 750  # from so many on, screening costs less than the Gram matrix
 FIRST_COLUMNS = 40  # each later round may add twice as many as it has
 NEARLY_ENTERING = 0.8  # a column whose gradient is above this share of its limit is taken too
 LARGEST_SHARE = 0.5  # of the columns; beyond it, factorise them all
@@ -44,6 +49,19 @@ def _suits_sparse_factorisation(data: Data) -> bool:
         return True
     lines = np.flatnonzero(np.diff(starts))  # each one's indices are sorted
     return np.ptp([indices[starts[lines]] - lines, indices[starts[lines + 1] - 1] - lines]) <= WIDEST_BAND
+
+
+def screens_columns(spec: Spec, data: Data) -> bool:
+    """Whether this solver is likely to take the spec, and to need only a few of the data's many columns."""
+    terms: list[Any] = list(spec.penalty or ())
+    has_many_columns = data.columns.count > (SCREENED_SPARSE_COLUMNS if data.sparse else SCREENED_COLUMNS)
+    if not (has_many_columns and spec.lam and type(spec.loss) is SumSquares):
+        return False
+    is_separable = all(isinstance(each, Norm1 | GroupNorm | SumSquares) and each.operator is None for each in terms)
+    is_boxed = all(isinstance(each, Bounds) for each in spec.constraints)
+    members = [key for each in terms if isinstance(each, GroupNorm) for group in each.groups for key in group]
+    is_sparse = bool(members) or any(isinstance(each, Norm1) for each in terms)
+    return is_separable and is_boxed and is_sparse and len(set(members)) == len(members)
 
 
 class ActiveSet:

@@ -1,5 +1,7 @@
 """Groups, signs, boxes, weights and unpenalised columns: the answers match plain cvxpy's, and come the fast way."""
 
+import subprocess
+import sys
 from dataclasses import dataclass
 from unittest.mock import patch
 
@@ -183,3 +185,23 @@ def test_cross_validation_scores_the_folds_own_fits(penalty):
             intercept = problem.var_dict["intercept"].value if case.intercept else 0
             errors[i] += ((case.b[test] - case.A[test] @ problem.var_dict["coef"].value - intercept) ** 2).mean() / 2
     assert found.scores == pytest.approx(errors, rel=1e-3)
+
+
+@pytest.mark.parametrize(("size", "step"), [(4, "solved on the triangular factor of"), (5, "replaced the 1,000 rows")])
+def test_tall_data_is_factorised_whole_only_if_the_groups_overlap(size, step):
+    case = generated(0, "lasso", "none", (1000, 261))
+    groups = cf.GroupNorm([list(range(j, j + size)) for j in range(0, 260, 4)])
+    fit = cf.solve(cf.Spec(cf.SumSquares(), groups, case.lams(2, 0.5)[-1]), case.A, case.b)
+    assert fit.steps[1].startswith(step)
+
+
+def test_small_fits_need_no_compiler():
+    script = """
+import sys, numpy as np, scipy.sparse as sp, convexfit as cf
+rng, groups = np.random.default_rng(0), cf.GroupNorm(np.arange(1000).reshape(-1, 5).tolist())
+for A in rng.normal(size=(100, 1000)), sp.random_array((200, 1000), density=0.05, rng=rng):
+    for penalty in groups, cf.Norm1():
+        cf.path(cf.Spec(cf.SumSquares(), penalty, constraints=cf.Bounds(0, 1)), A, rng.normal(size=A.shape[0]))
+sys.exit("numba" in sys.modules)
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0

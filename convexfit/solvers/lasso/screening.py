@@ -33,6 +33,7 @@ CHEAP_CHANGING_SUPPORT = 800  # and with groups or boxes, which change the facto
 LONG_PATH = 20
 MANY_ENTRIES = 500_000  # in a sparse A; with more, the fit is not a small one, and sweeps from the start
 LARGEST_FACTOR = 10_000  # 800 MB
+LARGEST_KERNEL = 5000  # for groups, which hold about four matrices of this size
 # The dual's m × m Hessian is the cheaper one once the support exceeds both of these.
 DUAL_SUPPORT_PER_ROW = 1.5
 DUAL_SUPPORT = 200
@@ -188,7 +189,7 @@ class _Tracker:
     def _next_method(self) -> type[Method] | None:
         m = self.A.shape[0]
         if isinstance(self.solver, GroupNewton):
-            is_large = min(len(self.index), m) >= self.descend_above
+            is_large = min(len(self.index), m) >= min(self.descend_above, LARGEST_KERNEL)
             return GroupDescent if self.sparse and is_large else None
         if not isinstance(self.solver, ActiveSet) or not (self.sparse or self.is_curved):
             return None
