@@ -10,10 +10,8 @@ from ..conic.backends import Backend, backend
 from ..conic.scaling import Conditioning
 from ..data.design import Data
 from ..regression import Regression
-from ..spec.constraints import Bounds
 from ..spec.model import Spec
-from ..spec.terms import GroupNorm, Norm1, SumSquares
-from .active_set import ActiveSet
+from .active_set import ActiveSet, screens_columns
 from .back_end import BackEnd
 from .base import Solver
 from .block_pivoting import BlockPivoting
@@ -24,9 +22,6 @@ from .interior_point import InteriorPoint
 from .method import Method
 from .portnoy_koenker import PortnoyKoenker
 
-# From so many columns on, screening a lasso's columns costs less than their Gram matrix.
-SCREENED_COLUMNS = 250
-
 
 def is_auto(solver: Any) -> bool:
     return isinstance(solver, str) and solver.lower() == "auto"
@@ -34,12 +29,7 @@ def is_auto(solver: Any) -> bool:
 
 def wants_factor(spec: Spec, data: Data, solver: Any) -> bool:
     """False for a lasso or a group lasso with many columns."""
-    terms = list(spec.penalty or ())
-    is_boxed = isinstance(spec.loss, SumSquares) and all(isinstance(each, Bounds) for each in spec.constraints)
-    is_lasso = spec.lam and is_boxed and any(isinstance(term, Norm1 | GroupNorm) for term in terms)
-    is_separable = all(term.operator is None for term in terms)
-    is_screened = is_auto(solver) and is_lasso and is_separable and data.columns.count > SCREENED_COLUMNS
-    return data.streamed or not is_screened
+    return data.streamed or not (is_auto(solver) and screens_columns(spec, data))
 
 
 def strategies(problem: Regression, solver: Any) -> Iterator[Solver]:
