@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 from ..conic.backends import Backend, backend
@@ -10,8 +11,7 @@ from ..conic.scaling import Conditioning
 from ..data.design import Data
 from ..regression import Regression
 from ..spec.model import Spec
-from ..spec.terms import Norm1
-from .active_set import ActiveSet
+from .active_set import ActiveSet, screens_columns
 from .back_end import BackEnd
 from .base import Solver
 from .block_pivoting import BlockPivoting
@@ -23,21 +23,14 @@ from .method import Method
 from .portnoy_koenker import PortnoyKoenker
 from .signals import signals_first
 
-# From so many columns on, screening a lasso's columns costs less than their Gram matrix.
-SCREENED_COLUMNS = 750
-
 
 def is_auto(solver: Any) -> bool:
     return isinstance(solver, str) and solver.lower() == "auto"
 
 
 def wants_factor(spec: Spec, data: Data, solver: Any) -> bool:
-    """False for a lasso with many columns."""
-    terms = list(spec.penalty or ())
-    is_lasso = spec.lam and not spec.constraints and any(isinstance(term, Norm1) for term in terms)
-    is_separable = all(term.operator is None for term in terms)
-    is_screened = is_auto(solver) and is_lasso and is_separable and data.columns.count > SCREENED_COLUMNS
-    return data.streamed or not is_screened
+    """False for a lasso or a group lasso with many columns."""
+    return data.streamed or not (is_auto(solver) and screens_columns(spec, data))
 
 
 def strategies(problem: Regression, solver: Any) -> Iterator[Solver]:
@@ -45,7 +38,8 @@ def strategies(problem: Regression, solver: Any) -> Iterator[Solver]:
     if not is_auto(solver):
         named = BackEnd(backend(solver))
         return _reduced(problem, ((named, conditioning) for conditioning in Conditioning))
-    return signals_first(problem, _reduced(problem, _automatic(problem)))
+    direct: list[Solver] = [each for each in [ActiveSet()] if each.supports(problem)]
+    return signals_first(problem, chain(direct, _reduced(problem, _automatic(problem))))
 
 
 def closed_forms(problem: Regression) -> list[tuple[Method, Conditioning]]:
@@ -58,7 +52,6 @@ def _automatic(problem: Regression) -> Iterator[tuple[Method, Conditioning]]:
     if problem.has_formula:
         yield from closed_forms(problem)
     else:
-        yield ActiveSet(problem), Conditioning.COLUMN
         yield BlockPivoting(), Conditioning.COLUMN
     for conditioning in Conditioning:
         yield InteriorPoint(), conditioning

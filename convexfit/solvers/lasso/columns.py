@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
+from ...linalg.matrices import squares as column_squares
+
 # What the projection leaves of a multiple of the free column, over its length. A factor's columns carry this much.
 LEFTOVER = 2e-14
 # A difference of two squared lengths under this share of them, a few hundred ε, is rounding error.
 CANCELLATION = 1e-13
+COPY_COST = 4  # picking a column out and multiplying by it, over multiplying by it in place (empirical)
 
 
 def _reciprocal_lengths(squares: np.ndarray, noise: np.ndarray) -> np.ndarray:
@@ -39,9 +43,26 @@ class DenseColumns:
     def correlations(self, residual: np.ndarray) -> np.ndarray:
         return self.rows.dot(residual)
 
-    def gram(self, index: np.ndarray) -> np.ndarray:
-        """The inner products of the columns `index`, one row each, with all the columns."""
-        return self.rows.take(index, axis=0).dot(self.rows.T)
+    def gram(self, index: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """The inner products of the columns `index`, one row each, with the columns `others`."""
+        part = self.dense(index)
+        if others is index:
+            return part.dot(part.T)
+        if COPY_COST * len(others) < len(self.rows):
+            return part.dot(self.dense(others).T)
+        return part.dot(self.rows.T).take(others, axis=1)
+
+    @cached_property
+    def whole_gram(self) -> np.ndarray:
+        return self.rows @ self.rows.T
+
+    def dense(self, index: np.ndarray) -> np.ndarray:
+        """A copy of the columns `index`, one row each."""
+        return self.rows.take(index, axis=0)
+
+    def mixed(self, mixtures: Any) -> np.ndarray:
+        """A combination of the columns for each row of the sparse `mixtures`."""
+        return mixtures @ self.rows
 
 
 class SparseColumns:
@@ -57,11 +78,11 @@ class SparseColumns:
             rows = rows - scipy.sparse.csr_array(self.shift[:, None]) @ scipy.sparse.csr_array(free[None])
             along = rows @ free
             self.shift += along
-        squares = rows.multiply(rows).sum(axis=1)
+        squares = column_squares(rows.T)
         self.scale = _reciprocal_lengths(squares - along**2, CANCELLATION * squares + (LEFTOVER * self.shift) ** 2)
         self.counts = np.diff(rows.indptr)
         rows.data *= np.repeat(self.scale, self.counts)
-        self.rows, self.columns = rows, rows.T.tocsr()
+        self.rows, self.columns = rows, rows.T
         self.along = along * self.scale
 
     def times(self, x: np.ndarray) -> np.ndarray:
@@ -72,6 +93,19 @@ class SparseColumns:
         product = self.rows @ residual
         return product if self.free is None else product - self.free.dot(residual) * self.along
 
-    def gram(self, index: np.ndarray) -> np.ndarray:
-        product = (self.rows[index] @ self.columns).toarray()
-        return product if self.free is None else product - self.along[index, None] * self.along
+    def gram(self, index: np.ndarray, others: np.ndarray) -> np.ndarray:
+        product = (self.rows @ self.rows[index].T).toarray()[others].T
+        return product if self.free is None else product - self.along[index, None] * self.along[others]
+
+    @cached_property
+    def whole_gram(self) -> np.ndarray:
+        every = np.arange(len(self.scale))
+        return self.gram(every, every)
+
+    def dense(self, index: np.ndarray) -> np.ndarray:
+        part = self.rows[index].toarray()
+        return part if self.free is None else part - self.along[index, None] * self.free
+
+    def mixed(self, mixtures: Any) -> np.ndarray:
+        part = (mixtures @ self.rows).toarray()
+        return part if self.free is None else part - (mixtures @ self.along)[:, None] * self.free
