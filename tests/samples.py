@@ -1,6 +1,7 @@
 """Simulated data that the tests and benchmarks share."""
 
 import numpy as np
+import scipy.sparse as sp
 
 TINY = np.array([[1.0, 0], [2, 1], [1, 3]]), np.array([4.0, 5, 7])
 TINY_RIDGE = np.array([8210, 5360]) / 3661  # exact, for lam = 0.1
@@ -20,3 +21,10 @@ def correlated(m, n, seed=0, rho=0.5):
     for j in range(1, n):
         A[:, j] = rho * A[:, j - 1] + np.sqrt(1 - rho**2) * A[:, j]
     return A, A @ rng.normal(size=n) + rng.standard_t(3, size=m)
+
+
+def scattered(m, n, entries, seed=0):
+    """A sparse matrix with entries at random places, and a noisy target."""
+    rng = np.random.default_rng(seed)
+    A = sp.csr_array((rng.standard_normal(entries), rng.integers([[m], [n]], size=(2, entries))), (m, n))
+    return A, A @ (rng.standard_normal(n) * (rng.random(n) < 0.3)) + rng.standard_t(4, m) + 1

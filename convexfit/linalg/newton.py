@@ -16,7 +16,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from .coupling import Coupling
+from .fill import SMALL_CORE, core_size
 from .matrices import Array, gram, stacked
+from .memory import check_memory
 from .roots import cholesky
 from .schur import RowSplit
 from .sparse import Inverse, LastFactorisation, Solve, SparseRows, add_gram
@@ -26,6 +28,7 @@ from .stack import Stack
 ALWAYS_DENSE_COLUMNS = 150  # up to here, the overhead of sparse matrices outweighs what they save
 MOST_DENSE_COLUMNS = 8000  # beyond this, an n × n matrix that sparse rows could avoid takes over 500 MB
 DENSE_FILL = 1 / 8  # a matrix that is this full has factors that are about dense
+DENSE_CORE = 1 / 3  # the dense factorisation does 30 times the work in a second, so it beats a core of this share
 SURELY_FULL = 8  # with so many products for each entry of the matrix, its pattern is not worth computing
 MOST_PIVOTED_DENSE_ROWS = 10  # more would fill in the sparse LU factors
 MOST_WOODBURY_VECTORS = 8  # each costs one more solve
@@ -33,6 +36,7 @@ WOODBURY_COLUMNS = 600  # up to here, the n × n matrix is as quick as Woodbury'
 WOODBURY_ASPECT = 4  # likewise up to so many columns for each dense row
 MOST_COUPLED_DENSE_COLUMNS = 1500  # up to here, the n × n matrix beats putting dense rows in a sparse factorisation
 LONG_COUPLING_DIVISOR = 10  # a coupled row with more than n / this entries is quicker to multiply as a dense one
+DENSE_COPIES = 2  # of the n × n matrix, that are held at once
 
 
 class Newton:
@@ -141,11 +145,13 @@ class Newton:
         if n > MOST_DENSE_COLUMNS or dense_rows + np.count_nonzero(is_off_diagonal) < n / 2:
             return False
         is_off_diagonal[counts.argmax()] = False  # one long row can be dealt with apart, like the dense rows
-        return _has_dense_gram(S[is_off_diagonal])
+        rows = S[is_off_diagonal]
+        return _has_dense_gram(rows) or core_size(rows) > max(SMALL_CORE, DENSE_CORE * n)
 
     def matrix(self, D: Array, coupling: Coupling | None = None) -> Array:
         """MᵀDM, dense."""
-        M = self.M
+        M, n = self.M, self.M.shape[1]
+        check_memory(DENSE_COPIES * D.itemsize * n**2, f"A dense matrix for these {n:,} variables", "Use fewer columns")
         dense_weights = D[M.split :]
         if M.sparse is None:
             H = np.ascontiguousarray(gram(M.dense, dense_weights))

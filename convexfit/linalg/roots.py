@@ -7,14 +7,17 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 import numpy as np
-from scipy.linalg import LinAlgError, lapack, svd
+from scipy.linalg import LinAlgError, blas, lapack, svd
 
+from .interrupts import check_time
 from .matrices import EPS, Array, or_one, squares
 
 Decomposition: TypeAlias = Literal["cholesky", "qr", "svd"]
 
 TINY = 1e-300  # stands in for 0 as a divisor or a pivot: its reciprocal is still finite
 QR_BLOCK = 32  # LAPACK's usual block size, which affects only speed
+# A Cholesky factorisation with more rows than the first takes seconds, so it goes in panels and can be interrupted.
+LONG_CHOLESKY, PANEL_ROWS = 3000, 384
 # Empirical: above the rounding errors that QR and SVD leave of an exact dependence, yet below real singular values.
 RANK_TOLERANCE = 6 * EPS
 
@@ -49,10 +52,25 @@ class Root:
 
 def cholesky(H: Array) -> Root:
     """The root of H, which is overwritten."""
+    if len(H) > LONG_CHOLESKY:
+        return _cholesky_in_panels(H)
     upper, failed = lapack.dpotrf(H.T, overwrite_a=True)
     if failed or not math.isfinite(upper[-1, -1]):
         raise LinAlgError("the matrix is singular to working precision")
     return Root(upper)
+
+
+def _cholesky_in_panels(H: Array) -> Root:
+    """The left-looking form, which builds Rᵀ in H."""
+    for start in range(0, len(H), PANEL_ROWS):
+        check_time()
+        own, below = slice(start, start + PANEL_ROWS), slice(start + PANEL_ROWS, None)
+        panel = H[start:, own] - H[start:, :start] @ H[own, :start].T
+        corner = cholesky(panel[:PANEL_ROWS]).matrix
+        H[own, own], H[own, below] = corner.T, 0
+        if len(panel) > PANEL_ROWS:
+            H[below, own] = blas.dtrsm(1.0, corner, panel[PANEL_ROWS:].T, trans_a=1, overwrite_b=True).T
+    return Root(H.T)
 
 
 def triangle(X: Array) -> Array:

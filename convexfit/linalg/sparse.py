@@ -10,6 +10,8 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import LinAlgError, lapack
 
+from .fill import SMALL_CORE, check_fill
+from .interrupts import interruptibly
 from .matrices import Array, Matrix, gram, or_one, scaled, squares
 from .roots import TINY
 
@@ -19,6 +21,7 @@ Inverse: TypeAlias = Callable[[Array], Array]
 # Empirical, for speed.
 WIDEST_BAND = 24  # a band's cost grows with its width squared; a wider one goes to the general sparse factorisation
 LONG_ROW_DIVISOR = 4  # a row with more than n / this entries is far quicker to multiply as a dense one
+QUICK_ENTRIES = 100_000  # with no more entries and a small core, a factorisation is too short to need interrupting
 # LDLᵀ without pivoting needs a definite upper block. This relative damping is some 50 times its rounding error.
 LEAST_DAMPING = 1e-14
 # Beside rows of unit length, a diagonal this small makes the pivots come from the heavily weighted rows. Pivots from
@@ -55,7 +58,7 @@ class LastFactorisation:
         import qdldl
 
         try:
-            if self._has_pattern_of(upper):
+            if self.has_pattern_of(upper):
                 self.factors.update(upper, upper=True)
             else:
                 self.factors = qdldl.Solver(upper, upper=True)
@@ -64,7 +67,7 @@ class LastFactorisation:
             raise LinAlgError("the sparse matrix is singular to working precision") from error
         return self.factors
 
-    def _has_pattern_of(self, other: sp.csc_matrix) -> bool:
+    def has_pattern_of(self, other: sp.csc_matrix) -> bool:
         if self.matrix is None:
             return False
         return np.array_equal(other.indptr, self.matrix.indptr) and np.array_equal(other.indices, self.matrix.indices)
@@ -124,7 +127,13 @@ class SparseRows:
         diagonal = squares(self.S, np.where(is_kept, 0.0, D))
         diagonal = diagonal + max(damping, LEAST_DAMPING) * squares(self.S, abs(D)) + floor + TINY
         S = self.S[is_kept]
-        factors = self._last.refactor(_saddle_point_triangle(diagonal, S, -1 / D[is_kept]))
+        upper = _saddle_point_triangle(diagonal, S, -1 / D[is_kept])
+        if min(S.shape) <= SMALL_CORE and S.nnz <= QUICK_ENTRIES:
+            factors = self._last.refactor(upper)
+        else:
+            if not self._last.has_pattern_of(upper):
+                check_fill(S)
+            factors = interruptibly(lambda: self._last.refactor(upper))
         padding = np.zeros(S.shape[0])
 
         def inverse(g: Array) -> Array:
@@ -150,8 +159,9 @@ class SparseRows:
         S = scaled(S, row_scales)
         top_left = sp.diags_array(diagonal * column_scales**2 + NONZERO_PIVOT * SMALL_DIAGONAL)
         bottom_right = sp.diags_array(-(row_scales**2) / D[is_kept])
+        matrix = sp.block_array([[top_left, S.T], [S, bottom_right]], format="csc")
         try:
-            factors = splu(sp.block_array([[top_left, S.T], [S, bottom_right]], format="csc"))
+            factors = splu(matrix) if S.nnz <= QUICK_ENTRIES else interruptibly(lambda: splu(matrix))
         except RuntimeError as error:
             raise LinAlgError("the sparse matrix is singular to working precision") from error
 

@@ -23,8 +23,8 @@ from ..conic.conditioning import ScaledProgram
 from ..conic.program import Point, Program
 from ..conic.scaling import Conditioning
 from ..data.factor import Factor
-from ..errors import SolveError
 from ..linalg.matrices import Array, dense, norm, scaled, squares
+from ..linalg.memory import check_memory
 from ..linalg.newton import Newton
 from ..linalg.roots import Decomposition, root
 from ..linalg.schur import RowSplit
@@ -49,7 +49,6 @@ CAREFUL_DAMPING = 1e-13  # also at the second attempt, as a share of each column
 VANISHING_RIDGE = 1e-40  # far below ε², so that the dual formula gives its limit Aᵀ(AAᵀ)⁻¹b
 
 SINGULAR_CONDITION = 1e15  # near 1 / ε, where a triangular solve has no digit left
-UNCHECKED_ENTRIES = 10_000_000  # 80 MB is taken to be free, which spares importing psutil
 
 # Iterative refinement. Each correction is about the error of the step before it.
 MOST_REFINEMENTS = 30
@@ -137,17 +136,8 @@ class ClosedForm:
 
     def _check_memory(self, entries: int) -> None:
         """Refuse a method whose matrices and their working copies, so many floats in all, would not fit."""
-        if entries <= UNCHECKED_ENTRIES:
-            return
-        import psutil
-
-        needed = entries * np.dtype(float).itemsize
-        free = psutil.virtual_memory().available
-        if needed > free:
-            raise SolveError(
-                f"The {self.name} needs {needed / 1e9:,.1f} GB for this shape, but {free / 1e9:,.1f} GB are free. "
-                'Use method="auto", which works on the smaller side of A.'
-            )
+        advice = 'Use method="auto", which works on the smaller side of A'
+        check_memory(entries * np.dtype(float).itemsize, f"For this shape, the {self.name}", advice)
 
 
 def _least_squares(program: Program, factor: Factor) -> Point:

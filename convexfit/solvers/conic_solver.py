@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import wraps
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from ..conic.formulation import Formulation, Iterate
 from ..conic.program import Point, Program
 from ..conic.scaling import Conditioning
 from ..linalg import precise
+from ..linalg.interrupts import watching
 from ..linalg.matrices import Array, norm
 from ..regression import Regression
 from . import row_space, working_set
@@ -41,6 +43,22 @@ class Result(NamedTuple):
     point: Point
 
 
+def _watched(method: Callable[..., Iterator[Proposal]]) -> Callable[..., Iterator[Proposal]]:
+    """Have the factorisations behind each proposal heed the clock."""
+
+    @wraps(method)
+    def watched(self: Any, problem: Regression, start: Proposal | None, log: Log) -> Iterator[Proposal]:
+        proposals = method(self, problem, start, log)
+        while True:
+            with watching(log.clock.check):
+                proposal = next(proposals, None)
+            if proposal is None:
+                return
+            yield proposal
+
+    return watched
+
+
 @dataclass(frozen=True)
 class ConicSolver:
     """Solves on all the rows, or on their triangular factor."""
@@ -60,12 +78,14 @@ class ConicSolver:
     def supports(self, problem: Regression) -> bool:
         return self.method.supports(problem)
 
+    @_watched
     def solve(self, problem: Regression, start: Proposal | None, log: Log) -> Iterator[Proposal]:
         if not problem.survey.target_length and start is None:
             yield bare_proposal(problem)
         run, z = self.begin(problem, start, log)
         yield from run.proposals(run.on_all_rows(z))
 
+    @_watched
     def update(self, problem: Regression, answer: Proposal, log: Log) -> Iterator[Proposal]:
         """Polish is an active-set method, so a neighbour's answer is often all the start that it needs."""
         if self.method.is_direct or not isinstance(answer.state, Result) or answer.state.iterate.kept is not None:
@@ -109,12 +129,14 @@ class RowReduction:
     def reduce(self, run: Run, start: Array | None) -> Result:
         raise NotImplementedError
 
+    @_watched
     def solve(self, problem: Regression, start: Proposal | None, log: Log) -> Iterator[Proposal]:
         if not problem.survey.target_length and start is None:
             yield bare_proposal(problem)
         run, z = self.inner.begin(problem, start, log)
         yield from run.proposals(self.reduce(run, z))
 
+    @_watched
     def update(self, problem: Regression, answer: Proposal, log: Log) -> Iterator[Proposal]:
         """A neighbour's answer shows which rows matter, which spares passes over the others."""
         run = Run(self.inner, Formulation(problem), log)

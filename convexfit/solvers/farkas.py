@@ -15,6 +15,7 @@ from ..conic.program import SMALL_TOP_ENTRIES, Point, Program, Submatrix
 from ..conic.rows import Rows
 from ..conic.scaling import Conditioning
 from ..errors import InfeasibleError, listing
+from ..linalg.interrupts import watching
 from ..linalg.matrices import Array, or_one, peak, scaled, squares
 from ..regression import Regression
 from .base import Clock
@@ -92,11 +93,12 @@ class _Search:
         )
         point = Point(soft.z, np.zeros(len(used)))
         for conditioning in (Conditioning.COLUMN, Conditioning.CONSTRAINT):
-            point = polish(ScaledProgram(soft.centred(point.z), conditioning), point, self.clock)
-            y = soft.project_dual(point.y)
-            y *= stretch * (abs(y) > NEGLIGIBLE * peak(y))
-            if self._is_proof([read(y) for read in self.readers]):
-                return y != 0
+            with watching(self.clock.check):
+                point = polish(ScaledProgram(soft.centred(point.z), conditioning), point, self.clock)
+                y = soft.project_dual(point.y)
+                y *= stretch * (abs(y) > NEGLIGIBLE * peak(y))
+                if self._is_proof([read(y) for read in self.readers]):
+                    return y != 0
         return None
 
     def _is_proof(self, ray: list[Any]) -> bool:

@@ -18,7 +18,7 @@ import numpy as np
 from ..conic.reduced_loss import Linearisation, updated_rmatvec
 from ..convex.conjugates import Box
 from ..data.block import Block
-from ..linalg.matrices import Array, chunks, gram, is_dense, squares
+from ..linalg.matrices import CACHED_ENTRIES, Array, Matrix, chunks, gram, is_dense, squares
 from ..linalg.roots import TINY
 from ..regression import Regression
 from .picking import Picked, lowest
@@ -28,7 +28,7 @@ SKETCH_COLUMNS = 8  # gives √h to about a quarter; more would slow the pass
 # This share of a sample is picked by leverage alone. Rare kinds of row must be there however far from zero, or nothing
 # would bound a step that moves only them.
 RESERVE = 0.2
-FEW_ROWS = 10  # a Gram matrix of under one row in so many is quicker from a copy of those rows
+CHUNK_ROWS_PER_COLUMN = 8  # so that adding up the chunks' Gram matrices costs little beside forming them
 
 
 class Focus(IntEnum):
@@ -97,24 +97,33 @@ def hessian(box: Box, slope: Array, block: Block, intercept: bool) -> Array:
     weights = is_on_parabola(box, slope) / box.curvature
     last = block.memo.get(("hessian", intercept))
     if last is None:
-        H = _gram(block, weights, intercept)
+        H = gram_with_ones(block, weights, intercept)
     else:
         last_weights, H = last
-        H = H + _gram(block, np.maximum(weights - last_weights, 0), intercept)
-        H -= _gram(block, np.maximum(last_weights - weights, 0), intercept)
+        H = H + gram_with_ones(block, np.maximum(weights - last_weights, 0), intercept)
+        H -= gram_with_ones(block, np.maximum(last_weights - weights, 0), intercept)
     block.memo["hessian", intercept] = weights, H
     return H
 
 
-def _gram(block: Block, w: Array, intercept: bool) -> Array:
-    """[A 1]ᵀ diag(w) [A 1]."""
-    rows = np.flatnonzero(w)
-    if FEW_ROWS * len(rows) < len(w):
-        block, w = block.take(rows), w[rows]
-    if not intercept:
-        return gram(block.A, w)
-    last_row = block.rmatvec(w, True)
-    return np.block([[gram(block.A, w), last_row[:-1, None]], [last_row]])
+def gram_with_ones(block: Block, w: Array, intercept: bool) -> Array:
+    """[A 1]ᵀ diag(w) [A 1], from the rows whose weight is not 0. The ones only if there is an intercept."""
+    rows, n = np.flatnonzero(w > 0), block.A.shape[1]
+    total = np.zeros((n + intercept,) * 2)
+    step = max(CACHED_ENTRIES // n, CHUNK_ROWS_PER_COLUMN * n) if is_dense(block.A) else max(len(rows), 1)
+    for start in range(0, len(rows), step):
+        chunk = rows[start : start + step]
+        A, own = _rows(block.A, chunk), w[chunk]
+        total[:n, :n] += own[0] * gram(A) if (own == own[0]).all() else gram(A, own)
+        if intercept:
+            total[n] += np.append(own @ A, own.sum())
+    total[:n, n:] = total[n:, :n].T
+    return total
+
+
+def _rows(A: Matrix, rows: Array) -> Matrix:
+    """`take` is several times as quick as indexing, but only on rows that are contiguous."""
+    return A.take(rows, axis=0) if is_dense(A) and A.flags.c_contiguous else A[rows]
 
 
 def _merge(size: int, first: _Totals, second: _Totals) -> _Totals:

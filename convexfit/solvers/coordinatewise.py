@@ -1,0 +1,106 @@
+"""What acts on each variable alone: the penalty Σ l1·|z| + l2·z², and bounds. The intercept has neither."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..certify.certificate import Dual
+from ..convex.cones import Nonnegative, Zero
+from ..linalg.matrices import Array, or_one
+from ..problem import Constraint, Membership
+from ..regression import Regression
+from .loss_duals import Explicit
+from .penalised import separable_penalty
+
+
+class Face(NamedTuple):
+    """A box around the point on which the penalty is smooth, and the objective's least subgradient."""
+
+    lower: Array
+    upper: Array
+    is_free: Array
+    gradient: Array
+
+
+@dataclass(frozen=True)
+class Separable:
+    l1: Array
+    l2: Array
+    lower: Array
+    upper: Array
+
+    @staticmethod
+    def of(problem: Regression) -> Separable | None:
+        """None if a penalty or constraint has another form, or if bounds cross."""
+        weights = separable_penalty(problem, problem.spec.lam)
+        if weights is None or not all(map(_is_bound, problem.constraints)):
+            return None
+        l1, l2 = np.zeros((2, problem.p))
+        l1[: problem.n], l2[: problem.n] = weights.l1, weights.l2
+        lower, upper = np.full(problem.p, -np.inf), np.full(problem.p, np.inf)
+        for columns, limits, is_lower, is_upper in map(_limits, problem.constraints):
+            lower[columns] = np.maximum(lower[columns], np.where(is_lower, limits, -np.inf))
+            upper[columns] = np.minimum(upper[columns], np.where(is_upper, limits, np.inf))
+        return Separable(l1, l2, lower, upper) if (lower <= upper).all() else None
+
+    @cached_property
+    def is_smooth(self) -> bool:
+        return not (self.l1.any() or np.isfinite(self.lower).any() or np.isfinite(self.upper).any())
+
+    def value(self, z: Array) -> float:
+        return float(self.l1 @ abs(z) + (self.l2 * z) @ z)
+
+    def face(self, z: Array, correlations: Array) -> Face:
+        """`correlations` is [A 1]ᵀy, which is minus the loss's gradient."""
+        gradient = 2 * self.l2 * z - correlations
+        if self.is_smooth:
+            return Face(self.lower, self.upper, np.ones(len(z), bool), gradient)
+        signs = np.where(z != 0, np.sign(z), -np.sign(gradient) * (abs(gradient) > self.l1))
+        gradient += self.l1 * signs
+        has_kink = self.l1 > 0
+        lower = np.where(has_kink & (signs >= 0), np.maximum(self.lower, 0), self.lower)
+        upper = np.where(has_kink & (signs <= 0), np.minimum(self.upper, 0), self.upper)
+        is_free = ~(((z <= lower) & (gradient >= 0)) | ((z >= upper) & (gradient <= 0)))
+        return Face(lower, upper, is_free, gradient * is_free)
+
+    def dual(self, problem: Regression, z: Array, y: Array, correlations: Array) -> Dual:
+        """Share the correlations out among the terms. A ridge takes what the kinks and bounds cannot."""
+        rest = correlations - 2 * self.l2 * z
+        signs = np.where(z != 0, np.sign(z), np.clip(rest / or_one(self.l1), -1, 1))
+        rest -= self.l1 * signs
+        constraints = []
+        for each in problem.constraints:
+            assert isinstance(each, Membership)
+            columns, limits, is_lower, is_upper = _limits(each)
+            share = rest[columns] * ((z[columns] == limits) & np.where(rest[columns] < 0, is_lower, is_upper))
+            rest[columns] -= share
+            constraints.append(share / each.operator.matrix)
+        balancing_point = z + rest / or_one(2 * self.l2)
+        penalties = []
+        for penalty in problem.penalties:
+            box: Any = penalty.function
+            operator = penalty.operator
+            if box.is_parabola:
+                slope = box.slope(operator.matvec(balancing_point))
+            else:
+                slope = box.upper * np.sign(operator.matrix) * signs[operator.columns]
+            penalties.append(problem.spec.lam * slope)
+        return Dual(Explicit(y), penalties, constraints)
+
+
+def _is_bound(constraint: Constraint) -> bool:
+    if not isinstance(constraint, Membership) or constraint.set.H is not None:
+        return False
+    kinds = {type(cone) for cone in constraint.set.cones}
+    return constraint.operator.is_diagonal and kinds in ({Zero}, {Nonnegative})
+
+
+def _limits(bound: Any) -> tuple[Array, Array, Array, Array]:
+    """The columns, their limits, and masks of the lower and the upper ones. An equality is both."""
+    operator, is_equality = bound.operator, isinstance(bound.set.cones[0], Zero)
+    limits = -operator.offset / operator.matrix + 0.0  # adding 0 turns −0.0 into 0.0
+    return operator.columns, limits, (operator.matrix > 0) | is_equality, (operator.matrix < 0) | is_equality

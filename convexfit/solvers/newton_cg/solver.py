@@ -1,0 +1,65 @@
+"""Any built-in loss with separable penalties and bounds, through products with A alone."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ...certify.certificate import Candidate
+from ...convex.conjugates import Box
+from ...linalg.fill import is_scattered
+from ...linalg.matrices import EPS, Array
+from ...regression import Regression
+from ..base import Failure, Log, Proposal, bare_proposal
+from ..coordinatewise import Separable
+from .balancing import balanced
+from .descent import Descent
+
+# The relative gaps at which a point is proposed. The first is just under the default `tol`. The last is what rounding
+# leaves, which a coefficient with no ridge needs in any case; it comes twice, for a step of iterative refinement.
+GOALS = (9e-9, 1e-13, 1e-28, 1e-28)
+# With up to so many entries in A, the last digits take only hundredths of a second, and are always found.
+FEW_ENTRIES = 200_000
+# A loss below this share of that at 0 may be an exact fit.
+NEARLY_EXACT = EPS**0.5
+
+
+class NewtonCG:
+    name = description = "Newton-CG"
+
+    def supports(self, problem: Regression) -> bool:
+        if not (problem.data.sparse and is_scattered(problem.data.A)):
+            return False
+        if problem.is_plain and problem.is_squared and problem.is_factorable:  # the factor also tells the rank
+            return False
+        shape = problem.loss_shape
+        if isinstance(shape, Box) and not np.all(shape.curvature):
+            return bool(shape.is_linear and np.isfinite(shape.upper - shape.lower).all() and Separable.of(problem))
+        return shape is not None and Separable.of(problem) is not None
+
+    def solve(self, problem: Regression, start: Proposal | None, log: Log) -> Iterator[Proposal]:
+        return self._proposals(problem, np.zeros(problem.p), log)
+
+    def update(self, problem: Regression, answer: Proposal, log: Log) -> Iterator[Proposal]:
+        if self.supports(problem) and not problem.is_plain:  # only a start at 0 leads to the least norm
+            yield from self._proposals(problem, answer.candidate.point, log)
+
+    def _proposals(self, problem: Regression, z: Array, log: Log) -> Iterator[Proposal]:
+        terms = Separable.of(problem)
+        assert terms is not None
+        descent = Descent(problem, terms, z, log.clock)
+        may_stop_early = descent.has_ridge and problem.data.A.nnz > FEW_ENTRIES
+        for goal in GOALS if may_stop_early else GOALS[-2:]:
+            try:
+                has_converged = descent.run(goal)
+            finally:
+                log.latest = descent.z
+            if descent.objective <= NEARLY_EXACT * descent.loss.value(descent.block.b):
+                yield bare_proposal(problem, descent.z)
+            y, correlations = balanced(descent)
+            dual = terms.dual(problem, descent.z, y, correlations)
+            yield Proposal(Candidate(descent.z, dual, [None] * len(problem.constraints)))
+            if not has_converged:
+                raise Failure(f"conjugate gradients stalled after {descent.progress.iterations:,} iterations")
+            descent.refresh()
