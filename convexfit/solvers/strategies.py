@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 from ..conic.backends import Backend, backend
@@ -18,8 +19,10 @@ from .block_pivoting import BlockPivoting
 from .closed_form import ClosedForm
 from .conic_solver import ConicSolver
 from .constraint_generation import ConstraintGeneration
+from .finite_newton import FiniteNewton
 from .interior_point import InteriorPoint
 from .method import Method
+from .newton_cg import NewtonCG
 from .portnoy_koenker import PortnoyKoenker
 
 # From so many columns on, screening a lasso's columns costs less than their Gram matrix.
@@ -44,7 +47,8 @@ def strategies(problem: Regression, solver: Any) -> Iterator[Solver]:
     if not is_auto(solver):
         named = BackEnd(backend(solver))
         return _reduced(problem, ((named, conditioning) for conditioning in Conditioning))
-    return _reduced(problem, _automatic(problem))
+    specialists = (each for each in (NewtonCG(), FiniteNewton()) if each.supports(problem))
+    return chain(specialists, _reduced(problem, _automatic(problem)))
 
 
 def closed_forms(problem: Regression) -> list[tuple[Method, Conditioning]]:
