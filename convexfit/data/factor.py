@@ -11,6 +11,7 @@ import numpy as np
 from scipy.linalg import LinAlgError, lapack, qr, solve_triangular
 
 from ..linalg import precise
+from ..linalg.interrupts import check_time
 from ..linalg.matrices import EPS, Array, chunks, dense, is_dense, norm, or_one, scaled, squares
 from ..linalg.roots import cholesky, negligible, root, singular, triangle
 from .block import Block
@@ -219,6 +220,7 @@ def _images(directions: Array, intercept: bool, block: Block) -> tuple[Array, Ar
     cross = np.zeros(directions.shape)
     squared_lengths = np.zeros(directions.shape[1])
     for j, direction in enumerate(directions.T):
+        check_time()
         image = block.A @ direction[: block.A.shape[1]] + (direction[-1] if intercept else 0)
         weighted = block.weights * image
         cross[:, j] = block.rmatvec(weighted, intercept)
@@ -273,6 +275,7 @@ def _triangle(intercept: bool, block: Block) -> Array:
     A = block.A if is_dense(block.A) else block.A.tocsr()
     parts = []
     for rows in chunks(A, at_least=CHUNK_ROWS_PER_COLUMN * A.shape[1]):
+        check_time()
         columns = [dense(A[rows]).T, block.b[rows]]
         if intercept:
             columns.insert(1, np.ones_like(block.b[rows]))

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal, TypeAlias
 
 import numpy as np
 from scipy.linalg import LinAlgError, blas, lapack, svd
 
-from .interrupts import check_time
+from .interrupts import check_time, interruptibly
 from .matrices import EPS, Array, or_one, squares
 
 Decomposition: TypeAlias = Literal["cholesky", "qr", "svd"]
@@ -18,6 +19,8 @@ TINY = 1e-300  # stands in for 0 as a divisor or a pivot: its reciprocal is stil
 QR_BLOCK = 32  # LAPACK's usual block size, which affects only speed
 # A Cholesky factorisation with more rows than the first takes seconds, so it goes in panels and can be interrupted.
 LONG_CHOLESKY, PANEL_ROWS = 3000, 384
+LONG_QR, QR_PANEL = 2e10, 64  # likewise for QR, by rows · columns²
+LONG_SVD = 2e9
 # Empirical: above the rounding errors that QR and SVD leave of an exact dependence, yet below real singular values.
 RANK_TOLERANCE = 6 * EPS
 
@@ -76,7 +79,25 @@ def _cholesky_in_panels(H: Array) -> Root:
 def triangle(X: Array) -> Array:
     """The R of X = QR."""
     rows = min(X.shape)
+    if X.size * rows > LONG_QR:
+        return _triangle_in_panels(np.array(X, order="F"))
     return np.triu(lapack.dgeqrt(min(rows, QR_BLOCK), X)[0][:rows])
+
+
+def _triangle_in_panels(X: Array) -> Array:
+    """Householder's method as LAPACK does it, overwriting X."""
+    rows = min(X.shape)
+    for start in range(0, rows, QR_PANEL):
+        check_time()
+        stop = min(start + QR_PANEL, rows)
+        reflectors, T, _ = lapack.dgeqrt(stop - start, X[start:, start:stop])
+        X[start:, start:stop] = reflectors
+        if stop < X.shape[1]:
+            # Rows of zeros on top let the product work in place on whole columns, which are contiguous.
+            V = np.zeros((len(X), stop - start), order="F")
+            V[start:] = np.tril(reflectors, -1) + np.eye(*reflectors.shape)
+            blas.dgemm(-1.0, V, np.triu(T).T @ (V.T @ X[:, stop:]), 1.0, X[:, stop:], overwrite_c=True)
+    return np.triu(X[:rows])
 
 
 def singular(X: Array, rows: int | None = None) -> tuple[Array, Array, Array, Array]:
@@ -85,8 +106,9 @@ def singular(X: Array, rows: int | None = None) -> tuple[Array, Array, Array, Ar
     If X is the triangular factor of a taller matrix, `rows` is the height of that.
     """
     lengths = or_one(np.sqrt(squares(X)))
+    decompose = partial(np.linalg.svd, X / lengths, full_matrices=False)
     try:
-        U, s, Vt = np.linalg.svd(X / lengths, full_matrices=False)
+        U, s, Vt = interruptibly(decompose) if X.size * min(X.shape) > LONG_SVD else decompose()
     except LinAlgError:  # the fast driver fails to converge on a few matrices
         U, s, Vt = svd(X / lengths, full_matrices=False, lapack_driver="gesvd")
     kept = s > negligible(rows or len(X), X.shape[1])

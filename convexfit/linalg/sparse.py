@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import LinAlgError, lapack
 
-from .fill import SMALL_CORE, check_fill
+from .fill import SMALL_CORE, check_fill, core_size
 from .interrupts import interruptibly
 from .matrices import Array, Matrix, gram, or_one, scaled, squares
 from .roots import TINY
@@ -106,6 +106,11 @@ class SparseRows:
     def is_banded(self) -> bool:
         return self._bands is not None
 
+    @cached_property
+    def _has_small_core(self) -> bool:
+        """If so, any choice of these rows has one too."""
+        return core_size(self.S) <= SMALL_CORE
+
     def inverse(self, D: Array, damping: float, floor: Array | float) -> Inverse:
         """By a banded Cholesky factorisation where there is a band."""
         if self._bands is None:
@@ -131,7 +136,7 @@ class SparseRows:
         if min(S.shape) <= SMALL_CORE and S.nnz <= QUICK_ENTRIES:
             factors = self._last.refactor(upper)
         else:
-            if not self._last.has_pattern_of(upper):
+            if not (self._last.has_pattern_of(upper) or self._has_small_core):
                 check_fill(S)
             factors = interruptibly(lambda: self._last.refactor(upper))
         padding = np.zeros(S.shape[0])

@@ -66,29 +66,29 @@ class _Factorised(NamedTuple):
 class ClosedForm:
     """Factorises once; later calls on the same rows, centred on a better point, are iterative refinement.
 
-    `factor` is given for plain least squares, whose solution it already holds.
+    `plain` is given for plain least squares, whose solution its factor already holds.
     """
 
     is_direct = True
 
-    def __init__(self, method: str = "auto", factor: Factor | None = None) -> None:
+    def __init__(self, method: str = "auto", plain: Regression | None = None) -> None:
         self.method = method
-        self.factor = factor
+        self.plain = plain
         self.name = "closed form" if method == "auto" else f"closed form ({method})"
         self._last: _Factorised | None = None
 
     @staticmethod
     def of(problem: Regression) -> ClosedForm:
         has_factor = problem.is_plain and problem.may_factor and problem.is_factorable
-        return ClosedForm(factor=problem.factor if has_factor else None)
+        return ClosedForm(plain=problem if has_factor else None)
 
     def supports(self, problem: Regression) -> bool:
         return problem.has_formula
 
     def solve(self, scaled: ScaledProgram, clock: Clock) -> Point:
         program, conditioning = scaled.program, scaled.conditioning
-        if self.factor is not None:
-            return _least_squares(program, self.factor)
+        if self.plain is not None:
+            return _least_squares(program, self.plain.factor)
         if self._last is None or self._last.conditioning != conditioning:
             M = Stack.of(*program.matrices())
             try:

@@ -72,14 +72,15 @@ class Separable:
         rest = correlations - 2 * self.l2 * z
         signs = np.where(z != 0, np.sign(z), np.clip(rest / or_one(self.l1), -1, 1))
         rest -= self.l1 * signs
-        constraints = []
+        ridge_slopes, constraints = correlations - self.l1 * signs, []
         for each in problem.constraints:
             assert isinstance(each, Membership)
             columns, limits, is_lower, is_upper = _limits(each)
             share = rest[columns] * ((z[columns] == limits) & np.where(rest[columns] < 0, is_lower, is_upper))
             rest[columns] -= share
+            ridge_slopes[columns] -= share
             constraints.append(share / each.operator.matrix)
-        balancing_point = z + rest / or_one(2 * self.l2)
+        balancing_point = ridge_slopes / or_one(2 * self.l2)
         penalties = []
         for penalty in problem.penalties:
             box: Any = penalty.function

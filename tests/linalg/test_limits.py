@@ -82,6 +82,16 @@ def test_cholesky_in_panels(monkeypatch):
         roots.cholesky(X.T @ X)
 
 
+@pytest.mark.parametrize("shape", [(90, 50), (50, 50), (20, 50)])
+def test_qr_in_panels(shape, monkeypatch):
+    monkeypatch.setattr(roots, "LONG_QR", 0)
+    monkeypatch.setattr(roots, "QR_PANEL", 16)
+    X = np.random.default_rng(0).standard_normal(shape)
+    assert_allclose(roots.triangle(X), np.linalg.qr(X, mode="r"), atol=1e-12)
+    with watching(Clock(0).check), pytest.raises(TimeUp):
+        roots.triangle(X)
+
+
 @pytest.mark.parametrize("constraints", [[], [cf.SumTo(1)]], ids=["iterative", "factorised"])
 def test_the_time_limit_ends_a_long_sparse_fit(constraints):
     with pytest.raises(cf.SolveError, match="time limit") as caught:

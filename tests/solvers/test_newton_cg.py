@@ -77,7 +77,7 @@ def test_smooth_losses_need_no_ridge(loss, seed, lower, options):
 @pytest.mark.parametrize("shape", [(300, 60), (40, 300)], ids=["repeated columns", "wide"])
 def test_least_squares_gets_the_least_norm(shape, intercept):
     A, b = scattered(*shape, 1500)
-    A = sp.hstack([A, 3 * A[:, :5]], format="csr")
+    A = sp.hstack([A, 30 * A[:, :5]], format="csr")
     centred = A.toarray() - intercept * A.mean(axis=0)
     expected = np.linalg.pinv(centred, 1e-10) @ b
     assert_allclose(alone(cf.l2_regression(intercept=intercept), A, b).coef, expected, atol=1e-10)
@@ -88,6 +88,19 @@ def test_rows_that_a_column_of_their_own_fits_exactly():
     A = sp.hstack([A, sp.eye_array(300, 20)], format="csr")
     expected = np.linalg.lstsq(A.toarray(), b)[0]
     assert_allclose(alone(cf.l2_regression(), A, b).coef, expected, atol=1e-10)
+
+
+def test_least_squares_on_columns_of_very_different_lengths():
+    (A, b), lengths = scattered(3000, 400, 15_000), np.geomspace(1, 1e6, 400)
+    fit = alone(cf.l2_regression(), A @ sp.diags_array(lengths), b)
+    assert_allclose(fit.coef * lengths, np.linalg.lstsq(A.toarray(), b)[0], atol=1e-10)
+
+
+def test_a_large_exact_fit():
+    A, b = scattered(4000, 20_000, 200_000)
+    fit = cf.solve(cf.l2_regression(), A, b)
+    assert fit.solver == "Newton-CG"
+    assert_allclose(fit.coef, lsqr(A, b, atol=0, btol=0, iter_lim=200)[0], atol=1e-11)
 
 
 @pytest.mark.parametrize("units", [1e-30, 1e30])

@@ -24,11 +24,12 @@ def balanced(descent: Descent) -> tuple[Array, Array]:
     mobility = descent.envelope.hessian(descent.r)
     if not descent.progress.has_stalled:
         descent.progress.restart()
-    for _ in range(MOST_ROUNDS):
+    for rounds in range(MOST_ROUNDS + 1):
+        y = descent.loss.tangent(descent.r, y).slope  # which takes it into its domain, as the checker would
         correlations = descent.block.rmatvec(y, intercept)
         face = terms.face(z, correlations)
         is_exact |= face.is_free & (terms.l2 == 0)
-        if not is_exact.any():
+        if rounds == MOST_ROUNDS or not is_exact.any():
             break
         M = descent.columns.take(is_exact)
         residual, allowed = face.gradient[is_exact], GOAL * M.magnitudes(y)
@@ -40,8 +41,6 @@ def balanced(descent: Descent) -> tuple[Array, Array]:
             y = y * ~is_noise
         vector = None if mobility.vector is None else mobility.vector * ~is_noise
         y = y + _correction(descent, M, Hessian(mobility.diagonal * ~is_noise, vector), residual, allowed)
-    else:
-        correlations = descent.block.rmatvec(y, intercept)
     return y, correlations
 
 

@@ -10,19 +10,17 @@ from functools import partial
 
 import numpy as np
 
-from ...convex.conjugates import Diamond
 from ...linalg.matrices import EPS, Array, norm, or_one
 from ...regression import Regression, is_parabola
 from ..base import Clock
 from ..coordinatewise import Face, Separable
 from ..line_search import step_length
 from .envelopes import Hessian, Smooth, Smoothed, envelope
+from .least_norm import may_scale
+from .progress import Progress
 from .systems import Columns, System
 
 # All values are empirical, and affect only speed.
-# The method gives up if so many iterations gain no factor of GAIN. That bears condition numbers of A up to about 500.
-PATIENCE, GAIN = 600, 10
-LONG_PATIENCE, CHEAP_ENTRIES = 2500, 250_000
 STEP_COST = 4  # of a Newton step's own work, in iterations
 # A solve lowers the measure by a share between these. The better the last step kept its promise, the smaller.
 LOOSEST_FORCING, TIGHTEST_FORCING = 1e-2, 1e-16
@@ -43,40 +41,13 @@ STIFFENING, SLOW_GAIN = 2, 4  # σ grows by the first if the loss's gap falls by
 LEAST_LOSS_GAP = 1e-12  # that gap is linear in the residuals' errors, so it cannot fall as far as the measure
 
 
-class Progress:
-    """Counts iterations, and says when they have stopped paying."""
-
-    def __init__(self, clock: Clock, patience: int) -> None:
-        self.clock, self.patience, self.iterations = clock, patience, 0
-        self.restart()
-
-    def restart(self) -> None:
-        self._level, self._since = np.inf, self.iterations
-
-    def record(self, error: float = np.inf, iterations: int = 1) -> None:
-        self.clock.check()
-        self.iterations += iterations
-        if error < self._level / GAIN:
-            self._level, self._since = error, self.iterations
-
-    @property
-    def has_stalled(self) -> bool:
-        return self.iterations - self._since > self.patience
-
-
-def _patience(problem: Regression, has_ridge: bool) -> int:
-    """Under a ridge the objective is strongly convex, so waiting pays; but for L∞ only where it costs little."""
-    is_slow = isinstance(problem.loss_shape, Diamond) and problem.data.A.nnz > CHEAP_ENTRIES
-    return LONG_PATIENCE if has_ridge and not is_slow else PATIENCE
-
-
 class Descent:
     """The point z, its residual r and the loss's dual y."""
 
     def __init__(self, problem: Regression, terms: Separable, z: Array, clock: Clock) -> None:
         self.problem, self.terms = problem, terms
         self.has_ridge = bool(terms.l2[: problem.n].all())
-        self.progress = Progress(clock, _patience(problem, self.has_ridge))
+        self.progress = Progress(problem, self.has_ridge, clock)
         self.block = block = problem.data.block
         self.loss = problem.loss_on(block)
         self.columns = self._working = Columns(block.A, np.arange(problem.p))
@@ -85,6 +56,8 @@ class Descent:
         self.envelope = envelope(self.loss, self.r)
         self._is_quadratic = is_parabola(self.loss)
         self._is_least_norm = problem.is_plain and problem.is_squared
+        if self._is_least_norm:
+            self._is_least_norm = not may_scale(self.columns, block.weights, problem.survey.squares, self.progress)
         self._damping = 0.0 if problem.is_squared else FIRST_DAMPING
         self._rough_iterations = ROUGH_ITERATIONS
         self._rounding = EPS**2 * float(self.loss.value(block.b))

@@ -56,7 +56,7 @@ class NewtonCG:
             finally:
                 log.latest = descent.z
             if descent.objective <= NEARLY_EXACT * descent.loss.value(descent.block.b):
-                yield bare_proposal(problem, descent.z)
+                yield Proposal(bare_proposal(problem, descent.z).candidate._replace(is_precise=True))
             y, correlations = balanced(descent)
             dual = terms.dual(problem, descent.z, y, correlations)
             yield Proposal(Candidate(descent.z, dual, [None] * len(problem.constraints)))
