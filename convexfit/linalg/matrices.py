@@ -74,18 +74,23 @@ def scaled(A: Matrix, rows: Array | None = None, columns: Array | None = None) -
     return sp.csr_array((values if columns is None else values * columns[A.indices], A.indices, A.indptr), A.shape)
 
 
+def with_values(A: Matrix, values: Array) -> Matrix:
+    """A sparse matrix with A's pattern, which it shares."""
+    return type(A)((values, A.indices, A.indptr), A.shape)
+
+
 def reciprocals(A: Matrix) -> Matrix:
     """1 / entry for each entry that is not 0, of a sparse matrix or a diagonal."""
     values = A if is_dense(A) else A.data
     inverted = (values != 0) / or_one(values)
-    return inverted if is_dense(A) else type(A)((inverted, A.indices, A.indptr), A.shape)
+    return inverted if is_dense(A) else with_values(A, inverted)
 
 
 def squares(A: Matrix, w: Array | None = None) -> Array:
     """Σᵢ wᵢ Aᵢⱼ² for each column j."""
     if is_dense(A):
         return np.einsum("ij,ij->j", A, A) if w is None else np.einsum("ij,ij,i->j", A, A, w)
-    return type(A)((A.data**2, A.indices, A.indptr), A.shape).T @ (np.ones(A.shape[0]) if w is None else w)
+    return with_values(A, A.data**2).T @ (np.ones(A.shape[0]) if w is None else w)
 
 
 def gram(A: Matrix, w: Array | None = None) -> Array:
@@ -138,8 +143,10 @@ def rmatvec(A: Matrix, u: Array) -> Array:
 
 def magnitude(A: Matrix, x: Array) -> Array:
     """|A| @ |x|, which scales the rounding error of A @ x."""
-    if not is_dense(A) or A.size <= CACHED_ENTRIES:
+    if A.size <= CACHED_ENTRIES:
         return abs(A) @ abs(x)
+    if not is_dense(A):
+        return with_values(A, abs(A.data)) @ abs(x)
     if A.flags.f_contiguous:
         return sum(abs(A[:, columns]) @ abs(x[columns]) for columns in chunks(A.T))  # type: ignore[return-value]
     return np.concatenate([abs(A[rows]) @ abs(x) for rows in chunks(A)])

@@ -7,6 +7,7 @@ import scipy.sparse as sp
 import convexfit as cf
 from convexfit.conic.backends import installed
 from convexfit.solvers import constraint_generation, portnoy_koenker, working_set
+from convexfit.solvers.finite_newton import FiniteNewton
 from tests.samples import noisy
 
 M = 20_000
@@ -58,7 +59,10 @@ WIDE = {
 @pytest.mark.parametrize("spec", TALL.values(), ids=TALL)
 def test_tall(spec, kind, monkeypatch):
     A, b = awkward(kind)
+    automatic = cf.solve(spec, A, b)
+    monkeypatch.setattr(FiniteNewton, "supports", lambda self, problem: False)
     fit = cf.solve(spec, A, b)
+    assert fit.objective == pytest.approx(automatic.objective, rel=1e-8)
     assert f"of {M:,} rows" in fit.steps[1] and len(fit.steps) == 3
     monkeypatch.setattr(portnoy_koenker, "sample_size", lambda problem: M)
     monkeypatch.setattr(constraint_generation, "batch_size", lambda problem: M)

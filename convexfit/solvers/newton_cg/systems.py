@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ...linalg.matrices import Array, Matrix, magnitude, or_one
+from ...linalg.matrices import Array, Matrix, magnitude, or_one, with_values
 from .envelopes import Hessian
 
 # Taking the mean off a column's sum of squares cancels, so no less than this share of the sum is believed.
@@ -34,7 +34,7 @@ class Columns:
 
     @cached_property
     def _squared(self) -> Matrix:
-        return self._transposed.power(2)
+        return with_values(self._transposed, self.A.data**2)
 
     def share(self, is_wanted: Array) -> float:
         """The share of A's entries that must be read to pick these columns out."""
