@@ -21,6 +21,7 @@ from ..conic.rows import Expression, least_weight
 from ..convex.cones import Exponential, Nonnegative, SecondOrder
 from ..convex.conic_forms import ConicFunction, ConicSet
 from ..convex.conjugates import Box
+from ..errors import SolveError
 from ..linalg.matrices import Array, Matrix, dense, is_dense, magnitude, or_one, peak, rmatvec, scaled
 from ..linalg.newton import Newton
 from ..linalg.stack import Stack
@@ -162,7 +163,7 @@ def rebalance(multipliers: list[Multiplier], fixed: Array, fixed_sizes: Array) -
         newton = Newton(_stacked(rows, E, weights, columns), careful=True)
         try:
             solve = newton.factor(np.ones(len(y)), DAMPING if newton.suits_dense else SPARSE_DAMPING, DAMPING**2)
-        except LinAlgError:
+        except (LinAlgError, SolveError):  # singular, or too large; the solver may still refine its own dual
             break
         moved = y + weights * solve(residual * columns, np.zeros(len(y)))[1]
         moved = np.clip(np.where((moved / y > NOISE) | (y == 0), moved, 0), lower, upper)

@@ -84,10 +84,10 @@ class Descent:
     def run(self, goal: float) -> bool:
         """Go on until the gap is about `goal` times the objective. False if progress stalls first."""
         self.progress.restart()
-        last_gap = np.inf
+        if isinstance(self.envelope, Smooth):
+            return self._minimise(goal)
+        last_gap, goal = np.inf, goal / 2  # half each for the measure and the loss's gap
         while self._minimise(goal):
-            if isinstance(self.envelope, Smooth):
-                return True
             gap = self._loss_gap()
             if gap <= max(goal, LEAST_LOSS_GAP) * self.objective:
                 return True

@@ -18,7 +18,7 @@ from .descent import Descent
 
 # The relative gaps at which a point is proposed. The first is just under the default `tol`. The last is what rounding
 # leaves, which a coefficient with no ridge needs in any case; it comes twice, for a step of iterative refinement.
-GOALS = (9e-9, 1e-13, 1e-28, 1e-28)
+GOALS = (9e-9, 1e-9, 1e-11, 1e-13, 1e-28, 1e-28)
 # With up to so many entries in A, the last digits take only hundredths of a second, and are always found.
 FEW_ENTRIES = 200_000
 # A loss below this share of that at 0 may be an exact fit.
@@ -49,17 +49,28 @@ class NewtonCG:
         terms = Separable.of(problem)
         assert terms is not None
         descent = Descent(problem, terms, z, log.clock)
-        may_stop_early = descent.has_ridge and problem.data.A.nnz > FEW_ENTRIES
-        for goal in GOALS if may_stop_early else GOALS[-2:]:
-            try:
-                has_converged = descent.run(goal)
-            finally:
-                log.latest = descent.z
-            if descent.objective <= NEARLY_EXACT * descent.loss.value(descent.block.b):
-                yield Proposal(bare_proposal(problem, descent.z).candidate._replace(is_precise=True))
-            y, correlations = balanced(descent)
-            dual = terms.dual(problem, descent.z, y, correlations)
-            yield Proposal(Candidate(descent.z, dual, [None] * len(problem.constraints)))
+        if descent.progress.has_stalled:
+            raise Failure("the columns are too close to dependent for conjugate gradients")
+        goals, first = (GOALS if descent.has_ridge else GOALS[-2:]), []
+        if descent.has_ridge and problem.data.A.nnz <= FEW_ENTRIES:  # hold the first point back, in case of a stall
+            first, goals = _at_goal(descent, GOALS[0], log)[0], GOALS[-2:]
+        for goal in goals:
+            proposals, has_converged = _at_goal(descent, goal, log)
+            yield from proposals
             if not has_converged:
+                yield from first
                 raise Failure(f"conjugate gradients stalled after {descent.progress.iterations:,} iterations")
             descent.refresh()
+
+
+def _at_goal(descent: Descent, goal: float, log: Log) -> tuple[list[Proposal], bool]:
+    """Descend to a goal. Returns what to propose there, and whether it was reached."""
+    try:
+        has_converged = descent.run(goal)
+    finally:
+        log.latest = descent.z
+    problem, z, proposals = descent.problem, descent.z, []
+    if descent.objective <= NEARLY_EXACT * descent.loss.value(descent.block.b):
+        proposals.append(Proposal(bare_proposal(problem, z).candidate._replace(is_precise=True)))
+    dual = descent.terms.dual(problem, z, *balanced(descent))
+    return [*proposals, Proposal(Candidate(z, dual, [None] * len(problem.constraints)))], has_converged
