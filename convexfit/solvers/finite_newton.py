@@ -94,7 +94,7 @@ class _Model:
     def measure(self) -> bool:
         """Take the residuals and the gradient afresh from all the rows. True if a row has crossed unseen."""
         self.r = self.block.residual(self.z)
-        self.y = self.box.slope(self.r)
+        self.y = np.clip(self.r / self.box.curvature, self.box.lower, self.box.upper)
         self.gradient = self.ridge * self.z - self.block.rmatvec(self.y, self.intercept)
         before, self.pieces = self.pieces, _pieces(self.box, self.r)
         if has_crossed := not np.array_equal(before, self.pieces):
