@@ -193,7 +193,8 @@ def _single_penalties(sweeper: Sweeper, columns: Array, sizes: Array) -> Array:
     if form and form.operator is None:
         own = form.penalty.take(columns)
         return problem.spec.loss.scale * (own.l1 + own.stretch + own.l2 * sizes) * sizes
-    points = (size * np.eye(1, problem.n, j)[0] for j, size in zip(columns, sizes, strict=True))
+    stride = len(columns) // max(PROBED_ENTRIES // problem.n, FEWEST_PROBES) + 1
+    points = (size * np.eye(1, problem.n, j)[0] for j, size in zip(columns[::stride], sizes[::stride], strict=True))
     return np.array([problem.penalty(x) for x in points])
 
 

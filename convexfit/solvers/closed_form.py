@@ -23,8 +23,8 @@ from ..conic.conditioning import ScaledProgram
 from ..conic.program import Point, Program
 from ..conic.scaling import Conditioning
 from ..data.factor import Factor
-from ..errors import SolveError
 from ..linalg.matrices import Array, dense, norm, scaled, squares
+from ..linalg.memory import check_memory
 from ..linalg.newton import Newton
 from ..linalg.roots import Decomposition, root
 from ..linalg.schur import RowSplit
@@ -49,7 +49,6 @@ CAREFUL_DAMPING = 1e-13  # also at the second attempt, as a share of each column
 VANISHING_RIDGE = 1e-40  # far below ε², so that the dual formula gives its limit Aᵀ(AAᵀ)⁻¹b
 
 SINGULAR_CONDITION = 1e15  # near 1 / ε, where a triangular solve has no digit left
-UNCHECKED_ENTRIES = 10_000_000  # 80 MB is taken to be free, which spares importing psutil
 
 # Iterative refinement. Each correction is about the error of the step before it.
 MOST_REFINEMENTS = 30
@@ -67,29 +66,29 @@ class _Factorised(NamedTuple):
 class ClosedForm:
     """Factorises once; later calls on the same rows, centred on a better point, are iterative refinement.
 
-    `factor` is given for plain least squares, whose solution it already holds.
+    `plain` is given for plain least squares, whose solution its factor already holds.
     """
 
     is_direct = True
 
-    def __init__(self, method: str = "auto", factor: Factor | None = None) -> None:
+    def __init__(self, method: str = "auto", plain: Regression | None = None) -> None:
         self.method = method
-        self.factor = factor
+        self.plain = plain
         self.name = "closed form" if method == "auto" else f"closed form ({method})"
         self._last: _Factorised | None = None
 
     @staticmethod
     def of(problem: Regression) -> ClosedForm:
         has_factor = problem.is_plain and problem.may_factor and problem.is_factorable
-        return ClosedForm(factor=problem.factor if has_factor else None)
+        return ClosedForm(plain=problem if has_factor else None)
 
     def supports(self, problem: Regression) -> bool:
         return problem.has_formula
 
     def solve(self, scaled: ScaledProgram, clock: Clock) -> Point:
         program, conditioning = scaled.program, scaled.conditioning
-        if self.factor is not None:
-            return _least_squares(program, self.factor)
+        if self.plain is not None:
+            return _least_squares(program, self.plain.factor)
         if self._last is None or self._last.conditioning != conditioning:
             M = Stack.of(*program.matrices())
             try:
@@ -137,17 +136,8 @@ class ClosedForm:
 
     def _check_memory(self, entries: int) -> None:
         """Refuse a method whose matrices and their working copies, so many floats in all, would not fit."""
-        if entries <= UNCHECKED_ENTRIES:
-            return
-        import psutil
-
-        needed = entries * np.dtype(float).itemsize
-        free = psutil.virtual_memory().available
-        if needed > free:
-            raise SolveError(
-                f"The {self.name} needs {needed / 1e9:,.1f} GB for this shape, but {free / 1e9:,.1f} GB are free. "
-                'Use method="auto", which works on the smaller side of A.'
-            )
+        advice = 'Use method="auto", which works on the smaller side of A'
+        check_memory(entries * np.dtype(float).itemsize, f"For this shape, the {self.name}", advice)
 
 
 def _least_squares(program: Program, factor: Factor) -> Point:

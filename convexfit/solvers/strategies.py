@@ -18,8 +18,10 @@ from .block_pivoting import BlockPivoting
 from .closed_form import ClosedForm
 from .conic_solver import ConicSolver
 from .constraint_generation import ConstraintGeneration
+from .finite_newton import FiniteNewton
 from .interior_point import InteriorPoint
 from .method import Method
+from .newton_cg import NewtonCG
 from .portnoy_koenker import PortnoyKoenker
 from .signals import signals_first
 
@@ -38,8 +40,8 @@ def strategies(problem: Regression, solver: Any) -> Iterator[Solver]:
     if not is_auto(solver):
         named = BackEnd(backend(solver))
         return _reduced(problem, ((named, conditioning) for conditioning in Conditioning))
-    direct: list[Solver] = [each for each in [ActiveSet()] if each.supports(problem)]
-    return signals_first(problem, chain(direct, _reduced(problem, _automatic(problem))))
+    specialists = (each for each in (ActiveSet(), NewtonCG(), FiniteNewton()) if each.supports(problem))
+    return signals_first(problem, chain(specialists, _reduced(problem, _automatic(problem))))
 
 
 def closed_forms(problem: Regression) -> list[tuple[Method, Conditioning]]:
