@@ -23,7 +23,7 @@ class Dual(NamedTuple):
 
     `loss(block, residual)` gives the loss's on those rows, so that streamed data never needs them all at once.
     Those of `penalties` include λ. None stands for the multiplier that balances all the others, for a penalty with a
-    diagonal operator.
+    diagonal operator. In a batch it may stand for that of the bounds too.
     """
 
     loss: Callable[[Block, Array], Array]

@@ -30,7 +30,7 @@ from .tangents import Tangents
 def certify(problem: Problem, candidate: Candidate, tol: float) -> Evidence:
     """Measure a candidate on the user's rows.
 
-    A batch has no constraints, and a row of `candidate.point` for each λ of `problem.lam`.
+    A batch has no constraints but bounds, and a row of `candidate.point` for each λ of `problem.lam`.
     """
     with np.errstate(all="ignore"):
         if candidate.correction is not None:  # so that the point is the rounded sum

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..certify.certificate import Dual
-from ..convex.cones import Nonnegative, Zero
+from ..convex.cones import Zero
 from ..linalg.matrices import Array, or_one
-from ..problem import Constraint, Membership
+from ..problem import Membership
 from ..regression import Regression
 from .loss_duals import Explicit
 from .penalised import separable_penalty
@@ -27,25 +27,20 @@ class Face(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Separable:
+class Coordinatewise:
     l1: Array
     l2: Array
     lower: Array
     upper: Array
 
     @staticmethod
-    def of(problem: Regression) -> Separable | None:
+    def of(problem: Regression) -> Coordinatewise | None:
         """None if a penalty or constraint has another form, or if bounds cross."""
-        weights = separable_penalty(problem, problem.spec.lam)
-        if weights is None or not all(map(_is_bound, problem.constraints)):
+        found = separable_penalty(problem, problem.spec.lam)
+        if found is None or found.is_grouped:
             return None
-        l1, l2 = np.zeros((2, problem.p))
-        l1[: problem.n], l2[: problem.n] = weights.l1, weights.l2
-        lower, upper = np.full(problem.p, -np.inf), np.full(problem.p, np.inf)
-        for columns, limits, is_lower, is_upper in map(_limits, problem.constraints):
-            lower[columns] = np.maximum(lower[columns], np.where(is_lower, limits, -np.inf))
-            upper[columns] = np.minimum(upper[columns], np.where(is_upper, limits, np.inf))
-        return Separable(l1, l2, lower, upper) if (lower <= upper).all() else None
+        parts = (found.l1, 0), (found.l2, 0), (found.lower, -np.inf), (found.upper, np.inf)
+        return Coordinatewise(*(np.append(own, [intercept] * (problem.p - problem.n)) for own, intercept in parts))
 
     @cached_property
     def is_smooth(self) -> bool:
@@ -91,13 +86,6 @@ class Separable:
                 slope = box.upper * np.sign(operator.matrix) * signs[operator.columns]
             penalties.append(problem.spec.lam * slope)
         return Dual(Explicit(y), penalties, constraints)
-
-
-def _is_bound(constraint: Constraint) -> bool:
-    if not isinstance(constraint, Membership) or constraint.set.H is not None:
-        return False
-    kinds = {type(cone) for cone in constraint.set.cones}
-    return constraint.operator.is_diagonal and kinds in ({Zero}, {Nonnegative})
 
 
 def _limits(bound: Any) -> tuple[Array, Array, Array, Array]:

@@ -18,7 +18,7 @@ from ..linalg.matrices import Array, norm
 from ..linalg.roots import cholesky
 from ..regression import Regression
 from .base import Clock, Failure, Log, Proposal
-from .coordinatewise import Separable
+from .coordinatewise import Coordinatewise
 from .dual_repair import GOAL
 from .line_search import step_length
 from .sampling import gram_with_ones
@@ -41,7 +41,7 @@ class FiniteNewton:
         is_huber = isinstance(box, Box) and not problem.is_squared and bool(np.all(box.curvature))
         if not is_huber or problem.constraints or data.streamed or not problem.is_tall:
             return False
-        if problem.survey.rows < FEWEST_ROWS or (terms := Separable.of(problem)) is None or terms.l1.any():
+        if problem.survey.rows < FEWEST_ROWS or (terms := Coordinatewise.of(problem)) is None or terms.l1.any():
             return False
         return problem.factor.rank == problem.p and problem.factor.condition < LARGEST_CONDITION
 
@@ -53,7 +53,7 @@ class FiniteNewton:
             yield from self._proposals(problem, answer.candidate.point, log)
 
     def _proposals(self, problem: Regression, z: Array, log: Log) -> Iterator[Proposal]:
-        terms, block, intercept = Separable.of(problem), problem.data.block, problem.spec.intercept
+        terms, block, intercept = Coordinatewise.of(problem), problem.data.block, problem.spec.intercept
         assert terms is not None
         model = _Model(problem, 2 * terms.l2, z)
         for _ in range(MOST_PASSES):

@@ -19,9 +19,9 @@ from ..spec.terms import SumSquares
 from .lasso.separable import NO_GROUP, Separable
 
 
-def _separable(problem: Regression) -> Separable | None:
-    """The penalty over the loss's factor, with the bounds. None if terms or constraints tie coefficients otherwise."""
-    n, weight = problem.n, 1 / problem.spec.loss.scale
+def separable_penalty(problem: Regression, weight: float) -> Separable | None:
+    """`weight` times the penalty, with the bounds. None if terms or constraints tie coefficients otherwise."""
+    n = problem.n
     l1, l2, stretch = np.zeros((3, n))
     groups = np.full(n, NO_GROUP)
     for penalty in problem.penalties:
@@ -74,7 +74,7 @@ class Penalised:
         spec, n = problem.spec, problem.n
         if type(spec.loss) is not SumSquares or spec.penalty is None:
             return None
-        if penalty := _separable(problem):
+        if penalty := separable_penalty(problem, 1 / spec.loss.scale):
             return Penalised(spec.intercept, penalty)
         counted: list[Any] = [each for each in problem.penalties if len(each.entries)]
         if problem.constraints or not all(is_parabola(each.function) for each in counted):

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .compiling import SPARSE_COLUMNS, VECTOR, compiled
+from ..compiling import SPARSE_COLUMNS, VECTOR, compiled
 
 MOST_ROOT_STEPS = 60  # for a group's scale: enough for bisection alone, while Newton's method needs two or three
 ROOT_ACCURACY = 1e-14  # of ‖w‖ = 1; some 50 ε, the rounding error of a long sum
@@ -102,5 +102,5 @@ def _sweep(
     residual[-1] = multiple
 
 
-bound_curvatures = compiled(f"void({SPARSE_COLUMNS}, int64[::1]{VECTOR * 2})", _bound_curvatures)
-sweep = compiled(f"void({SPARSE_COLUMNS}, int64[::1]{VECTOR * 10})", _sweep)
+bound_curvatures = compiled(f"void({SPARSE_COLUMNS}, int64[::1]{VECTOR * 2})")(_bound_curvatures)
+sweep = compiled(f"void({SPARSE_COLUMNS}, int64[::1]{VECTOR * 10})")(_sweep)

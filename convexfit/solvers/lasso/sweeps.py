@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .compiling import SPARSE_COLUMNS, VECTOR, compiled
+from ..compiling import SPARSE_COLUMNS, VECTOR, compiled
 
 
 def _sweep(
@@ -40,4 +40,4 @@ def _sweep(
     residual[-1] = multiple
 
 
-sweep = compiled(f"void({SPARSE_COLUMNS}{VECTOR * 7})", _sweep)
+sweep = compiled(f"void({SPARSE_COLUMNS}{VECTOR * 7})")(_sweep)

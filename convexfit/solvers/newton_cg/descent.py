@@ -13,7 +13,7 @@ import numpy as np
 from ...linalg.matrices import EPS, Array, norm, or_one
 from ...regression import Regression, is_parabola
 from ..base import Clock
-from ..coordinatewise import Face, Separable
+from ..coordinatewise import Coordinatewise, Face
 from ..line_search import step_length
 from .envelopes import Hessian, Smooth, Smoothed, envelope
 from .least_norm import may_scale
@@ -44,7 +44,7 @@ LEAST_LOSS_GAP = 1e-12  # that gap is linear in the residuals' errors, so it can
 class Descent:
     """The point z, its residual r and the loss's dual y."""
 
-    def __init__(self, problem: Regression, terms: Separable, z: Array, clock: Clock) -> None:
+    def __init__(self, problem: Regression, terms: Coordinatewise, z: Array, clock: Clock) -> None:
         self.problem, self.terms = problem, terms
         self.has_ridge = bool(terms.l2[: problem.n].all())
         self.progress = Progress(problem, self.has_ridge, clock)

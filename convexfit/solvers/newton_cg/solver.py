@@ -12,7 +12,7 @@ from ...linalg.fill import is_scattered
 from ...linalg.matrices import EPS, Array
 from ...regression import Regression
 from ..base import Failure, Log, Proposal, bare_proposal
-from ..coordinatewise import Separable
+from ..coordinatewise import Coordinatewise
 from .balancing import balanced
 from .descent import Descent
 
@@ -35,8 +35,8 @@ class NewtonCG:
             return False
         shape = problem.loss_shape
         if isinstance(shape, Box) and not np.all(shape.curvature):
-            return bool(shape.is_linear and np.isfinite(shape.upper - shape.lower).all() and Separable.of(problem))
-        return shape is not None and Separable.of(problem) is not None
+            return bool(shape.is_linear and np.isfinite(shape.upper - shape.lower).all() and Coordinatewise.of(problem))
+        return shape is not None and Coordinatewise.of(problem) is not None
 
     def solve(self, problem: Regression, start: Proposal | None, log: Log) -> Iterator[Proposal]:
         return self._proposals(problem, np.zeros(problem.p), log)
@@ -46,7 +46,7 @@ class NewtonCG:
             yield from self._proposals(problem, answer.candidate.point, log)
 
     def _proposals(self, problem: Regression, z: Array, log: Log) -> Iterator[Proposal]:
-        terms = Separable.of(problem)
+        terms = Coordinatewise.of(problem)
         assert terms is not None
         descent = Descent(problem, terms, z, log.clock)
         if descent.progress.has_stalled:

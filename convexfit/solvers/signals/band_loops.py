@@ -14,7 +14,7 @@ from numba.extending import intrinsic, overload, register_jitable
 from ...linalg import precise
 from ...linalg.matrices import Array
 from ...linalg.precise import Pair
-from .compiling import VALUES, compiled
+from ..compiling import VALUES, compiled
 
 _ROWS, _PAIRS, _BAND = f"int64[::1], int32[::1], {VALUES}", "float64[:, ::1]", "float64[:, :, ::1]"
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ...linalg.matrices import Array
-from .compiling import VALUES, compiled
+from ..compiling import VALUES, compiled
 
 
 @compiled(f"void({f'{VALUES}, ' * 7}float64, float64, float64, float64[::1])")

@@ -6,7 +6,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from ...linalg.matrices import Array
-from .compiling import compiled
+from ..compiling import compiled
 
 RELABELS = 1.0  # for each node, before the exact distances are worth computing again (empirical)
 MOST_SWEEPS = 3  # in one phase (empirical)

@@ -10,6 +10,8 @@ import numba
 
 # Read-only and of any stride, so that one number can stand for all entries.
 VALUES = "Array(float64, 1, 'A', readonly=True)"
+SPARSE_COLUMNS = "uint64[::1], uint32[::1], float64[::1]"  # where each starts, and the rows and entries
+VECTOR = ", float64[::1]"
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
 
 
