@@ -106,7 +106,7 @@ def lasso_range(problem: Regression, form: Penalised, depth: float) -> tuple[flo
     bottoms[~counts] = np.inf
     waiting = counts & (forward.entries()[0] > 0)
     next_in_line = np.sort(bottoms[waiting])[::-1][: room - len(taken)]
-    return top, float(min([top * depth, *bottoms[taken], *next_in_line]))
+    return top, float(min(each for each in (top * depth, *bottoms[taken], *next_in_line) if each > 0))
 
 
 class _ForwardSelection:
@@ -148,6 +148,8 @@ class _ForwardSelection:
             j = int(members[(abs(pulls) * self.per_l1[members]).argmax()])
         column = self._projected(dense(self.A[:, [j]])[:, 0])
         spread = norm(column)
+        if not spread > ROUNDING * self.lengths[j]:  # what is left of a group may be empty, or in the span already
+            return False
         self.Q = np.column_stack([self.Q, column / spread])
         self.r = self._projected(self.r)
         self.taken.append(j)

@@ -48,6 +48,9 @@ class DualNewton(Method):
                     break
         self._move_to(x)
 
+    def _before_step(self) -> None:
+        self.check_time()
+
     def _maximise(self, u: Array, correlations: Array, bias: Array, thresholds: Array, variances: Array) -> Saddle:
         """Solve for the ridge 1 / variances and the linear term −biasᵀx, from u. A variance of 0 holds x at 0."""
         penalty, is_movable, is_kinked = self.penalty, variances > 0, thresholds > 0
@@ -68,7 +71,7 @@ class DualNewton(Method):
 
         x, pieces = respond(correlations)
         for _ in range(MOST_STEPS):
-            self.check_time()
+            self._before_step()
             support = np.flatnonzero(pieces)
             hessian = kernel(self.columns, support, variances[support])
             gradient = self.b - u - self.columns.times(x)

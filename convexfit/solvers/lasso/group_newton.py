@@ -32,6 +32,7 @@ DAMPING_GROWTH, DAMPING_DECAY = 10, 30
 # A step admits up to 8 + active / 2 groups. More would save steps, but many would have to leave again (empirical).
 BASE_ADMITTED = 8
 ADMITTED_DIVISOR = 2
+MOST_INNER_STEPS = 400  # for one λ; by then the interior-point method would have been quicker (empirical)
 
 
 class Iterate(NamedTuple):
@@ -44,6 +45,8 @@ class Iterate(NamedTuple):
 
 
 class GroupNewton(DualNewton):
+    _inner_steps = 0  # for the present λ
+
     def use(self, columns: Any, penalty: Separable, places: Array) -> None:
         # An absolute value outside the groups is the norm of a group of one.
         is_single = (penalty.stretch == 0) & penalty.is_optional
@@ -62,6 +65,8 @@ class GroupNewton(DualNewton):
         self._solve(lam, ROUGH_ACCURACY)
 
     def _solve(self, lam: float, accuracy: float) -> None:
+        if self._inner_steps <= MOST_INNER_STEPS:  # once it has given up, it stays so
+            self._inner_steps = 0
         lengths, fall = self._norms(self.stretch * self.x), min(lam / self.lam, 1.0) if self.lam > 0 else 1.0
         guess = self._trend(lam, lengths)
         scales = (lengths if guess is None else np.maximum(guess, 0)) / lam
@@ -76,6 +81,12 @@ class GroupNewton(DualNewton):
                 now, damping = self._step(now, damping)
                 last_error = error
         self._move_to(x)
+
+    def _before_step(self) -> None:
+        super()._before_step()
+        self._inner_steps += 1
+        if self._inner_steps > MOST_INNER_STEPS:
+            raise LinAlgError("the bounds that hold keep changing")
 
     def _norms(self, values: Array) -> Array:
         return np.sqrt(np.bincount(self.owners, values**2))
