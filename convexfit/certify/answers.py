@@ -65,8 +65,11 @@ class Reference:
         # The gaps sum the difference without cancellation. Without a dual, only the two totals tell.
         difference, error = objective - ours.objective, ANSWER_ROUNDING * abs(objective)
         above_ours = difference - error
-        if np.isfinite(theirs.gap + ours.gap) and difference >= -error:  # breaking a constraint also makes a gap
-            above_ours = max(above_ours, theirs.gap - ours.gap - ours.storage_cost)
+        by_gaps = theirs.gap - ours.gap - ours.storage_cost
+        # Breaking a constraint also makes a gap, even by mere rounding if its multiplier is huge. The totals show that.
+        most = 2 * (abs(difference) + error + theirs.error + ours.error) if problem.constraints else np.inf
+        if np.isfinite(theirs.gap + ours.gap) and difference >= -error and by_gaps <= most:
+            above_ours = max(above_ours, by_gaps)
         excess, allowed = max(theirs.gap, above_ours), tol * ours.scale.objective
         if excess > allowed:
             excess = max(excess - self.allowance, 0.0)

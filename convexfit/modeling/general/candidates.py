@@ -56,7 +56,7 @@ def _on_linear_rows(program: ConeProgram, x: Array, deadline: float) -> Array:
     if (violations <= (structure.derived(roundoff) * terms)[rows]).all():
         return x
     projection = related.projection(program, x)
-    active = (projection.b < 0) | (np.arange(structure.linear) < structure.equalities)
+    active = (projection.b <= 0) | (np.arange(structure.linear) < structure.equalities)
     for pair, _ in polished(projection, np.zeros(n), np.zeros(structure.linear), active, deadline):
         return x + pair[:n]
     return x

@@ -22,7 +22,7 @@ CAUTIOUS_ROUNDS = 60  # each costs about one iteration of an interior-point meth
 FIRST_IN_THE_WAY = 3  # the rows that are reached within this many times the shortest step
 # Errors, as shares of the largest entry in the Ruiz scaling:
 ROUGH = 1e-5  # after one step of refinement;
-CONVERGED = 1e-11  # where pivoting would not help;
+CONVERGED = 1e-15  # where pivoting would not help;
 ZERO = 64 * EPS  # of an entry that is 0.
 
 

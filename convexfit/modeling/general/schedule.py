@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -71,9 +72,9 @@ class Schedule:
         yield self._plan(first(program))
         if frames.can_zoom(program.structure) and not self._is_first_order:
             yield from self._zooms()
-        if self._centre:
-            yield self._plan(frames.centred(program, self._centre.point))
-        yield from self._rebalancings()
+        # The user's own units come before new ones, unless they are far off.
+        around = [self._centred(), self._rebalancings()]
+        yield from chain(*(around if first is Frame else around[::-1]))
         self._centre = None
         yield self._plan(second(program))
         yield from self._rebalancings()
@@ -86,6 +87,10 @@ class Schedule:
         accuracy = (self._tol if is_curved else 10 * FIRST_ORDER_BEFORE_POLISH) / 10**self._runs
         is_warm = self._centre is not None and frame.origin is not None
         return Plan(frame, accuracy, frame.scaled_dual(self._centre.point.z) if self._centre and is_warm else None)
+
+    def _centred(self) -> Iterator[Plan]:
+        if self._centre:
+            yield self._plan(frames.centred(self._program, self._centre.point))
 
     def _zooms(self) -> Iterator[Plan]:
         """Each goes on from the last answer, whose primal point is often better even if its dual is worse."""
