@@ -15,7 +15,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ...certify.certificate import Candidate, Dual
-from ...convex.cones import Nonnegative, Zero
+from ...certify.screening import INDICATORS
 from ...convex.conjugates import Box
 from ...data.block import Block
 from ...linalg.matrices import Array, is_dense, or_one
@@ -23,8 +23,6 @@ from ...linalg.runs import once
 from ...problem import Constraint, Membership, Operator
 from ...regression import Regression, is_parabola
 from ..dual_repair import GOAL
-
-CONE_BOXES = {Nonnegative: Box(-np.inf, 0.0), Zero: Box(-np.inf, np.inf)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -237,7 +235,7 @@ class Signal:
 def _box_of(constraint: Constraint) -> Box | None:
     if not isinstance(constraint, Membership) or constraint.set.H is not None or len(constraint.set.cones) != 1:
         return None
-    return CONE_BOXES.get(type(constraint.set.cones[0]))
+    return INDICATORS.get(type(constraint.set.cones[0]))
 
 
 def _single_entries(block: Block) -> tuple[Array | slice, Any] | None:
