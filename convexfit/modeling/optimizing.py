@@ -42,8 +42,8 @@ def optimize(
     """Minimise `objective` under `constraints`, or solve a ready `cvxpy.Problem`, and check the answer.
 
     On code 0 the variables, duals and the problem's status are set as cvxpy would set them. On any other code no
-    value remains. `tol` is relative: by default 1e-8 for a regression and 1e-6 for any other model. `options` go to
-    the named solver, and `verbose` shows the solver's log.
+    value remains. `tol` is relative: by default 1e-8 for a regression, an LP or a QP, and 1e-6 for any other model.
+    `options` go to the named solver, and `verbose` shows the solver's log.
     """
     start, problem = time.perf_counter(), _problem(constraints, objective)
     clear(problem)
