@@ -125,7 +125,7 @@ class Problem:
 
     `loss(b, w)` is the loss on rows with these targets and weights (None for all 1), as a function of b − prediction.
     `uniform_loss(r)` is the whole loss if every residual is ±r, less that at 0. `lengths` holds the weighted length
-    of each column of [A 1 b]; the ones only if there is an intercept.
+    of each column of [A 1 b]; the ones only if there is an intercept. Fits with their own rows each have their own.
     """
 
     data: Data
@@ -134,7 +134,7 @@ class Problem:
     loss: Callable[[Array, Array | None], Function]
     uniform_loss: Callable[[Any], Any]
     lengths: Array
-    total_weight: float
+    total_weight: Any
     penalties: tuple[Penalty, ...]
     lam: Any  # a number, or one for each point of a batch
     constraints: tuple[Constraint, ...]

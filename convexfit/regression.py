@@ -92,7 +92,7 @@ class Regression:
             intercept=self.spec.intercept,
             offsets=self.offsets,
             loss=self._loss,
-            uniform_loss=self._uniform_loss(),
+            uniform_loss=self.uniform_loss(seen.total_weight, seen.heaviest),
             lengths=seen.all_lengths(),
             total_weight=seen.total_weight,
             penalties=self.penalties,
@@ -100,12 +100,13 @@ class Regression:
             constraints=self.constraints,
         )
 
-    def _uniform_loss(self) -> Callable[[Any], Any]:
+    def uniform_loss(self, total_weight: Any, heaviest: Any) -> Callable[[Any], Any]:
+        """For rows with such weights: two numbers, or two for each fit of a batch."""
         if self.conic_loss is not None:
             return partial(_uniform_conic_loss, self.conic_loss)
         # Rows with one residual act as one row: the heaviest under a maximum, and else one with all their weight.
-        weight = self.survey.heaviest if isinstance(self.loss_shape, Diamond) else self.survey.total_weight
-        return partial(_uniform_loss, self._loss(np.zeros(1), np.array([weight])))
+        weight = np.asarray(heaviest if isinstance(self.loss_shape, Diamond) else total_weight)
+        return partial(_uniform_loss, self._loss(np.zeros(1), weight[..., None, None] if weight.ndim else weight[None]))
 
     def _survey_of(self, data: Data) -> Survey:
         return survey(data, self.spec.intercept, with_gram=self.is_tall and self.may_factor)
@@ -193,7 +194,7 @@ def _loss_on_rows(loss: Term, unweighted: Any, b: Array, w: Array | None) -> Fun
     """Without weights, the function of one row stands for all of them where its shape allows it."""
     if isinstance(unweighted, ConicFunction) or (w is None and not isinstance(unweighted, Balls)):
         return unweighted
-    shape: Any = loss.conjugate(np.ones(len(b)) if w is None else w)
+    shape: Any = loss.conjugate(np.ones(b.shape[-1]) if w is None else w)
     return shape if loss.scale == 1 else shape.times(loss.scale)
 
 

@@ -35,13 +35,13 @@ class Evidence:
     unrounded: Any  # the candidate's own objective
     gap: Any  # from that to the bound; infinite if the dual proves nothing
     error: Any  # a bound on the rounding error of the gap
-    violation: float
+    violation: Any
     scale: Scale
     tol: float
     slopes: Slopes
 
     @property
-    def is_feasible(self) -> bool:
+    def is_feasible(self) -> Any:
         return self.violation <= feasibility_tolerance(self.tol)
 
     @cached_property
@@ -75,16 +75,21 @@ class Evidence:
         with np.errstate(all="ignore"):
             return np.where(excess <= 0, 0.0, np.fmin(excess / self.scale.objective, np.inf))
 
+    @property
+    def lower_bound(self) -> Any:
+        # Far from the optimum, the bound is a difference of two large numbers.
+        with np.errstate(all="ignore"):
+            error = np.where(self.is_unrounded_optimal, 0.0, self.error + BACKWARD_ERROR * self.gap)
+            bound = np.minimum(self.unrounded - self.gap - error, self.objective)
+        return np.where(np.isfinite(bound), bound, -np.inf)
+
     def certificate(self) -> Certificate:
         """For a single fit."""
         verdict = Verdict.OPTIMAL if self.is_optimal else Verdict.UNDETERMINED
-        # Far from the optimum, the bound is a difference of two large numbers.
-        error = 0.0 if self.is_unrounded_optimal else float(self.error) + BACKWARD_ERROR * float(self.gap)
-        bound = min(float(self.unrounded) - float(self.gap) - error, float(self.objective))
         return Certificate(
             verdict=verdict if self.is_feasible else Verdict.INFEASIBLE,
             gap=float(self.relative_gap),
-            lower_bound=bound if np.isfinite(bound) else -np.inf,
-            violation=self.violation,
+            lower_bound=float(self.lower_bound),
+            violation=float(self.violation),
             rounding=float(self.rounding),
         )

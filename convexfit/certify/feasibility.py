@@ -15,7 +15,7 @@ from .multipliers import largest_ratio
 from .tangents import Tangents, penalty_rounding
 
 
-def violation(at: Tangents, constraint: Constraint, helpers: Array | None) -> float:
+def violation(at: Tangents, constraint: Constraint, helpers: Array | None) -> Any:
     """How far the constraint is from holding, relative to the terms that make it up. NaN counts as infinitely far."""
     if isinstance(constraint, Budget):
         values = [at.value(each) for each in constraint.penalties]
@@ -27,7 +27,7 @@ def violation(at: Tangents, constraint: Constraint, helpers: Array | None) -> fl
         if is_signs and 0 <= v.min() <= v.max() < np.inf:  # whatever the sizes are
             return 0.0
         found = constraint.set.violation(v, _sizes(operator, at.x), helpers)
-    return np.inf if np.isnan(found) else max(float(found), 0.0)
+    return np.fmin(np.maximum(found, 0.0), np.inf)
 
 
 def _sizes(operator: Operator, x: Array) -> Array:
@@ -35,11 +35,11 @@ def _sizes(operator: Operator, x: Array) -> Array:
     sizes = operator.absolute.at(abs(x))
     if operator.is_diagonal:
         return sizes
-    ones = np.ones(len(x))
+    ones = np.ones(x.shape[-1])
     is_difference = abs(operator.matvec(ones)) <= BACKWARD_ERROR * operator.absolute.matvec(ones)
     if not is_difference.any():
         return sizes
-    spread = np.maximum(np.ptp(x[operator.columns]), LEAST_SPREAD * abs(x))
+    spread = np.maximum(np.ptp(x[..., operator.columns], axis=-1, keepdims=True), LEAST_SPREAD * abs(x))
     return np.where(is_difference, operator.absolute.at(np.minimum(abs(x), spread)), sizes)
 
 
@@ -47,15 +47,16 @@ def at_zero(n: int) -> Tangents:
     return Tangents(np.zeros(n), None, False, np.zeros(n), np.zeros(n))
 
 
-def forced_length(constraints: Sequence[Constraint], helpers: Sequence[Array | None], lengths: Array) -> float:
+def forced_length(constraints: Sequence[Constraint], helpers: Sequence[Array | None], lengths: Array) -> Any:
     """How long |A||x| is if each coefficient alone reaches the limits that x = 0 breaks. Infinite if unknown."""
-    total = 0.0
+    total: Any = 0.0
     for each, own in zip(constraints, helpers, strict=True):
-        if violation(at_zero(len(lengths)), each, own):
+        if violation(at_zero(lengths.shape[-1]), each, own):
             if isinstance(each, Budget):
                 return np.inf
             rows = each.operator.absolute
-            total += np.sum(rows.offset * Operator(rows.columns, reciprocals(rows.matrix)).matvec(lengths)) or np.inf
+            length = (rows.offset * Operator(rows.columns, reciprocals(rows.matrix)).matvec(lengths)).sum(axis=-1)
+            total = total + np.where(length, length, np.inf)
     return total
 
 

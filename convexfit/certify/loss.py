@@ -76,7 +76,7 @@ class _OnRows:
 
     def __call__(self, block: Block) -> LossTangent:
         function, (point, dual, _, correction, is_precise) = self.loss(block.b, block.w), self.candidate
-        n = block.A.shape[1]
+        n = block.A.shape[-1]
         residual = block.corrected_residual(point, is_precise, correction)
         value = stored_value = function.value(residual)
         if correction is not None or self.stored is not point:
@@ -109,11 +109,13 @@ class _OnRows:
         """Of wide data, the shortcut takes only the columns in use, since a penalty balances the others exactly.
         Of tall data, or if all are in use, it takes some of the rows.
         """
-        point, (m, n) = self.candidate.point, block.A.shape
+        point, (m, n) = self.candidate.point, block.A.shape[-2:]
         if block.diagonal is not None and point.shape[-1] == n:
             return sizes if block.is_identity else sizes * abs(block.diagonal)
         A, total = block.A, np.zeros(point.shape)
-        if self.is_thorough:
+        if A.ndim == 3:
+            total[..., :n] = (sizes[:, None] @ abs(A))[:, 0]
+        elif self.is_thorough:
             total[..., :n] = magnitude(A.T, sizes.T).T
         elif m < n and len(used := np.flatnonzero(np.atleast_2d(point)[:, :n].any(axis=0))) < n:
             total[..., used] = magnitude(A[:, used].T, sizes.T).T

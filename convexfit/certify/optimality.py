@@ -7,7 +7,7 @@ the candidate, in which no feasible point has an objective below the candidate's
 
 from __future__ import annotations
 
-from functools import partial
+from functools import partial, reduce
 from itertools import chain
 from typing import Any
 
@@ -30,7 +30,8 @@ from .tangents import Tangents
 def certify(problem: Problem, candidate: Candidate, tol: float) -> Evidence:
     """Measure a candidate on the user's rows.
 
-    A batch has no constraints but bounds, and a row of `candidate.point` for each λ of `problem.lam`.
+    A batch has a row of `candidate.point` and a λ for each fit, and only linear constraints. Its fits may share their
+    rows, as a path's do, or have their own.
     """
     with np.errstate(all="ignore"):
         if candidate.correction is not None:  # so that the point is the rounded sum
@@ -39,7 +40,7 @@ def certify(problem: Problem, candidate: Candidate, tol: float) -> Evidence:
         problem, candidate = screened(problem, candidate)
         # On large dense data a shortcut comes first. It underestimates magnitudes, so it can only lose a proof.
         data = problem.data
-        if not (data.streamed or data.sparse) and data.A.size > CACHED_ENTRIES:
+        if not (data.streamed or data.sparse) and data.A.ndim == 2 and data.A.size > CACHED_ENTRIES:
             evidence = _measure(problem, candidate, tol, is_thorough=False)
             if np.isfinite(evidence.gap).all():
                 return evidence
@@ -47,7 +48,7 @@ def certify(problem: Problem, candidate: Candidate, tol: float) -> Evidence:
 
 
 def _measure(problem: Problem, candidate: Candidate, tol: float, is_thorough: bool) -> Evidence:
-    point, dual, offsets = candidate.point, candidate.dual, problem.offsets
+    point, dual, offsets, lengths = candidate.point, candidate.dual, problem.offsets, problem.lengths[..., :-1]
     # The point is for the data without offsets. The user gets `answer`, whose rounded intercept makes it `stored`.
     answer = point if offsets is None else offsets.to_user(point)
     stored = point if offsets is None else offsets.from_user(answer)
@@ -55,7 +56,7 @@ def _measure(problem: Problem, candidate: Candidate, tol: float, is_thorough: bo
     # The loss, in one pass over the rows.
     loss = loss_tangent(problem, candidate, stored, is_thorough)
     tangents = Tangents(point, candidate.correction, candidate.is_precise, -loss.gradient, loss.magnitude, loss.gap)
-    prediction_size = absolute_dot(point, problem.lengths[:-1]) / np.sqrt(problem.total_weight)
+    prediction_size = absolute_dot(point, lengths) / np.sqrt(problem.total_weight)
     tangents.error = loss.error + problem.uniform_loss(tangents.unit_roundoff * prediction_size)
 
     # The penalties.
@@ -78,9 +79,9 @@ def _measure(problem: Problem, candidate: Candidate, tol: float, is_thorough: bo
     is_bound = loss.is_balanced & tangents.is_balanced
     if multipliers:
         dual_length = np.sqrt(loss.squared_length)
-        is_bound &= are_moderate(list(chain(*multipliers)), objective_magnitude, problem.lengths[:-1], dual_length)
+        is_bound &= are_moderate(list(chain(*multipliers)), objective_magnitude, lengths, dual_length)
     objective_size = objective(abs(loss.value), [abs(each) for each in values])
-    forced = partial(forced_length, problem.constraints, candidate.helpers, problem.lengths[:-1])
+    forced = partial(forced_length, problem.constraints, candidate.helpers, lengths)
     return Evidence(
         answer=answer,
         stored=stored,
@@ -90,7 +91,7 @@ def _measure(problem: Problem, candidate: Candidate, tol: float, is_thorough: bo
         unrounded=objective(loss.value, values),
         gap=np.where(is_bound & ~np.isnan(tangents.gap), tangents.gap, np.inf),
         error=tangents.error,
-        violation=max(violations, default=0.0),
+        violation=reduce(np.maximum, violations) if violations else 0.0,
         scale=scale_of(problem, point, prediction_size, objective_size, forced),
         tol=tol,
         slopes=Slopes(loss.slope, slopes, multipliers),

@@ -21,35 +21,42 @@ class Scale(NamedTuple):
 
 
 def scale_of(
-    problem: Problem, point: Array, prediction_size: Any, objective_size: Any, forced_length: Callable[[], float]
+    problem: Problem, point: Array, prediction_size: Any, objective_size: Any, forced_length: Callable[[], Any]
 ) -> Scale:
-    """`objective_size` is the sum of the absolute values of the objective's terms.
+    """`objective_size` is the sum of the absolute values of the objective's terms. Each fit of a batch has its own.
 
     A point's own size counts only as far as the constraints force it. Else huge coefficients that cancel would pay.
     """
-    sample = problem.data.sample
-    root_mean_square = float(problem.lengths[-1] / np.sqrt(problem.total_weight))
+    sample, root_weight = problem.data.sample, np.sqrt(problem.total_weight)
+    root_mean_square = problem.lengths[..., -1] / root_weight
     centre, spread = _centre_and_spread(sample.b, root_mean_square)
     # Rounding errors are a share of b's spread, but no smaller than those of its level or of forced predictions.
-    least_spread = max(spread, LEAST_SPREAD * abs(centre))
-    forced_spread = LEAST_SPREAD * np.min(prediction_size)
-    if forced_spread > least_spread:
-        least_spread = max(least_spread, min(forced_spread, forced_length() / np.sqrt(problem.total_weight)))
-    levels = [spread, EXACT_FIT * least_spread, max(least_spread, LEAST_SPREAD * root_mean_square)]
+    least_spread = np.maximum(spread, LEAST_SPREAD * abs(centre))
+    forced_spread = LEAST_SPREAD * prediction_size
+    if (forced_spread > least_spread).any():
+        least_spread = np.maximum(least_spread, np.minimum(forced_spread, forced_length() / root_weight))
+        spread = np.broadcast_to(spread, least_spread.shape)
+    levels = [spread, EXACT_FIT * least_spread, np.maximum(least_spread, LEAST_SPREAD * root_mean_square)]
     at_spread, exact_fit, at_least_spread = problem.uniform_loss(np.array(levels))
     storage = STORAGE_CAP * np.maximum(at_least_spread, objective_size)
-    if at_spread and np.any(OUTLIER_CAP * at_spread < objective_size):
+    if (is_capped := (at_spread != 0) & (OUTLIER_CAP * at_spread < objective_size)).any():
         at_residuals = problem.uniform_loss(median(abs(sample.residual(point))))
-        objective_size = np.minimum(objective_size, OUTLIER_CAP * np.maximum(at_spread, at_residuals))
+        cap = np.where(is_capped, OUTLIER_CAP * np.maximum(at_spread, at_residuals), np.inf)
+        objective_size = np.minimum(objective_size, cap)
     # A loss with a dead zone is 0 at such residuals, so it gets the share that a square would have.
-    return Scale(objective_size, max(exact_fit, EXACT_FIT**2 * at_spread), storage)
+    return Scale(objective_size, np.maximum(exact_fit, EXACT_FIT**2 * at_spread), storage)
 
 
-def _centre_and_spread(b: Array, root_mean_square: float) -> tuple[float, float]:
+def _centre_and_spread(b: Array, root_mean_square: Any) -> tuple[Any, Any]:
     """The median, and the median distance from it of the targets that differ from it."""
-    centre = float(median(b))
-    distances = abs(b[b != centre] - centre)
-    spread = float(median(distances)) if len(distances) else root_mean_square
-    if 0 < abs(centre) < spread and 2 * len(distances) < len(b):  # as in [1, 1, 1e12], where it is the outlier's alone
-        return centre, abs(centre)
-    return centre, spread
+    centre, count = median(b), b.shape[-1]
+    distances = np.sort(abs(b - centre[..., None]))
+    if count > 1 and distances[..., 1].all():  # no other target lies at the median
+        return centre, distances[..., count // 2]
+    differing = np.count_nonzero(distances, axis=-1)
+    middle = count - 1 - differing // 2
+    spread = np.take_along_axis(distances, np.expand_dims(middle, -1), axis=-1)[..., 0]
+    spread = np.where(differing, spread, root_mean_square)
+    # As in [1, 1, 1e12], where the spread would be the outlier's alone.
+    is_ruled_by_outliers = (centre != 0) & (abs(centre) < spread) & (2 * differing < count)
+    return centre, np.where(is_ruled_by_outliers, abs(centre), spread)

@@ -1,4 +1,4 @@
-"""Prepare a batch for the check: state its bounds as penalties, and drop the columns that add nothing to any gap.
+"""Prepare a path for the check: state its bounds as penalties, and drop the columns that add nothing to any gap.
 
 Bounds. The indicator of v ≥ 0 is 0 there and ∞ elsewhere, so its conjugate is 0 on the box y ≤ 0; that of v = 0 has
 the whole line for its box. Any λ > 0 times an indicator is that indicator. So the problem with these penalties in place
@@ -39,8 +39,8 @@ def as_penalty(constraint: Constraint) -> Penalty | None:
 
 
 def screened(problem: Problem, candidate: Candidate) -> tuple[Problem, Candidate]:
-    """The same check of a batch with no constraints, and on fewer columns where that applies."""
-    if candidate.point.ndim == 1:
+    """The same check of a path with no constraints, and on fewer columns where that applies."""
+    if candidate.point.ndim == 1 or problem.data.b.ndim > 1:
         return problem, candidate
     if problem.constraints or any(isinstance(each.function, Balls) for each in problem.penalties):
         problem, candidate = _unconstrained(problem, candidate)
@@ -51,7 +51,7 @@ def _unconstrained(problem: Problem, candidate: Candidate) -> tuple[Problem, Can
     """Norms of groups go last, since they can balance only what kinks and bounds have left. Any order is sound."""
     bounds, dual = [as_penalty(each) for each in problem.constraints], candidate.dual
     if bounds and (None in bounds or not np.all(problem.lam > 0)):
-        raise ValueError("A batch can have no constraints but bounds, and those only if every λ is above 0.")
+        raise ValueError("A path can have no constraints but bounds, and those only if every λ is above 0.")
     pairs: Any = zip((*problem.penalties, *bounds), (*dual.penalties, *dual.constraints), strict=True)
     pairs = sorted(pairs, key=lambda pair: isinstance(pair[0].function, Balls))
     problem = replace(problem, penalties=tuple(penalty for penalty, _ in pairs), constraints=())

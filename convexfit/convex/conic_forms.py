@@ -30,22 +30,22 @@ class ConicSet:
             yield cone, slice(start, stop)
 
     def polar(self, y: Array) -> Array:
-        return _joined([cone.polar(y[entries]) for cone, entries in self.runs()])
+        return _joined([cone.polar(y[..., entries]) for cone, entries in self.runs()])
 
-    def violation(self, v: Array, size: Array, helpers: Any) -> float:
-        """The worst relative violation, given values for the helper variables."""
+    def violation(self, v: Array, size: Array, helpers: Any) -> Any:
+        """The worst relative violation, given values for the helper variables. Linear cones take a batch too."""
         if self.H is not None:
             # Helpers that cancel could be as large as they like, so they set the size only where nothing else does.
             shift = self.H @ helpers
             v, size = v + shift, np.where(size > 0, size + abs(shift), abs(self.H) @ abs(helpers))
-        return float(np.max([cone.violations(v[entries], size[entries]).max() for cone, entries in self.runs()]))
+        return _joined([cone.violations(v[..., run], size[..., run]) for cone, run in self.runs()]).max(axis=-1)
 
     def tangent(self, v: Array, dual: Array) -> Tangent:
         """A tangent to the set's indicator function, if Hᵀy = 0. A gap is negative where v is outside the set."""
         y = self.polar(dual)
         if self.H is not None:
             return Tangent(y, np.array([-y @ v]), abs(y), EPS * abs(y) @ abs(v))
-        return Tangent(y, _joined([_gaps(cone, y[entries], v[entries]) for cone, entries in self.runs()]), abs(y))
+        return Tangent(y, _joined([_gaps(cone, y[..., run], v[..., run]) for cone, run in self.runs()]), abs(y))
 
 
 def _gaps(cone: Cone, y: Array, v: Array) -> Array:
@@ -56,7 +56,7 @@ def _gaps(cone: Cone, y: Array, v: Array) -> Array:
 
 
 def _joined(parts: list[Array]) -> Array:
-    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
 
 
 @dataclass(frozen=True)

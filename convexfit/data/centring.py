@@ -36,7 +36,7 @@ def centred(data: Data, ratio: float = LARGE_OFFSET) -> tuple[Offsets | None, Da
     if ratio not in data.centred:
         if ratio not in design.centred:
             design.centred[ratio] = _centred_design(data, ratio)
-        (columns, shifted), target = design.centred[ratio], float(_offsets(data.sample.b[:, None], ratio)[0])
+        (columns, shifted), target = design.centred[ratio], float(large_offsets(data.sample.b[:, None], ratio)[0])
         b = data.b.astype(float) - target if target else data.b
         data.centred[ratio] = (Offsets(columns, target), Data(shifted or design, b)) if shifted or target else None
     return data.centred[ratio] or (None, data)
@@ -44,7 +44,7 @@ def centred(data: Data, ratio: float = LARGE_OFFSET) -> tuple[Offsets | None, Da
 
 def _centred_design(data: Data, ratio: float) -> tuple[Array, Design | None]:
     """A shifted copy of other columns keeps its offset. Without that, its rounding errors would look like signal."""
-    design, offsets = data.design, _offsets(data.sample.A, ratio)
+    design, offsets = data.design, large_offsets(data.sample.A, ratio)
     rows, n = data.A.shape
     while offsets.any():
         shifted = transformed(design, partial(_less, offsets), design.columns)
@@ -59,7 +59,7 @@ def _centred_design(data: Data, ratio: float) -> tuple[Array, Design | None]:
     return offsets, None
 
 
-def _offsets(sample: Matrix, ratio: float) -> Array:
+def large_offsets(sample: Matrix, ratio: float) -> Array:
     """Each column's median if most of the sample lies close to it, and else 0."""
     offsets, first = np.zeros(sample.shape[1]), dense(sample[:SCREENED_ROWS])
     with np.errstate(all="ignore"):

@@ -46,8 +46,9 @@ def _cut(sizes: Array) -> Array:
     return np.ldexp(2.0, np.frexp(sizes)[1])
 
 
-def _dense(A: Array, x: Array) -> Pair:
-    (rounded, error), ones = _times(A, x), np.ones(len(x))
+def dots(A: Array, x: Array) -> Pair:
+    """The product of each row of a dense A with x, or with its own row of x."""
+    (rounded, error), ones = _times(A, x), np.ones(x.shape[-1])
     cut = _cut(abs(rounded) @ ones)[:, None]
     upper = (rounded + cut) - cut
     return upper @ ones, ((rounded - upper) + error) @ ones
@@ -63,6 +64,6 @@ def product(A: Matrix, x: Array) -> Pair:
         upper = (rounded + cut) - cut
         return np.bincount(rows, upper, m).astype(float), np.bincount(rows, (rounded - upper) + error, m)
     if A.shape[0] < A.shape[1]:
-        return reduce(add, (_dense(A[:, part], x[part]) for part in chunks(A.T, 1 << 14)))
-    highs, lows = zip(*(_dense(A[part], x) for part in chunks(A, 1 << 14)), strict=True)
+        return reduce(add, (dots(A[:, part], x[part]) for part in chunks(A.T, 1 << 14)))
+    highs, lows = zip(*(dots(A[part], x) for part in chunks(A, 1 << 14)), strict=True)
     return np.concatenate(highs), np.concatenate(lows)

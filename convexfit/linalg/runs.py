@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from .matrices import CACHED_ENTRIES, Array, chunks
+from .matrices import CACHED_ENTRIES, Array, chunks, dot
 
 
 def is_long(v: Array) -> bool:
@@ -23,5 +23,5 @@ def once(v: Array) -> Array:
 
 
 def absolute_dot(u: Array, v: Array) -> Any:
-    """|u|ᵀv, for each u of a batch."""
-    return sum(abs(u[run]) @ v[run] for run in runs(u)) if is_long(u) else abs(u) @ v
+    """|u|ᵀv along the last axis."""
+    return sum(abs(u[run]) @ v[run] for run in runs(u)) if is_long(u) else dot(abs(u), v)

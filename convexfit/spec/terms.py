@@ -69,7 +69,7 @@ class Norm2(Term):
         return _cp().norm2(_weighted(np.sqrt(w), v))
 
     def conjugate(self, w: Array) -> Balls:
-        return Balls(np.array([len(w)]), np.sqrt(w))
+        return Balls(np.array(w.shape[-1:]), np.sqrt(w))
 
     def formula(self, v: str) -> str:
         return f"‖{v}‖₂"
