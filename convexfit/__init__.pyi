@@ -29,6 +29,10 @@ from .modeling import optimize as optimize
 from .modeling import optimizer as optimizer
 from .modeling import sdpvar as sdpvar
 from .modeling import value as value
+from .related import Bootstrap as Bootstrap
+from .related import Fits as Fits
+from .related import bootstrap as bootstrap
+from .related import solve_many as solve_many
 from .review import Review as Review
 from .review import Translation as Translation
 from .review import translate as translate

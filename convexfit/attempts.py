@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,11 @@ from .fit import Fit
 from .regression import Regression
 from .reporting import fit_of
 from .solvers.base import Log, Proposal, Solver
+
+
+def may_hide_conflict(evidence: Evidence) -> Any:
+    """Whether a point is feasible only within the tolerance, which large coefficients can stretch over a conflict."""
+    return np.logical_and(evidence.is_feasible, evidence.violation > BACKWARD_ERROR)
 
 
 class Attempt(NamedTuple):
@@ -34,11 +39,6 @@ class Attempt(NamedTuple):
     def is_certified(self) -> bool:
         """A solver that expected to do better is overruled only if no rounding has to be excused."""
         return bool(self.evidence.is_optimal and (self.proposal.is_converged or not self.evidence.rounding))
-
-    @property
-    def may_hide_conflict(self) -> bool:
-        """Whether it is feasible only within the tolerance, which large coefficients can stretch over a conflict."""
-        return self.evidence.is_feasible and self.evidence.violation > BACKWARD_ERROR
 
     @property
     def rank(self) -> tuple[bool, float, float, float]:

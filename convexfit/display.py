@@ -5,6 +5,7 @@ from __future__ import annotations
 import html
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 
 def plain(value: object) -> str:
@@ -13,6 +14,16 @@ def plain(value: object) -> str:
         return ""
     text = f"{value:.6g}" if isinstance(value, float) else str(value)
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+
+
+class Figure(str):
+    """A number that has been formatted already."""
+
+
+def frame(values: Any, names: Sequence[str] | None = None, index: Any = None) -> Any:
+    import pandas
+
+    return pandas.DataFrame(values, index, names)
 
 
 @dataclass(frozen=True)
@@ -25,7 +36,9 @@ class Grid:
     def numeric(self) -> list[bool]:
         """For each column, whether it holds numbers."""
         columns = zip(*self.rows, strict=True)
-        return [bool(self.header) and any(isinstance(cell, int | float) for cell in column) for column in columns]
+        return [
+            bool(self.header) and any(isinstance(cell, int | float | Figure) for cell in column) for column in columns
+        ]
 
     def text(self) -> str:
         lines = [[plain(cell) for cell in row] for row in (self.header, *self.rows) if row]

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import difflib
 import importlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 
@@ -39,6 +40,16 @@ class SolveError(ConvexFitError):
 
 class MissingExtraError(ConvexFitError, ImportError):
     """A feature needs a package that comes with one of convexfit's extras."""
+
+
+@contextmanager
+def naming(place: str) -> Iterator[None]:
+    """Begin the message of any of our errors with the place where it arose."""
+    try:
+        yield
+    except ConvexFitError as error:
+        error.args = (f"{place}: {error}",)
+        raise
 
 
 def require(module: str, extra: str, purpose: str) -> ModuleType:

@@ -14,7 +14,7 @@ from .data.arrays import Named, check_finite
 from .data.inputs import design_matrix
 from .display import Grid, Shown
 from .errors import DataError, listing
-from .linalg.matrices import Array
+from .linalg.matrices import Array, is_dense
 from .spec.columns import Columns
 from .spec.labels import is_dask, is_numbering, is_reordering, labels, numbering
 from .spec.model import Spec
@@ -77,6 +77,13 @@ def features(A: Any, count: int, names: Sequence[str] | None) -> Any:
     if not isinstance(matrix, np.memmap):
         check_finite(matrix, "A", found)
     return matrix
+
+
+def predictions(A: Any, coefs: Array, intercepts: Array) -> Array:
+    """One column per point."""
+    used = np.flatnonzero(coefs.any(axis=0)) if is_dense(A) else None
+    narrow = used is not None and 4 * len(used) < A.shape[1]
+    return (A[:, used] @ coefs[:, used].T if narrow else A @ coefs.T) + intercepts
 
 
 def _unmasked(chunk: Any) -> Any:

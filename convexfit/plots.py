@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from matplotlib.axis import Axis
 
     from .comparison import Comparison
+    from .related import Bootstrap
     from .review import Review
     from .selection import CrossValidation, Path
 
@@ -31,6 +32,7 @@ __all__ = [
     "coefficient_paths",
     "cv_curve",
     "error_against_sparsity",
+    "intervals",
     "l_curve",
     "residual_against_norm",
     "residuals",
@@ -239,6 +241,21 @@ def answer_against_optimum(review: Review, ax: Axes | None = None) -> Axes:
     some = f"; the 20 of {count:,} coefficients that differ most" * (count > 20)
     ax.set_title(f"The answer is {review.verdict}{some}", fontsize="medium")
     _legend_beside(ax, *ax.get_legend_handles_labels())
+    return ax
+
+
+def intervals(found: Bootstrap, ax: Axes | None = None) -> Axes:
+    """Each coefficient with its bootstrap percentiles. Of many, those that stand out most."""
+    shown, coef = found.shown(), found.fit.coef
+    ax = _axes(ax, f"coefficient, with the middle {100 * found.level:g}% of the resamples", "", 1.2 + 0.25 * len(shown))
+    places = np.arange(len(shown))
+    ax.axvline(0, color=GREY, linewidth=0.8)
+    ax.hlines(places, found.lower[shown], found.upper[shown], color="tab:blue", linewidth=2)
+    ax.plot(coef[shown], places, "o", color="black", markersize=5)
+    ax.set_yticks(places, [_text(found.fits.names[j]) for j in shown])
+    ax.set_ylim(len(shown) - 0.5, -0.5)
+    if len(shown) < len(coef):
+        ax.set_title(f"The {len(shown)} of {len(coef):,} coefficients that stand out most", fontsize="medium")
     return ax
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -23,7 +23,7 @@ from .data.streamed import refuse_to_collect
 from .data.survey import Survey, spreads, survey
 from .linalg.matrices import Array
 from .placing import PlacedTerm, conjugate_of, place_constraint
-from .problem import Function, Membership, Problem
+from .problem import Constraint, Function, Membership, Problem
 from .spec.model import Spec, checked
 from .spec.term import Term
 
@@ -70,6 +70,13 @@ class Regression:
     def with_lam(self, lam: float) -> Regression:
         """The same at another λ, sharing all work on the data."""
         return self._copy(spec=replace(self.spec, lam=lam))
+
+    def differs_only_in_lam(self, other: Regression) -> bool:
+        return self.data is other.data and self.spec.kind == other.spec.kind
+
+    def with_only(self, penalties: Sequence[PlacedTerm], constraints: Sequence[Constraint]) -> Regression:
+        """The same with only these of its terms."""
+        return self._copy(penalties=tuple(penalties), constraints=tuple(constraints))
 
     def with_target(self, b: Any) -> Regression:
         """The same for another target, sharing all work on the design. `b` is laid out as the present one is."""

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import LinAlgError
 
-from .attempts import Attempt, Solution
+from .attempts import Attempt, Solution, may_hide_conflict
 from .certify.optimality import certify
 from .data.inputs import prepare
 from .fit import Fit
@@ -85,7 +85,7 @@ def search(problem: Regression, solvers: Iterable[Solver], tol: float, clock: Cl
             try:
                 for proposal in solver.solve(centred, best and best.proposal, log):
                     attempt = judged(solver, proposal)
-                    if attempt.may_hide_conflict:
+                    if may_hide_conflict(attempt.evidence):
                         check_feasible(centred, clock)
                     if attempt.ends_search:
                         return Solution(problem, attempt, log)

@@ -58,7 +58,9 @@ class Batch(Block):
         return whole
 
     def take(self, rows: Any) -> Batch:
-        return Batch(self.A[..., rows, :], self.b[:, rows], None if self.w is None else self.w[..., rows])
+        """A slice of the rows."""
+        w = None if self.w is None else self.w[..., rows]
+        return Batch(self.A[..., rows, :], self.b[:, rows], w, rows.start or 0)
 
     def of_fits(self, chosen: Array) -> Batch:
         if not self.is_stacked:

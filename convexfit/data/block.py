@@ -18,7 +18,7 @@ PIECE_ROWS = 1024  # a batch's residuals on so many rows stay in the processor's
 
 def is_counted(w: Array) -> Array:
     """Which rows count. A weight under 1e-100 of the largest is taken for 0, since its square would underflow."""
-    return w > 1e-100 * w.max(initial=0)
+    return w > 1e-100 * w.max(axis=-1, initial=0, keepdims=True)
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,6 +20,8 @@ from .streamed import transformed
 # An offset this many times the spread of its column would blur the certificate's backward error to 1e-10. A smaller
 # one stays, so that columns which differ only by their own rounding still count as dependent.
 LARGE_OFFSET = 1e4
+# An offset of this many times its spread costs a Gram matrix three digits, which shared work cannot regain.
+COSTLY_OFFSET = 30
 # A column that varies by less than this share of its offset is a constant with rounding errors.
 CONSTANT = 8 * EPS
 # The rounding errors of a computed column, as a share of its offset: their root mean square stays below this.

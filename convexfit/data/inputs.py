@@ -37,7 +37,8 @@ def _vector(value: Any, what: str, rows: float) -> Any:
     values = labelled(value, what).values
     values = values if is_dask(values) or isinstance(values, np.memmap) else dense(floats(values, what))
     if not values.ndim or values.shape[1:] not in ((), (1,)):
-        raise DataError(f"{what} must be a vector or one column; got shape {values.shape}. Fit one column at a time.")
+        advice = " For a fit to each column, call cf.solve_many." * (values.ndim == 2)
+        raise DataError(f"{what} must be a vector or one column; got shape {values.shape}.{advice}")
     if abs(values.shape[0] - rows) > 0:  # false for a Dask array of unknown length
         raise DataError(f"{what} has {values.shape[0]} rows, but A has {rows}. Give one number for each row of A.")
     return values[:, 0] if values.ndim == 2 else values

@@ -1,26 +1,20 @@
-"""Splitting the rows, and working on the splits in parallel."""
+"""Splitting the rows."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from numbers import Integral
-from typing import Any, TypeVar
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
-from ..data.alignment import in_row_order
-from ..data.arrays import Named, floats
+from ..data.arrays import floats
 from ..data.block import is_counted
-from ..data.design import Data, Design
-from ..data.inputs import prepare
+from ..data.design import Data
 from ..errors import DataError, SpecError, suggestion
 from ..linalg.matrices import Array
-from ..linalg.threads import one_pool
+from ..related.picks import picked, positions
 from ..spec.arguments import brief, whole
-from ..spec.labels import ABSENT, in_memory, places
-from .progress import Progress
 
-T = TypeVar("T")
 # (train, test) rows. None stands for all the other rows, which saves m² of memory in leave-one-out.
 Split = tuple[Array | None, Array]
 
@@ -40,14 +34,7 @@ class Rows:
         self.counted = np.arange(self.count) if self.w is None else np.flatnonzero(self.w)
 
     def take(self, rows: Array) -> Data:
-        """These rows as data of their own, so that nothing learnt from the others reaches them."""
-        if self.streamed:  # picked by weight, which reads nothing yet
-            w = np.bincount(rows, minlength=self.count) * (1.0 if self.w is None else self.w)
-            return prepare(Named(self.A, self.columns.given), self.b, w)
-        A = self.A[rows]  # in a worker process, a memory map
-        A = np.asarray(A) if isinstance(A, np.ndarray) else A
-        weights = None if self.w is None else np.asarray(self.w[rows])
-        return Data(Design(A, weights, self.columns), np.asarray(self.b[rows]))
+        return picked(self.A, self.b, self.w, self.columns, rows, self.streamed)
 
     def without(self, rows: Array) -> Array:
         return np.setdiff1d(self.counted, rows, assume_unique=True)
@@ -80,7 +67,7 @@ class Rows:
 
     def _pair(self, pair: Any, number: int) -> tuple[Array, Array]:
         try:
-            train, test = (np.arange(self.count)[self._positions(part, f"Split {number}")] for part in pair)
+            train, test = (np.arange(self.count)[positions(part, self.index, f"Split {number}")] for part in pair)
         except DataError:
             raise
         except (TypeError, ValueError, IndexError):
@@ -95,50 +82,3 @@ class Rows:
         if not len(train):
             raise DataError(f"Split {number} has no training row with a weight above 0. Give it at least one.")
         return train, test
-
-    def _positions(self, part: Any, what: str) -> Array:
-        """One side of a split as positions or as a mask in the rows' order."""
-        part = in_memory(part)
-        positions = np.asarray(part)
-        if positions.ndim != 1 or np.ma.is_masked(part):
-            raise ValueError
-        if positions.dtype == bool:
-            return np.asarray(in_row_order(part, self.index, what))
-        if not positions.size:
-            return positions.astype(int)
-        is_index = hasattr(part, "get_indexer")
-        if not is_index or self.index is None or not part.isin(self.index).all():
-            return positions
-        by_label = np.array(places(tuple(map(str, self.index)), tuple(map(str, part)), "The data's index", DataError))
-        if ABSENT in by_label:
-            return positions
-        could_be_positions = positions.dtype.kind in "iu" and positions.max() < self.count
-        if could_be_positions and set(by_label) != set(positions):
-            raise DataError(
-                f"{what} holds the index {brief(part.tolist())}, which may be positions or row labels. "
-                "Pass A.index.get_indexer(index) if they are labels, or index.to_numpy() if they are positions."
-            )
-        return by_label
-
-
-def checked_jobs(n_jobs: Any) -> int | None:
-    if n_jobs is not None and (isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral) or not n_jobs):
-        raise SpecError(f"n_jobs must be a number of processes, or −1 for one per core; got {brief(n_jobs)}.")
-    return None if n_jobs is None else int(n_jobs)
-
-
-def each(task: Callable[[Any], T], items: Sequence[Any], n_jobs: int | None, progress: Progress) -> list[T]:
-    """The task's result for each item, in order. joblib gives each worker its share of the BLAS threads."""
-    from joblib import Parallel, delayed
-
-    progress.expect(len(items))
-    results = []
-    for result in Parallel(n_jobs, return_as="generator")(delayed(_run)(task, item) for item in items):
-        results.append(result)
-        progress.advance()
-    return results
-
-
-@one_pool
-def _run(task: Callable[[Any], T], item: Any) -> T:
-    return task(item)

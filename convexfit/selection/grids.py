@@ -9,11 +9,12 @@ import numpy as np
 
 from ..errors import SpecError
 from ..linalg.matrices import Array
+from ..related.sweeper import Sweeper
 from ..spec.arguments import brief, numbers
 from ..spec.terms import Huber, SumSquares
 from .ranges import has_lam_max, lasso_range, ridge_range, searched_range
-from .sweeper import Sweeper
 
+USUAL_SIZE = 100  # of a default grid
 MOST_LAMS = 100_000
 MOST_COEFFICIENTS = 1 << 30
 EXTENSION = np.geomspace(1, 100, 26)[1:]
@@ -36,9 +37,9 @@ def default_lams(sweeper: Sweeper) -> Array:
     problem, form = sweeper.problem, sweeper.form
     depth = 1e-4 if problem.survey.rows >= problem.n else 1e-2  # as in glmnet
     if sweeper.spectrum:
-        return _descending(*ridge_range(sweeper.centred, sweeper.spectrum, depth), 100)
+        return _descending(*ridge_range(sweeper.centred, sweeper.spectrum, depth), USUAL_SIZE)
     if form and has_lam_max(form.penalty):
-        return _descending(*lasso_range(sweeper.centred, form, depth), 100)
+        return _descending(*lasso_range(sweeper.centred, form, depth), USUAL_SIZE)
     smooth = all(isinstance(each.term, SumSquares | Huber) for each in problem.penalties)
     return _descending(*searched_range(sweeper, smooth, depth), 50)
 

@@ -11,19 +11,20 @@ from ..data.alignment import aligned
 from ..data.arrays import Named
 from ..data.design import Data
 from ..data.inputs import prepare
-from ..display import Grid, Shown
+from ..display import Grid, Shown, frame
 from ..errors import DataError, SpecError
-from ..fit import Fit, features
+from ..fit import Fit, features, predictions
 from ..linalg.matrices import Array
 from ..linalg.threads import one_pool
 from ..regression import Regression
+from ..related.jobs import Settings
+from ..related.progress import Progress
+from ..related.sweeper import Sweeper
 from ..spec.arguments import number
 from ..spec.model import Spec, checked
 from .corner import corner
 from .grids import checked_lams, default_lams
-from .progress import Progress
-from .scores import measure, predictions
-from .sweeper import Settings, Sweeper
+from .scores import measure
 
 SHOWN_ROWS = 12
 
@@ -50,7 +51,9 @@ def path(
     with Progress("Path") as progress:
         sweeper = Sweeper(problem, settings, progress)
         grid = default_lams(sweeper) if lams is None else checked_lams(lams, problem.n)
-        return Path(spec, grid, *sweeper.points(grid), problem, replace(settings, time_limit=None))
+        points = sweeper.points(grid)
+        figures = points.coefs, points.intercepts, points.losses, points.penalties, points.gaps
+        return Path(spec, grid, *figures, problem, replace(settings, time_limit=None))
 
 
 def penalised(spec: Any) -> Spec:
@@ -69,12 +72,6 @@ def spaced(lams: Array, also: Any = ()) -> Array:
     order = np.argsort(-lams, kind="stable")
     picked = order[np.linspace(0, len(lams) - 1, min(len(lams), SHOWN_ROWS)).round().astype(int)]
     return order[np.isin(order, [*picked, *also])]
-
-
-def frame(values: Any, names: list[str] | None = None) -> Any:
-    import pandas
-
-    return pandas.DataFrame(values, columns=names)
 
 
 @dataclass(frozen=True, repr=False, eq=False)

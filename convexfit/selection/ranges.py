@@ -19,10 +19,10 @@ from ..errors import SolveError
 from ..linalg.matrices import Array, Matrix, dense, norm, squares
 from ..linalg.roots import singular
 from ..regression import Regression
+from ..related.spectrum import Spectrum
+from ..related.sweeper import Sweeper
 from ..solvers.lasso import Separable
 from ..solvers.penalised import Penalised, unweighted
-from .spectrum import Spectrum
-from .sweeper import Sweeper
 
 MARGIN = 100  # a λ this far from a direction's own scale moves it by 1%, or leaves 1% of it
 ROUNDING = 1e-14  # of an inner product, as a share of its factors' lengths

@@ -12,6 +12,7 @@ from ..data.arrays import check_finite
 from ..data.block import Block
 from ..data.design import Data
 from ..errors import DataError, SpecError, suggestion
+from ..fit import predictions
 from ..linalg.matrices import Array, is_dense
 from ..spec.arguments import brief
 from ..spec.term import Term
@@ -27,13 +28,6 @@ def checked_score(score: Any, loss: Term) -> str:
     if not isinstance(score, str) or score not in SCORES:
         raise SpecError(f"There is no score {brief(score)}. {suggestion(score, SCORES)}")
     return score
-
-
-def predictions(A: Any, coefs: Array, intercepts: Array) -> Array:
-    """One column per point."""
-    used = np.flatnonzero(coefs.any(axis=0)) if is_dense(A) else None
-    narrow = used is not None and 4 * len(used) < A.shape[1]
-    return (A[:, used] @ coefs[:, used].T if narrow else A @ coefs.T) + intercepts
 
 
 def row_scores(score: str, loss: Term, b: Array, residuals: Array) -> Array:

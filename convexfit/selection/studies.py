@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,19 +12,19 @@ import numpy as np
 
 from ..data.design import Data
 from ..data.inputs import prepare
-from ..display import Grid, Shown
+from ..display import Grid, Shown, frame
 from ..errors import SpecError, suggestion
 from ..linalg.matrices import Array
 from ..linalg.threads import one_pool
 from ..regression import Regression
+from ..related.jobs import Settings, each
+from ..related.progress import Progress
+from ..related.sweeper import Sweeper
 from ..spec.arguments import brief, whole
 from ..spec.model import Spec, checked
-from .folds import Rows, checked_jobs, each
-from .grids import best, checked_lams, default_lams, extended
-from .paths import frame
-from .progress import Progress
+from .folds import Rows
+from .grids import USUAL_SIZE, best, checked_lams, default_lams, extended
 from .scores import check_labels, checked_score, measure
-from .sweeper import Settings, Sweeper
 
 
 @one_pool
@@ -50,7 +50,7 @@ def train_tune_test(
     """
     if not isinstance(specs, Mapping) or not specs:
         raise SpecError(f'specs must map names to specs, as in {{"lasso": cf.lasso()}}; got {brief(specs)}.')
-    settings, n_jobs = Settings.checked("auto", tol, time_limit), checked_jobs(n_jobs)
+    settings = Settings.checked("auto", tol, time_limit, n_jobs)
     score_names = {name: checked_score(score, checked(spec).loss) for name, spec in specs.items()}
     data = prepare(A, b, weights)
     for spec in specs.values():
@@ -65,11 +65,12 @@ def train_tune_test(
     targets = np.asarray(data.b)[rows.counted]
     if score == "error_rate":
         check_labels(targets)
-    plan = _Plan(dict(specs), grids, score_names, bool((abs(targets) == 1).all()), settings)
+    fits = len(parts) * (len(parts) - 1) // 2 * sum(len(grids.get(name, range(USUAL_SIZE))) for name in specs)
+    plan = _Plan(dict(specs), grids, score_names, bool((abs(targets) == 1).all()), replace(settings, fits=fits))
     # A pair of subsets leaves the same training rows in either order.
     pairs = list(itertools.combinations(range(len(parts)), 2))
     with Progress("Study") as progress:
-        results = each(partial(_both_orders, plan, rows), [(parts[i], parts[j]) for i, j in pairs], n_jobs, progress)
+        results = each(partial(_both_orders, plan, rows), [(parts[i], parts[j]) for i, j in pairs], settings, progress)
     choices = np.array([order for pair in pairs for order in (pair, pair[::-1])])
     order = np.lexsort(choices.T[::-1])
     tables = np.concatenate(results)[order].T  # by figure, spec and choice

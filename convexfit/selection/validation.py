@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,21 +11,22 @@ import numpy as np
 
 from ..data.block import Block, is_counted
 from ..data.inputs import prepare
-from ..display import Grid, Shown
+from ..display import Grid, Shown, frame
 from ..errors import DataError, SpecError
 from ..fit import Fit
 from ..linalg.matrices import Array
 from ..linalg.threads import one_pool
 from ..regression import Regression
+from ..related.jobs import Settings, each
+from ..related.progress import Progress
+from ..related.spectrum import LARGEST_DECOMPOSITION, Spectrum
+from ..related.sweeper import Sweeper
 from ..spec.model import Spec
 from ..spec.term import Term
-from .folds import Rows, Split, checked_jobs, each
+from .folds import Rows, Split
 from .grids import best, checked_lams, default_lams, extended, largest_within
-from .paths import frame, penalised, spaced, without_lam
-from .progress import Progress
+from .paths import penalised, spaced, without_lam
 from .scores import check_labels, checked_score, measure, row_scores
-from .spectrum import LARGEST_DECOMPOSITION, Spectrum
-from .sweeper import Settings, Sweeper
 
 
 @one_pool
@@ -51,7 +52,7 @@ def cross_validate(
     By default it follows the loss: "mse" for squares, and else "loss".
     Each fold is centred and scaled on its own training rows, and `n_jobs` of them run at once.
     """
-    settings, n_jobs = Settings.checked(solver, tol, time_limit), checked_jobs(n_jobs)
+    settings = Settings.checked(solver, tol, time_limit, n_jobs)
     problem = Regression(penalised(spec), prepare(A, b, weights))
     score = checked_score(score, spec.loss)
     if problem.survey.rows < 2:
@@ -60,7 +61,7 @@ def cross_validate(
         check_labels(problem.data.block.b)
     sweeper = Sweeper(problem, settings)
     with Progress("Cross-validation") as progress:
-        evaluate, method = _evaluator(sweeper, folds, score, seed, n_jobs, progress)
+        evaluate, method = _evaluator(sweeper, folds, score, seed, progress)
         if lams is None:
             grid, table = extended(default_lams(sweeper), evaluate, lambda table: table[0])
         else:
@@ -74,7 +75,7 @@ def cross_validate(
 
 
 def _evaluator(
-    sweeper: Sweeper, folds: Any, score: str, seed: int, n_jobs: int | None, progress: Progress
+    sweeper: Sweeper, folds: Any, score: str, seed: int, progress: Progress
 ) -> tuple[Callable[[Array], Array], str]:
     """A function from λ to the scores and their standard errors, and the method's name."""
     spec, kind = sweeper.problem.spec, folds if isinstance(folds, str) else None
@@ -87,26 +88,23 @@ def _evaluator(
         return partial(_generalised, sweeper.spectrum, spec.loss, score), "Generalised cross-validation"
 
     if kind == "loo":
-        return partial(_leave_one_out, sweeper, score, n_jobs, progress), "Leave-one-out cross-validation"
+        return partial(_leave_one_out, sweeper, score, progress), "Leave-one-out cross-validation"
     splits = Rows(sweeper.problem.data).splits(folds, seed)
     method = f"{len(splits)}-fold cross-validation" if len(splits) > 1 else "One hold-out set"
-    return partial(_over_splits, sweeper, splits, score, n_jobs, progress), method
+    return partial(_over_splits, sweeper, splits, score, progress), method
 
 
-def _over_splits(
-    sweeper: Sweeper, splits: list[Split], score: str, n_jobs: int | None, progress: Progress, lams: Array
-) -> Array:
-    means, sizes = _refitted(sweeper, splits, score, n_jobs, progress, lams)
+def _over_splits(sweeper: Sweeper, splits: list[Split], score: str, progress: Progress, lams: Array) -> Array:
+    means, sizes = _refitted(sweeper, splits, score, progress, lams)
     mean = np.average(means, axis=0, weights=sizes)
     return _summary(mean, np.average((means - mean) ** 2, axis=0, weights=sizes), len(means))
 
 
-def _refitted(
-    sweeper: Sweeper, splits: list[Split], score: str, n_jobs: int | None, progress: Progress, lams: Array
-) -> Array:
+def _refitted(sweeper: Sweeper, splits: list[Split], score: str, progress: Progress, lams: Array) -> Array:
     """The test rows' mean scores and their total weights, each with a row per split and a column per λ."""
-    task = partial(_held_out, sweeper.problem.spec, sweeper.settings, Rows(sweeper.problem.data), score, lams)
-    return np.stack(each(task, splits, n_jobs, progress), 1)
+    settings = replace(sweeper.settings, fits=len(splits) * len(lams))
+    task = partial(_held_out, sweeper.problem.spec, settings, Rows(sweeper.problem.data), score, lams)
+    return np.stack(each(task, splits, settings, progress), 1)
 
 
 def _held_out(spec: Spec, settings: Settings, rows: Rows, score: str, lams: Array, split: Split) -> Array:
@@ -120,16 +118,16 @@ def _summary(mean: Array, variance: Array, count: int) -> Array:
     return np.array([mean, np.sqrt(np.maximum(variance, 0) / max(count - 1, 1))])
 
 
-def _leave_one_out(sweeper: Sweeper, score: str, n_jobs: int | None, progress: Progress, lams: Array) -> Array:
+def _leave_one_out(sweeper: Sweeper, score: str, progress: Progress, lams: Array) -> Array:
     """A held-out residual is the fitted one over 1 − the row's leverage. Rows for which that fails are refitted."""
     spec = sweeper.problem.spec
     # Standardising anew without each row changes the penalty, which the formula does not allow for.
     if sweeper.settings.solver != "auto" or spec.standardize or not sweeper.spectrum:
-        return _over_splits(sweeper, _single_rows(sweeper), score, n_jobs, progress, lams)
+        return _over_splits(sweeper, _single_rows(sweeper), score, progress, lams)
     sums = _by_formula(sweeper.spectrum, spec.loss, score, True, lams)
     first, second = sums.first, sums.second
     if sums.skipped.any():
-        values, weights = _refitted(sweeper, _single_rows(sweeper, sums.skipped), score, n_jobs, progress, lams)
+        values, weights = _refitted(sweeper, _single_rows(sweeper, sums.skipped), score, progress, lams)
         first = first + (weights * values).sum(axis=0)
         second = second + (weights * values**2).sum(axis=0)
     mean = first / sums.weight

@@ -17,12 +17,12 @@ CANCELLED = EPS / 64
 
 @dataclass(frozen=True)
 class Explicit:
-    """For rows in memory."""
+    """For rows in memory. A batch is checked in pieces."""
 
     u: Array
 
     def __call__(self, block: Block, residual: Array) -> Array:
-        return self.u
+        return self.u if self.u.ndim == 1 else self.u[:, block.first : block.first + residual.shape[1]]
 
 
 @dataclass(frozen=True)

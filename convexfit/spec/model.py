@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -54,6 +54,16 @@ class Spec:
             penalty(self.penalty, "The penalty")
         freeze(self, lam=number(self.lam, "lam", 0), constraints=constraints.checked(self.constraints))
         freeze(self, intercept=flag(self.intercept, "intercept"), standardize=flag(self.standardize, "standardize"))
+
+    @property
+    def kind(self) -> Hashable:
+        """Equal for specs that differ only in λ."""
+        parts = self.loss, self.penalty, self.constraints
+        try:
+            hash(parts)
+        except TypeError:  # a user's term may hold an array
+            return *map(id, parts), self.intercept, self.standardize
+        return parts, self.intercept, self.standardize
 
     def to_dict(self) -> dict[str, Any]:
         """The spec as plain data, fit for JSON or TOML. A spec that holds a function has no such form."""

@@ -13,7 +13,7 @@ from sklearn.datasets import load_diabetes
 from sklearn.linear_model import lars_path
 
 import convexfit as cf
-from convexfit.selection import sweeper
+from convexfit.related import sweeper
 from tests.samples import noisy
 
 SQUARED = {

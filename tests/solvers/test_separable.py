@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import convexfit as cf
-from convexfit.selection import sweeper
+from convexfit.related import sweeper
 from convexfit.solvers.lasso import screening
 
 PENALTIES = ["lasso", "net", "ridge", "group", "sparse group", "group net", "group beside lasso"]

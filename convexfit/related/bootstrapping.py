@@ -1,0 +1,223 @@
+"""Standard errors and percentile intervals for any spec, from fits to resamples of the rows (Efron)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..data.alignment import in_row_order
+from ..data.block import is_counted
+from ..data.inputs import prepare
+from ..display import Figure, Grid, Shown, frame
+from ..errors import DataError, SolveError, listing
+from ..fit import MOST_SHOWN, Fit
+from ..linalg.matrices import Array
+from ..linalg.threads import one_pool
+from ..regression import Regression
+from ..solvers.base import Clock
+from ..solvers.strategies import wants_factor
+from ..solving import solve_problem
+from ..spec.arguments import brief, number, whole
+from ..spec.labels import in_memory
+from ..spec.model import Spec, checked
+from .coverage import caveats, selects
+from .family import Family
+from .fits import Fits, intercept_name
+from .identification import undetermined
+from .jobs import Settings
+from .many import solve_family
+from .picks import Picks, Resamples
+
+MOST_DECIMALS = 9  # a standard error that needs more, or has as many digits before the point, gets an exponent
+
+
+@one_pool
+def bootstrap(
+    spec: Spec,
+    A: Any,
+    b: Any,
+    *,
+    resamples: int = 1000,
+    level: float = 0.95,
+    groups: Any = None,
+    seed: int = 0,
+    weights: Any = None,
+    n_jobs: int | None = None,
+    solver: str = "auto",
+    tol: float = 1e-8,
+    time_limit: float | None = None,
+) -> Bootstrap:
+    """Fit the spec, and again to each resample of its rows, drawn with replacement.
+
+    With `groups`, a label for each row, whole groups are drawn. A row keeps its weight. The same `seed` gives the same
+    resamples. The other options are those of `solve_many`.
+    """
+    settings = Settings.checked(solver, tol, time_limit, n_jobs)
+    count, level = whole(resamples, "resamples", 2), number(level, "level", 0, 1, strict=True)
+    spec, data = checked(spec), prepare(A, b, weights)
+    units = _units(data, groups)
+    problem = Regression(spec, data, wants_factor(spec, data, solver))
+    fit = solve_problem(problem, solver=solver, tol=tol, clock=Clock(settings.seconds_left()))
+
+    picks = Resamples(units, whole(seed, "seed", 0), np.arange(count))
+    matrix = data.A.tocsr() if data.sparse else data.A
+    family = Family([spec], matrix, data.columns, data.b, data.w, picks, range(count), data.streamed, None, "resample")
+    points = solve_family(family, settings, "Bootstrap", may_skip=True)
+    if 2 * len(failed := points.left) > count:
+        raise SolveError(
+            f"{len(failed):,} of {count:,} resamples have no answer, so the others would mislead. "
+            f"{family.name(failed[0])}: {points.solvers[failed[0]]}"
+        )
+    if len(failed):
+        solved = np.flatnonzero(np.isfinite(points.gaps))
+        family, points = family[solved], points.take(solved)
+    is_lost = undetermined(problem, family, points.ranks, settings)
+    drawn = f"{len(units.sizes):,} {'rows' if groups is None else 'groups'}"
+    notes = caveats(problem, fit, len(units.sizes), len(family), level)
+    return Bootstrap(
+        fit, Fits.of(family, points, settings), level, len(failed), is_lost, drawn, notes, selects(problem)
+    )
+
+
+def _units(data: Any, groups: Any) -> Picks:
+    """What is drawn: the rows that count, alone or in their groups."""
+    if np.isnan(count := data.A.shape[0]):
+        raise DataError("Resampling needs the number of rows, but A's is unknown. Call A.compute_chunk_sizes().")
+    rows = np.arange(count) if data.w is None else np.flatnonzero(is_counted(np.asarray(data.w, float)))
+    if groups is None:
+        units = Picks(rows, np.arange(len(rows)), np.ones(len(rows), int))
+    else:
+        codes = _codes(groups, data.index, count)[rows]
+        sizes = np.bincount(codes)
+        sizes = sizes[sizes > 0]
+        units = Picks(rows[np.argsort(codes, kind="stable")], np.cumsum(sizes) - sizes, sizes)
+    if len(units.sizes) < 2:
+        raise DataError(f"A bootstrap needs at least 2 {'rows' if groups is None else 'groups'}; got 1. Give more.")
+    return units
+
+
+def _codes(groups: Any, index: Any, count: int) -> Array:
+    """A number for each row's group, in the order in which the groups first appear."""
+    import pandas
+
+    labels = np.asarray(in_row_order(in_memory(groups), index, "groups"))
+    if labels.shape not in ((count,), (count, 1)):
+        raise DataError(f"groups must hold a label for each of the {count} rows; got {brief(groups)}. Pass a column.")
+    codes, _ = pandas.factorize(labels.ravel())
+    if codes.min() < 0:
+        raise DataError(f"groups has no label at row {codes.argmin()}. Give that row a group, or drop it.")
+    return codes
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Bootstrap(Shown):
+    """`fit` is on all the rows. `fits` holds the resamples, but for the number that `failed` to have an answer.
+
+    The arrays have an entry for each coefficient, and `to_frame` has the intercept too. `lost` counts the resamples
+    that leave a coefficient undetermined, as by losing a rare category. They play no part in its figures.
+    """
+
+    fit: Fit
+    fits: Fits
+    level: float
+    failed: int
+    _is_lost: Array  # a row for each of `fits`, and a column for each coefficient and the intercept
+    _drawn: str
+    _caveats: list[str]
+    _selects: bool
+
+    @cached_property
+    def _table(self) -> dict[str, Array]:
+        """With a last entry for the intercept. A coefficient that under two resamples determine has no figures."""
+        values = np.column_stack([self.fits.coefs, self.fits.intercepts])
+        figures, is_whole = np.full((4, values.shape[1]), np.nan), ~self._is_lost.any(axis=0)
+        figures[:, is_whole] = _figures(values[:, is_whole], self.level)
+        for j in np.flatnonzero(~is_whole & ((~self._is_lost).sum(axis=0) > 1)):
+            figures[:, j] = _figures(values[~self._is_lost[:, j], j], self.level)
+        table = dict(zip(("standard_error", "lower", "upper", "chosen"), figures, strict=True))
+        return {"coef": np.append(self.fit.coef, self.fit.intercept), **table, "lost": self._is_lost.sum(axis=0)}
+
+    @property
+    def standard_errors(self) -> Array:
+        return self._table["standard_error"][:-1]
+
+    @property
+    def lower(self) -> Array:
+        return self._table["lower"][:-1]
+
+    @property
+    def upper(self) -> Array:
+        return self._table["upper"][:-1]
+
+    @property
+    def chosen(self) -> Array:
+        """The share of the resamples in which each coefficient is not 0."""
+        return self._table["chosen"][:-1]
+
+    @property
+    def lost(self) -> Array:
+        return self._table["lost"][:-1]
+
+    def to_frame(self) -> Any:
+        """A pandas frame with a row for each coefficient and for `intercept`.
+
+        It has `chosen` if the spec sets coefficients to 0, and `lost` if any resample leaves one undetermined.
+        """
+        return frame(self._columns(), index=[*self.fits.names, intercept_name(self.fits.names)])
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw each coefficient with its interval, and return the Axes."""
+        from ..plots import intervals
+
+        return intervals(self, ax=ax)
+
+    def shown(self) -> Array:
+        """The coefficients that a table or a plot has room for: those that stand out most, in the columns' order."""
+        with np.errstate(all="ignore"):
+            salience = self.chosen if self._selects else abs(self.fit.coef) / self.standard_errors
+        return np.sort(np.argsort(-np.nan_to_num(salience), kind="stable")[:MOST_SHOWN])
+
+    def report(self) -> list[str | Grid]:
+        columns, names, shown = self._columns(), [*self.fits.names, "(intercept)"], self.shown()
+        tail = 100 * (1 - self.level) / 2
+        titles = {"standard_error": "standard error", "lower": f"{tail:g}%", "upper": f"{100 - tail:g}%"}
+        rows = [
+            [names[j], *_cells({key: each[j] for key, each in columns.items()})]
+            for j in [-1] * self.fit.spec.intercept + [*shown]
+        ]
+        notes = [f"{len(self.fits) + self.failed:,} resamples of {self._drawn}, with their percentiles."]
+        if len(shown) < len(self.fit.coef):
+            notes.append(f"{len(shown)} of {len(self.fit.coef):,} coefficients are shown; to_frame() has them all.")
+        if self.failed:
+            notes.append(f"{self.failed:,} of them had no answer, and are left out.")
+        if len(rare := np.flatnonzero(self._table["lost"])):
+            notes.append(
+                f"{self._is_lost.any(axis=1).sum():,} of them lost the rows that determine "
+                f"{listing(names[j] for j in rare)}, and are left out of the figures for those."
+            )
+        header = ["column", *(titles.get(key, key) for key in columns)]
+        return [str(self.fit.spec), Grid(rows, header), " ".join(notes), *self._caveats]
+
+    def _columns(self) -> dict[str, Array]:
+        is_wanted = {"chosen": self._selects, "lost": self._is_lost.any()}
+        return {key: each for key, each in self._table.items() if is_wanted.get(key, True)}
+
+
+def _figures(values: Array, level: float) -> Array:
+    """The k-th smallest of R values stands for the share k / (R + 1), which keeps the level exact for a small R."""
+    ends = np.quantile(values, [(1 - level) / 2, (1 + level) / 2], axis=0, method="weibull")
+    return np.array([(values - values[0]).std(axis=0, ddof=1), *ends, (values != 0).mean(axis=0)])
+
+
+def _cells(row: dict[str, Any]) -> list[Figure]:
+    """The figures of one coefficient, to the decimals that give its standard error three digits."""
+    error = row["standard_error"]
+    decimals = 2 - int(np.floor(np.log10(error))) if 0 < error < np.inf else None
+    formats = {"chosen": ".0%", "lost": ",d"}
+    usual = (
+        ".6g" if decimals is None else f",.{max(decimals, 0)}f" if -MOST_DECIMALS < decimals < MOST_DECIMALS else ".3e"
+    )
+    return [Figure("" if np.isnan(value) else format(value + 0, formats.get(key, usual))) for key, value in row.items()]

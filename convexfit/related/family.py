@@ -1,0 +1,126 @@
+"""Related fits, as data: what they share, and what varies from one to the next."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..data.arrays import Named
+from ..data.batch import PADDING_WEIGHT, Batch
+from ..data.block import is_counted
+from ..data.design import Data, Design
+from ..data.inputs import prepare
+from ..linalg.matrices import Array, is_dense
+from ..regression import Regression
+from ..regressions import Regressions
+from ..solvers.strategies import wants_factor
+from ..spec.columns import Columns
+from ..spec.model import Spec
+from ..spec.terms import NormInf
+from .picks import Picks, Resamples, picked
+
+MOST_COLLECTED = 1 << 24  # entries of streamed data that one fit's rows may bring into memory
+
+
+@dataclass(frozen=True, eq=False)
+class Family:
+    """`specs` has one entry for all fits or one for each, and likewise b and w have no second axis or a column each.
+
+    Without `picks`, every fit takes all the rows. `design` is given if they all share one in memory.
+    """
+
+    specs: Sequence[Spec]
+    A: Any
+    columns: Columns
+    b: Any
+    w: Any
+    picks: Picks | Resamples | None
+    labels: Sequence[Any]
+    is_streamed: bool
+    design: Design | None
+    noun: str = "fit"
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, fits: slice | Array) -> Family:
+        def own(values: Sequence[Any]) -> Sequence[Any]:
+            return values[fits] if isinstance(fits, slice) else [values[i] for i in fits]
+
+        b, w = (each if each is None or each.ndim == 1 else each[:, fits] for each in (self.b, self.w))
+        specs, picks = self.specs if len(self.specs) == 1 else own(self.specs), self.picks and self.picks[fits]
+        return replace(self, specs=specs, b=b, w=w, picks=picks, labels=own(self.labels))
+
+    def spec(self, i: int) -> Spec:
+        return self.specs[i if len(self.specs) > 1 else 0]
+
+    def name(self, i: int) -> str:
+        return named(self.labels[i], self.noun)
+
+    @property
+    def sizes(self) -> Array:
+        """About how many rows each fit has."""
+        return np.full(len(self), self.A.shape[0]) if self.picks is None else self.picks.sizes
+
+    @property
+    def shares_data(self) -> bool:
+        return self.picks is None and self.b.ndim == 1 and (self.w is None or self.w.ndim == 1)
+
+    def problem(self, i: int, solver: str) -> Regression:
+        spec, data = self.spec(i), self._shared_data if self.shares_data else self._data(i)
+        return Regression(spec, data, wants_factor(spec, data, solver))
+
+    @cached_property
+    def _shared_data(self) -> Data:
+        return self._data(0)
+
+    def _data(self, i: int) -> Data:
+        b, w = (each if each is None or each.ndim == 1 else each[:, i] for each in (self.b, self.w))
+        if self.design is not None:
+            return Data(self.design, np.array(b, float))
+        if self.picks is None:
+            return prepare(Named(self.A, self.columns.given), b, w)
+        (rows,) = self.picks[i : i + 1].drawn().table()
+        stays_streamed = self.is_streamed and len(rows) * self.columns.count > MOST_COLLECTED
+        if stays_streamed and isinstance(self.spec(i).loss, NormInf):  # where a weight of 2 is not a row twice
+            rows = np.unique(rows)
+        return picked(self.A, b, w, self.columns, rows, stays_streamed)
+
+    def batches(self, model: Regression) -> Iterator[tuple[Array, Regressions]]:
+        """Fits of about one size each, with their places. The specs may differ from the model's only in λ."""
+        every, lams = np.arange(len(self)), np.resize([each.lam for each in self.specs], len(self))
+        if self.design is not None:
+            targets = np.broadcast_to(self.b.reshape(len(self.b), -1), (len(self.b), len(self)))
+            yield every, Regressions.on_one_design(model, targets, lams)
+            return
+        picks = self.picks.drawn() if self.picks else Picks(np.arange(len(self.b)), 0 * every, self.sizes)
+        classes = np.frexp(picks.sizes)[1]  # so that padding at most doubles the rows
+        for places in (np.flatnonzero(classes == each) for each in np.unique(classes)):
+            yield places, Regressions.stacked(model, self._stacked(picks[places], places), lams[places])
+
+    def _stacked(self, picks: Picks, fits: Array) -> Batch:
+        rows, sizes = picks.table(), picks.sizes
+
+        def gathered(values: Any) -> Array:
+            return np.asarray(values[rows] if values.ndim == 1 else values[rows, fits[:, None]], float)
+
+        w = None if self.w is None else gathered(self.w)
+        if w is not None or sizes.min() < sizes.max():
+            is_own = np.arange(rows.shape[1]) < sizes[:, None]
+            if w is not None and not (is_kept := is_counted(w) | ~is_own).all():
+                is_own &= is_kept
+                sizes = is_own.sum(axis=1)
+                rows = Picks(np.append(rows[is_own], 0), np.cumsum(sizes) - sizes, np.maximum(sizes, 1)).table()
+                w, is_own = gathered(self.w), np.arange(rows.shape[1]) < sizes[:, None]
+            w = np.where(is_own, 1.0, PADDING_WEIGHT) * (1.0 if w is None else w)
+        A = self.A.take(rows, axis=0) if is_dense(self.A) else self.A[rows.ravel()].toarray().reshape(*rows.shape, -1)
+        return Batch(np.asarray(A), gathered(self.b), w, sizes=None if sizes.min() == rows.shape[1] else sizes)
+
+
+def named(label: Any, noun: str = "fit") -> str:
+    """How an error begins."""
+    return f"In {noun} {label.item() if isinstance(label, np.generic) else label!r}"

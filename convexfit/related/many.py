@@ -1,0 +1,131 @@
+"""Solve a family of fits: in batches where a method suits them, and the rest one by one."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..errors import DataError, naming
+from ..linalg.matrices import Array
+from ..linalg.memory import check_memory
+from ..linalg.threads import one_pool
+from ..regression import Regression
+from ..solvers.batched import BATCH_ENTRIES, Method, batch_entries, method_for
+from .family import Family
+from .fits import Fits
+from .jobs import Settings, in_turn
+from .points import Points, in_batch, one_by_one
+from .progress import Progress
+from .reading import family_of
+from .sweeper import Sweeper
+
+# Fits that are solved one by one are dealt into at least so many tasks, of at most so many fits.
+FEWEST_TASKS, LONGEST_TASK = 32, 256
+FEWEST_TARGETS = 128  # in a batch on one design, if they fit in memory; fewer leave the matrix products slow
+MOST_TARGET_ENTRIES = 1 << 23
+
+
+@one_pool
+def solve_many(
+    spec: Any,
+    A: Any,
+    b: Any,
+    *,
+    weights: Any = None,
+    rows: Any = None,
+    n_jobs: int | None = None,
+    solver: str = "auto",
+    tol: float = 1e-8,
+    time_limit: float | None = None,
+) -> Fits:
+    """Make many related fits, and certify each on its own scale.
+
+    `spec` may be a list or dict of specs. `b` and `weights` may have a column for each fit. `rows` is a list or dict
+    with a slice, a mask or positions for each fit. Whatever varies is zipped, and keys or column names label the fits.
+    `n_jobs` processes share the work, and `time_limit` is for all of it. The other options are those of `solve`.
+    """
+    settings = Settings.checked(solver, tol, time_limit, n_jobs)
+    family = family_of(spec, A, b, weights, rows)
+    return Fits.of(family, solve_family(family, settings, "Fits"), settings)
+
+
+def solve_family(family: Family, settings: Settings, title: str, may_skip: bool = False) -> Points:
+    """With `may_skip`, a fit whose data allows no answer stays unsolved."""
+    count, n = len(family), family.columns.count
+    check_memory(8.0 * count * n, f"A table of {count:,} × {n:,} coefficients", "Ask for fewer fits at a time")
+    settings, kinds = replace(settings, fits=count), _kinds(family)
+    with Progress(title) as progress:
+        if family.shares_data and len(kinds) == 1 and family.spec(0).penalty is not None and count > 1:
+            return _path(family, settings, progress)
+        progress.expect(count)
+        points, tasks = Points.unsolved(count, n), list(_tasks(family, settings))
+        is_here = settings.n_jobs == 1 or len(tasks) == 1
+        solve = partial(_solved, settings, may_skip, progress if is_here or settings.n_jobs is None else None)
+        parts = (family[task] for task in tasks)
+        for task, found in zip(tasks, map(solve, parts) if is_here else in_turn(solve, parts, settings), strict=True):
+            points.put(task, found)
+            progress.advance(task.stop - progress.done)
+    return points
+
+
+def _kinds(family: Family) -> list[Array]:
+    """The fits, grouped so that the specs of each group differ only in λ."""
+    if len(family.specs) == 1:
+        return [np.arange(len(family))]
+    groups: dict[Hashable, list[int]] = defaultdict(list)
+    for i, spec in enumerate(family.specs):
+        groups[spec.kind].append(i)
+    return list(map(np.array, groups.values()))
+
+
+def _path(family: Family, settings: Settings, progress: Progress) -> Points:
+    lams = [each.lam for each in family.specs]
+    sweeper = Sweeper(family.problem(0, settings.solver), settings, progress)
+    return sweeper.points(np.array(lams), lambda lam: family.name(lams.index(lam)))
+
+
+def _method(family: Family, settings: Settings) -> tuple[Regression, Method] | None:
+    """For fits whose specs differ only in λ: a model that holds their terms, and a method for the batch."""
+    if settings.solver != "auto" or family.is_streamed:
+        return None
+    i = int(np.argmax([each.lam for each in family.specs]))
+    with suppress(DataError), naming(family.name(i)):  # that fit's turn will come
+        model = family.problem(i, settings.solver)
+        method = method_for(model, settings.fits, int(family.sizes.max()), family.design is not None)
+        return method and (model, method)
+    return None
+
+
+def _tasks(family: Family, settings: Settings) -> Iterator[slice]:
+    """Runs of neighbouring fits. They do not depend on `n_jobs`, so neither do the answers."""
+    count, first = len(family), _method(family[:1], settings)
+    if first is None:
+        tasks = np.arange(count) // min(count // FEWEST_TASKS + 1, LONGEST_TASK)
+    else:
+        entries = batch_entries(first[0], family.sizes, family.design is not None)
+        if family.design is not None and first[0].is_squared:
+            entries = np.minimum(
+                entries, max(BATCH_ENTRIES // FEWEST_TARGETS, BATCH_ENTRIES * len(family.b) // MOST_TARGET_ENTRIES)
+            )
+        ends = np.cumsum(entries)
+        tasks = (ends - entries) * -(-ends[-1] // BATCH_ENTRIES) // ends[-1]
+    starts = np.flatnonzero(np.diff(tasks, prepend=-1)).tolist()
+    return map(slice, starts, [*starts[1:], count])
+
+
+def _solved(settings: Settings, may_skip: bool, progress: Progress | None, family: Family) -> Points:
+    points, progress = Points.unsolved(len(family), family.columns.count), progress or Progress()
+    for places in _kinds(family):
+        kind = family if len(places) == len(family) else family[places]
+        if found := _method(kind, settings):
+            for own, fits in kind.batches(found[0]):
+                in_batch(points, places[own], found[1], fits, settings)
+    progress.advance(len(family) - len(points.left))
+    one_by_one(points, partial(family.problem, solver=settings.solver), family.name, settings, progress, may_skip)
+    return points

@@ -1,0 +1,132 @@
+"""Check what the user passes to `solve_many`, and zip it into a Family."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from ..data.alignment import aligned, row_index
+from ..data.arrays import check_finite, floats, labelled
+from ..data.design import Design
+from ..data.inputs import design_matrix
+from ..data.streamed import checked_weights
+from ..errors import DataError, SpecError, listing, naming
+from ..linalg.matrices import dense, is_dense
+from ..spec.arguments import brief
+from ..spec.columns import Columns
+from ..spec.labels import index, is_dask, is_reordering
+from ..spec.model import Spec, checked
+from .family import Family, named
+from .picks import Picks
+
+Labels = Sequence[Any]  # a range, if the fits have only positions
+
+
+def family_of(spec: Any, A: Any, b: Any, weights: Any = None, rows: Any = None) -> Family:
+    row_labels = row_index(A, b, weights)
+    b, weights = aligned(A, b, weights)
+    matrix, names = design_matrix(A)
+    count, is_streamed = matrix.shape[0], is_dask(matrix) or isinstance(matrix, np.memmap)
+    specs, spec_labels = ([spec], None) if isinstance(spec, Spec) else _listed(spec, "spec", SpecError)
+    parts, part_labels = (None, None) if rows is None else _listed(rows, "rows", DataError)
+    b, target_labels = _columns(b, "b", count, is_dask(matrix))
+    w, weight_labels = (None, None) if weights is None else _columns(weights, "weights", count, is_dask(matrix))
+    labels = _zipped({"spec": spec_labels, "rows": part_labels, "b": target_labels, "weights": weight_labels})
+
+    for i, each in enumerate(specs):
+        if not isinstance(each, Spec):
+            with naming(named(labels[i])):
+                checked(each)
+    if parts is not None and np.isnan(count):
+        raise DataError("`rows` needs the number of rows, but A's is unknown. Call A.compute_chunk_sizes().")
+    picks = None if parts is None else Picks.of(parts, count, row_labels, lambda i: named(labels[i]))
+    shares_design = not is_streamed and picks is None and (w is None or w.ndim == 1)
+    matrix = matrix if shares_design or is_streamed or is_dense(matrix) else matrix.tocsr()
+    columns = Columns(matrix.shape[1], names)
+    family = Family(specs, matrix, columns, b, w, picks, labels, is_streamed, None)
+    _check_values(family)
+    design = Design(matrix, None if w is None else floats(w, "weights"), columns) if shares_design else None
+    return replace(family, design=design)
+
+
+def _listed(given: Any, what: str, error: type[Exception]) -> tuple[list[Any], Labels]:
+    if isinstance(given, Mapping):
+        entries, labels = list(given.values()), list(given)
+    elif isinstance(given, Iterable) and not isinstance(given, str):
+        entries, labels = list(given), index(given) if getattr(given, "ndim", 0) == 1 else None
+    elif what == "spec":
+        return [checked(given)], range(1)
+    else:
+        raise error(
+            f"{what} must be a list or a dict, with an entry for each fit; got {brief(given)}. Put it in a list."
+        )
+    if not entries:
+        raise error(f"{what} is empty, so there is nothing to fit. Give it an entry for each fit.")
+    return entries, range(len(entries)) if labels is None else list(labels)
+
+
+def _columns(given: Any, what: str, rows: float, may_be_lazy: bool) -> tuple[Any, Labels | None]:
+    """A vector for all fits, or a matrix with a column for each. A plain array keeps its type, to spare a copy."""
+    values, names = labelled(given, what)
+    is_plain = type(values) in (np.ndarray, np.memmap) and values.dtype.kind in "biuf"
+    values = values if is_plain or (may_be_lazy and is_dask(values)) else dense(floats(values, what, names))
+    if values.ndim not in (1, 2) or not values.shape[-1]:
+        raise DataError(f"{what} must be a vector, or a matrix with a column for each fit; got shape {values.shape}.")
+    if abs(values.shape[0] - rows) > 0:  # false for a Dask array of unknown length
+        advice = f"Pass {what}.T" if values.shape[-1] == rows else "Give one number for each row of A"
+        raise DataError(f"{what} has {values.shape[0]} rows, but A has {rows}. {advice}.")
+    if values.ndim == 1 or values.shape[1] == 1:
+        return values[:, 0] if values.ndim == 2 else values, None
+    own = index(given, 1)
+    return values, list(own) if own is not None else names or range(values.shape[1])
+
+
+def _zipped(varying: dict[str, Labels | None]) -> Labels:
+    """The fits' labels: those of the first argument that has any."""
+    given = {what: labels for what, labels in varying.items() if labels is not None}
+    if len(set(map(len, given.values()))) > 1:
+        counts = listing(f"{len(labels):,} in {what}" for what, labels in given.items())
+        raise DataError(f"Whatever varies is zipped, so it must have an entry or a column for each fit; got {counts}.")
+    labelled_ones = {what: labels for what, labels in given.items() if not isinstance(labels, range)}
+    for (base, first), (what, second) in combinations(labelled_ones.items(), 2):
+        if is_reordering(list(map(str, second)), list(map(str, first))):
+            raise DataError(
+                f"{what} has the labels of {base} in another order: {listing(second, 4)} against {listing(first, 4)}. "
+                "Put them in one order, since they are zipped."
+            )
+    return next(iter((labelled_ones or given).values()), range(1))
+
+
+def _check_values(family: Family) -> None:
+    """Before any work is done, and with the user's own row numbers. Rows that no fit takes may hold anything."""
+    for what, values in ("A", family.A), ("b", family.b), ("weights", family.w):
+        is_unread = values is None or is_dask(values) or (what == "A" and family.is_streamed and not family.picks)
+        if is_unread or (fault := _first_fault(family, what, values)) is None:
+            continue
+        i, row = fault
+        is_own = what != "A" and values.ndim == 2
+        entries = values[row : row + 1, i] if is_own else values[row : row + 1]
+        with naming(family.name(i)) if is_own or family.picks else nullcontext():
+            check_finite(entries, what, family.columns.given, row)
+            checked_weights(entries, row)
+
+
+def _first_fault(family: Family, what: str, values: Any) -> tuple[int, int] | None:
+    """The first fit with a value that is not finite, or with a negative weight, and the row that holds it."""
+    with np.errstate(all="ignore"):
+        if np.isfinite(values.sum()) and (what != "weights" or values.min() >= 0):
+            return None
+        is_bad = ~np.isfinite((values * 0).sum(axis=1) if what == "A" else values)
+    if what == "weights":
+        is_bad |= values < 0
+    is_bad = np.broadcast_to(is_bad.reshape(len(is_bad), -1), (len(is_bad), len(family)))
+    for i in range(len(family)):
+        rows = np.arange(len(is_bad)) if family.picks is None else family.picks[i : i + 1].drawn().table()[0]
+        if is_bad[rows, i].any():
+            return i, rows[is_bad[rows, i].argmax()]
+    return None

@@ -1,0 +1,122 @@
+"""Solve one problem at many λ: all at once where its form allows, and else each from the one before."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from ..certify.optimality import certify
+from ..data.centring import COSTLY_OFFSET
+from ..errors import naming
+from ..fit import Fit
+from ..linalg.matrices import Array
+from ..regression import Regression
+from ..regressions import Regressions
+from ..solvers.base import Clock
+from ..solvers.batched import BATCH_ENTRIES, batch_entries, method_for
+from ..solvers.lasso import lasso_coefs
+from ..solvers.path_duals import MOST_FREE_COLUMNS, makers
+from ..solvers.penalised import Penalised, unweighted
+from ..solving import solve_problem
+from .jobs import Settings
+from .points import Points, in_batch, one_by_one
+from .progress import Progress
+from .spectrum import Spectrum, decomposable
+
+
+class Sweeper:
+    """Keeps what the fits of one problem share. `progress` gets a step for each λ."""
+
+    def __init__(self, problem: Regression, settings: Settings, progress: Progress | None = None) -> None:
+        self.problem, self.settings, self.progress = problem, settings, progress or Progress()
+        self.form = Penalised.of(problem)
+
+    @cached_property
+    def centred(self) -> Regression:
+        """What the shared work is done on."""
+        return self.problem.centred(COSTLY_OFFSET)
+
+    @cached_property
+    def spectrum(self) -> Spectrum | None:
+        if self.form is None or not decomposable(self.form, self.problem.data):
+            return None
+        return Spectrum(self.form, self.centred.data)
+
+    def fit(self, lam: float) -> Fit:
+        options, problem = self.settings, self.problem.with_lam(float(lam))
+        with naming(_name(lam)):
+            return solve_problem(problem, solver=options.solver, tol=options.tol, clock=Clock(options.seconds_left()))
+
+    def points(self, lams: Array, name_of: Callable[[float], str] | None = None) -> Points:
+        """The fits at `lams`, which may come in any order, repeat, and hold 0."""
+        distinct, places = np.unique(-lams, return_inverse=True)
+        distinct, name = -distinct, name_of or _name
+        self.progress.expect(len(distinct))
+        self.settings.seconds_left()
+        points = Points.unsolved(len(distinct), self.problem.n)
+        if self.settings.solver == "auto" and len(positive := distinct[distinct > 0]):
+            points = self._along_path(points, positive) or self._in_batches(points, positive)
+        self.progress.advance(self.progress.total - self.progress.done - len(points.left))
+        values = distinct.tolist()
+        one_by_one(
+            points, lambda i: self.problem.with_lam(values[i]), lambda i: name(values[i]), self.settings, self.progress
+        )
+        return points if np.array_equal(distinct, lams) else points.take(places)
+
+    def _along_path(self, points: Points, lams: Array) -> Points | None:
+        """Fill in the first points, for descending λ, from work that they share. None if the spec has no such form."""
+        form, found = self.form, self._candidates(lams)
+        if found is None or form is None:
+            return None
+        if len(lams) == len(points.coefs):  # which spares a copy
+            points = points._replace(coefs=found[0])
+        else:
+            points.coefs[: len(lams)] = found[0]
+        batch, left = np.column_stack(found) if form.intercept else found[0], np.arange(len(lams))
+        for make in makers(self.centred, form, self.settings.tol):
+            candidate = make(lams[left], batch if len(left) == len(batch) else batch[left])
+            evidence = certify(replace(self.centred.statement, lam=lams[left]), candidate, self.settings.tol)
+            points.record(left, evidence, evidence.is_optimal, form.intercept, "path")
+            if not len(left := left[np.isinf(points.gaps[left])]):
+                break
+        return points
+
+    def _in_batches(self, points: Points, lams: Array) -> Points:
+        model, b = self.problem.with_lam(float(lams[0])), self.problem.data.b
+        if method := method_for(model, max(self.settings.fits, len(lams)), model.survey.rows, shares_design=True):
+            step = BATCH_ENTRIES // batch_entries(model, len(b), shares_design=True) + 1
+            for places in np.split(np.arange(len(lams)), range(step, len(lams), step)):
+                fits = Regressions.on_one_design(
+                    model, np.broadcast_to(b[:, None], (len(b), len(places))), lams[places]
+                )
+                in_batch(points, places, method, fits, self.settings)
+        return points
+
+    def _candidates(self, lams: Array) -> tuple[Array, Array] | None:
+        form = self.form
+        if form is None or len(form.unpenalised) > MOST_FREE_COLUMNS:
+            return None
+        if self.spectrum:
+            return self.spectrum.points(lams)
+        if form.operator is not None:
+            return None
+        A, ones, b = unweighted(self.centred.data, form.intercept, self.problem.is_tall)
+        free = ones[:, 0] if form.intercept else None
+        # The certificate checks every column at every λ, so the solver need not.
+        return lasso_coefs(
+            A,
+            b,
+            lams,
+            form.penalty,
+            free=free,
+            check_time=self.settings.seconds_left,
+            thorough=False,
+            advance=self.progress.advance,
+        )
+
+
+def _name(lam: float) -> str:
+    return f"At lam = {lam:g}"

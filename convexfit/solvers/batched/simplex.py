@@ -1,0 +1,119 @@
+"""The simplex method for a batch of L1 or quantile fits, under L1 penalties and linear constraints."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.linalg import lapack
+
+from ...certify.certificate import Candidate, Dual
+from ...certify.screening import INDICATORS
+from ...convex.conjugates import Box
+from ...linalg.matrices import Array
+from ...problem import Membership, Penalty
+from ...regression import Regression
+from ...regressions import Regressions
+from ..loss_duals import Explicit
+
+MOST_EXTRA_ROWS = 1000  # of penalties and constraints, which are held dense and always watched
+FAINT_PULL = 1e-6  # beside the cost of a violation; a start that is still infeasible only loses the batch its proof
+SPECK = 1e-13  # a coefficient this close to a kink or a bound, beside the largest term of its fit, is put on it
+
+
+@dataclass(frozen=True)
+class BatchSimplex:
+    """The penalties, and then the constraints as indicator functions. Their rows are d − Mz, with slopes at λ = 1."""
+
+    terms: tuple[Penalty, ...]
+    M: Array
+    d: Array
+    lower: Array
+    upper: Array
+    stops: Array  # of each term's rows
+
+    name = "batched simplex"
+
+    @staticmethod
+    def of(model: Regression) -> BatchSimplex | None:
+        terms: list[Any] = [*model.penalties, *map(_indicator, model.constraints)]
+        if None in terms or not all(map(_is_linear, (model.loss_shape, *(each.function for each in terms)))):
+            return None
+        offsets = [each.operator.at(np.zeros(model.p)) for each in terms]
+        if sum(map(len, offsets)) > MOST_EXTRA_ROWS:
+            return None
+        identity = np.eye(model.p)
+        M = np.vstack([identity[:0], *(-each.operator.matvec(identity).T for each in terms)])
+        rows = [
+            np.broadcast_arrays(d, each.function.lower, each.function.upper)
+            for d, each in zip(offsets, terms, strict=True)
+        ]
+        return BatchSimplex(
+            tuple(terms), M, *np.hstack([np.zeros((3, 0)), *rows]), np.cumsum([*map(len, offsets)], dtype=int)
+        )
+
+    def solve(self, fits: Regressions, start: Array | None, is_retry: bool) -> tuple[Candidate, Array] | None:
+        """The candidate, and for each fit whether the method stands by it. `start` is a neighbour's point."""
+        from .simplex_loop import minimise_each
+
+        if is_retry:
+            return None
+        rows, box, lengths, extra = fits.rows, fits.loss, fits.lengths[:, :-1], len(self.d)
+        (count, m), penalties = rows.b.shape, len(fits.model.penalties)
+        start = self._feasible(_first_point(fits, start), lengths[0])
+        A, sizes = (
+            np.broadcast_to(rows.A, (count, m, fits.model.n)),
+            np.full(count, m) if rows.sizes is None else rows.sizes,
+        )
+        data = A, rows.b, np.broadcast_to(box.lower, (count, m)), np.broadcast_to(box.upper, (count, m)), sizes, lengths
+        limits = (np.where(np.isinf(each), each, np.outer(fits.lams, each)) for each in (self.lower, self.upper))
+        points, y, is_solved = np.zeros(lengths.shape), np.zeros((count, extra + m)), np.zeros(count, bool)
+        minimise_each(*data, self.M, self.d, *limits, start, points, y, is_solved)
+        self._clear_specks(points, lengths)
+        *duals, loss = np.split(y, self.stops, axis=1)
+        dual = Dual(Explicit(loss), duals[:penalties], duals[penalties:])
+        return Candidate(points, dual, [None] * len(dual.constraints)), is_solved
+
+    def _feasible(self, z: Array, lengths: Array) -> Array:
+        """Phase one: the least violation of the constraints, with a faint pull towards z so that there is a vertex."""
+        from .simplex_loop import minimise
+
+        is_limit = np.isinf(self.lower)
+        if not is_limit.any():
+            return z
+        M, y = np.vstack([self.M[is_limit] / lengths, np.eye(len(z))]), np.zeros(is_limit.sum() + len(z))
+        upper = 1 / np.linalg.norm(M, axis=1)
+        upper[-len(z) :] = FAINT_PULL
+        lower = -upper
+        upper[: -len(z)] *= np.isinf(self.upper[is_limit])
+        point = z * lengths
+        minimise(M.T.copy(), np.append(self.d[is_limit], point), lower, upper, len(y) - len(z), point, y)
+        return point / lengths
+
+    def _clear_specks(self, points: Array, lengths: Array) -> None:
+        specks = SPECK * abs(points * lengths).max(axis=1, keepdims=True) / lengths
+        for operator in (each.operator for each in self.terms if each.operator.is_diagonal):
+            kinks, x = -operator.offset / operator.matrix + 0.0, points[:, operator.index]  # −0.0 + 0.0 is 0.0
+            points[:, operator.index] = np.where(abs(x - kinks) <= specks[:, operator.index], kinks, x)
+
+
+def _is_linear(function: object) -> bool:
+    return isinstance(function, Box) and function.is_linear
+
+
+def _indicator(constraint: object) -> Penalty | None:
+    if not isinstance(constraint, Membership) or constraint.set.H is not None or len(constraint.set.cones) > 1:
+        return None
+    box = INDICATORS.get(type(constraint.set.cones[0]))
+    return box and Penalty(box, constraint.operator)
+
+
+def _first_point(fits: Regressions, neighbour: Array | None) -> Array:
+    """The neighbour's, or else the first fit's least squares; or 0, if its columns are dependent."""
+    first = fits.of_fits(np.arange(1))
+    if neighbour is not None:
+        return neighbour if first.offsets is None else first.offsets.from_user(neighbour)
+    cross = first.rows.rmatvec(first.rows.weights * first.rows.b, fits.model.spec.intercept)[0]
+    _, z, failed = lapack.dposv(first.gram.reshape(len(cross), -1), cross)
+    return np.zeros(len(z)) if failed or not np.isfinite(z).all() else z
