@@ -10,6 +10,7 @@ import numpy as np
 
 from ..convex.conic_forms import helper_residual
 from ..convex.conjugates import Balls, Diamond
+from ..data.batch import Batch
 from ..data.block import Block
 from ..linalg.matrices import Array, dot, magnitude
 from ..problem import Problem
@@ -113,8 +114,8 @@ class _OnRows:
         if block.diagonal is not None and point.shape[-1] == n:
             return sizes if block.is_identity else sizes * abs(block.diagonal)
         A, total = block.A, np.zeros(point.shape)
-        if A.ndim == 3:
-            total[..., :n] = (sizes[:, None] @ abs(A))[:, 0]
+        if isinstance(block, Batch) and block.is_stacked:
+            total[..., :n] = block.magnitude(sizes)
         elif self.is_thorough:
             total[..., :n] = magnitude(A.T, sizes.T).T
         elif m < n and len(used := np.flatnonzero(np.atleast_2d(point)[:, :n].any(axis=0))) < n:

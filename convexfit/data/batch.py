@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from ..linalg.matrices import CACHED_ENTRIES, Array
-from .block import PIECE_ROWS, SAMPLED_ROWS, Block
+from .block import SAMPLED_ROWS, Block
 
 # A fit with fewer rows than the others repeats one of them, with this share of its weight. That weight is lost in
 # rounding beside the row's own, so the problem stays the same, and yet every weight is above 0.
 PADDING_WEIGHT = 2.0**-100
+SHORTEST_PIECE = 256  # rows; fewer leave the matrix products slow
 LONGEST_SUM = 8192  # rows; in longer sums of the same few numbers, rounding errors pile up
 
 
@@ -44,6 +45,12 @@ class Batch(Block):
     def rmatvec(self, u: Array, intercept: bool) -> Array:
         product = (u[:, None] @ self.A)[:, 0] if self.is_stacked else u @ self.A
         return np.column_stack([product, u.sum(axis=-1)]) if intercept else product
+
+    def magnitude(self, sizes: Array) -> Array:
+        """|A|ᵀ sizes, for stacked rows."""
+        step = CACHED_ENTRIES // self.A[0].size + 1
+        fits = (slice(start, start + step) for start in range(0, len(sizes), step))
+        return np.concatenate([(sizes[each, None] @ abs(self.A[each]))[:, 0] for each in fits])
 
     def gram(self, weights: Array | None, intercept: bool) -> Array:
         """[A 1]ᵀ diag(weights) [A 1] for each fit."""
@@ -79,5 +86,5 @@ class Batch(Block):
 
     def pieces(self) -> Iterator[Batch]:
         count, rows = self.b.shape
-        step = LONGEST_SUM if self.is_stacked else min(max(PIECE_ROWS, CACHED_ENTRIES // count), LONGEST_SUM)
+        step = LONGEST_SUM if self.is_stacked else min(max(SHORTEST_PIECE, CACHED_ENTRIES // count), LONGEST_SUM)
         return (self.take(slice(start, start + step)) for start in range(0, rows, step))

@@ -103,22 +103,26 @@ class Family:
             yield places, Regressions.stacked(model, self._stacked(picks[places], places), lams[places])
 
     def _stacked(self, picks: Picks, fits: Array) -> Batch:
-        rows, sizes = picks.table(), picks.sizes
+        w = self._gathered(self.w, picks, fits)
+        if w is not None and not (is_kept := is_counted(w)).all():
+            is_kept &= picks.is_own()
+            is_kept[:, 0] |= ~is_kept.any(axis=1)  # with only a weight of 0, the fit is left to be refused alone
+            sizes = is_kept.sum(axis=1)
+            picks = Picks(picks.table()[is_kept], np.cumsum(sizes) - sizes, sizes)
+            w = self._gathered(self.w, picks, fits)
+        if is_padded := picks.sizes.min() < picks.sizes.max():
+            w = np.where(picks.is_own(), 1.0, PADDING_WEIGHT) * (1.0 if w is None else w)
+        if is_dense(self.A):
+            A = picks.of_rows(np.asarray(self.A))
+        else:
+            A = self.A[picks.table().ravel()].toarray().reshape(len(fits), -1, self.columns.count)
+        return Batch(A, self._gathered(self.b, picks, fits), w, sizes=picks.sizes if is_padded else None)
 
-        def gathered(values: Any) -> Array:
-            return np.asarray(values[rows] if values.ndim == 1 else values[rows, fits[:, None]], float)
-
-        w = None if self.w is None else gathered(self.w)
-        if w is not None or sizes.min() < sizes.max():
-            is_own = np.arange(rows.shape[1]) < sizes[:, None]
-            if w is not None and not (is_kept := is_counted(w) | ~is_own).all():
-                is_own &= is_kept
-                sizes = is_own.sum(axis=1)
-                rows = Picks(np.append(rows[is_own], 0), np.cumsum(sizes) - sizes, np.maximum(sizes, 1)).table()
-                w, is_own = gathered(self.w), np.arange(rows.shape[1]) < sizes[:, None]
-            w = np.where(is_own, 1.0, PADDING_WEIGHT) * (1.0 if w is None else w)
-        A = self.A.take(rows, axis=0) if is_dense(self.A) else self.A[rows.ravel()].toarray().reshape(*rows.shape, -1)
-        return Batch(np.asarray(A), gathered(self.b), w, sizes=None if sizes.min() == rows.shape[1] else sizes)
+    @staticmethod
+    def _gathered(values: Any, picks: Picks, fits: Array) -> Any:
+        if values is None:
+            return None
+        return np.asarray(picks.of_rows(values) if values.ndim == 1 else values[picks.table(), fits[:, None]], float)
 
 
 def named(label: Any, noun: str = "fit") -> str:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from ..data.alignment import in_row_order
 from ..data.arrays import Named
@@ -30,11 +31,12 @@ class Picks:
     @staticmethod
     def of(given: Sequence[Any], count: int, index: Any, name_of: Any) -> Picks:
         """From slices, masks or positions among `count` rows. A window is not written out."""
-        rows, spans, end = [np.arange(count)], [], count
+        rows, end = [np.arange(count)], count
+        spans: list[int] = []
         for i, part in enumerate(given):
             try:
                 if isinstance(part, slice) and part.step is None:
-                    spans.append(part.indices(count)[:2])
+                    spans += part.indices(count)
                     continue
                 rows.append(rows[0][part if isinstance(part, slice) else positions(part, index, name_of(i))])
             except DataError:
@@ -44,8 +46,9 @@ class Picks:
                     f"{name_of(i)}: its rows must be a slice, a mask of length {count} or positions below {count}; "
                     f"got {brief(part)}. `rows` needs one of those for each fit."
                 ) from None
-            spans.append((end, end := end + len(rows[-1])))
-        starts, stops = np.array(spans).T
+            spans += end, end + len(rows[-1]), 1
+            end += len(rows[-1])
+        starts, stops, _ = np.reshape(spans, (-1, 3)).T
         if (stops <= starts).any():
             i = int(np.argmax(stops <= starts))
             raise DataError(
@@ -59,8 +62,29 @@ class Picks:
     def drawn(self) -> Picks:
         return self
 
+    def is_own(self) -> Array:
+        """Which entries of the table are no repeats."""
+        return np.arange(self.sizes.max()) < self.sizes[:, None]
+
+    def of_rows(self, values: Array) -> Array:
+        """`values[self.table()]`, with no copy for evenly spaced windows."""
+        is_in_order = np.array_equal(self.rows, np.arange(len(values)))
+        windows = self._windows(values) if is_in_order else None
+        return np.take(values, self.table(), axis=0) if windows is None else windows
+
+    def _windows(self, values: Array) -> Array | None:
+        """A view, if all fits have the same size and their starts rise evenly or not at all."""
+        first, size, count = self.starts[0], self.sizes[0], len(self.sizes)
+        step = self.starts[1] - first if count > 1 else 0
+        if step < 0 or (self.sizes != size).any() or (self.starts != first + step * np.arange(count)).any():
+            return None
+        shape, strides = (count, size, *values.shape[1:]), (step * values.strides[0], *values.strides)
+        return as_strided(values[first:], shape, strides, writeable=False)
+
     def table(self) -> Array:
         """A row for each fit. Short ones repeat their last."""
+        if (windows := self._windows(self.rows)) is not None:
+            return windows
         steps = np.arange(self.sizes.max())
         return self.rows[self.starts[:, None] + np.minimum(steps, self.sizes[:, None] - 1)]
 
@@ -87,10 +111,10 @@ class Resamples:
     def drawn(self) -> Picks:
         groups, count, first = self.groups, len(self.groups.sizes), int(self.numbers.min())
         stream = np.random.Generator(np.random.PCG64(self.seed).advance(first * count))
-        draws = stream.random((self.numbers.max() + 1 - first, count))[self.numbers - first]
-        chosen = (draws * count).astype(np.intp)
+        draws = stream.random((self.numbers.max() + 1 - first, count))
+        chosen = np.multiply(draws, count, out=draws).astype(np.intp)[self.numbers - first]
         if count == len(groups.rows):
-            return Picks(groups.rows[chosen.ravel()], count * np.arange(len(chosen)), self.sizes)
+            return Picks(groups.rows.take(chosen.ravel()), count * np.arange(len(chosen)), self.sizes)
         sizes = groups.sizes[chosen]
         totals, before = sizes.sum(axis=1), np.cumsum(sizes) - sizes.ravel()
         rows = np.repeat(groups.starts[chosen.ravel()] - before, sizes.ravel()) + np.arange(totals.sum())

@@ -36,6 +36,14 @@ def _dot(u: Array, v: Array) -> float:
 
 
 @inlined
+def _sum(v: Array) -> float:
+    total = 0.0
+    for i in range(len(v)):
+        total += v[i]
+    return total
+
+
+@inlined
 def _add(total: Array, factor: float, v: Array) -> None:
     for i in range(len(v)):
         total[i] += factor * v[i]
@@ -75,15 +83,15 @@ def _weighted_quantile(times: Array, jumps: Array, rows: Array, count: int, rate
             at += jumps[i] if times[i] == cut else 0.0
         if before < rate <= before + at:
             return rows[count // 2]
-        is_earlier, kept, fallback = before >= rate, 0, rows[count // 2]
+        is_earlier, kept, fallback = before >= rate, np.uintp(0), rows[count // 2]
         rate -= 0.0 if is_earlier else before + at
         for i in range(count):
             time = times[i]
             times[kept], jumps[kept], rows[kept] = time, jumps[i], rows[i]
-            kept += time < cut if is_earlier else time > cut
+            kept += np.uintp(time < cut if is_earlier else time > cut)
         if not kept:
             return fallback
-        count = kept
+        count = np.intp(kept)
     return rows[0]
 
 
@@ -151,14 +159,13 @@ def _descend(
             for i in range(count):
                 jumps[i] = (y[i] - (lower[i] if move[i] > 0 else upper[i])) * move[i] if move[i] else 0.0
                 times[i] = max(v[i] / move[i], 0.0)
-            time, found, total = width * np.sqrt(count / _dot(move, move)), 0, 0.0
+            time, found = width * np.sqrt(count / _dot(move, move)), np.uintp(0)
             for i in range(count):
                 is_reached = (jumps[i] > 0) & (times[i] <= time)
-                total += jumps[i] if is_reached else 0.0
                 times[found], jumps[found], rows[found] = times[i], jumps[i], i
-                found += is_reached
-            if found and total >= abs(rate) - noise * np.sqrt(_dot(edge, edge)):
-                entering = _weighted_quantile(times, jumps, rows, found, max(abs(rate), 5e-324))
+                found += np.uintp(is_reached)
+            if found and _sum(jumps[:found]) >= abs(rate) - noise * np.sqrt(_dot(edge, edge)):
+                entering = _weighted_quantile(times, jumps, rows, np.intp(found), max(abs(rate), 5e-324))
                 time = max(v[entering] / move[entering], 0.0)
             if entering != EMPTY or steepest:  # a flat edge may end the other way
                 break
