@@ -12,6 +12,7 @@ from .data.alignment import check_order, row_index
 from .data.arrays import Named, labelled, unmasked
 from .errors import SpecError, require, suggestion
 from .fit import Fit
+from .related import solve_many
 from .selection import cross_validate
 from .solving import solve
 from .spec.labels import is_numbering, labels
@@ -32,6 +33,10 @@ _SCORES = {"neg_mean_squared_error": "mse", "neg_mean_absolute_error": "mae"}
 class _Regressor(RegressorMixin, BaseEstimator):
     spec: Spec | None
     _default: Spec
+    intercept_: Any
+    objective_: Any
+    certificate_: Any
+    solver_: Any
 
     def set_params(self, **params: Any) -> Self:
         """As in scikit-learn. `spec__lam`, `spec__loss` and the like give a changed copy of the spec."""
@@ -59,17 +64,17 @@ class _Regressor(RegressorMixin, BaseEstimator):
     def _spec(self) -> Spec:
         return self._default if self.spec is None else checked(self.spec)
 
-    def _data(self, X: Any, y: Any, sample_weight: Any, least_rows: int = 1) -> tuple[Any, np.ndarray, Any]:
+    def _data(self, X: Any, y: Any, sample_weight: Any, **options: Any) -> tuple[Any, np.ndarray, Any]:
         # scikit-learn's checks drop masks, the labels of rows, and those of columns unless they are text.
         check_order({"X": X, "y": y, "sample_weight": sample_weight}, axes=[0])
         self._labels, rows = labels(X, 1), row_index(X, y)
         X, y, sample_weight = unmasked(X, "X"), unmasked(y, "y"), unmasked(sample_weight, "sample_weight")
-        X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=least_rows, **_MATRIX)
+        X, y = validate_data(self, X, y, y_numeric=True, **options, **_MATRIX)
         weights = None if sample_weight is None else _check_sample_weight(sample_weight, X)
         if rows is not None:  # for labelled masks among the splits
             import pandas as pd
 
-            y = pd.Series(y, rows)
+            y = pd.Series(y, rows) if y.ndim == 1 else pd.DataFrame(y, rows)
         names = getattr(self, "feature_names_in_", None if is_numbering(self._labels) else self._labels)
         return X if names is None else Named(X, tuple(names)), y, weights
 
@@ -84,7 +89,7 @@ class _Regressor(RegressorMixin, BaseEstimator):
         fitted = getattr(self, "_labels", None)  # which an estimator pickled by an earlier release lacks
         if fitted and not hasattr(self, "feature_names_in_") and set(fitted) & set(labels(X, 1) or ()):
             X = labelled(X, "X", fitted).values
-        return validate_data(self, unmasked(X, "X"), reset=False, **_MATRIX) @ self.coef_ + self.intercept_
+        return validate_data(self, unmasked(X, "X"), reset=False, **_MATRIX) @ self.coef_.T + self.intercept_
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -97,7 +102,8 @@ class ConvexRegressor(_Regressor):
 
     Setting `spec__lam` clears `lam`, so that a search over either one takes effect.
 
-    After `fit` it has `coef_`, `intercept_`, `objective_`, `certificate_`, `solver_` and `spec_`.
+    After `fit` it has `coef_`, `intercept_`, `objective_`, `certificate_`, `solver_` and `spec_`. If y has a column
+    for each of several targets, all but the last have a row or an entry for each.
     """
 
     _default = l2_regression(intercept=True)
@@ -124,10 +130,19 @@ class ConvexRegressor(_Regressor):
             if spec.penalty is None:
                 raise SpecError(f"lam={self.lam!r} has no effect on '{spec}'. Use a spec with a penalty.")
             spec = replace(spec, lam=self.lam)
-        A, b, weights = self._data(X, y, sample_weight)
-        return self._keep(
-            solve(spec, A, b, weights=weights, solver=self.solver, tol=self.tol, time_limit=self.time_limit)
-        )
+        A, b, weights = self._data(X, y, sample_weight, multi_output=True)
+        options = {"weights": weights, "solver": self.solver, "tol": self.tol, "time_limit": self.time_limit}
+        if b.ndim == 1:
+            return self._keep(solve(spec, A, b, **options))
+        fits = solve_many(spec, A, b, **options)
+        self.spec_, self.coef_, self.intercept_, self.objective_ = spec, fits.coefs, fits.intercepts, fits.objectives
+        self.certificate_, self.solver_ = fits.certificates, list(fits.solvers)
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
 
 
 class ConvexRegressorCV(_Regressor):
@@ -170,7 +185,7 @@ class ConvexRegressorCV(_Regressor):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         spec, score = self._spec(), _SCORES.get(str(self.scoring), self.scoring)
-        A, b, weights = self._data(X, y, sample_weight, least_rows=2)
+        A, b, weights = self._data(X, y, sample_weight, ensure_min_samples=2)
         check_order({"X": X, "y": y, "groups": groups}, axes=[0])
         if groups is not None and (isinstance(self.cv, str) or not hasattr(self.cv, "split")):
             raise SpecError(f"groups need a splitter, such as cv=GroupKFold(5); got cv={self.cv!r}.")

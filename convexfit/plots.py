@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from datetime import date
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.axis import Axis
 
     from .comparison import Comparison
-    from .related import Bootstrap
+    from .related import Bootstrap, Fits
     from .review import Review
     from .selection import CrossValidation, Path
 
@@ -30,6 +32,7 @@ __all__ = [
     "accuracy_against_time",
     "answer_against_optimum",
     "coefficient_paths",
+    "coefficients_by_fit",
     "cv_curve",
     "error_against_sparsity",
     "intervals",
@@ -40,6 +43,7 @@ __all__ = [
 
 MOST_NAMED = 7  # the eighth default colour is grey
 MOST_POINTS = 20_000
+MOST_TICKS = 12
 GREY = "0.65"
 _VERDICTS = {
     "optimal": ("tab:green", "o"),
@@ -52,20 +56,34 @@ _SCORES = {"mse": "mean squared error", "mae": "mean absolute error", "error_rat
 
 def coefficient_paths(path: Path, ax: Axes | None = None) -> Axes:
     """Each coefficient against λ. The largest are coloured and named, and those that stay 0 are left out."""
-    ax = _axes(ax, "λ", "coefficient")
+    ax, order = _axes(ax, "λ", "coefficient"), np.argsort(path.lams)
+    _lam_axis(ax, path.lams)
+    return _coefficient_lines(ax, path.lams[order], path.coefs[order], path.names)
+
+
+def coefficients_by_fit(fits: Fits, ax: Axes | None = None) -> Axes:
+    """Each coefficient against the fits' labels if those are rising numbers or dates, and else against their order."""
+    ax, places = _axes(ax, "fit", "coefficient"), np.arange(len(fits))
+    if all(isinstance(each, Real) for each in fits.labels) or all(isinstance(each, date) for each in fits.labels):
+        ax.xaxis.update_units(fits.labels)
+        if (np.diff(numbers := np.asarray(ax.convert_xunits(fits.labels), float)) > 0).all():
+            return _coefficient_lines(ax, numbers, fits.coefs, fits.names)
+    ticks = places[:: len(fits) // MOST_TICKS + 1]
+    ax.set_xticks(ticks, [_text(fits.labels[i]) for i in ticks], rotation=30, ha="right")
+    return _coefficient_lines(ax, places, fits.coefs, fits.names)
+
+
+def _coefficient_lines(ax: Axes, x: Array, coefs: Array, names: Sequence[str]) -> Axes:
     from matplotlib.collections import LineCollection
 
-    order = np.argsort(path.lams)
-    lams, coefs = path.lams[order], path.coefs[order]
     peaks = abs(coefs).max(axis=0)
     moving = np.argsort(-peaks, kind="stable")[: np.count_nonzero(peaks)]
     named, others = moving[:MOST_NAMED], moving[MOST_NAMED:]
-    _lam_axis(ax, lams)
     ax.axhline(0, color="black", linewidth=0.6)
-    lines: list[Any] = [ax.plot(lams, coefs[:, j], marker="." if len(lams) < 15 else "")[0] for j in named]
-    labels = [_text(path.names[j]) for j in named]
+    lines: list[Any] = [ax.plot(x, coefs[:, j], marker="." if len(x) < 15 else "")[0] for j in named]
+    labels = [_text(names[j]) for j in named]
     if len(others):
-        curves = [np.column_stack([lams, coefs[:, j]]) for j in others]
+        curves = [np.column_stack([x, coefs[:, j]]) for j in others]
         rest = LineCollection(curves, colors=GREY, linewidths=0.5, zorder=1, rasterized=len(others) > 500)
         lines, labels = [*lines, ax.add_collection(rest)], [*labels, f"{len(others):,} others"]
         ax.autoscale_view()

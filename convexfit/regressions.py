@@ -70,7 +70,7 @@ class Regressions:
         return np.sqrt(squares)
 
     @property
-    def is_in_range(self) -> Array:
+    def is_in_range(self) -> Any:
         """For each fit, whether squares of its numbers keep their digits."""
         is_usable = (self.lengths > 1 / LARGEST) & (self.lengths < LARGEST)
         if not is_usable[:, -1].all():

@@ -13,13 +13,13 @@ import typer
 
 from ..display import plain
 from ..errors import ConvexFitError, InfeasibleError, SolveError
-from . import commands
+from . import commands, fitting
 from .demo import demo
 from .options import with_groups
 from .output import Exit
 
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
-for command in (demo, commands.fit, commands.compare, commands.path, commands.cv, commands.verify, commands.predict):
+for command in (demo, fitting.fit, commands.compare, commands.path, commands.cv, commands.verify, commands.predict):
     app.command()(with_groups(command))
 
 

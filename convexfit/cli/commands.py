@@ -1,17 +1,16 @@
-"""The subcommands that work on a data file. Typer reads their annotations at run time."""
+"""The subcommands that work on a data file, besides `fit`. Typer reads their annotations at run time."""
 
 import re
 import sys
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
 import convexfit as cf
 
-from ..display import Grid, plain
+from ..display import plain
 from ..errors import SpecError
 from ..files.documents import csv_text
 from .options import (
@@ -28,31 +27,7 @@ from .options import (
     as_number,
     split,
 )
-from .output import Exit, Outputs, show, show_json
-
-if TYPE_CHECKING:
-    from ..files import Table
-
-
-def fit(
-    data: TableOptions,
-    model: ModelOptions,
-    solving: SolverOptions,
-    json: Json = False,
-    plot: Plot = None,
-    save: Save = None,
-    output: Output = None,
-) -> None:
-    """Fit a model and certify the answer."""
-    spec, outputs = model.resolve(), Outputs([data.file, model.spec], plot, output, save)
-    table = data.read(spec.intercept)
-    result = cf.solve(spec, table.A, table.b, weights=table.weights, **vars(solving))
-    outputs.write_fit(result, table)
-    outputs.write_table(
-        ["column", "coefficient"], [("(intercept)", result.intercept)] * spec.intercept + [*result.named.items()]
-    )
-    outputs.write_plot(lambda: cf.plots.residuals(result, table.A, table.b))
-    _present(json, spec, table, result.report(), _fit_data(result))
+from .output import Exit, Outputs, fit_data, present, show_json
 
 
 def compare(
@@ -85,7 +60,7 @@ def compare(
     rows = [row.to_dict() for row in result]
     outputs.write_table(list(rows[0]), (list(row.values()) for row in rows))
     outputs.write_plot(result.plot)
-    _present(json, spec, table, result.report(), {"solvers": rows})
+    present(json, spec, table, result.report(), {"solvers": rows})
 
 
 def path(
@@ -109,7 +84,7 @@ def path(
     )
     outputs.write_plot(result.plot)
     arrays = {key: getattr(result, key) for key in ("names", "lams", "coefs", "intercepts", "objectives", "gaps")}
-    _present(json, spec, table, result.report(), arrays | {"verdict": cf.Verdict.OPTIMAL})
+    present(json, spec, table, result.report(), arrays | {"verdict": cf.Verdict.OPTIMAL})
 
 
 def cv(
@@ -139,8 +114,8 @@ def cv(
     outputs.write_fit(result.fit, table)
     outputs.write_table(["lam", result.score, "standard_error"], zip(*curve.values(), strict=True))
     outputs.write_plot(result.plot)
-    chosen = {"lam": result.lam, "lam_1se": result.lam_1se, "score": result.score, **curve, **_fit_data(result.fit)}
-    _present(json, result.fit.spec, table, [*result.report(), *result.fit.report()], chosen)
+    chosen = {"lam": result.lam, "lam_1se": result.lam_1se, "score": result.score, **curve, **fit_data(result.fit)}
+    present(json, result.fit.spec, table, [*result.report(), *result.fit.report()], chosen)
 
 
 def verify(
@@ -171,7 +146,7 @@ def verify(
     facts = {"verdict": result.verdict, "objective": result.objective, "gap": result.gap, "matches": matches}
     summary = re.sub(r"\b(decimals|tol)=", r"--\1 ", result.summary).replace("  ", " ")
     facts |= {"summary": summary, "breaches": [each._asdict() for each in result.breaches]}
-    _present(json, spec, table, replace(result, summary=summary).report(), facts)
+    present(json, spec, table, replace(result, summary=summary).report(), facts)
     codes = {cf.Verdict.OPTIMAL: Exit.DONE, cf.Verdict.UNDETERMINED: Exit.UNDECIDED}
     return codes.get(result.verdict, Exit.WRONG_ANSWER)
 
@@ -200,19 +175,3 @@ def predict(
 
 def _lams(given: list[str] | None) -> list[float] | None:
     return None if given is None else [as_number(each, "--lams") for each in split(given)]
-
-
-def _fit_data(fit: "cf.Fit") -> dict[str, Any]:
-    evidence = {
-        key: getattr(fit.certificate, key) for key in ("verdict", "gap", "lower_bound", "violation", "rounding")
-    }
-    history = {key: getattr(fit, key) for key in ("active", "rank", "solver", "cross_check", "steps", "seconds")}
-    return {"coef": fit.named, "intercept": fit.intercept, "objective": fit.objective, **evidence, **history}
-
-
-def _present(json: bool, spec: "cf.Spec", table: "Table", report: Sequence[str | Grid], data: dict[str, Any]) -> None:
-    if json:
-        source = {"target": table.coding.target, "rows": len(table.rows), "notes": table.notes}
-        show_json({"model": str(spec), **data, "spec": spec.to_dict(), **source})
-    else:
-        show([*table.report(), "", *report])

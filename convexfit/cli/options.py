@@ -13,7 +13,7 @@ from typer import Argument, Option
 
 import convexfit as cf
 
-from ..errors import SpecError, suggestion
+from ..errors import DataError, SpecError, listing, suggestion
 
 if TYPE_CHECKING:
     from ..files import Table
@@ -73,16 +73,26 @@ class FileOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class TableOptions(FileOptions):
-    target: Annotated[str, _columns("--target", "-t", help="The column to predict.")]
+    target: Annotated[list[str], _columns("--target", "-t", help="The column to predict; `fit` takes several.")]
     features: Annotated[list[str] | None, _columns(help="The columns to predict from; by default the rest.")] = None
     exclude: Annotated[list[str] | None, _columns(help="Columns to leave out.")] = None
     weights: Annotated[str | None, _columns("--weights", "--weight", help="The column of row weights.")] = None
     categorical: Annotated[list[str] | None, _columns(help="Columns of labels, whatever they look like.")] = None
 
-    def read(self, intercept: bool) -> "Table":
+    def read(self, intercept: bool, may_be_several: bool = False) -> "Table":
+        try:
+            return self._read(self.target, intercept, may_be_several)
+        except DataError as error:  # A comma parts two targets, unless a column has the whole name.
+            if not any("," in each and f"no column {each!r}" in str(error) for each in self.target):
+                raise
+        return self._read(split(self.target), intercept, may_be_several)
+
+    def _read(self, targets: list[str], intercept: bool, may_be_several: bool) -> "Table":
+        if len(targets) > 1 and not may_be_several:
+            raise SpecError(f"Only `fit` takes several targets; got {listing(targets)}. Run this for each in turn.")
         return cf.read_table(
             self.file,
-            self.target,
+            targets,
             features=None if self.features is None else split(self.features),
             exclude=split(self.exclude),
             weights=self.weights,
@@ -111,14 +121,25 @@ class ModelOptions:
     spec: Annotated[Path | None, _model(help="A TOML or JSON spec file, instead of --model.")] = None
     lam: Annotated[float | None, _model(help="The penalty's factor λ; by default 1, or the spec file's.")] = None
     l1_ratio: Annotated[float | None, _model(help="The elastic net's share of L1; by default 0.5.")] = None
-    tau: Annotated[float | None, _model(help="The quantile; by default 0.5.")] = None
+    tau: Annotated[list[str] | None, _model(help="The quantile; by default 0.5. `fit` takes several.")] = None
     delta: Annotated[float | None, _model(help="Where Huber's loss turns linear; by default 1.")] = None
     no_intercept: Annotated[bool, _model("--no-intercept", help="Fit no intercept.")] = False
     standardize: Annotated[bool, _model("--standardize", help="Penalise as if columns had variance 1.")] = False
 
     def resolve(self) -> "cf.Spec":
-        """The spec that the options describe. An option that would have no effect is an error."""
-        given = {name: value for name in ("l1_ratio", "tau", "delta") if (value := getattr(self, name)) is not None}
+        specs = self.resolve_each()
+        if len(specs) > 1:
+            raise SpecError(f"Only `fit` takes several quantiles; got {listing(specs)}. Run this for each in turn.")
+        return specs.popitem()[1]
+
+    def resolve_each(self) -> dict[float | None, "cf.Spec"]:
+        """The spec that the options describe, for each value of --tau."""
+        taus = [None] if self.tau is None else [as_number(each, "--tau") for each in split(self.tau) or [""]]
+        return {tau: self._resolved({"l1_ratio": self.l1_ratio, "tau": tau, "delta": self.delta}) for tau in taus}
+
+    def _resolved(self, options: dict[str, float | None]) -> "cf.Spec":
+        """An option that would have no effect is an error."""
+        given = {name: value for name, value in options.items() if value is not None}
         if self.spec is not None:
             if self.model is not None or given:
                 raise SpecError("--spec holds the whole model. Leave out --model, --l1-ratio, --tau and --delta.")

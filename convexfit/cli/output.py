@@ -76,6 +76,22 @@ def show_json(data: Mapping[str, Any]) -> None:
     print(json.dumps(_strict(data), indent=2, allow_nan=False))
 
 
+def fit_data(fit: cf.Fit) -> dict[str, Any]:
+    evidence = {
+        key: getattr(fit.certificate, key) for key in ("verdict", "gap", "lower_bound", "violation", "rounding")
+    }
+    history = {key: getattr(fit, key) for key in ("active", "rank", "solver", "cross_check", "steps", "seconds")}
+    return {"coef": fit.named, "intercept": fit.intercept, "objective": fit.objective, **evidence, **history}
+
+
+def present(json: bool, spec: cf.Spec, table: cf.Table, report: Sequence[str | Grid], data: dict[str, Any]) -> None:
+    if json:
+        source = {"target": table.coding.target or table.targets, "rows": len(table.rows), "notes": table.notes}
+        show_json({"model": str(spec), **data, "spec": spec.to_dict(), **source})
+    else:
+        show([*table.report(), "", *report])
+
+
 def _strict(value: Any) -> Any:
     """Plain data, with null for the NaN and infinities that JSON lacks."""
     value = value.tolist() if hasattr(value, "tolist") else value

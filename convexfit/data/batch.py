@@ -34,7 +34,7 @@ class Batch(Block):
         return self.A.ndim == 3
 
     @property
-    def weights(self) -> Array:  # type: ignore[override]
+    def weights(self) -> Array:
         return np.ones(self.b.shape[-1]) if self.w is None else self.w
 
     def predict(self, point: Array) -> Array:

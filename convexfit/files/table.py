@@ -36,6 +36,7 @@ class Table(Shown):
     coding: Coding
     notes: tuple[str, ...]  # Everything that was left out or converted.
     path: Path | None
+    targets: tuple[str, ...] = ()  # If there are several, b has a column for each.
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -47,13 +48,13 @@ class Table(Shown):
 
     def report(self) -> Sequence[str | Grid]:
         size = f"{count(len(self.rows), 'row')}, {count(len(self.names), 'feature')}"
-        target = f", target {self.coding.target}" if self.coding.target else ""
+        target = f", target{'s' * (len(self.targets) > 1)} {listing(self.targets)}" if self.targets else ""
         return [f"{self.path.name if self.path else 'Table'}: {size}{target}.", *self.notes]
 
 
 def read_table(
     path: str | os.PathLike[str],
-    target: Key | None = None,
+    target: Key | Iterable[Key] | None = None,
     *,
     features: Key | Iterable[Key] | None = None,
     exclude: Key | Iterable[Key] = (),
@@ -66,6 +67,7 @@ def read_table(
 ) -> Table:
     """Read a table from text, xlsx, Parquet, NumPy or MATLAB. Columns are given by name or by position from 0.
 
+    With a list of targets, b has a column for each, for `solve_many`.
     Text columns become indicators of all labels but the first, which the intercept stands for; with
     `intercept=False` the first text column keeps them all. `layout` overrides what is otherwise worked out:
     `header`, `delimiter`, `decimal`, `encoding`, `sheet` and `skip`.
@@ -73,25 +75,27 @@ def read_table(
     path = Path(path)
     chosen = None if features is None else several(features)
     excluded, forced = several(exclude), several(categorical)
-    wanted = [*several(target), *several(weights), *(chosen or ()), *excluded]
+    targets = several(target)
+    wanted = [*targets, *several(weights), *(chosen or ()), *excluded]
     with open_sheet(path, Reading(wanted, forced), missing=missing, drop_missing=drop_missing, **layout) as sheet:
-        y, w = _single(sheet, target, "target"), _single(sheet, weights, "weights")
+        y, w = _targets(sheet, targets), _single(sheet, weights, "weights")
         xs = _features(sheet, chosen, excluded, y, w)
         declared = set(sheet.find(forced)) - set(w)
         _check_last_row(sheet, exempt=declared)
         used = y + w if sheet.sparse is not None else xs + y + w
         frame = select(sheet, used, declared, undecided=set(xs + y) - set(w))
-        coding = _find_coding(sheet, frame, xs, y[0] if y else None, intercept)
+        coding = _find_coding(sheet, frame, xs, y, intercept)
         notes = sheet.reading.notes
         if not sheet.has_header:
             notes.insert(0, "There is no header: every row is data, and columns are named by position from 0.")
         if chosen is None and xs[0] == sheet.names[0] and _counts_rows(sheet.frame[xs[0]]):
             notes.append(f"{xs[0]!r} counts up by one; if it only numbers the rows, --exclude it.")
-        b = frame[y[0]].to_numpy(copy=True) if y else None
+        b = frame[y if len(y) > 1 else y[0]].to_numpy(copy=True) if y else None
         if coding.classes:
             b = np.where(b == coding.classes[1], 1.0, -1.0)
         row_weights = _weights(frame[w[0]]) if w else None
-        return Table(coding.matrix(sheet, frame), b, row_weights, np.array(frame.index), coding, tuple(notes), path)
+        A = coding.matrix(sheet, frame)
+        return Table(A, b, row_weights, np.array(frame.index), coding, tuple(notes), path, tuple(y))
 
 
 def read_like(coding: Coding, path: Path, **options: Any) -> Table:
@@ -124,7 +128,7 @@ def read_vector(path: Path) -> tuple[list[str] | None, list[float]]:
         return names if sheet.has_header and len(names) > 1 else None, frame.to_numpy().ravel().tolist()
 
 
-def _find_coding(sheet: Sheet, frame: pd.DataFrame, xs: list[str], target: str | None, intercept: bool) -> Coding:
+def _find_coding(sheet: Sheet, frame: pd.DataFrame, xs: list[str], y: list[str], intercept: bool) -> Coding:
     """The labels of each text column, in sorted order."""
     labels = {name: tuple(sorted(column.unique())) for name, column in frame.select_dtypes("category").items()}
     categories: dict[str, Categories] = {}
@@ -135,6 +139,9 @@ def _find_coding(sheet: Sheet, frame: pd.DataFrame, xs: list[str], target: str |
         described.append(f"{name} ({count(len(each.indicated), 'indicator')}{baseline})")
     if described:
         sheet.reading.notes.append(f"Text columns became indicators: {listing(described)}.")
+    if len(y) > 1 and (texts := [name for name in y if name in labels]):
+        raise DataError(f"The target {texts[0]!r} is text, but several targets must all hold numbers. Fit it alone.")
+    target = y[0] if len(y) == 1 else None
     if classes := labels.get(target, ()):
         if len(classes) != 2:
             raise DataError(
@@ -158,6 +165,13 @@ def _code_like(coding: Coding, sheet: Sheet, path: Path | None) -> Table:
     return Table(A, None, None, np.array(frame.index), coding, tuple(sheet.reading.notes), path)
 
 
+def _targets(sheet: Sheet, keys: list[Key]) -> list[str]:
+    found = [name for key in keys for name in _single(sheet, key, "target")]
+    if len(set(found)) < len(found):
+        raise DataError(f"The targets {listing(map(repr, found))} name a column twice. Give each once.")
+    return found
+
+
 def _single(sheet: Sheet, key: Key | None, role: str) -> list[str]:
     found = sheet.find(several(key))
     if len(found) > 1:
@@ -166,14 +180,14 @@ def _single(sheet: Sheet, key: Key | None, role: str) -> list[str]:
 
 
 def _features(sheet: Sheet, chosen: list[Key] | None, exclude: list[Key], y: list[str], w: list[str]) -> list[str]:
-    if y and y == w:
-        raise DataError(f"Column {y[0]!r} cannot be both the target and the weights.")
+    if set(y) & set(w):
+        raise DataError(f"Column {w[0]!r} cannot be both the target and the weights.")
     excluded = set(sheet.find(exclude))
     left_out = {*excluded, *y, *w}
     if chosen is not None:
         by_name = set(sheet.find([key for key in chosen if key not in sheet.groups]))
-        if by_name.intersection(y):
-            raise DataError(f"Column {y[0]!r} is also among --features. Take it out of them.")
+        if both := by_name.intersection(y):
+            raise DataError(f"Column {min(both)!r} is also among --features. Take it out of them.")
         left_out -= by_name - excluded  # The weights may be a feature too.
         xs = [name for name in dict.fromkeys(sheet.find(chosen)) if name not in left_out]
     else:

@@ -57,11 +57,15 @@ ENTRYWISE = (AddExpression, NegExpression, multiply, DivExpression, Elementwise)
 Promote = named("Promote")
 broadcast_to = named("broadcast_to")
 transpose = named("transpose")
+index = named("index")
+reshape = named("reshape")
 MOVERS = (
     Promote,
     broadcast_to,
     transpose,
-    *map(named, ("index", "special_index", "reshape", "Hstack", "Vstack", "Concatenate")),
+    index,
+    reshape,
+    *map(named, ("special_index", "Hstack", "Vstack", "Concatenate")),
 )
 
 # Other atoms that are linear in any one argument.

@@ -11,6 +11,7 @@ from ..display import Grid, Shown
 if TYPE_CHECKING:
     from ..certify.certificate import Certificate
     from ..fit import Fit
+    from ..related import Fits
     from ..spec.model import Spec
 
 OUT_OF_TIME = "The time limit came before a checked answer. Raise time_limit."
@@ -39,8 +40,9 @@ class Diagnostics(Shown):
     """The outcome of `optimize`. Variables have values exactly when `problem` is 0.
 
     `kind` is the class of problem, such as "LP". `spec` and `fit` are set when the model was recognised as a
-    regression; after a failure `fit` is the best attempt, if there was one. `culprit` is the part that is not convex,
-    and `conflict` holds constraints that cannot all be met. It is true only if the model was solved.
+    regression; after a failure `fit` is the best attempt, if there was one. A model that splits into a regression for
+    each column has `fits` instead. `culprit` is the part that is not convex, and
+    `conflict` holds constraints that cannot all be met. It is true only if the model was solved.
     """
 
     problem: Code
@@ -56,6 +58,7 @@ class Diagnostics(Shown):
     solver_seconds: float = 0.0
     seconds: float = 0.0
     steps: tuple[str, ...] = ()
+    fits: Fits | None = None
 
     def __bool__(self) -> bool:
         return self.problem == Code.SOLVED

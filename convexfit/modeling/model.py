@@ -183,6 +183,8 @@ class Model:
         if found.fit and certificate:
             bound = objective - sense(self.problem) * (found.fit.objective - certificate.lower_bound)
             certificate = replace(certificate, lower_bound=bound)
+        elif found.fits and certificate:  # whose bound is relative to the objective
+            certificate = replace(certificate, lower_bound=objective + sense(self.problem) * certificate.lower_bound)
         return replace(found, objective=objective, certificate=certificate)
 
     def _with_conflict(self, found: Diagnostics) -> Diagnostics:

@@ -126,11 +126,11 @@ class Bootstrap(Shown):
     failed: int
     _is_lost: Array  # a row for each of `fits`, and a column for each coefficient and the intercept
     _drawn: str
-    _caveats: list[str]
+    caveats: list[str]
     _selects: bool
 
     @cached_property
-    def _table(self) -> dict[str, Array]:
+    def table(self) -> dict[str, Array]:
         """With a last entry for the intercept. A coefficient that under two resamples determine has no figures."""
         values = np.column_stack([self.fits.coefs, self.fits.intercepts])
         figures, is_whole = np.full((4, values.shape[1]), np.nan), ~self._is_lost.any(axis=0)
@@ -142,24 +142,24 @@ class Bootstrap(Shown):
 
     @property
     def standard_errors(self) -> Array:
-        return self._table["standard_error"][:-1]
+        return self.table["standard_error"][:-1]
 
     @property
     def lower(self) -> Array:
-        return self._table["lower"][:-1]
+        return self.table["lower"][:-1]
 
     @property
     def upper(self) -> Array:
-        return self._table["upper"][:-1]
+        return self.table["upper"][:-1]
 
     @property
     def chosen(self) -> Array:
         """The share of the resamples in which each coefficient is not 0."""
-        return self._table["chosen"][:-1]
+        return self.table["chosen"][:-1]
 
     @property
     def lost(self) -> Array:
-        return self._table["lost"][:-1]
+        return self.table["lost"][:-1]
 
     def to_frame(self) -> Any:
         """A pandas frame with a row for each coefficient and for `intercept`.
@@ -193,17 +193,17 @@ class Bootstrap(Shown):
             notes.append(f"{len(shown)} of {len(self.fit.coef):,} coefficients are shown; to_frame() has them all.")
         if self.failed:
             notes.append(f"{self.failed:,} of them had no answer, and are left out.")
-        if len(rare := np.flatnonzero(self._table["lost"])):
+        if len(rare := np.flatnonzero(self.table["lost"])):
             notes.append(
                 f"{self._is_lost.any(axis=1).sum():,} of them lost the rows that determine "
                 f"{listing(names[j] for j in rare)}, and are left out of the figures for those."
             )
         header = ["column", *(titles.get(key, key) for key in columns)]
-        return [str(self.fit.spec), Grid(rows, header), " ".join(notes), *self._caveats]
+        return [str(self.fit.spec), Grid(rows, header), " ".join(notes), *self.caveats]
 
     def _columns(self) -> dict[str, Array]:
         is_wanted = {"chosen": self._selects, "lost": self._is_lost.any()}
-        return {key: each for key, each in self._table.items() if is_wanted.get(key, True)}
+        return {key: each for key, each in self.table.items() if is_wanted.get(key, True)}
 
 
 def _figures(values: Array, level: float) -> Array:

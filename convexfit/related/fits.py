@@ -60,6 +60,14 @@ class Fits(Shown):
     def gaps(self) -> Array:
         return self._points.gaps
 
+    @cached_property
+    def certificates(self) -> list[Certificate]:
+        return list(map(self._certificate, range(len(self))))
+
+    @property
+    def solvers(self) -> Array:
+        return self._points.solvers
+
     @property
     def labels(self) -> Sequence[Any]:
         """The keys or column names that the fits were given under, or else their positions."""
@@ -105,6 +113,12 @@ class Fits(Shown):
         table = frame(np.column_stack([self.coefs, self.intercepts]), [*self.names, intercept_name(self.names)])
         return table.set_axis(self.labels)
 
+    def plot(self, ax: Any = None) -> Any:
+        """Draw each coefficient from one fit to the next, and return the Axes."""
+        from ..plots import coefficients_by_fit
+
+        return coefficients_by_fit(self, ax=ax)
+
     def report(self) -> list[str | Grid]:
         count, specs = len(self), list(dict.fromkeys(map(str, self._family.specs[:SHOWN_FITS])))
         shown = np.linspace(0, count - 1, min(count, SHOWN_FITS)).round().astype(int)
@@ -122,16 +136,20 @@ class Fits(Shown):
 
     def _dependent(self) -> list[str]:
         ranks, family = self._points.ranks, self._family
-        known = np.flatnonzero(ranks != UNKNOWN_RANK)
+        known = np.flatnonzero(ranks != UNKNOWN_RANK).tolist()
         short = [family.labels[i] for i in known if ranks[i] < len(self.names) + family.spec(i).intercept]
         note = (
             f"Other coefficients give the same predictions, since columns depend on each other, in: {listing(short)}."
         )
         return [note] if short else []
 
+    def _certificate(self, i: int) -> Certificate:
+        points = self._points
+        figures = points.gaps, points.lower_bounds, points.violations, points.roundings
+        return Certificate(Verdict.OPTIMAL, *(float(each[i]) for each in figures))
+
     def _fit(self, i: int) -> Fit:
         own, family = self._points.take(i), self._family[i : i + 1]
-        figures = map(float, (own.gaps, own.lower_bounds, own.violations, own.roundings))
         details, spec = _Details(family, own, self._settings), family.spec(0)
         lazy: dict[str, Any] = {
             name: partial(attrgetter(f"fit.{name}"), details) for name in ("residuals", "multipliers")
@@ -142,7 +160,7 @@ class Fits(Shown):
             intercept=float(own.intercepts),
             names=family.columns.given,
             objective=float(own.objectives),
-            certificate=Certificate(Verdict.OPTIMAL, *figures),
+            certificate=self._certificate(i),
             solver=str(own.solvers),
             steps=(f"{own.solvers}, among {len(self):,} related fits", "certificate: optimal"),
             seconds=self._seconds_each,

@@ -21,7 +21,8 @@ T = TypeVar("T")
 class Settings:
     """What `solve` takes besides the problem. The time limit is for all the fits together.
 
-    `fits` is about how many the whole call makes, where that is more than one task can see.
+    `fits` is about how many the whole call makes, where that is more than one task can see. `multipliers` is the
+    number of rows in the linear constraints, if their multipliers are to be kept.
     """
 
     solver: str = "auto"
@@ -29,6 +30,7 @@ class Settings:
     time_limit: float | None = None
     n_jobs: int | None = None
     fits: int = 0
+    multipliers: int = 0
     started: float = field(default_factory=time.time)  # the wall clock, which worker processes share
 
     @staticmethod

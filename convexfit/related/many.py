@@ -64,7 +64,7 @@ def solve_family(family: Family, settings: Settings, title: str, may_skip: bool 
         if family.shares_data and len(kinds) == 1 and family.spec(0).penalty is not None and count > 1:
             return _path(family, settings, progress)
         progress.expect(count)
-        points, tasks = Points.unsolved(count, n), list(_tasks(family, settings))
+        points, tasks = Points.unsolved(count, n, settings.multipliers), list(_tasks(family, settings))
         is_here = settings.n_jobs == 1 or len(tasks) == 1
         solve = partial(_solved, settings, may_skip, progress if is_here or settings.n_jobs is None else None)
         parts = (family[task] for task in tasks)
@@ -98,7 +98,7 @@ def _method(family: Family, settings: Settings) -> tuple[Regression, Method] | N
     with suppress(DataError), naming(family.name(i)):  # that fit's turn will come
         model = family.problem(i, settings.solver)
         method = method_for(model, settings.fits, int(family.sizes.max()), family.design is not None)
-        return method and (model, method)
+        return None if method is None else (model, method)
     return None
 
 
@@ -120,7 +120,7 @@ def _tasks(family: Family, settings: Settings) -> Iterator[slice]:
 
 
 def _solved(settings: Settings, may_skip: bool, progress: Progress | None, family: Family) -> Points:
-    points, progress = Points.unsolved(len(family), family.columns.count), progress or Progress()
+    points, progress = Points.unsolved(len(family), family.columns.count, settings.multipliers), progress or Progress()
     for places in _kinds(family):
         kind = family if len(places) == len(family) else family[places]
         if found := _method(kind, settings):

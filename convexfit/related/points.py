@@ -37,11 +37,12 @@ class Points(NamedTuple):
     roundings: Array
     ranks: Array
     solvers: Array
+    multipliers: Array
 
     @staticmethod
-    def unsolved(count: int, n: int) -> Points:
+    def unsolved(count: int, n: int, multipliers: int = 0) -> Points:
         ranks, solvers = np.full(count, UNKNOWN_RANK), np.empty(count, object)
-        points = Points(np.zeros((count, n)), *np.zeros((8, count)), ranks, solvers)  # type: ignore[call-arg]
+        points = Points(np.zeros((count, n)), *np.zeros((8, count)), ranks, solvers, np.zeros((count, multipliers)))  # type: ignore[call-arg]
         points.gaps[:] = np.inf
         return points
 
@@ -65,6 +66,8 @@ class Points(NamedTuple):
         self.objectives[places], self.lower_bounds[places] = evidence.objective, evidence.lower_bound
         self.violations[places], self.roundings[places] = evidence.violation, evidence.rounding
         self.solvers[places] = solver
+        if self.multipliers.size:
+            self.multipliers[places] = np.hstack([slope for ((_, slope),) in evidence.slopes.constraints])
 
 
 @np.errstate(all="ignore")

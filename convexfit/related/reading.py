@@ -55,6 +55,7 @@ def family_of(spec: Any, A: Any, b: Any, weights: Any = None, rows: Any = None) 
 
 
 def _listed(given: Any, what: str, error: type[Exception]) -> tuple[list[Any], Labels]:
+    labels: Any
     if isinstance(given, Mapping):
         entries, labels = list(given.values()), list(given)
     elif isinstance(given, Iterable) and not isinstance(given, str):

@@ -103,22 +103,37 @@ class Lifted:
             found.append(self._budget.id)
         return tuple(found)
 
-    def solution(self, fit: Fit) -> tuple[Values, Values]:
-        """The flat values of the problem's variables and the duals of its constraints, by id."""
-        parts = np.split(fit.coef.copy(), np.cumsum(list(self._widths.values())))
+    @property
+    def is_plainly_written(self) -> bool:
+        """Whether it has no auxiliary variable and no budget, so that `values` and `duals` say all about a solution."""
+        return not (self._model.steps or self._budget)
+
+    def values(self, coef: Array, intercept: Any) -> Values:
+        """The flat values of the regression's variables, by id. Many fits have a row each."""
+        parts = np.split(coef.copy(), np.cumsum(list(self._widths.values())), axis=-1)
         values = dict(zip(self._widths, parts[:-1], strict=True))
         if self._intercept:
             key, entry = self._intercept
-            values[key] = np.array([-fit.intercept * self._k / entry])
+            values[key] = np.asarray(-intercept * self._k / entry)[..., None]
+        return values
+
+    def duals(self, multipliers: Sequence[Array]) -> Values:
+        """Likewise the duals of the linear constraints, from the multipliers of the spec's."""
+        found = self._limits.duals(multipliers[: len(self._limits.constraints)])
+        return {constraint.id: dual for constraint, dual in zip(self._linear, found, strict=False)}
+
+    def solution(self, fit: Fit) -> tuple[Values, Values]:
+        """The flat values of the problem's variables and the duals of its constraints, by id."""
+        values = self.values(fit.coef, fit.intercept)
         multipliers: Any = fit.multipliers
         _share(multipliers.loss / self._k, self._data)
         for group, penalty, multiplier in zip(self._groups, self._penalties, multipliers.penalties, strict=True):
             slope = np.zeros(sum(piece.argument.size for piece in group))
             slope[penalty.rows] = multiplier / penalty.factors
             _share(slope, group)
-        found = self._limits.duals(multipliers.constraints[: len(self._limits.constraints)])
-        duals = {constraint.id: dual for constraint, dual in zip(self._linear, found, strict=False)}
+        duals = self.duals(multipliers.constraints)
         if self._budget:
+            found = self._limits.duals(multipliers.constraints[:-1])
             # Stationarity times x. By Euler's theorem the budget's own gradient times x is its degree times its value.
             pulls = [(piece.argument, piece.slope) for piece in self._pieces]
             pulls += [(side, dual) for (side, _), dual in zip(self._rows, found, strict=True)]

@@ -108,11 +108,11 @@ class Limits:
 
     def duals(self, multipliers: Sequence[Array]) -> list[Array]:
         """A dual vector for each of the given rows' constraints, from a multiplier for each of `constraints`."""
-        found = np.zeros(sum(self._sizes))
+        found = np.zeros((*(multipliers[0].shape[:-1] if multipliers else ()), sum(self._sizes)))
         for multiplier, routes in zip(multipliers, self._routes, strict=True):
             for places, rows, divisor, least, greatest in routes:
-                found[rows] += np.clip(multiplier[places], least, greatest) / divisor
-        return np.split(found, np.cumsum(self._sizes))[:-1]
+                found[..., rows] += np.clip(multiplier[..., places], least, greatest) / divisor
+        return np.split(found, np.cumsum(self._sizes), axis=-1)[:-1]
 
     def named_in(self, conflict: Collection[str]) -> list[int]:
         """The places, among the given rows' constraints, of those that an InfeasibleError names."""

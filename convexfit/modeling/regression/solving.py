@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from contextlib import suppress
 from typing import Any
 
 import cvxpy as cp
@@ -12,6 +13,7 @@ from cvxpy.reductions.solution import Solution
 
 from ...errors import InfeasibleError, SolveError, SpecError
 from ...fit import Fit
+from ...related.jobs import Settings
 from ...spec.constraints import AtMost
 from ...spec.model import Spec
 from ...spec.terms import GroupNorm, Huber, Norm2, SumSquares
@@ -19,6 +21,7 @@ from ..diagnostics import OUT_OF_TIME, Code, Diagnostics
 from .lifting import Lifted
 from .recognising import Recogniser
 from .refitting import Refitter
+from .splitting import Split
 
 _DEFAULT_TOL = 1e-8  # that of `solve`
 _LEAST_SECONDS = 1e-9  # a time limit must be above 0
@@ -41,9 +44,12 @@ class RegressionRoute:
     def __init__(self, problem: cp.Problem) -> None:
         self._problem, self._refitter = problem, Refitter()
         self._recognise: Recogniser | None = None
+        self._may_split = any(each.ndim == 2 for each in problem.variables())
 
     def solve(self, solver: str, tol: float | None, deadline: float) -> tuple[Diagnostics, Solution | None] | None:
         """The outcome, or None if the model is no regression."""
+        if self._may_split and (outcome := self._by_columns(solver, tol, deadline)):
+            return outcome
         must_be_faster = solver == "auto"
         if self._recognise is None or self._recognise.must_be_faster != must_be_faster:
             self._recognise = Recogniser(self._problem, must_be_faster)
@@ -57,13 +63,29 @@ class RegressionRoute:
         except Exception:  # a surprise from cvxpy, which evaluates the auxiliary variables
             return None
 
+    def _by_columns(self, solver: str, tol: float | None, deadline: float) -> tuple[Diagnostics, Solution] | None:
+        """None also if some column has no answer. The model as a whole then says why."""
+        start, self._may_split = time.perf_counter(), False
+        with suppress(Exception):  # one of our errors, or any surprise from cvxpy
+            if split := Split.of(self._problem):
+                settings = Settings(solver, _DEFAULT_TOL if tol is None else tol, _seconds_left(deadline))
+                fits, certificate, solution = split.solve(settings)
+                spec, self._may_split = split.lifted.spec, True
+                info = f"Solved. The model is {len(fits):,} regressions on one design, and each is certified optimal."
+                facts: dict[str, Any] = {"spec": spec, "fits": fits, "solver_seconds": time.perf_counter() - start}
+                return Diagnostics(Code.SOLVED, info, classify(spec), fits[0].solver, certificate, **facts), solution
+        return None
+
+
+def _seconds_left(deadline: float) -> float | None:
+    return max(deadline - time.perf_counter(), _LEAST_SECONDS) if deadline < np.inf else None
+
 
 def _diagnostics(lifted: Lifted, refitter: Refitter, solver: str, tol: float | None, deadline: float) -> Diagnostics:
     spec, start = lifted.spec, time.perf_counter()
-    limit = max(deadline - start, _LEAST_SECONDS) if deadline < np.inf else None
     facts: dict[str, Any] = {}
     try:
-        fit = refitter.fit(lifted, solver, _DEFAULT_TOL if tol is None else tol, limit)
+        fit = refitter.fit(lifted, solver, _DEFAULT_TOL if tol is None else tol, _seconds_left(deadline))
         code, info = Code.SOLVED, "Solved. The model is a regression, and its answer is certified optimal."
     except InfeasibleError as error:
         fit, code, info = None, Code.INFEASIBLE, f"Infeasible. {error}"

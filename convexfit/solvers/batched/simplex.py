@@ -45,13 +45,12 @@ class BatchSimplex:
             return None
         identity = np.eye(model.p)
         M = np.vstack([identity[:0], *(-each.operator.matvec(identity).T for each in terms)])
-        rows = [
-            np.broadcast_arrays(d, each.function.lower, each.function.upper)
-            for d, each in zip(offsets, terms, strict=True)
-        ]
-        return BatchSimplex(
-            tuple(terms), M, *np.hstack([np.zeros((3, 0)), *rows]), np.cumsum([*map(len, offsets)], dtype=int)
-        )
+        d, lower, upper = np.zeros((3, len(M)))
+        stops = np.cumsum([*map(len, offsets)], dtype=int)
+        for each, offset, stop in zip(terms, offsets, stops, strict=True):
+            own = slice(stop - len(offset), stop)
+            d[own], lower[own], upper[own] = offset, each.function.lower, each.function.upper
+        return BatchSimplex(tuple(terms), M, d, lower, upper, stops)
 
     def solve(self, fits: Regressions, start: Array | None, is_retry: bool) -> tuple[Candidate, Array] | None:
         """The candidate, and for each fit whether the method stands by it. `start` is a neighbour's point."""
@@ -106,7 +105,7 @@ def _indicator(constraint: object) -> Penalty | None:
     if not isinstance(constraint, Membership) or constraint.set.H is not None or len(constraint.set.cones) > 1:
         return None
     box = INDICATORS.get(type(constraint.set.cones[0]))
-    return box and Penalty(box, constraint.operator)
+    return None if box is None else Penalty(box, constraint.operator)
 
 
 def _first_point(fits: Regressions, neighbour: Array | None) -> Array:

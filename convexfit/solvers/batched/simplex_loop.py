@@ -91,7 +91,7 @@ def _weighted_quantile(times: Array, jumps: Array, rows: Array, count: int, rate
             kept += np.uintp(time < cut if is_earlier else time > cut)
         if not kept:
             return fallback
-        count = np.intp(kept)
+        count = int(np.intp(kept))
     return rows[0]
 
 
