@@ -20,22 +20,23 @@ from .regression import Regression
 
 @dataclass(frozen=True, eq=False)
 class Regressions:
-    """`model` gives the terms, placed on the columns. `gram` is [A 1]ᵀW[A 1], for all fits or for each."""
+    """`model` gives the terms, placed on the columns. `shared` has the design that the fits share, if they do."""
 
     model: Regression
     rows: Batch
     lams: Array
     offsets: Offsets | None
-    gram: Array
+    shared: Data | None = None
 
     @staticmethod
     def on_one_design(model: Regression, targets: Array, lams: Array) -> Regressions:
         """`targets` has a column for each fit, on the model's own design."""
         offsets, data = centred(model.data, COSTLY_OFFSET) if model.spec.intercept else (None, model.data)
         block = data.design.block(targets)
-        rows = Batch(dense(block.A), np.ascontiguousarray(block.b.T, float), block.w)
+        A = block.A.tocsr() if data.sparse and model.is_squared else dense(block.A)
+        rows = Batch(A, np.ascontiguousarray(block.b.T, float), block.w)
         rows, offsets = _centred(model, rows, np.zeros(model.n) if offsets is None else offsets.columns)
-        return Regressions(model, rows, lams, offsets, survey(data, model.spec.intercept, with_gram=True).gram)
+        return Regressions(model, rows, lams, offsets, data)
 
     @staticmethod
     def stacked(model: Regression, rows: Batch, lams: Array) -> Regressions:
@@ -45,7 +46,7 @@ class Regressions:
             side_by_side = np.swapaxes(rows.sample().A, 0, 1).reshape(-1, columns.size)
             columns = large_offsets(side_by_side, COSTLY_OFFSET).reshape(columns.shape)
         rows, offsets = _centred(model, replace(rows, A=rows.A - columns[:, None]) if columns.any() else rows, columns)
-        return Regressions(model, rows, lams, offsets, rows.gram(rows.w, model.spec.intercept))
+        return Regressions(model, rows, lams, offsets)
 
     def __len__(self) -> int:
         return len(self.lams)
@@ -54,8 +55,17 @@ class Regressions:
         offsets, is_stacked = self.offsets, self.rows.is_stacked
         if offsets is not None:
             offsets = Offsets(offsets.columns[chosen] if is_stacked else offsets.columns, offsets.target[chosen])
-        gram = self.gram[chosen] if is_stacked else self.gram
-        return Regressions(self.model, self.rows.of_fits(chosen), self.lams[chosen], offsets, gram)
+        return replace(self, rows=self.rows.of_fits(chosen), lams=self.lams[chosen], offsets=offsets)
+
+    @cached_property
+    def gram(self) -> Array:
+        """[A 1]ᵀW[A 1], for all fits or for each."""
+        intercept = self.model.spec.intercept
+        return (
+            survey(self.shared, intercept, with_gram=True).gram
+            if self.shared
+            else self.rows.gram(self.rows.w, intercept)
+        )
 
     @cached_property
     def loss(self) -> Any:
@@ -65,7 +75,10 @@ class Regressions:
     def lengths(self) -> Array:
         """Of each fit's weighted columns of [A 1 b]."""
         rows, squares = self.rows, np.empty((len(self), self.model.p + 1))
-        squares[:, :-1] = np.diagonal(self.gram, axis1=-2, axis2=-1)
+        if self.shared:
+            squares[:, :-1] = survey(self.shared, self.model.spec.intercept).squares
+        else:
+            squares[:, :-1] = np.diagonal(self.gram, axis1=1, axis2=2)
         squares[:, -1] = dot(rows.b, rows.b if rows.w is None else rows.w * rows.b)
         return np.sqrt(squares)
 
@@ -73,6 +86,8 @@ class Regressions:
     def is_in_range(self) -> Any:
         """For each fit, whether squares of its numbers keep their digits."""
         is_usable = (self.lengths > 1 / LARGEST) & (self.lengths < LARGEST)
+        if self.shared:  # whose survey has checked the columns, and tells a column of zeros from one that underflows
+            is_usable[:, :-1] = True
         if not is_usable[:, -1].all():
             is_usable[:, -1] |= ~self.rows.b.any(axis=1)
         return is_usable.all(axis=-1)

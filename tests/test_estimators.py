@@ -154,3 +154,13 @@ def test_routed_groups_pass_by_a_splitter_that_takes_none():
         search = GridSearchCV(ConvexRegressorCV(lams=LAMS, cv=3), {"tol": [1e-8]}, cv=GroupKFold(2))
         search.fit(A, b, groups=np.arange(len(b)) % 4)
     assert search.best_estimator_.lam_ == ConvexRegressorCV(lams=LAMS, cv=3).fit(A, b).lam_
+
+
+@pytest.mark.parametrize("targets", [1, 3])
+def test_several_targets(targets):
+    rng = np.random.default_rng(0)
+    A, Y, w = rng.normal(size=(40, 3)), rng.normal(size=(40, targets)), rng.random(40)
+    ours, theirs = ConvexRegressor(cf.ridge(2, intercept=True)).fit(A, Y, w), Ridge(2).fit(A, Y, w)
+    assert ours.coef_.shape == (targets, 3) and ours.predict(A).shape == Y.shape
+    assert ours.predict(A).ravel() == pytest.approx(theirs.predict(A).ravel())
+    assert [each.verdict for each in ours.certificate_] == ["optimal"] * targets

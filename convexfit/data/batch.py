@@ -20,7 +20,7 @@ LONGEST_SUM = 8192  # rows; in longer sums of the same few numbers, rounding err
 
 @dataclass(frozen=True, eq=False)
 class Batch(Block):
-    """b has a row for each fit. A is dense; it and the weights are shared, or have one more axis for the fits.
+    """b has a row for each fit. A and the weights are shared, or have one more axis for the fits.
 
     `sizes` says how many of each fit's rows come before its padding. It is None if there is none.
     """
@@ -67,7 +67,7 @@ class Batch(Block):
     def take(self, rows: Any) -> Batch:
         """A slice of the rows."""
         w = None if self.w is None else self.w[..., rows]
-        return Batch(self.A[..., rows, :], self.b[:, rows], w, rows.start or 0)
+        return Batch(self.A[:, rows] if self.is_stacked else self.A[rows], self.b[:, rows], w, rows.start or 0)
 
     def of_fits(self, chosen: Array) -> Batch:
         if not self.is_stacked:

@@ -16,7 +16,7 @@ from ..linalg.matrices import Array
 from ..linalg.memory import check_memory
 from ..linalg.threads import one_pool
 from ..regression import Regression
-from ..solvers.batched import BATCH_ENTRIES, Method, batch_entries, method_for
+from ..solvers.batched import Method, batch_shares, method_for
 from .family import Family
 from .fits import Fits
 from .jobs import Settings, in_turn
@@ -27,8 +27,6 @@ from .sweeper import Sweeper
 
 # Fits that are solved one by one are dealt into at least so many tasks, of at most so many fits.
 FEWEST_TASKS, LONGEST_TASK = 32, 256
-FEWEST_TARGETS = 128  # in a batch on one design, if they fit in memory; fewer leave the matrix products slow
-MOST_TARGET_ENTRIES = 1 << 23
 
 
 @one_pool
@@ -64,7 +62,7 @@ def solve_family(family: Family, settings: Settings, title: str, may_skip: bool 
         if family.shares_data and len(kinds) == 1 and family.spec(0).penalty is not None and count > 1:
             return _path(family, settings, progress)
         progress.expect(count)
-        points, tasks = Points.unsolved(count, n, settings.multipliers), list(_tasks(family, settings))
+        points, tasks = Points.unsolved(count, n, settings.multipliers), list(_tasks(family, len(kinds) == 1, settings))
         is_here = settings.n_jobs == 1 or len(tasks) == 1
         solve = partial(_solved, settings, may_skip, progress if is_here or settings.n_jobs is None else None)
         parts = (family[task] for task in tasks)
@@ -102,19 +100,17 @@ def _method(family: Family, settings: Settings) -> tuple[Regression, Method] | N
     return None
 
 
-def _tasks(family: Family, settings: Settings) -> Iterator[slice]:
-    """Runs of neighbouring fits. They do not depend on `n_jobs`, so neither do the answers."""
+def _tasks(family: Family, is_one_kind: bool, settings: Settings) -> Iterator[slice]:
+    """Runs of neighbouring fits, of about equal work. They do not depend on `n_jobs`, so neither do the answers."""
     count, first = len(family), _method(family[:1], settings)
+    shares = np.zeros(count)
     if first is None:
-        tasks = np.arange(count) // min(count // FEWEST_TASKS + 1, LONGEST_TASK)
-    else:
-        entries = batch_entries(first[0], family.sizes, family.design is not None)
-        if family.design is not None and first[0].is_squared:
-            entries = np.minimum(
-                entries, max(BATCH_ENTRIES // FEWEST_TARGETS, BATCH_ENTRIES * len(family.b) // MOST_TARGET_ENTRIES)
-            )
-        ends = np.cumsum(entries)
-        tasks = (ends - entries) * -(-ends[-1] // BATCH_ENTRIES) // ends[-1]
+        shares += 1 / min(count // FEWEST_TASKS + 1, LONGEST_TASK)
+    if first is not None or not (is_one_kind or family.is_streamed):
+        has_only_targets = is_one_kind and family.design is not None and first is not None and first[0].is_squared
+        shares = np.maximum(shares, batch_shares(family.sizes, family.columns.count + 1, has_only_targets))
+    ends = np.cumsum(shares)
+    tasks = ((ends - shares / 2) * np.ceil(ends[-1]) / ends[-1]).astype(int)
     starts = np.flatnonzero(np.diff(tasks, prepend=-1)).tolist()
     return map(slice, starts, [*starts[1:], count])
 

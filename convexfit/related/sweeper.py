@@ -16,7 +16,7 @@ from ..linalg.matrices import Array
 from ..regression import Regression
 from ..regressions import Regressions
 from ..solvers.base import Clock
-from ..solvers.batched import BATCH_ENTRIES, batch_entries, method_for
+from ..solvers.batched import batch_shares, method_for
 from ..solvers.lasso import lasso_coefs
 from ..solvers.path_duals import MOST_FREE_COLUMNS, makers
 from ..solvers.penalised import Penalised, unweighted
@@ -87,7 +87,7 @@ class Sweeper:
     def _in_batches(self, points: Points, lams: Array) -> Points:
         model, b = self.problem.with_lam(float(lams[0])), self.problem.data.b
         if method := method_for(model, max(self.settings.fits, len(lams)), model.survey.rows, shares_design=True):
-            step = BATCH_ENTRIES // batch_entries(model, len(b), shares_design=True) + 1
+            step = int(1 / batch_shares(len(b), model.p, has_only_targets=False)) + 1
             for places in np.split(np.arange(len(lams)), range(step, len(lams), step)):
                 fits = Regressions.on_one_design(
                     model, np.broadcast_to(b[:, None], (len(b), len(places))), lams[places]

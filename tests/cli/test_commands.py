@@ -272,3 +272,43 @@ def test_a_sparse_matrix_through_every_command(run):
         assert run(f"{command} data.mat -t y -m lasso").code == 0
     expected = cf.solve(cf.lasso(intercept=True), X, b).predict(X)
     assert run("predict fit.json data.mat --json").data["predictions"] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("targets", ["-t y -t W", "-t y,3"])
+def test_several_targets(targets, run):
+    done = run(f"fit data.csv {targets} --json --output all.csv --plot all.png")
+    right = np.linalg.lstsq(np.c_[A[:, :2], np.ones(40)], np.c_[b, A[:, 2]])[0].T
+    assert done.data["target"] == [each["target"] for each in done.data["fits"]] == ["y", "w"]
+    assert np.array([[*each["coef"].values(), each["intercept"]] for each in done.data["fits"]]) == pytest.approx(right)
+    header, _, last = csv.reader(Path("all.csv").read_text().splitlines())
+    assert header == ["fit", "objective", "(intercept)", "u", "v"] and float(last[3]) == pytest.approx(right[1, 0])
+
+
+def test_a_target_may_hold_a_comma(run):
+    Path("comma.csv").write_text('"a,b",a,b\n4,1,0\n5,2,1\n7,1,3\n1,1,1\n')
+    assert run("fit comma.csv -t a,b --json").data["target"] == "a,b"
+
+
+def test_quantiles_with_error_bars(run):
+    done = run(
+        "fit data.csv -t y -m quantile --tau 0.25 --tau 0.75 --bootstrap 30 --level 0.8 --seed 3 --json -o q.csv"
+    )
+    right = cf.bootstrap(cf.quantile_regression(0.75, intercept=True), A, b, resamples=30, level=0.8, seed=3)
+    assert [done.data["fits"][1]["bootstrap"]["lower"][name] for name in "uvw"] == pytest.approx(right.lower)
+    assert len(Path("q.csv").read_text("utf-8").splitlines()) == 1 + 2 * 4
+    assert "standard error" in run("fit data.csv -t y --bootstrap 30 --save fit.json --plot bars.svg").out
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("cv data.csv -t y,u -m ridge", "Only `fit` takes several targets"),
+        ("compare data.csv -t y -m quantile --tau 0.1,0.2", "Only `fit` takes several quantiles"),
+        ("fit data.csv -t y,u --save fit.json", "--save is for one fit"),
+        ("fit data.csv -t y,0", "twice"),
+        ("fit data.csv -t y --level 0.9", "Add --bootstrap"),
+    ],
+)
+def test_mistakes_with_many_fits(words, message, run):
+    done = run(words)
+    assert done.code == 2 and message in done.err
