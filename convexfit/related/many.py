@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,6 +27,13 @@ from .sweeper import Sweeper
 
 # Fits that are solved one by one are dealt into at least so many tasks, of at most so many fits.
 FEWEST_TASKS, LONGEST_TASK = 32, 256
+
+
+class _Plan(NamedTuple):
+    """A model that holds the terms of a batch, and the method for it."""
+
+    model: Regression
+    method: Method
 
 
 @one_pool
@@ -62,9 +69,11 @@ def solve_family(family: Family, settings: Settings, title: str, may_skip: bool 
         if family.shares_data and len(kinds) == 1 and family.spec(0).penalty is not None and count > 1:
             return _path(family, settings, progress)
         progress.expect(count)
-        points, tasks = Points.unsolved(count, n, settings.multipliers), list(_tasks(family, len(kinds) == 1, settings))
+        plan = _plan(family if len(kinds) == 1 else family[:1], settings)
+        points, tasks = Points.unsolved(count, n, settings.multipliers), _tasks(family, plan, len(kinds) == 1)
         is_here = settings.n_jobs == 1 or len(tasks) == 1
-        solve = partial(_solved, settings, may_skip, progress if is_here or settings.n_jobs is None else None)
+        own_progress = progress if is_here or settings.n_jobs is None else None
+        solve = partial(_solved, plan if len(kinds) == 1 else None, settings, may_skip, own_progress)
         parts = (family[task] for task in tasks)
         for task, found in zip(tasks, map(solve, parts) if is_here else in_turn(solve, parts, settings), strict=True):
             points.put(task, found)
@@ -88,40 +97,41 @@ def _path(family: Family, settings: Settings, progress: Progress) -> Points:
     return sweeper.points(np.array(lams), lambda lam: family.name(lams.index(lam)))
 
 
-def _method(family: Family, settings: Settings) -> tuple[Regression, Method] | None:
-    """For fits whose specs differ only in λ: a model that holds their terms, and a method for the batch."""
+def _plan(family: Family, settings: Settings) -> _Plan | None:
+    """For fits whose specs differ only in λ. None if they are to be solved one by one."""
     if settings.solver != "auto" or family.is_streamed:
         return None
     i = int(np.argmax([each.lam for each in family.specs]))
     with suppress(DataError), naming(family.name(i)):  # that fit's turn will come
         model = family.problem(i, settings.solver)
         method = method_for(model, settings.fits, int(family.sizes.max()), family.design is not None)
-        return None if method is None else (model, method)
+        return None if method is None else _Plan(model, method)
     return None
 
 
-def _tasks(family: Family, is_one_kind: bool, settings: Settings) -> Iterator[slice]:
+def _tasks(family: Family, first: _Plan | None, is_one_kind: bool) -> list[slice]:
     """Runs of neighbouring fits, of about equal work. They do not depend on `n_jobs`, so neither do the answers."""
-    count, first = len(family), _method(family[:1], settings)
-    shares = np.zeros(count)
+    count, shares = len(family), np.zeros(len(family))
     if first is None:
         shares += 1 / min(count // FEWEST_TASKS + 1, LONGEST_TASK)
     if first is not None or not (is_one_kind or family.is_streamed):
-        has_only_targets = is_one_kind and family.design is not None and first is not None and first[0].is_squared
+        has_only_targets = is_one_kind and family.design is not None and first is not None and first.model.is_squared
         shares = np.maximum(shares, batch_shares(family.sizes, family.columns.count + 1, has_only_targets))
     ends = np.cumsum(shares)
     tasks = ((ends - shares / 2) * np.ceil(ends[-1]) / ends[-1]).astype(int)
     starts = np.flatnonzero(np.diff(tasks, prepend=-1)).tolist()
-    return map(slice, starts, [*starts[1:], count])
+    return list(map(slice, starts, [*starts[1:], count]))
 
 
-def _solved(settings: Settings, may_skip: bool, progress: Progress | None, family: Family) -> Points:
+def _solved(
+    plan: _Plan | None, settings: Settings, may_skip: bool, progress: Progress | None, family: Family
+) -> Points:
     points, progress = Points.unsolved(len(family), family.columns.count, settings.multipliers), progress or Progress()
     for places in _kinds(family):
         kind = family if len(places) == len(family) else family[places]
-        if found := _method(kind, settings):
-            for own, fits in kind.batches(found[0]):
-                in_batch(points, places[own], found[1], fits, settings)
+        if found := plan or _plan(kind, settings):
+            for own, fits in kind.batches(found.model):
+                in_batch(points, places[own], found.method, fits, settings)
     progress.advance(len(family) - len(points.left))
     one_by_one(points, partial(family.problem, solver=settings.solver), family.name, settings, progress, may_skip)
     return points

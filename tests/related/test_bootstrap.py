@@ -37,7 +37,7 @@ def test_weighted_rows_and_uneven_groups_against_sandwich_formulas(is_grouped):
 
 def test_intervals_cover_the_truth():
     rng, hits = np.random.default_rng(0), []
-    for seed in range(100):
+    for seed in range(300):
         A = rng.normal(size=(150, 2))
         found = cf.bootstrap(cf.l1_regression(intercept=True), A, rng.standard_t(3, 150), resamples=399, seed=seed)
         hits.append((found.lower < 0) & (found.upper > 0))

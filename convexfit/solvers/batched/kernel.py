@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.linalg import lapack
 
 from ...certify.certificate import Candidate, Dual
-from ...linalg.matrices import Array, dense, scaled
+from ...linalg.matrices import Array, Matrix, dense, scaled
 from ...regression import Regression
 from ...regressions import Regressions
 from ..coordinatewise import Coordinatewise
@@ -23,6 +23,7 @@ class BatchKernel:
     """With the penalty xᵀV⁻¹x, the weighted residuals α solve (AVAᵀ + W⁻¹)α = b − c, and x = VAᵀα."""
 
     variances: Array  # V at λ = 1
+    factors: dict[float, Array | None] = field(default_factory=dict)  # the latest, by λ, for the next batch
 
     name = "batched closed form"
 
@@ -38,12 +39,12 @@ class BatchKernel:
         if is_retry or np.ptp(fits.lams):
             return None
         variances, weights = self.variances / fits.lams[0], rows.weights
-        root = scaled(rows.A, None, np.sqrt(variances))
-        kernel = dense(root @ root.T) + np.diag(1 / weights)
-        factor, both, failed = lapack.dposv(kernel, np.vstack([rows.b, np.ones(len(weights))]).T)
-        if failed or (factor.diagonal() ** 2 < LEAST_PIVOT * kernel.diagonal()).any():
+        if (lam := fits.lams[0]) not in self.factors:
+            self.factors.clear()
+            self.factors[lam] = _factor(rows.A, variances, weights)
+        if (factor := self.factors[lam]) is None:
             return None
-        alphas, for_ones = both.T[:-1], both.T[-1]
+        alphas, for_ones = (lapack.dpotrs(factor, each.T)[0].T for each in (rows.b, np.ones(len(weights))))
         intercepts = alphas.sum(axis=1, keepdims=True)[:, : int(spec.intercept)] / for_ones.sum()
         if spec.intercept:  # which makes α sum to 0; the second line removes the rounding errors of the first
             alphas = alphas - intercepts * for_ones
@@ -51,3 +52,10 @@ class BatchKernel:
         points = np.hstack([variances * rows.rmatvec(alphas, intercept=False), intercepts])
         dual = Dual(Explicit(2 * spec.loss.scale * alphas), [None])
         return Candidate(points, dual), np.ones(len(fits), bool)
+
+
+def _factor(A: Matrix, variances: Array, weights: Array) -> Array | None:
+    root = scaled(A, None, np.sqrt(variances))
+    kernel = dense(root @ root.T) + np.diag(1 / weights)
+    factor, failed = lapack.dpotrf(kernel)
+    return None if failed or (factor.diagonal() ** 2 < LEAST_PIVOT * kernel.diagonal()).any() else factor

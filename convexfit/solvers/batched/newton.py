@@ -12,7 +12,7 @@ import numpy as np
 from ...certify.certificate import Candidate
 from ...convex.conjugates import Box
 from ...data.block import Block
-from ...linalg.matrices import Array, dot
+from ...linalg.matrices import EPS, Array, dot
 from ...regression import Regression
 from ...regressions import Regressions
 from ..loss_duals import Explicit
@@ -23,6 +23,7 @@ AMPLE_PIVOT = 1e-2
 # Its rounding errors are a share of the target, and those that the checker allows are a share of the residuals. So a
 # fit is refined on its rows if the target is this many times longer than they are (empirical).
 CLOSE_FIT = 10
+NEARLY_EXACT = 8 * EPS  # residuals under this share of the target are those of an exact fit
 RETRIED_SHARE = 0.25  # refining a fit at once takes about this share of the time of a retry
 # Levenberg and Marquardt's damping, for Huber's loss: the curvature that a row on a line gets, as a share of that of
 # iteratively reweighted least squares. At 1 every step descends, and at 0 the step is Newton's. These are empirical.
@@ -58,7 +59,11 @@ class BatchNewton:
         elif is_retry or _mostly_need_refinement(fits, found, cross):
             y = box.slope(rows.residual(found.point))
             found = self.terms.minimise(hessian, rows.rmatvec(y, intercept), found.point, fits.lams, is_cold=False)
-            loss = Explicit(np.subtract(y, box.slope(rows.predict(found.step)), out=y))
+            y -= box.slope(rows.predict(found.step))
+            is_exact = dot(y, y if rows.w is None else y / rows.w) <= (factor * NEARLY_EXACT * fits.lengths[:, -1]) ** 2
+            for multipliers in y, found.pull, found.prices:  # which are then only rounding errors
+                multipliers[is_exact] = 0
+            loss = Explicit(y)
         else:
             loss, least_pivot = partial(_slope, fits.model), AMPLE_PIVOT
         dual = self.terms.dual(found, fits.lams, loss)
