@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import convexfit as cf
-from convexfit.selection import progress
+from convexfit.related import progress
 
 
 class Terminal(io.StringIO):
