@@ -44,7 +44,9 @@ def at(spec, lam):
 
 @pytest.fixture
 def no_single_fits(monkeypatch):
-    monkeypatch.setattr(sweeper, "solution", lambda *_, **__: pytest.fail("a point was left to a single fit"))
+    monkeypatch.setattr(
+        "convexfit.related.points.solution", lambda *_, **__: pytest.fail("a point was left to a single fit")
+    )
 
 
 @pytest.mark.parametrize("name", SQUARED)

@@ -91,7 +91,7 @@ def test_a_long_column_in_a_matrix_too_large_to_make_dense(folds, monkeypatch):
     A, b = simulated(20, 50)
     A[:, 0] *= 1e8
     expected = cf.cross_validate(SPECS["ridge"], A, b, folds=folds)
-    monkeypatch.setattr("convexfit.selection.spectrum.SMALL_SPARSE", 10)
+    monkeypatch.setattr("convexfit.related.spectrum.SMALL_SPARSE", 10)
     found = cf.cross_validate(SPECS["ridge"], scipy.sparse.csr_array(A), b, folds=folds)
     assert_allclose([found.lams, found.scores], [expected.lams, expected.scores], rtol=1e-6)
 

@@ -207,7 +207,7 @@ def test_leave_one_out_is_the_same_from_a_large_factors_gram_matrix(monkeypatch)
     rng = np.random.default_rng(0)
     A, b = np.column_stack([rng.normal(size=(90, 8)), np.eye(90, 2)]), rng.normal(size=90)
     expected = cf.cross_validate(cf.ridge(intercept=True), A, b, folds="loo")
-    monkeypatch.setattr("convexfit.selection.spectrum.SLOW_SVD", 5)
+    monkeypatch.setattr("convexfit.related.spectrum.SLOW_SVD", 5)
     found = cf.cross_validate(cf.ridge(intercept=True), A, b, folds="loo")
     np.testing.assert_allclose(found.scores, expected.scores, rtol=1e-9)
 

@@ -13,7 +13,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import convexfit as cf
-from convexfit.related import sweeper
 from convexfit.solvers.lasso import screening
 
 PENALTIES = ["lasso", "net", "ridge", "group", "sparse group", "group net", "group beside lasso"]
@@ -90,7 +89,7 @@ def generated(seed, penalty, bounds, shape, density=1.0):
 
 def in_one_batch():
     """Within this, a path that solves any λ on its own fails."""
-    return patch.object(sweeper, "solution", side_effect=AssertionError("a λ was solved on its own"))
+    return patch("convexfit.related.points.solution", side_effect=AssertionError("a λ was solved on its own"))
 
 
 def models(test):
