@@ -15,7 +15,7 @@ from .convex.conic_forms import ConicFunction, ConicSet
 from .convex.conjugates import Box, Conjugate
 from .errors import SpecError
 from .linalg.matrices import Array, or_one, scaled
-from .linalg.runs import once
+from .linalg.runs import once, repeated
 from .linalg.stencil import Stencil
 from .problem import Budget, Constraint, Membership, Operator, Penalty
 from .spec import constraints
@@ -49,7 +49,7 @@ def conjugate_of(term: Term, w: Array) -> Conjugate | None:
 
 def _marked(mask: Array, count: int) -> Array:
     """The positions that a mask marks. A single mark holds for all `count`."""
-    return np.flatnonzero(mask) if len(mask) == count else np.arange(count if mask[0] else 0)
+    return mask.nonzero()[0] if len(mask) == count else np.arange(count if mask[0] else 0)
 
 
 def _conjugate_for(term: Term, weights: Array) -> Conjugate | None:
@@ -175,6 +175,6 @@ def _linear(source: constraints.Constraint, limits: Range) -> PlacedConstraint:
             offset = -limit[entries] if len(limit) == count else -limit[0]
             side, rows = Side(name, entries), _operator(limits.view, entries, offset=offset)
             rows = rows if side.sign > 0 else Operator(rows.columns, -rows.linear, -rows.offset)
-            parts.append(Membership(ConicSet((cone(np.broadcast_to(1, len(entries))),)), rows))
+            parts.append(Membership(ConicSet((cone(repeated(1, len(entries))),)), rows))
             sides.append(side)
     return PlacedConstraint(source, tuple(parts), limits, tuple(sides))

@@ -19,10 +19,13 @@ from .convex.conjugates import Conjugate
 from .data.design import Data
 from .data.offsets import Offsets
 from .linalg import precise
-from .linalg.matrices import Array, Matrix, is_dense, peak
+from .linalg.matrices import Array, Matrix, dense, is_dense, peak
 from .linalg.stencil import Stencil, written_out
 
 Function: TypeAlias = Conjugate | ConicFunction
+
+# Up to this many entries, a dense copy of a sparse matrix costs less than one of SciPy's transposes.
+FEW_ENTRIES = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +42,12 @@ class Operator:
     @cached_property
     def matrix(self) -> Matrix:
         return written_out(self.linear)
+
+    @cached_property
+    def _quickest(self) -> Matrix:
+        """The matrix, in the form in which products take least time."""
+        matrix = self.matrix
+        return dense(matrix) if matrix.shape[0] * matrix.shape[1] <= FEW_ENTRIES else matrix
 
     @cached_property
     def is_diagonal(self) -> bool:
@@ -66,19 +75,30 @@ class Operator:
         """The operator that adds up the absolute values of this one's terms, given |x|."""
         return Operator(self.columns, abs(self.linear), abs(self.offset))
 
+    def written_out(self, n: int) -> Array:
+        """The linear part as a dense matrix with n columns."""
+        linear = self.linear
+        matrix = np.zeros((rows := linear.shape[0], n))
+        if self.is_diagonal:
+            matrix[np.arange(rows), self.columns] = linear
+        else:
+            matrix[:, self.index] = linear.toarray()
+        return matrix
+
     def matvec(self, x: Array) -> Array:
         """The linear part, without the offset."""
         picked = x[..., self.index]
         if isinstance(self.linear, Stencil) and x.ndim == 1:
             return self.linear.matvec(picked)
-        return picked * self.matrix if self.is_diagonal else (self.matrix @ picked.T).T
+        return picked * self.matrix if self.is_diagonal else (self._quickest @ picked.T).T
 
     def at(self, x: Array, is_precise: bool = False) -> Array:
         """The operator's value. With `is_precise`, free of cancellation error."""
         if self.is_diagonal or not is_precise:
             return self.matvec(x) + self.offset if self.has_offset else self.matvec(x)
         linear, picked = self.linear, x[self.columns]
-        product = linear.precise_matvec(picked) if isinstance(linear, Stencil) else precise.product(linear, picked)
+        is_stencil = isinstance(linear, Stencil)
+        product = linear.precise_matvec(picked) if is_stencil else precise.product(self._quickest, picked)
         return precise.add(product, (self.offset, 0.0))[0]
 
     def add_rmatvec(self, y: Array, total: Array) -> None:
@@ -86,7 +106,7 @@ class Operator:
         if isinstance(self.linear, Stencil) and isinstance(self.index, slice) and total.ndim == 1:
             self.linear.add_rmatvec(y, total)
         else:
-            total[..., self.index] += y * self.matrix if self.is_diagonal else (self.matrix.T @ y.T).T
+            total[..., self.index] += y * self.matrix if self.is_diagonal else (self._quickest.T @ y.T).T
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,14 +7,17 @@ in any order (Rump, Ogita and Oishi).
 
 from __future__ import annotations
 
+import math
 from functools import reduce
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from .matrices import Array, Matrix, chunks, is_dense
+from .matrices import Array, Matrix, chunks, is_dense, peak
 
 Pair: TypeAlias = tuple[Any, Any]
+
+PART_ENTRIES = 1 << 14  # so many at a time keep a product's temporaries in the cache
 
 
 def add(first: Pair, second: Pair) -> Pair:
@@ -63,7 +66,38 @@ def product(A: Matrix, x: Array) -> Pair:
         cut = _cut(np.bincount(rows, abs(rounded), m))[rows]
         upper = (rounded + cut) - cut
         return np.bincount(rows, upper, m).astype(float), np.bincount(rows, (rounded - upper) + error, m)
+    if A.size <= PART_ENTRIES:
+        return dots(A, x)
     if A.shape[0] < A.shape[1]:
-        return reduce(add, (dots(A[:, part], x[part]) for part in chunks(A.T, 1 << 14)))
-    highs, lows = zip(*(dots(A[part], x) for part in chunks(A, 1 << 14)), strict=True)
+        return reduce(add, (dots(A[:, part], x[part]) for part in chunks(A.T, PART_ENTRIES)))
+    highs, lows = zip(*(dots(A[part], x) for part in chunks(A, PART_ENTRIES)), strict=True)
     return np.concatenate(highs), np.concatenate(lows)
+
+
+class Split:
+    """A small dense matrix, for products with six digits more than float64 has, at the price of three plain ones.
+
+    The leading bits of the matrix and the vector lie on grids on which BLAS multiplies them with no error (Ozaki,
+    Ogita, Oishi and Rump). That holds for sums of up to 2¹³ terms.
+    """
+
+    def __init__(self, A: Array) -> None:
+        self.units = _cut(abs(A).max(axis=0))
+        self.scaled = A / self.units
+        self.upper = _leading(self.scaled, 1.0)
+        self.lower = self.scaled - self.upper
+
+    def matvec(self, x: Array) -> Pair:
+        x = x * self.units
+        upper = _leading(x, peak(x))
+        return self.upper @ upper, self.scaled @ (x - upper) + self.lower @ upper
+
+    def rmatvec(self, y: Array) -> Pair:
+        upper = _leading(y, peak(y))
+        return upper @ self.upper * self.units, ((y - upper) @ self.scaled + upper @ self.lower) * self.units
+
+
+def _leading(a: Array, largest: float) -> Array:
+    """Rounded to 20 bits of the largest entry."""
+    cut = math.ldexp(1.5, min(math.frexp(largest)[1] + 32, 1023))
+    return (a + cut) - cut

@@ -42,12 +42,21 @@ class Stencil:
     def matrix(self) -> sp.csr_array:
         return sliding_rows(np.tile(self.entries, (self.shape[0], 1)))
 
+    def toarray(self) -> Array:
+        # Rows that are read one place longer than they are written move along by one.
+        rows, n = self.shape
+        padded = np.zeros((rows, n + 1))
+        padded[:, : len(self.entries)] = self.entries
+        return padded.ravel()[: rows * n].reshape(rows, n)
+
     def matvec(self, x: Array) -> Array:
         """For one vector."""
         return np.correlate(x, self.entries)
 
     def precise_matvec(self, x: Array) -> precise.Pair:
         """To about twice float64's precision."""
+        if self.shape[0] == 1:  # a sum, which may have any width
+            return precise.product(self.entries[None], x)
         high, low = np.empty((2, self.shape[0]))
         for run in runs(high):
             terms = (precise.times(entry, (x[k : k + len(high)][run], 0.0)) for k, entry in enumerate(self.entries))
@@ -56,6 +65,9 @@ class Stencil:
 
     def add_rmatvec(self, y: Array, total: Array) -> None:
         """total += matrixᵀ y, for one vector."""
+        if len(y) == 1:
+            total[: self.n] += y * self.entries
+            return
         for run in runs(y):
             part = np.convolve(y[run], self.entries)
             total[run.start : run.start + len(part)] += part

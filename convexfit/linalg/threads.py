@@ -32,14 +32,18 @@ class _OnePool(ContextDecorator):
     def __enter__(self) -> None:
         with self._lock:
             if not self._callers:
-                self._limit = _scipy_own().limit(limits=1)
+                # The controller's own `limit` would take a tenth of a small fit's time.
+                self._before = [(lib, count) for lib in _scipy_own().lib_controllers if (count := lib.num_threads) != 1]
+                for lib, _ in self._before:
+                    lib.set_num_threads(1)
             self._callers += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._callers -= 1
             if not self._callers:
-                self._limit.restore_original_limits()
+                for lib, count in self._before:
+                    lib.set_num_threads(count)
 
 
 one_pool = _OnePool()

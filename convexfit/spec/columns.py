@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from ..errors import SpecError, suggestion
+from ..linalg.runs import repeated
 from .arguments import Array, Key, Keyed, Numbered, Values, brief
 from .labels import check_numbering, numbering
 
@@ -83,5 +84,5 @@ def spread_over(count: int, values: Values | None, default: float, what: str) ->
     if isinstance(values, Keyed) and any(isinstance(key, str) for key, _ in values.pairs):
         raise SpecError(f"{what} is given by name ({brief(values)}), but its entries have no labels. Give a list.")
     if values is None or isinstance(values, float):
-        return np.broadcast_to(default if values is None else values, count)
+        return repeated(default if values is None else values, count)
     return spread(values, default, Columns(count), np.arange(count), what)

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-import scipy.sparse as sp
 
 from ..errors import SpecError, listing
+from ..linalg.stencil import Stencil
 from .arguments import Array, Keyed, brief, flat, freeze, keys, number
 from .columns import Columns, spread, spread_over
 from .operators import operator_and_columns, row_values
@@ -135,7 +135,7 @@ class SumTo:
 
     def place(self, columns: Columns) -> Range:
         among, total = columns.find(self.on, "SumTo"), np.array([self.total])
-        return Range(View(among, sp.csr_array(np.ones((1, len(among))))), total, total)
+        return Range(View(among, Stencil(np.ones(len(among)), len(among)) if len(among) > 1 else None), total, total)
 
     def written(self) -> str:
         return f"Σ {subject(self)} = {brief(self.total)}"
