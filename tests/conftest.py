@@ -1,10 +1,19 @@
 import os
+from unittest.mock import patch
 
 # The tests run in parallel, and their matrices are too small for threads to help.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("MPLBACKEND", "Agg")
 
+import pytest
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="class")  # which for a plain function is that test, and which Hypothesis accepts
+def without_small_methods():
+    """For tests of the other solvers on small data."""
+    with patch("convexfit.solvers.strategies.small_first", lambda problem: ()):
+        yield

@@ -256,6 +256,7 @@ def test_a_named_solver_is_never_swapped(monkeypatch):
 
 
 @pytest.mark.parametrize("solver", ["auto", *installed()])
+@pytest.mark.usefixtures("without_small_methods")
 def test_the_time_limit_covers_all_attempts(solver, monkeypatch):
     ticks = iter(range(10**6))
     monkeypatch.setattr(base.Clock, "spent", property(lambda _: 60.0 * next(ticks)))

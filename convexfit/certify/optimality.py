@@ -60,7 +60,7 @@ def _measure(problem: Problem, candidate: Candidate, tol: float, is_thorough: bo
     tangents.error = loss.error + problem.uniform_loss(tangents.unit_roundoff * prediction_size)
 
     # The penalties.
-    is_penalised = bool(np.any(problem.lam))
+    is_penalised = bool(np.count_nonzero(problem.lam))
     in_turn = sorted(zip(problem.penalties, dual.penalties, strict=True), key=_turn) if is_penalised else []
     slopes = [tangents.add_penalty(penalty, own, problem.lam) for penalty, own in in_turn]
     values = [tangents.value(penalty) for penalty in problem.penalties]

@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..linalg.matrices import Array, dot
+from ..linalg.matrices import Array, dot, is_all
 from ..linalg.runs import is_long, runs
 
 
@@ -61,8 +61,7 @@ class Box:
 
     @cached_property
     def is_parabola(self) -> bool:
-        lower, upper, curvature = self.arrays
-        return bool(curvature.all() and np.isinf(lower).all() and np.isinf(upper).all())
+        return is_all(self.lower == -np.inf) and is_all(self.upper == np.inf) and is_all(self.curvature != 0)
 
     @cached_property
     def is_linear(self) -> bool:
@@ -72,7 +71,7 @@ class Box:
     @cached_property
     def is_symmetric(self) -> bool:
         """Whether each entry is a multiple of |v|."""
-        return self.is_linear and bool(np.all(self.lower == -self.upper) and np.isfinite(self.upper).all())
+        return self.is_linear and is_all(self.lower == -self.upper) and is_all(self.upper < np.inf)
 
     def project(self, y: Array) -> Array:
         """The nearest point in the domain of f*."""

@@ -66,7 +66,8 @@ def large_offsets(sample: Matrix, ratio: float) -> Array:
     offsets, first = np.zeros(sample.shape[1]), dense(sample[:SCREENED_ROWS])
     with np.errstate(all="ignore"):
         is_close = abs(first - first[np.arange(len(first)) - 1]) * (ratio / 2) < abs(first)
-    if len(suspects := np.flatnonzero(is_close.any(axis=0))):
+    if np.count_nonzero(is_close):
+        suspects = np.flatnonzero(is_close.any(axis=0))
         values = dense(sample[:, suspects]).T
         centres = median(values)[:, None]
         with np.errstate(all="ignore"):

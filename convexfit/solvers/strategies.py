@@ -24,6 +24,7 @@ from .method import Method
 from .newton_cg import NewtonCG
 from .portnoy_koenker import PortnoyKoenker
 from .signals import signals_first
+from .small import small_first
 
 
 def is_auto(solver: Any) -> bool:
@@ -41,7 +42,7 @@ def strategies(problem: Regression, solver: Any) -> Iterator[Solver]:
         named = BackEnd(backend(solver))
         return _reduced(problem, ((named, conditioning) for conditioning in Conditioning))
     specialists = (each for each in (ActiveSet(), NewtonCG(), FiniteNewton()) if each.supports(problem))
-    return signals_first(problem, chain(specialists, _reduced(problem, _automatic(problem))))
+    return signals_first(problem, chain(small_first(problem), specialists, _reduced(problem, _automatic(problem))))
 
 
 def closed_forms(problem: Regression) -> list[tuple[Method, Conditioning]]:

@@ -73,6 +73,7 @@ def answers_nan(self, conditioned, clock):
 
 
 @pytest.mark.parametrize("broken", [fails, answers_nan])
+@pytest.mark.usefixtures("without_small_methods")
 def test_auto_falls_back_on_clarabel(broken, monkeypatch):
     A, b = np.ones((5, 1)), [1, 2, 4, 8, 16]
     assert cf.solve(cf.l1_regression(), A, b).solver == "interior point"

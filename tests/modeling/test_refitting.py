@@ -96,6 +96,7 @@ def test_a_new_lam_target_or_limit_keeps_the_prepared_data(monkeypatch):
     assert len(prepared) == 2
 
 
+@pytest.mark.usefixtures("without_small_methods")
 def test_a_fit_starts_from_the_last():
     target, x = cp.Parameter(40, value=b), cp.Variable(5)
     problem = cp.Problem(cp.Minimize(cp.sum(cp.huber(A @ x - target))), [x >= 0])

@@ -61,6 +61,7 @@ SPECS = {
 
 @pytest.mark.parametrize("spec", SPECS.values(), ids=SPECS)
 @pytest.mark.parametrize("change", ["lam", "target"])
+@pytest.mark.usefixtures("without_small_methods")
 def test_a_solver_goes_on_from_its_answer(spec, change):
     A, b = noisy(60, 8)
     problem = Regression(spec, prepare(A, b))

@@ -97,6 +97,7 @@ def models(test):
     return settings(max_examples=60, deadline=None, derandomize=True)(given(st.integers(0, 2**32), *kinds)(test))
 
 
+@pytest.mark.usefixtures("without_small_methods")
 @models
 def test_one_fit(seed, penalty, bounds, shape, layout):
     case = generated(seed, penalty, bounds, shape)
