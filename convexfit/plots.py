@@ -64,13 +64,21 @@ def coefficient_paths(path: Path, ax: Axes | None = None) -> Axes:
 def coefficients_by_fit(fits: Fits, ax: Axes | None = None) -> Axes:
     """Each coefficient against the fits' labels if those are rising numbers or dates, and else against their order."""
     ax, places = _axes(ax, "fit", "coefficient"), np.arange(len(fits))
+    from matplotlib.dates import ConciseDateFormatter
+
     if all(isinstance(each, Real) for each in fits.labels) or all(isinstance(each, date) for each in fits.labels):
         ax.xaxis.update_units(fits.labels)
         if (np.diff(numbers := np.asarray(ax.convert_xunits(fits.labels), float)) > 0).all():
+            if isinstance(fits.labels[0], date):
+                ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
             return _coefficient_lines(ax, numbers, fits.coefs, fits.names)
     ticks = places[:: len(fits) // MOST_TICKS + 1]
     ax.set_xticks(ticks, [_text(fits.labels[i]) for i in ticks], rotation=30, ha="right")
-    return _coefficient_lines(ax, places, fits.coefs, fits.names)
+    drawn = len(ax.lines)
+    _coefficient_lines(ax, places, fits.coefs, fits.names)
+    for line in ax.lines[drawn + 1 :]:  # but for the line at 0
+        line.set(linestyle="", marker="o")  # since nothing lies between two names
+    return ax
 
 
 def _coefficient_lines(ax: Axes, x: Array, coefs: Array, names: Sequence[str]) -> Axes:

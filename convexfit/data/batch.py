@@ -69,7 +69,7 @@ class Batch(Block):
         w = None if self.w is None else self.w[..., rows]
         return Batch(self.A[:, rows] if self.is_stacked else self.A[rows], self.b[:, rows], w, rows.start or 0)
 
-    def of_fits(self, chosen: Array) -> Batch:
+    def of_fits(self, chosen: Array | slice) -> Batch:
         if not self.is_stacked:
             return Batch(self.A, self.b[chosen], self.w)
         w, sizes = (None if each is None else each[chosen] for each in (self.w, self.sizes))

@@ -23,10 +23,11 @@ from ..solving import solve_problem
 from ..spec.arguments import brief, number, whole
 from ..spec.labels import in_memory
 from ..spec.model import Spec, checked
-from .coverage import caveats, selects
+from .coverage import Claims, claims
 from .family import Family
 from .fits import Fits, intercept_name
 from .identification import undetermined
+from .influence import Influence
 from .jobs import Settings
 from .many import solve_family
 from .picks import Picks, Resamples
@@ -74,12 +75,11 @@ def bootstrap(
     if len(failed):
         solved = np.flatnonzero(np.isfinite(points.gaps))
         family, points = family[solved], points.take(solved)
-    is_lost = undetermined(problem, family, points.ranks, settings)
+    influence = Influence.of(problem)
+    is_lost = undetermined(problem, influence, family, points.ranks, settings)
     drawn = f"{len(units.sizes):,} {'rows' if groups is None else 'groups'}"
-    notes = caveats(problem, fit, len(units.sizes), len(family), level)
-    return Bootstrap(
-        fit, Fits.of(family, points, settings), level, len(failed), is_lost, drawn, notes, selects(problem)
-    )
+    claimed = claims(problem, fit, influence, units, len(family), level)
+    return Bootstrap(fit, Fits.of(family, points, settings), level, len(failed), is_lost, drawn, claimed)
 
 
 def _units(data: Any, groups: Any) -> Picks:
@@ -126,8 +126,12 @@ class Bootstrap(Shown):
     failed: int
     _is_lost: Array  # a row for each of `fits`, and a column for each coefficient and the intercept
     _drawn: str
-    caveats: list[str]
-    _selects: bool
+    _claims: Claims
+
+    @property
+    def caveats(self) -> list[str]:
+        """Why the percentiles are no confidence intervals, or only rough ones, if so."""
+        return self._claims.caveats
 
     @cached_property
     def table(self) -> dict[str, Array]:
@@ -137,8 +141,11 @@ class Bootstrap(Shown):
         figures[:, is_whole] = _figures(values[:, is_whole], self.level)
         for j in np.flatnonzero(~is_whole & ((~self._is_lost).sum(axis=0) > 1)):
             figures[:, j] = _figures(values[~self._is_lost[:, j], j], self.level)
+        estimates, widening = np.append(self.fit.coef, self.fit.intercept), self._claims.widening
+        figures[0, np.isnan(widening)] = np.nan
+        figures[1:3] += (widening - 1) * (figures[1:3] - estimates)
         table = dict(zip(("standard_error", "lower", "upper", "chosen"), figures, strict=True))
-        return {"coef": np.append(self.fit.coef, self.fit.intercept), **table, "lost": self._is_lost.sum(axis=0)}
+        return {"coef": estimates, **table, "lost": self._is_lost.sum(axis=0)}
 
     @property
     def standard_errors(self) -> Array:
@@ -177,7 +184,7 @@ class Bootstrap(Shown):
     def shown(self) -> Array:
         """The coefficients that a table or a plot has room for: those that stand out most, in the columns' order."""
         with np.errstate(all="ignore"):
-            salience = self.chosen if self._selects else abs(self.fit.coef) / self.standard_errors
+            salience = self.chosen if self._claims.selects else abs(self.fit.coef) / self.standard_errors
         return np.sort(np.argsort(-np.nan_to_num(salience), kind="stable")[:MOST_SHOWN])
 
     def report(self) -> list[str | Grid]:
@@ -202,7 +209,7 @@ class Bootstrap(Shown):
         return [str(self.fit.spec), Grid(rows, header), " ".join(notes), *self.caveats]
 
     def _columns(self) -> dict[str, Array]:
-        is_wanted = {"chosen": self._selects, "lost": self._is_lost.any()}
+        is_wanted = {"chosen": self._claims.selects, "lost": self._is_lost.any()}
         return {key: each for key, each in self.table.items() if is_wanted.get(key, True)}
 
 

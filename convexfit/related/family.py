@@ -8,20 +8,21 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from ..data.arrays import Named
 from ..data.batch import PADDING_WEIGHT, Batch
 from ..data.block import is_counted
 from ..data.design import Data, Design
 from ..data.inputs import prepare
-from ..linalg.matrices import Array, is_dense
+from ..linalg.matrices import Array, dense, is_dense
 from ..regression import Regression
 from ..regressions import Regressions
 from ..solvers.strategies import wants_factor
 from ..spec.columns import Columns
 from ..spec.model import Spec
 from ..spec.terms import NormInf
-from .picks import Picks, Resamples, picked
+from .picks import Listed, Picks, Resamples, picked
 
 MOST_COLLECTED = 1 << 24  # entries of streamed data that one fit's rows may bring into memory
 
@@ -38,7 +39,7 @@ class Family:
     columns: Columns
     b: Any
     w: Any
-    picks: Picks | Resamples | None
+    picks: Picks | Listed | Resamples | None
     labels: Sequence[Any]
     is_streamed: bool
     design: Design | None
@@ -80,6 +81,7 @@ class Family:
 
     def _data(self, i: int) -> Data:
         b, w = (each if each is None or each.ndim == 1 else each[:, i] for each in (self.b, self.w))
+        b = dense(b) if sp.issparse(b) else b
         if self.design is not None:
             return Data(self.design, np.array(b, float))
         if self.picks is None:
@@ -93,11 +95,12 @@ class Family:
     def batches(self, model: Regression) -> Iterator[tuple[Array, Regressions]]:
         """Fits of about one size each, with their places. The specs may differ from the model's only in λ."""
         every, lams = np.arange(len(self)), np.resize([each.lam for each in self.specs], len(self))
+        count = self.A.shape[0]
         if self.design is not None:
-            targets = np.broadcast_to(self.b.reshape(len(self.b), -1), (len(self.b), len(self)))
+            targets = np.broadcast_to(dense(self.b).reshape(count, -1), (count, len(self)))
             yield every, Regressions.on_one_design(model, targets, lams)
             return
-        picks = self.picks.drawn() if self.picks else Picks(np.arange(len(self.b)), 0 * every, self.sizes)
+        picks = self.picks.drawn() if self.picks else Picks(np.arange(count), 0 * every, self.sizes)
         classes = np.frexp(picks.sizes)[1]  # so that padding at most doubles the rows
         for places in (np.flatnonzero(classes == each) for each in np.unique(classes)):
             yield places, Regressions.stacked(model, self._stacked(picks[places], places), lams[places])
@@ -116,7 +119,7 @@ class Family:
             A = picks.of_rows(np.asarray(self.A))
         else:
             A = self.A[picks.table().ravel()].toarray().reshape(len(fits), -1, self.columns.count)
-        return Batch(A, self._gathered(self.b, picks, fits), w, sizes=picks.sizes if is_padded else None)
+        return Batch(A, self._gathered(dense(self.b), picks, fits), w, sizes=picks.sizes if is_padded else None)
 
     @staticmethod
     def _gathered(values: Any, picks: Picks, fits: Array) -> Any:

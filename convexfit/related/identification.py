@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 import scipy.sparse as sp
 
-from ..data.centring import COSTLY_OFFSET, centred
-from ..data.factor import factor
-from ..linalg.matrices import Array, dense, scaled
+from ..linalg.matrices import Array, dense
 from ..regression import Regression
 from ..solvers.batched import BATCH_ENTRIES
 from .family import Family
+from .influence import Influence
 from .jobs import Settings
 from .picks import Picks
 from .points import UNKNOWN_RANK
@@ -20,10 +21,11 @@ LOST = 1e-12
 FAINT = 1e-4  # a direction that the first rows see less than this, beside their share of the rows, is looked into
 INVOLVED = 1e-6  # a column takes part in a lost direction with over this share of its largest term
 ROWS_PER_COLUMN = 8  # so many of a resample's first rows see nearly every direction but those of rare categories
-MOST_COLUMNS = 500  # beyond this, an eigenvalue problem for each resample costs far more than a sparse fit
 
 
-def undetermined(problem: Regression, family: Family, ranks: Array, settings: Settings) -> Array:
+def undetermined(
+    problem: Regression, influence: Influence | None, family: Family, ranks: Array, settings: Settings
+) -> Array:
     """A row for each resample, and a column for each coefficient and the intercept. `ranks` are those of their fits."""
     is_lost, data = np.zeros((len(family), problem.n + 1), bool), problem.data
     if data.streamed:  # telling the columns apart would take further passes
@@ -32,11 +34,8 @@ def undetermined(problem: Regression, family: Family, ranks: Array, settings: Se
             rank = family.problem(i, "auto").centred().factor.rank if rank == UNKNOWN_RANK else rank
             is_lost[i, : problem.p] = rank < problem.centred().factor.rank
         return is_lost
-    # Where a penalty or constraints make up for too few rows, every resample loses rank, and that is no accident.
-    has_rows_to_spare = problem.is_plain or problem.survey.rows >= 3 * problem.p
-    is_affordable = problem.is_factorable and problem.p <= MOST_COLUMNS
-    find = _LostDirections(problem) if has_rows_to_spare and is_affordable else _LostColumns(problem)
-    step = BATCH_ENTRIES // (len(data.b) + ROWS_PER_COLUMN * min(problem.p, MOST_COLUMNS) ** 2) + 1
+    find = _LostColumns(problem) if influence is None else partial(_lost_directions, influence)
+    step = BATCH_ENTRIES // (len(data.b) + (problem.p if influence is None else ROWS_PER_COLUMN * problem.p**2)) + 1
     for start in range(0, len(family), step):
         settings.seconds_left()
         is_lost[start : start + step, : problem.p] = find(family.picks[start : start + step].drawn())  # type: ignore[index]
@@ -60,34 +59,20 @@ class _LostColumns:
         return np.pad(is_constant & self.varies, [(0, 0), (0, self.intercept)])
 
 
-class _LostDirections:
-    """Any direction that a resample's rows do not see. If a baseline category is lost, so are all its siblings."""
-
-    def __init__(self, problem: Regression) -> None:
-        intercept, self.n = problem.spec.intercept, problem.n
-        offsets, self.data = centred(problem.data, COSTLY_OFFSET) if intercept else (None, problem.data)
-        self.A = self.data.A.tocsr() if self.data.sparse else self.data.A
-        found = factor(self.data, intercept)
-        self.basis, self.terms = found.inverse, found.inverse * found.lengths[:, None]
-        if offsets is not None:  # the user's intercept is c′ − offsetsᵀx
-            self.terms[self.n] -= offsets.columns @ found.inverse[: self.n] * found.lengths[self.n]
-
-    def __call__(self, picks: Picks) -> Array:
-        is_lost = np.zeros((len(picks.sizes), len(self.basis)), bool)
-        if not self.basis.size:
-            return is_lost
-        first = Picks(picks.rows, picks.starts, np.minimum(picks.sizes, ROWS_PER_COLUMN * len(self.basis))).table()
-        images = self._images(first.ravel(), self.basis).reshape(*first.shape, -1)
-        values, vectors = np.linalg.eigh(np.swapaxes(images, 1, 2) @ images)
-        is_faint = values < max(FAINT * first.shape[1] / len(self.data.b), LOST)
-        for i in np.flatnonzero(is_faint.any(axis=1)):
-            faint = vectors[i][:, is_faint[i]]
-            images = self._images(picks[i : i + 1].table()[0], self.basis @ faint)
-            own_values, own_vectors = np.linalg.eigh(images.T @ images)
-            terms = abs(self.terms @ (faint @ own_vectors[:, own_values < LOST]))
-            is_lost[i] = (terms > INVOLVED * terms.max(axis=0)).any(axis=1)
+def _lost_directions(influence: Influence, picks: Picks) -> Array:
+    """By any direction that a resample's rows do not see. If a baseline category is lost, so are all its siblings."""
+    basis = influence.basis
+    is_lost = np.zeros((len(picks.sizes), len(basis)), bool)
+    if not basis.size:
         return is_lost
-
-    def _images(self, rows: Array, directions: Array) -> Array:
-        images = self.A[rows] @ directions[: self.n] + directions[self.n :].sum(axis=0)
-        return scaled(images, None if self.data.w is None else np.sqrt(self.data.w[rows]))
+    first = Picks(picks.rows, picks.starts, np.minimum(picks.sizes, ROWS_PER_COLUMN * len(basis))).table()
+    images = influence.images(first.ravel(), basis).reshape(*first.shape, -1)
+    values, vectors = np.linalg.eigh(np.swapaxes(images, 1, 2) @ images)
+    is_faint = values < max(FAINT * first.shape[1] / len(influence.data.b), LOST)
+    for i in np.flatnonzero(is_faint.any(axis=1)):
+        faint = vectors[i][:, is_faint[i]]
+        images = influence.images(picks[i : i + 1].table()[0], basis @ faint)
+        own_values, own_vectors = np.linalg.eigh(images.T @ images)
+        terms = abs(influence.terms @ (faint @ own_vectors[:, own_values < LOST]))
+        is_lost[i] = (terms > INVOLVED * terms.max(axis=0)).any(axis=1)
+    return is_lost

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,11 +15,13 @@ from ..data.alignment import in_row_order
 from ..data.arrays import Named
 from ..data.design import Data, Design
 from ..data.inputs import prepare
-from ..errors import DataError
+from ..errors import DataError, naming
 from ..linalg.matrices import Array
 from ..spec.arguments import brief
 from ..spec.columns import Columns
 from ..spec.labels import ABSENT, in_memory, is_dask, places
+
+FEWEST_AMBIGUOUS = 4  # rows; of so few, a resample may well hold only the first two
 
 
 @dataclass(frozen=True)
@@ -27,34 +31,6 @@ class Picks:
     rows: Array
     starts: Array
     sizes: Array
-
-    @staticmethod
-    def of(given: Sequence[Any], count: int, index: Any, name_of: Any) -> Picks:
-        """From slices, masks or positions among `count` rows. A window is not written out."""
-        rows, end = [np.arange(count)], count
-        spans: list[int] = []
-        for i, part in enumerate(given):
-            try:
-                if isinstance(part, slice) and part.step is None:
-                    spans += part.indices(count)
-                    continue
-                rows.append(rows[0][part if isinstance(part, slice) else positions(part, index, name_of(i))])
-            except DataError:
-                raise
-            except (TypeError, ValueError, IndexError):
-                raise DataError(
-                    f"{name_of(i)}: its rows must be a slice, a mask of length {count} or positions below {count}; "
-                    f"got {brief(part)}. `rows` needs one of those for each fit."
-                ) from None
-            spans += end, end + len(rows[-1]), 1
-            end += len(rows[-1])
-        starts, stops, _ = np.reshape(spans, (-1, 3)).T
-        if (stops <= starts).any():
-            i = int(np.argmax(stops <= starts))
-            raise DataError(
-                f"{name_of(i)}: its rows, {brief(given[i])}, are none of the {count}. Give it at least one."
-            )
-        return Picks(np.concatenate(rows), starts, stops - starts)
 
     def __getitem__(self, fits: Any) -> Picks:
         return replace(self, starts=self.starts[fits], sizes=self.sizes[fits])
@@ -87,6 +63,61 @@ class Picks:
             return windows
         steps = np.arange(self.sizes.max())
         return self.rows[self.starts[:, None] + np.minimum(steps, self.sizes[:, None] - 1)]
+
+
+@dataclass(frozen=True)
+class Listed:
+    """For each fit a slice, a mask or positions among `count` rows. They are written out only a few at a time."""
+
+    parts: Array
+    sizes: Array
+    count: int
+
+    def __getitem__(self, fits: Any) -> Listed:
+        return Listed(self.parts[fits], self.sizes[fits], self.count)
+
+    def drawn(self) -> Picks:
+        every = np.arange(self.count)
+        return Picks(
+            np.concatenate([every[each] for each in self.parts]), np.cumsum(self.sizes) - self.sizes, self.sizes
+        )
+
+
+def picks_of(given: Sequence[Any], count: int, index: Any, name_of: Callable[[int], str]) -> Picks | Listed:
+    """From the user's `rows`."""
+    with suppress(AttributeError, TypeError, ValueError):  # unless all are windows
+        starts, stops, steps = (
+            np.fromiter(chain.from_iterable(each.indices(count) for each in given), int).reshape(-1, 3).T
+        )
+        if (steps == 1).all() and (starts < stops).all():
+            return Picks(np.arange(count), starts, stops - starts)
+    every, parts, sizes = np.arange(count), np.empty(len(given), object), np.empty(len(given), int)
+    for i, part in enumerate(given):
+        with naming(name_of(i)):
+            parts[i], sizes[i] = _checked(part, every, index)
+    return Listed(parts, sizes, count)
+
+
+def _checked(part: Any, every: Array, index: Any) -> tuple[Any, int]:
+    """One fit's rows as an index into `every` row, and their number."""
+    count = len(every)
+    try:
+        if isinstance(part, range) and 0 <= part.start <= part.stop <= count:
+            part = slice(part.start, part.stop, part.step)
+        own = part if isinstance(part, slice) else positions(part, index, "`rows`")
+        rows = every[own]
+    except DataError:
+        raise
+    except (TypeError, ValueError, IndexError):
+        raise DataError(
+            f"its rows must be a slice, a mask of length {count} or positions below {count}; got {brief(part)}. "
+            "`rows` needs one of those for each fit."
+        ) from None
+    if not len(rows):
+        raise DataError(f"its rows, {brief(part)}, are none of the {count}. Give it at least one.")
+    if len(rows) == count > FEWEST_AMBIGUOUS and rows.max() <= 1:
+        raise DataError(f"its rows, {brief(part)}, are all 0 or 1, which are positions. For a mask, use .astype(bool).")
+    return own, len(rows)
 
 
 @dataclass(frozen=True)
@@ -150,6 +181,6 @@ def picked(A: Any, b: Any, w: Any, columns: Columns, rows: Array, is_streamed: b
     """These rows as data of their own, so that nothing learnt from the others reaches them."""
     if is_streamed:  # picked by weight, which reads nothing yet
         return prepare(Named(A, columns.given), b, np.bincount(rows, minlength=A.shape[0]) * (1.0 if w is None else w))
-    part = A[rows]  # in a worker process, a memory map
+    part = A.take(rows, axis=0) if isinstance(A, np.ndarray) else A[rows]  # in a worker process, a memory map
     part = np.asarray(part, float) if isinstance(part, np.ndarray) or is_dask(part) else part
     return Data(Design(part, None if w is None else np.asarray(w[rows], float), columns), np.asarray(b[rows], float))

@@ -85,6 +85,8 @@ def in_batch(points: Points, places: Array, method: Method, fits: Regressions, s
         is_accepted = is_converged & fits.is_in_range & evidence.is_optimal & ~may_hide_conflict(evidence)
         points.coefs[places] = evidence.answer[:, : fits.model.n]
         points.record(places, evidence, is_accepted, fits.model.spec.intercept, method.name)
+        if fits.model.is_plain:  # the methods give up on dependent columns
+            points.ranks[places] = fits.model.p
         if is_accepted.all():
             return
         fits, places = fits.of_fits(~is_accepted), places[~is_accepted]

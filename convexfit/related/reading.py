@@ -9,6 +9,7 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from ..data.alignment import aligned, row_index
 from ..data.arrays import check_finite, floats, labelled
@@ -19,10 +20,10 @@ from ..errors import DataError, SpecError, listing, naming
 from ..linalg.matrices import dense, is_dense
 from ..spec.arguments import brief
 from ..spec.columns import Columns
-from ..spec.labels import index, is_dask, is_reordering
+from ..spec.labels import index, is_dask, is_numbering, is_reordering
 from ..spec.model import Spec, checked
 from .family import Family, named
-from .picks import Picks
+from .picks import picks_of
 
 Labels = Sequence[Any]  # a range, if the fits have only positions
 
@@ -44,7 +45,7 @@ def family_of(spec: Any, A: Any, b: Any, weights: Any = None, rows: Any = None) 
                 checked(each)
     if parts is not None and np.isnan(count):
         raise DataError("`rows` needs the number of rows, but A's is unknown. Call A.compute_chunk_sizes().")
-    picks = None if parts is None else Picks.of(parts, count, row_labels, lambda i: named(labels[i]))
+    picks = None if parts is None else picks_of(parts, count, row_labels, lambda i: named(labels[i]))
     shares_design = not is_streamed and picks is None and (w is None or w.ndim == 1)
     matrix = matrix if shares_design or is_streamed or is_dense(matrix) else matrix.tocsr()
     columns = Columns(matrix.shape[1], names)
@@ -58,6 +59,8 @@ def _listed(given: Any, what: str, error: type[Exception]) -> tuple[list[Any], L
     labels: Any
     if isinstance(given, Mapping):
         entries, labels = list(given.values()), list(given)
+    elif hasattr(type(given), "columns"):  # a frame of masks
+        entries, labels = [given[name] for name in given.columns], list(given.columns)
     elif isinstance(given, Iterable) and not isinstance(given, str):
         entries, labels = list(given), index(given) if getattr(given, "ndim", 0) == 1 else None
     elif what == "spec":
@@ -75,7 +78,9 @@ def _columns(given: Any, what: str, rows: float, may_be_lazy: bool) -> tuple[Any
     """A vector for all fits, or a matrix with a column for each. A plain array keeps its type, to spare a copy."""
     values, names = labelled(given, what)
     is_plain = type(values) in (np.ndarray, np.memmap) and values.dtype.kind in "biuf"
-    values = values if is_plain or (may_be_lazy and is_dask(values)) else dense(floats(values, what, names))
+    values = values if is_plain or (may_be_lazy and is_dask(values)) else floats(values, what, names)
+    if sp.issparse(values):
+        values = values.tocsc() if what == "b" and values.shape[1] > 1 else dense(values)
     if values.ndim not in (1, 2) or not values.shape[-1]:
         raise DataError(f"{what} must be a vector, or a matrix with a column for each fit; got shape {values.shape}.")
     if abs(values.shape[0] - rows) > 0:  # false for a Dask array of unknown length
@@ -95,12 +100,24 @@ def _zipped(varying: dict[str, Labels | None]) -> Labels:
         raise DataError(f"Whatever varies is zipped, so it must have an entry or a column for each fit; got {counts}.")
     labelled_ones = {what: labels for what, labels in given.items() if not isinstance(labels, range)}
     for (base, first), (what, second) in combinations(labelled_ones.items(), 2):
-        if is_reordering(list(map(str, second)), list(map(str, first))):
+        if moved := _moved(tuple(map(str, first)), tuple(map(str, second))):
             raise DataError(
-                f"{what} has the labels of {base} in another order: {listing(second, 4)} against {listing(first, 4)}. "
+                f"{what} has the labels of {base} in another order, such as {listing(moved, 4)}. "
                 "Put them in one order, since they are zipped."
             )
-    return next(iter((labelled_ones or given).values()), range(1))
+    return min((labelled_ones or given).values(), key=_is_counting, default=range(1))
+
+
+def _is_counting(labels: Labels) -> bool:
+    return isinstance(labels, range) or is_numbering(tuple(map(str, labels)))
+
+
+def _moved(first: tuple[str, ...], second: tuple[str, ...]) -> list[str]:
+    """The labels that both have, in different places. The numbers that pandas makes up count only as a whole."""
+    if (is_numbering(first) or is_numbering(second)) and not is_reordering(first, second):
+        return []
+    known = set(first)
+    return [own for other, own in zip(first, second, strict=True) if own != other and own in known]
 
 
 def _check_values(family: Family) -> None:
@@ -113,7 +130,7 @@ def _check_values(family: Family) -> None:
         is_own = what != "A" and values.ndim == 2
         entries = values[row : row + 1, i] if is_own else values[row : row + 1]
         with naming(family.name(i)) if is_own or family.picks else nullcontext():
-            check_finite(entries, what, family.columns.given, row)
+            check_finite(dense(entries), what, family.columns.given, row)
             checked_weights(entries, row)
 
 
@@ -122,7 +139,7 @@ def _first_fault(family: Family, what: str, values: Any) -> tuple[int, int] | No
     with np.errstate(all="ignore"):
         if np.isfinite(values.sum()) and (what != "weights" or values.min() >= 0):
             return None
-        is_bad = ~np.isfinite((values * 0).sum(axis=1) if what == "A" else values)
+        is_bad = ~np.isfinite((values * 0).sum(axis=1) if what == "A" else dense(values))
     if what == "weights":
         is_bad |= values < 0
     is_bad = np.broadcast_to(is_bad.reshape(len(is_bad), -1), (len(is_bad), len(family)))

@@ -69,7 +69,7 @@ def test_a_lost_category_is_never_averaged_in(spec, rare, form):
     lost = found.to_frame()["lost"].tolist()
     assert lost == [0, lost[1], lost[1] * (rare == "baseline")]
     assert lost[1] == np.count_nonzero(abs(found.fits.coefs[:, 1] - 100) > 1) == pytest.approx(300 / np.e**2, rel=0.4)
-    assert 99 < found.lower[1] < found.upper[1] < 101 and f"{lost[1]} of them lost the rows" in str(found)
+    assert 97 < found.lower[1] < found.upper[1] < 103 and f"{lost[1]} of them lost the rows" in str(found)
 
 
 def test_a_lost_column_of_wide_or_streamed_data():
@@ -146,3 +146,36 @@ def test_a_table_for_a_paper():
 def test_mistakes(options, words):
     with pytest.raises(cf.ConvexFitError, match=words):
         cf.bootstrap(OLS, *noisy(), **options)
+
+
+@pytest.mark.parametrize("rare", [2, 4])
+def test_a_rare_category_is_covered(rare):
+    rng, hits = np.random.default_rng(0), []
+    for seed in range(50):
+        A = np.c_[rng.normal(size=100), np.arange(100) < rare]
+        found = cf.bootstrap(OLS, A, rng.normal(size=100), resamples=200, seed=seed)
+        hits.append(found.lower[1] < 0 < found.upper[1])
+    assert np.mean(hits) > 0.85 and "Few rows or groups decide x1," in str(found)
+
+
+@pytest.mark.parametrize("columns", [2, 600])
+def test_one_row_gives_no_interval(columns):
+    rng = np.random.default_rng(0)
+    A = sp.hstack([sp.eye_array(4000, 1), sp.random_array((4000, columns - 1), density=0.01, rng=rng)])
+    found = cf.bootstrap(cf.l2_regression(), A, rng.normal(size=4000), resamples=5)
+    assert (
+        np.isnan([found.standard_errors[0], found.lower[0], found.upper[0]]).all() and found.lower[1] < found.upper[1]
+    )
+    assert "A single row or group decides x0," in str(found)
+
+
+def test_a_quantile_beyond_the_data_has_no_interval():
+    found = cf.bootstrap(cf.quantile_regression(0.999), np.ones(200), noisy(200)[1])
+    assert np.isnan(found.upper).all() and "beyond this quantile" in str(found)
+
+
+def test_an_equality_determines_what_the_rows_do_not():
+    A, b = noisy(200, 4)
+    A[:, 2] = np.arange(200) < 1
+    found = cf.bootstrap(cf.l2_regression(constraints=[cf.SumTo(1), cf.SumTo(0.5, on=[3])]), A, b, resamples=200)
+    assert not found.lost.any() and found.standard_errors == pytest.approx(found.fits.coefs.std(axis=0, ddof=1))

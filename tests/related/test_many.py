@@ -7,6 +7,7 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse as sp
 import statsmodels.api as sm
 
 import convexfit as cf
@@ -119,6 +120,20 @@ def test_memory_stays_near_that_of_the_answers():
     assert fits.coefs[-1] == pytest.approx(least_squares(A, targets[:, -1].astype(float))[:3])
 
 
+def test_masks_and_sparse_targets_are_not_written_out():
+    tall, target = noisy(20_000, 2)
+    masks = pd.DataFrame(np.random.default_rng(0).random((20_000, 400)) < 0.9)
+    targets = sp.random_array((20_000, 400), density=0.001, rng=0)
+    tracemalloc.start()
+    by_mask, by_target = cf.solve_many(OLS, tall, target, rows=masks), cf.solve_many(OLS, tall, targets)
+    kept = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert kept < 8 * 20_000 * 400 / 2 and by_mask[7].rank == 3
+    assert by_mask.coefs[7] == pytest.approx(least_squares(tall[masks[7]], target[masks[7]])[:2])
+    assert by_target.coefs == pytest.approx(least_squares(tall, targets.toarray())[:, :2])
+    assert by_target[3].residuals == pytest.approx(targets.toarray()[:, 3] - by_target[3].predict(tall))
+
+
 def test_rows_that_no_fit_takes_may_be_missing():
     gappy = np.r_[[[np.nan] * 3], A[1:]]
     fits = cf.solve_many(OLS, gappy, b, rows=[slice(1, 31), slice(20, 60)] * 100)
@@ -149,6 +164,8 @@ def spoilt(values, place, value):
         ({"spec": {"x": OLS, "y": cf.ridge}}, cf.SpecError, "fit 'y'.*Call it"),
         ({"spec": [OLS, cf.l2_regression(constraints=cf.Bounds(0, on="z"))]}, cf.SpecError, "fit 1"),
         ({"spec": [OLS, cf.l1_regression(constraints=[cf.Bounds(1), cf.SumTo(0)])] * 100}, cf.InfeasibleError, "fit 1"),
+        ({"b": pd.DataFrame(B, columns=list("abcd")), "rows": dict.fromkeys("bcde", slice(9))}, cf.DataError, "order"),
+        ({"rows": [np.arange(60) % 2]}, cf.DataError, "astype"),
         ({"spec": []}, cf.SpecError, "empty"),
         ({"rows": slice(30)}, cf.DataError, "in a list"),
         ({"rows": [1, 2, 3]}, cf.DataError, "fit 0.*one of those for each fit"),

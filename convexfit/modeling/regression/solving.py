@@ -67,9 +67,9 @@ class RegressionRoute:
         """None also if some column has no answer. The model as a whole then says why."""
         start, self._may_split = time.perf_counter(), False
         with suppress(Exception):  # one of our errors, or any surprise from cvxpy
-            if split := Split.of(self._problem):
-                settings = Settings(solver, _DEFAULT_TOL if tol is None else tol, _seconds_left(deadline))
-                fits, certificate, solution = split.solve(settings)
+            settings = Settings(solver, _DEFAULT_TOL if tol is None else tol, _seconds_left(deadline))
+            if (split := Split.of(self._problem)) and (found := split.solve(settings)):
+                fits, certificate, solution = found
                 spec, self._may_split = split.lifted.spec, True
                 info = f"Solved. The model is {len(fits):,} regressions on one design, and each is certified optimal."
                 facts: dict[str, Any] = {"spec": spec, "fits": fits, "solver_seconds": time.perf_counter() - start}

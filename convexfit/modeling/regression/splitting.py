@@ -18,6 +18,7 @@ from ...related.jobs import Settings
 from ...related.many import solve_family
 from ...related.points import Points
 from ...related.reading import family_of
+from ...solvers.batched import method_for
 from ..affine import close
 from .columns import Column, laid_out, splits
 from .lifting import Lifted
@@ -25,6 +26,8 @@ from .recognising import Recogniser
 
 # Written as one regression, a model has about (rows × the variable's size) entries. Up to so many, that is quicker.
 _FEW_ENTRIES = 10_000
+# Columns that no batch takes must each repay a fit's fixed cost, which is so many times lower than with a named solver.
+_AUTO_GAIN = 10
 
 
 @dataclass(frozen=True)
@@ -46,13 +49,17 @@ class Split:
         return None
 
     @one_pool
-    def solve(self, settings: Settings) -> tuple[Fits, Certificate, Solution]:
-        """The certificate's `lower_bound` is relative to the objective."""
+    def solve(self, settings: Settings) -> tuple[Fits, Certificate, Solution] | None:
+        """None if the whole is quicker. The certificate's `lower_bound` is relative to the objective."""
         lifted, targets = self.lifted, self.column.targets
         family = family_of(
             lifted.spec, lifted.A, targets if self.factor == 1 else self.factor * targets, lifted.weights
         )
         model = family.problem(0, settings.solver)
+        is_auto = settings.solver == "auto"
+        is_batched = is_auto and method_for(model, len(family), len(targets), shares_design=True)
+        if not is_batched and len(targets) * model.p < _FEW_ENTRIES / (_AUTO_GAIN if is_auto else 1):
+            return None
         rows = sum(len(side.entries) for limit in model.limits for side in limit.sides)
         points = solve_family(family, replace(settings, multipliers=rows), "Columns")
         values = lifted.values(points.coefs, points.intercepts)

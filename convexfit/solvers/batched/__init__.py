@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...regression import Regression
+from ..finite_newton import FEWEST_ROWS
 from .kernel import BatchKernel
 from .newton import BatchNewton
 from .simplex import BatchSimplex
@@ -18,6 +19,8 @@ FEWEST_FITS = 200
 SMALL_FIT = 15_000  # entries of A whose arithmetic takes as long as a fit's fixed cost (empirical)
 # With more variables than this, a fit's fixed cost no longer matters, and the loops are slower than LAPACK.
 MOST_VARIABLES = 128
+MOST_WITH_KNOTS = 32  # the same for a loss that takes many steps over the rows
+MOST_STACKED_SQUARES = 1 << 16  # entries; larger fits with their own rows take as long one by one
 MOST_ENTRIES = 1 << 24  # in one fit's rows if they are copied, or in one factor of sparse data
 # A batch has about so many entries in its largest array: enough to pay for its fixed cost, yet in the cache.
 BATCH_ENTRIES = 1 << 20
@@ -36,8 +39,14 @@ def method_for(model: Regression, fits: int, rows: int, shares_design: bool) -> 
         return BatchKernel.of(model)
     entries = rows * model.p
     is_worth_loading = fits * (1 + entries / SMALL_FIT) >= FEWEST_FITS
-    is_too_large = model.p > MOST_VARIABLES or (entries > MOST_ENTRIES and not (shares_design and model.is_squared))
-    return None if is_too_large or not is_worth_loading else BatchNewton.of(model) or BatchSimplex.of(model)
+    if model.is_squared:
+        is_too_large = model.p > MOST_VARIABLES or (entries > MOST_STACKED_SQUARES and not shares_design)
+    else:
+        is_too_large = model.p > MOST_WITH_KNOTS or entries > MOST_ENTRIES
+    if is_too_large or not is_worth_loading:
+        return None
+    suits_finite_newton = not model.is_squared and rows >= FEWEST_ROWS  # which watches only the rows near a knot
+    return BatchSimplex.of(model) or (None if suits_finite_newton else BatchNewton.of(model))
 
 
 def batch_shares(rows: Any, variables: int, has_only_targets: bool) -> Any:

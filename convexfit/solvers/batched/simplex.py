@@ -54,21 +54,28 @@ class BatchSimplex:
 
     def solve(self, fits: Regressions, start: Array | None, is_retry: bool) -> tuple[Candidate, Array] | None:
         """The candidate, and for each fit whether the method stands by it. `start` is a neighbour's point."""
-        from .simplex_loop import minimise_each
+        from .simplex_loop import FEWEST_WATCHED, minimise_each
 
         if is_retry:
             return None
-        rows, box, lengths, extra = fits.rows, fits.loss, fits.lengths[:, :-1], len(self.d)
+        rows, box, lengths = fits.rows, fits.loss, fits.lengths[:, :-1]
         (count, m), penalties = rows.b.shape, len(fits.model.penalties)
-        start = self._feasible(_first_point(fits, start), lengths[0])
-        A, sizes = (
-            np.broadcast_to(rows.A, (count, m, fits.model.n)),
-            np.full(count, m) if rows.sizes is None else rows.sizes,
-        )
+        A = np.broadcast_to(rows.A, (count, m, fits.model.n))
+        sizes = np.full(count, m) if rows.sizes is None else rows.sizes
         data = A, rows.b, np.broadcast_to(box.lower, (count, m)), np.broadcast_to(box.upper, (count, m)), sizes, lengths
-        limits = (np.where(np.isinf(each), each, np.outer(fits.lams, each)) for each in (self.lower, self.upper))
-        points, y, is_solved = np.zeros(lengths.shape), np.zeros((count, extra + m)), np.zeros(count, bool)
-        minimise_each(*data, self.M, self.d, *limits, start, points, y, is_solved)
+        limits = [np.where(np.isinf(each), each, np.outer(fits.lams, each)) for each in (self.lower, self.upper)]
+        points, y, is_solved = np.zeros(lengths.shape), np.zeros((count, len(self.d) + m)), np.zeros(count, bool)
+        if start is not None and fits.offsets is not None:
+            start = fits.of_fits(np.arange(1)).offsets.from_user(start)  # type: ignore[union-attr]
+
+        # A band of rows moves only a little at a time, so each tall fit gets the best start to be had.
+        step, guide = 1 if m > 2 * FEWEST_WATCHED else count, None
+        for first in range(0, count, step):
+            own = slice(first, first + step)
+            start, guide = _best_start(fits, first, start, guide)
+            shared = self.M, self.d, *(each[own] for each in limits), self._feasible(start, lengths[first])
+            minimise_each(*(each[own] for each in data), *shared, points[own], y[own], is_solved[own])
+            start = points[first] if is_solved[first] else None
         self._clear_specks(points, lengths)
         *duals, loss = np.split(y, self.stops, axis=1)
         dual = Dual(Explicit(loss), duals[:penalties], duals[penalties:])
@@ -108,11 +115,13 @@ def _indicator(constraint: object) -> Penalty | None:
     return None if box is None else Penalty(box, constraint.operator)
 
 
-def _first_point(fits: Regressions, neighbour: Array | None) -> Array:
-    """The neighbour's, or else the first fit's least squares; or 0, if its columns are dependent."""
-    first = fits.of_fits(np.arange(1))
-    if neighbour is not None:
-        return neighbour if first.offsets is None else first.offsets.from_user(neighbour)
-    cross = first.rows.rmatvec(first.rows.weights * first.rows.b, fits.model.spec.intercept)[0]
-    _, z, failed = lapack.dposv(first.gram.reshape(len(cross), -1), cross)
-    return np.zeros(len(z)) if failed or not np.isfinite(z).all() else z
+def _best_start(fits: Regressions, i: int, neighbour: Array | None, guide: Array | None) -> tuple[Array, Array]:
+    """A start for fit i, and its least squares. `guide` is the least squares of the neighbour, if that is known."""
+    rows, intercept = fits.rows.of_fits(slice(i, i + 1)), fits.model.spec.intercept
+    gram = fits.gram[i] if rows.is_stacked else fits.gram
+    _, own, failed = lapack.dposv(gram, rows.rmatvec(rows.weights * rows.b, intercept)[0])
+    own = np.zeros(len(own)) if failed or not np.isfinite(own).all() else own
+    if neighbour is None:
+        return own, own
+    choices = np.array([neighbour, own if guide is None else neighbour + (own - guide)])
+    return choices[fits.model.loss_on(rows).value(rows.residual(choices)).argmin()], own
