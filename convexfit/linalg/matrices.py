@@ -16,6 +16,7 @@ Matrix: TypeAlias = Any  # an Array, or a SciPy CSR or CSC array
 
 EPS = float(np.finfo(float).eps)
 CACHED_ENTRIES = 1 << 16  # so many floats stay in the processor's cache
+LONG_COLUMN = 32  # with fewer entries, a BLAS call for each does not pay, and rounding errors cannot pile up
 
 
 def is_dense(A: Matrix) -> bool:
@@ -79,6 +80,11 @@ def with_values(A: Matrix, values: Array) -> Matrix:
     return type(A)((values, A.indices, A.indptr), A.shape)
 
 
+def by_length(counts: Array) -> Array:
+    """An order of sparse columns in which the loops over them end where the processor expects them to."""
+    return np.argsort(np.minimum(counts, 255).astype(np.uint8), kind="stable")  # a radix sort
+
+
 def reciprocals(A: Matrix) -> Matrix:
     """1 / entry for each entry that is not 0, of a sparse matrix or a diagonal."""
     values = A if is_dense(A) else A.data
@@ -88,8 +94,13 @@ def reciprocals(A: Matrix) -> Matrix:
 
 def squares(A: Matrix, w: Array | None = None) -> Array:
     """Σᵢ wᵢ Aᵢⱼ² for each column j."""
+    if is_dense(A) and w is None and A.flags.f_contiguous and len(A) > LONG_COLUMN:
+        return np.vecdot(A.T, A.T)
     if is_dense(A):
         return np.einsum("ij,ij->j", A, A) if w is None else np.einsum("ij,ij,i->j", A, A, w)
+    if A.format == "csc" and w is None and A.nnz > CACHED_ENTRIES:  # each column times its own entries, uncopied
+        places = np.arange(A.nnz, dtype=A.indptr.dtype)
+        return sp.csr_array((A.data, places, A.indptr), (A.shape[1], A.nnz)) @ A.data[: A.nnz]
     return with_values(A, A.data**2).T @ (np.ones(A.shape[0]) if w is None else w)
 
 
@@ -122,9 +133,10 @@ def _self_product(A: Array) -> Array:
 
 def used(A: Matrix, x: Array) -> tuple[Matrix, Array]:
     """A and x without the columns where x, or every row of x, is 0; if picking the others out saves time."""
-    if not is_dense(A):
+    if not is_dense(A) and (A.format != "csc" or A.nnz <= CACHED_ENTRIES):
         return A, x
-    columns, worthwhile = (x != 0, 4 if A.flags.f_contiguous else 16) if x.ndim == 1 else (x.any(axis=0), 3)
+    is_by_column = not is_dense(A) or A.flags.f_contiguous
+    columns, worthwhile = (x != 0, 4 if is_by_column else 16) if x.ndim == 1 else (x.any(axis=0), 3)
     return (A[:, columns], x[..., columns]) if worthwhile * np.count_nonzero(columns) < A.shape[1] else (A, x)
 
 
@@ -132,6 +144,8 @@ def rmatvec(A: Matrix, u: Array) -> Array:
     """Aᵀ @ u. Rounding errors must not pile up over many rows, as they do when the same numbers recur."""
     runs = len(u) // 512
     if runs < 8 or u.ndim > 1:
+        return u @ A
+    if not (is_dense(A) or _may_have_indicators(A)):
         return u @ A
     if not is_dense(A):  # for indicator columns, sums of the short parts are exact
         short = (spread := 536870913.0 * u) - (spread - u)
@@ -141,13 +155,21 @@ def rmatvec(A: Matrix, u: Array) -> Array:
     return np.ascontiguousarray(parts[:, 0].T).sum(axis=1) + u[head:] @ A[head:]
 
 
+def _may_have_indicators(A: Matrix) -> bool:
+    """Whether a long column of a sparse A may hold only numbers with few digits. Of a CSR matrix, any may."""
+    if A.format != "csc":
+        return True
+    mantissas = np.frexp(A.data[A.indptr[np.flatnonzero(np.diff(A.indptr) > LONG_COLUMN)]])[0]
+    return bool((mantissas == mantissas.astype(np.float32)).any())
+
+
 def magnitude(A: Matrix, x: Array) -> Array:
     """|A| @ |x|, which scales the rounding error of A @ x."""
     if A.size <= CACHED_ENTRIES:
         return abs(A) @ abs(x)
     if not is_dense(A):
         return with_values(A, abs(A.data)) @ abs(x)
-    if A.flags.f_contiguous:
+    if A.strides[0] < A.strides[1]:
         return sum(abs(A[:, columns]) @ abs(x[columns]) for columns in chunks(A.T))  # type: ignore[return-value]
     return np.concatenate([abs(A[rows]) @ abs(x) for rows in chunks(A)])
 
