@@ -4,16 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ..certify.certificate import Dual
-from ..convex.cones import Zero
-from ..linalg.matrices import Array, or_one
-from ..problem import Membership
+from ..linalg.matrices import Array
 from ..regression import Regression
-from .loss_duals import Explicit
 from .penalised import separable_penalty
 
 
@@ -61,35 +57,3 @@ class Coordinatewise:
         upper = np.where(has_kink & (signs <= 0), np.minimum(self.upper, 0), self.upper)
         is_free = ~(((z <= lower) & (gradient >= 0)) | ((z >= upper) & (gradient <= 0)))
         return Face(lower, upper, is_free, gradient * is_free)
-
-    def dual(self, problem: Regression, z: Array, y: Array, correlations: Array) -> Dual:
-        """Share the correlations out among the terms. A ridge takes what the kinks and bounds cannot."""
-        rest = correlations - 2 * self.l2 * z
-        signs = np.where(z != 0, np.sign(z), np.clip(rest / or_one(self.l1), -1, 1))
-        rest -= self.l1 * signs
-        ridge_slopes, constraints = correlations - self.l1 * signs, []
-        for each in problem.constraints:
-            assert isinstance(each, Membership)
-            columns, limits, is_lower, is_upper = _limits(each)
-            share = rest[columns] * ((z[columns] == limits) & np.where(rest[columns] < 0, is_lower, is_upper))
-            rest[columns] -= share
-            ridge_slopes[columns] -= share
-            constraints.append(share / each.operator.matrix)
-        balancing_point = ridge_slopes / or_one(2 * self.l2)
-        penalties = []
-        for penalty in problem.penalties:
-            box: Any = penalty.function
-            operator = penalty.operator
-            if box.is_parabola:
-                slope = box.slope(operator.matvec(balancing_point))
-            else:
-                slope = box.upper * np.sign(operator.matrix) * signs[operator.columns]
-            penalties.append(problem.spec.lam * slope)
-        return Dual(Explicit(y), penalties, constraints)
-
-
-def _limits(bound: Any) -> tuple[Array, Array, Array, Array]:
-    """The columns, their limits, and masks of the lower and the upper ones. An equality is both."""
-    operator, is_equality = bound.operator, isinstance(bound.set.cones[0], Zero)
-    limits = -operator.offset / operator.matrix + 0.0  # adding 0 turns −0.0 into 0.0
-    return operator.columns, limits, (operator.matrix > 0) | is_equality, (operator.matrix < 0) | is_equality

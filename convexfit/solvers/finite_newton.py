@@ -11,7 +11,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..certify.certificate import Candidate
 from ..convex.conjugates import Box
 from ..data.block import Block
 from ..linalg.matrices import Array, norm
@@ -22,6 +21,7 @@ from .coordinatewise import Coordinatewise
 from .dual_repair import GOAL
 from .line_search import step_length
 from .sampling import gram_with_ones
+from .separable_duals import candidate_at
 
 # All values are empirical. Where they rule this method out, Portnoy and Koenker's is the better one.
 FEWEST_ROWS = 5000
@@ -65,7 +65,7 @@ class FiniteNewton:
             y = model.y
             if (abs(model.gradient) > GOAL * problem.survey.lengths * norm(y) / 2).any():
                 y = y - model.curvatures * block.predict(model.step())
-            yield Proposal(Candidate(model.z, terms.dual(problem, model.z, y, block.rmatvec(y, intercept))))
+            yield Proposal(candidate_at(problem, model.z, y, block.rmatvec(y, intercept)))
 
 
 class _Model:

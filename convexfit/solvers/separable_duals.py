@@ -11,11 +11,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..certify.certificate import Candidate, Dual
 from ..convex.conjugates import Balls
 from ..linalg.matrices import EPS, Array, or_one
 from ..problem import Operator
 from ..regression import Regression
 from .lasso import Separable
+from .loss_duals import Explicit
 
 BALANCED = 16 * EPS  # a norm's dual may exceed its limit by this share: a quarter of the checker's backward error
 SAFETY = 2  # a dual that exceeds its limits is shrunk by this many times the excess
@@ -27,6 +29,13 @@ class Multipliers(NamedTuple):
     shrink: Any
     penalties: list[Array]
     constraints: list[Array]
+
+
+def candidate_at(problem: Regression, z: Array, y: Array, gradient: Array) -> Candidate:
+    """For the loss's dual y as it is, and its `gradient` [A 1]ᵀy."""
+    n, lam = problem.n, np.array([problem.spec.lam])
+    penalties, constraints, _ = _shared(problem, lam, z[:n], gradient[:n], 1.0)
+    return Candidate(z, Dual(Explicit(y), penalties, constraints), [None] * len(constraints))
 
 
 def multipliers(
@@ -48,7 +57,7 @@ def _shared(
     problem: Regression, lams: Array, x: Array, gradients: Array, shrink: Any
 ) -> tuple[list[Array], list[Array], Array]:
     """The duals of the penalties and of the bounds, and the gradient that they leave unbalanced."""
-    terms: Any = problem.penalties
+    terms: Any = problem.penalties if lams.any() else ()
     bounds: Any = problem.constraints
     arguments = [each.operator.at(x) for each in terms]
     duals = [shrink * lams * _slope(each.function, v) for each, v in zip(terms, arguments, strict=True)]

@@ -1,8 +1,11 @@
 """The iterative solver for scattered sparse data, alone on small problems and in its place on large ones."""
 
+from unittest.mock import patch
+
 import cvxpy as cp
 import numpy as np
 import pytest
+import scipy.linalg
 import scipy.sparse as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -15,7 +18,7 @@ from convexfit import solving
 from convexfit.data.inputs import prepare
 from convexfit.regression import Regression
 from convexfit.solvers.base import Clock
-from convexfit.solvers.newton_cg import NewtonCG
+from convexfit.solvers.newton_cg import NewtonCG, solver
 from tests.samples import scattered
 
 # Each loss, with the same in plain cvxpy.
@@ -144,3 +147,32 @@ def test_crossed_bounds_are_still_a_conflict():
 def test_what_neither_method_can_do_is_refused_with_the_reason():
     with pytest.raises(cf.SolveError, match=r"fill in a dense block of about [\d,]+ rows.*GB.*SumSquares"):
         cf.solve(cf.l1_regression(), *scattered(20_000, 20_000, 200_000))
+
+
+@settings(max_examples=30, derandomize=True, deadline=None)
+@given(
+    seed=st.integers(0, 10**6),
+    units=st.tuples(*[st.sampled_from([1e-60, 1.0, 1e60])] * 2),
+    options=st.tuples(*[st.booleans()] * 4),
+)
+def test_a_wide_ridge_is_solved_on_its_rows_in_any_units(seed, units, options):
+    (intercept, is_weighted, is_positive, by_columns), rng = options, np.random.default_rng(seed)
+    A, b = scattered(60, 150, 900, seed)
+    A, b = abs(A) if is_positive else A, b + 50 * intercept
+    w, l2 = rng.uniform(0.2, 5, 60) if is_weighted else np.ones(60), rng.uniform(0.5, 2, 150)
+    spec = cf.Spec(3 * cf.SumSquares(), cf.SumSquares(weights=l2), units[0] ** 2, intercept=intercept)
+    with patch.object(solver, "FEW_ENTRIES", 0), patch.object(solver, "Descent", side_effect=AssertionError):
+        fit = alone(spec, units[0] * (A.tocsc() if by_columns else A), units[1] * b, w if is_weighted else None)
+    rows = np.sqrt(3 * w)[:, None] * np.column_stack([A.toarray(), np.full(60, float(intercept))])
+    stacked = np.vstack([rows, np.sqrt(l2)[:, None] * np.eye(150, 151)])
+    target = np.append(np.sqrt(3 * w) * b, np.zeros(150))
+    least = scipy.linalg.lstsq(stacked, target)[0]
+    assert fit.objective / units[1] ** 2 == pytest.approx(np.sum((target - stacked @ least) ** 2), rel=1e-8)
+
+
+def test_a_tight_tolerance_goes_on_from_the_rows_answer():
+    A, b = scattered(60, 150, 900)
+    with patch.object(solver, "FEW_ENTRIES", 0):
+        fit = solving.search(Regression(cf.ridge(1), prepare(A, b)), [NewtonCG()], 1e-14, Clock()).fit()
+    assert_allclose(fit.coef, A.T @ np.linalg.solve((A @ A.T).toarray() + np.eye(60), b), atol=1e-6)
+    assert fit.certificate.gap <= 1e-14

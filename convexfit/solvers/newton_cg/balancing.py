@@ -50,7 +50,7 @@ def _correction(descent: Descent, M: Columns, H: Hessian, residual: Array, allow
     weights = (squares > 0) / or_one(squares)
     target = FORCING * (weights @ residual**2)
 
-    def is_done(left: Array) -> bool:
+    def is_done(left: Array, decrease: float) -> bool:
         error = float(weights @ left**2)
         progress.record(error)
         return error <= target or progress.has_stalled or bool((2 * abs(left) * (squares > 0) <= allowed).all())

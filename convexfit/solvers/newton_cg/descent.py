@@ -6,6 +6,7 @@ the line to it. Progress is measured by Σ gradient² / 2·curvature, which unde
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -134,8 +135,13 @@ class Descent:
             if last_error < np.inf:
                 forcing = float(np.clip((error / last_error) ** 2, TIGHTEST_FORCING, LOOSEST_FORCING))
             last_error = error
-            if not self._step(face, max(forcing * error, OVERSHOOT * target), gap, forcing == LOOSEST_FORCING):
+            aim = partial(self._aim, forcing * error, target, goal)
+            if not self._step(face, aim, gap, forcing == LOOSEST_FORCING):
                 return False
+
+    def _aim(self, forced: float, target: float, goal: float, decrease: float) -> float:
+        """The measure at which a solve ends. The target is a share of the objective, which falls meanwhile."""
+        return max(forced, OVERSHOOT * (target - goal * decrease * self._is_quadratic))
 
     def _face(self, seen: Columns) -> Face:
         """The face on which only the columns that are `seen` may move."""
@@ -171,8 +177,8 @@ class Descent:
         is_free[entering[np.argpartition(-errors[entering], batch)[batch:]]] = False
         return face._replace(is_free=is_free, gradient=face.gradient * is_free), level
 
-    def _step(self, face: Face, target: float, gap: float, is_rough: bool) -> bool:
-        """One Newton step, solved until the measure is `target`. False if it does not go downhill."""
+    def _step(self, face: Face, aim: Callable[[float], float], gap: float, is_rough: bool) -> bool:
+        """One Newton step, solved until the measure meets its `aim`. False if it does not go downhill."""
         M, progress, H = self._working, self.progress, self.envelope.hessian(self.r)
         index = M.index
         shift = 2 * self.terms.l2[index] + self._damping * self._squares[index]
@@ -180,10 +186,10 @@ class Descent:
         last_iteration = progress.iterations + self._rough_iterations if is_rough else np.inf
         is_exact_model = isinstance(self.envelope, Smooth) and not is_rough
 
-        def is_done(residual: Array) -> bool:
+        def is_done(residual: Array, decrease: float) -> bool:
             error = float(weights @ residual**2)
             progress.record(error + gap if is_exact_model else np.inf)
-            return error <= target or progress.has_stalled or progress.iterations >= last_iteration
+            return error <= aim(decrease) or progress.has_stalled or progress.iterations >= last_iteration
 
         system = System(M, H, shift, self._diagonal(H), face.is_free[index], self._is_least_norm)
         length = self._search(Face(*(each[index] for each in face)), *system.solve(-face.gradient[index], is_done))

@@ -27,7 +27,7 @@ def may_scale(M: Columns, weights: Array, squares: Array, progress: Progress) ->
     g = M.rmatvec(weights * M.matvec(probe))
     target = PROBE_FORCING * norm(scales * g) ** 2
 
-    def is_done(residual: Array) -> bool:
+    def is_done(residual: Array, decrease: float) -> bool:
         progress.record(error := norm(scales * residual) ** 2)
         return error <= target or progress.has_stalled
 

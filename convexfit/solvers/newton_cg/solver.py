@@ -6,15 +6,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...certify.certificate import Candidate
 from ...convex.conjugates import Box
 from ...linalg.fill import is_scattered
 from ...linalg.matrices import EPS, Array
 from ...regression import Regression
 from ..base import Failure, Log, Proposal, bare_proposal
 from ..coordinatewise import Coordinatewise
+from ..separable_duals import candidate_at
 from .balancing import balanced
 from .descent import Descent
+from .row_side import on_row_side, suits_row_side
 
 # The relative gaps at which a point is proposed. The first is just under the default `tol`. The last is what rounding
 # leaves, which a coefficient with no ridge needs in any case; it comes twice, for a step of iterative refinement.
@@ -39,7 +40,13 @@ class NewtonCG:
         return shape is not None and Coordinatewise.of(problem) is not None
 
     def solve(self, problem: Regression, start: Proposal | None, log: Log) -> Iterator[Proposal]:
-        return self._proposals(problem, np.zeros(problem.p), log)
+        terms, z = Coordinatewise.of(problem), np.zeros(problem.p)
+        assert terms is not None
+        if problem.data.A.nnz > FEW_ENTRIES and suits_row_side(problem, terms):
+            z, y = on_row_side(problem, terms, GOALS[0], log.clock)
+            log.latest, correlations = z, problem.data.block.rmatvec(y, problem.spec.intercept)
+            yield Proposal(candidate_at(problem, z, y, correlations))
+        yield from self._proposals(problem, z, log)
 
     def update(self, problem: Regression, answer: Proposal, log: Log) -> Iterator[Proposal]:
         if self.supports(problem) and not problem.is_plain:  # only a start at 0 leads to the least norm
@@ -72,5 +79,4 @@ def _at_goal(descent: Descent, goal: float, log: Log) -> tuple[list[Proposal], b
     problem, z, proposals = descent.problem, descent.z, []
     if descent.objective <= NEARLY_EXACT * descent.loss.value(descent.block.b):
         proposals.append(Proposal(bare_proposal(problem, z).candidate._replace(is_precise=True)))
-    dual = descent.terms.dual(problem, z, *balanced(descent))
-    return [*proposals, Proposal(Candidate(z, dual, [None] * len(problem.constraints)))], has_converged
+    return [*proposals, Proposal(candidate_at(problem, z, *balanced(descent)))], has_converged

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from .envelopes import Hessian
 LEAST_VARIANCE = 1e-8
 # Picking columns costs about as much as a few products, so it pays only if it leaves at most this share of them.
 WORTH_PICKING = 0.8
+
+Stop = Callable[[Array, float], bool]  # takes the residual, and how far the quadratic has fallen
 
 
 @dataclass(frozen=True)
@@ -93,27 +96,40 @@ class System:
         d[-1] -= self._means @ d[:-1]
         return d
 
-    def solve(self, g: Array, is_done: Callable[[Array], bool]) -> tuple[Array, Array]:
-        """d and Md, once `is_done` accepts the residual. It is called after each product."""
-        M, residual = self.M, g.copy()
-        d, image = np.zeros(len(g)), np.zeros(M.A.shape[0])
-        direction = self._preconditioned(residual)
-        size = residual @ direction
-        while size > 0:
-            u = M.matvec(direction)
-            product = M.rmatvec(self.H.times(u))
-            product += self.shift * direction
-            curvature = direction @ product
-            if not curvature > 0:
-                break
-            length = size / curvature
-            d += length * direction
-            image += length * u
-            residual -= length * product
-            if is_done(residual):
-                break
-            preconditioned = self._preconditioned(residual)
-            last_size, size = size, residual @ preconditioned
-            direction *= size / last_size
-            direction += preconditioned
-        return d, image
+    def _times(self, d: Array) -> tuple[Array, Array]:
+        image = self.M.matvec(d)
+        return self.M.rmatvec(self.H.times(image)) + self.shift * d, image
+
+    def solve(self, g: Array, is_done: Stop) -> tuple[Array, Array]:
+        """d and Md."""
+        d, image = conjugate_gradients(self._times, self._preconditioned, g, is_done)
+        return d, np.broadcast_to(image, self.M.A.shape[0])
+
+
+def conjugate_gradients(
+    times: Callable[[Array], tuple[Array, Any]], precondition: Callable[[Array], Array], g: Array, is_done: Stop
+) -> tuple[Array, Any]:
+    """The solution d, once `is_done` says so. It is asked after each product.
+
+    `times` gives a product with the system's matrix, and any other linear image of the vector. d's is returned too.
+    """
+    residual, d, image, decrease = g.copy(), np.zeros(len(g)), 0.0, 0.0
+    direction = precondition(residual)
+    size = residual @ direction
+    while size > 0:
+        product, u = times(direction)
+        curvature = direction @ product
+        if not curvature > 0:
+            break
+        length = size / curvature
+        d += length * direction
+        image += length * u
+        residual -= length * product
+        decrease += length * size / 2
+        if is_done(residual, decrease):
+            break
+        preconditioned = precondition(residual)
+        last_size, size = size, residual @ preconditioned
+        direction *= size / last_size
+        direction += preconditioned
+    return d, image
