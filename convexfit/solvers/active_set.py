@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,7 +12,9 @@ from ..certify.certificate import Candidate, Dual
 from ..conic.formulation import Formulation
 from ..conic.program import Point
 from ..data.design import Data
-from ..linalg.matrices import Array, dense
+from ..linalg import precise
+from ..linalg.fill import is_scattered
+from ..linalg.matrices import Array, dense, norm, squares
 from ..linalg.roots import singular
 from ..linalg.sparse import WIDEST_BAND
 from ..regression import Regression
@@ -34,11 +37,16 @@ FEWEST_FACTORISED_COLUMNS = 2000
 ONE_HOT_ENTRIES = 2  # for each row, on average; so few leave a sparse factorisation little fill
 # The loss's dual is shrunk by this share, so that rounding errors seldom take a norm's dual past its limit.
 MARGIN = 2.0**-44
+# The rounding error of a leverage, and of a projected residual over its length, for columns not close to dependent.
+PROJECTION_ROUNDING = 1e-12
 # The working set of tall data. These are empirical, and affect only speed.
 SCREENED_COLUMNS, SCREENED_SPARSE_COLUMNS = 250, 750  # from so many on, screening costs less than the Gram matrix
-FIRST_COLUMNS = 40  # each later round may add twice as many as it has
-NEARLY_ENTERING = 0.8  # a column whose gradient is above this share of its limit is taken too
+SAMPLING_STEP = 4  # the first round picks its columns from one row in so many
+FIRST_COLUMNS, GROWTH = 40, 3  # each later round may add so many times as many as it has
+NEARLY_ENTERING = 0.9  # a column whose gradient is above this share of its limit is taken too
 LARGEST_SHARE = 0.5  # of the columns; beyond it, factorise them all
+FULL_SHARE = 0.9  # of the working set; if fewer are in use, the many that want to enter are likely false leads too
+PRUNED_ROUNDS = 4  # in these, columns that are not in use leave; afterwards none does, so that the rounds must end
 
 
 def _suits_sparse_factorisation(data: Data) -> bool:
@@ -47,6 +55,8 @@ def _suits_sparse_factorisation(data: Data) -> bool:
     starts, indices = data.A.indptr, data.A.indices
     if data.A.nnz <= ONE_HOT_ENTRIES * data.A.shape[0]:
         return True
+    if is_scattered(data.A):  # which is quicker to see
+        return False
     lines = np.flatnonzero(np.diff(starts))  # each one's indices are sorted
     return np.ptp([indices[starts[lines]] - lines, indices[starts[lines + 1] - 1] - lines]) <= WIDEST_BAND
 
@@ -97,6 +107,8 @@ class ActiveSet:
             yield Proposal(_candidate(problem, penalty, z, y))
             if penalty.is_grouped:
                 yield Proposal(_candidate(problem, penalty, z, _matching_dual(problem, penalty, z, y)))
+        if not (problem.data.streamed or z[: problem.n][~penalty.is_unpenalised].any()):
+            yield Proposal(_on_free_columns(problem, penalty, z))
         if not penalty.is_grouped:
             yield from _refined(problem, z, log)
 
@@ -110,32 +122,52 @@ def _point(problem: Regression, data: Data, penalty: Separable, is_factored: boo
     intercept, lams = problem.spec.intercept, np.array([problem.spec.lam])
     A, ones, b = unweighted(data, intercept, is_factored)
     free = ones[:, 0] if intercept else None
-    coefs, intercepts = lasso_coefs(A, b, lams, penalty, free=free, check_time=log.clock.check)
-    return np.append(coefs[0], intercepts) if intercept else coefs[0]
+
+    def point(coefs: Array, intercepts: Array) -> Array:
+        return np.append(coefs[0], intercepts) if intercept else coefs[0]
+
+    def correlations(coefs: Array, intercepts: Array) -> Array:
+        """The block keeps this product for the dual and the checker."""
+        y = _loss_dual(problem, data, penalty, point(coefs, intercepts))
+        return data.block.rmatvec(y, intercept)[None, : A.shape[1]] / (2 * problem.spec.loss.scale)
+
+    correlate = correlations if data.sparse and not (is_factored or penalty.is_unpenalised.any()) else None
+    return point(*lasso_coefs(A, b, lams, penalty, free=free, check_time=log.clock.check, correlate=correlate))
 
 
 def _on_few_columns(problem: Regression, penalty: Separable, log: Log) -> tuple[Array, Array] | None:
     """The optimum and the loss's dual, from the triangular factor of a working set. None if that grows too large."""
     data, n, lam = problem.data, problem.n, problem.spec.lam * problem.spec.loss.scale
-    chosen, z = np.flatnonzero(~penalty.is_optional), None
+    chosen, z = np.flatnonzero(~penalty.is_optional), np.zeros(problem.p)
     y = _dual_of(problem, data.block.b, np.zeros((len(data.block.b), 0)))
-    while True:
+    for rounds in itertools.count():
         log.clock.check()
-        levels = penalty.entry_levels(data.block.rmatvec(y, problem.spec.intercept)[:n])
+        gradient = data.block.rmatvec(y, problem.spec.intercept) if rounds else _sampled_gradient(data.block.A, y)
+        levels = penalty.entry_levels(gradient[:n])
         levels[chosen] = 0
-        if z is not None and not (levels > lam).any():
+        if rounds and not (levels > lam).any():
             log.steps.append(f"solved on the triangular factor of {len(chosen):,} of {n:,} columns")
             return z, y
-        if z is not None and len(chosen) + np.count_nonzero(levels > lam) > LARGEST_SHARE * n:
-            return None
-        count = np.clip(np.count_nonzero(levels > NEARLY_ENTERING * lam), 1, max(FIRST_COLUMNS, 2 * len(chosen)))
-        chosen = penalty.whole_groups(np.union1d(chosen, lowest(-levels, int(count))))
+        in_use = chosen[(z[chosen] != 0) | ~penalty.is_optional[chosen]]
+        is_full = rounds > 1 and len(in_use) >= FULL_SHARE * len(chosen)
+        if is_full and len(chosen) + np.count_nonzero(levels > lam) > LARGEST_SHARE * n:
+            break
+        count = np.clip(np.count_nonzero(levels > NEARLY_ENTERING * lam), 1, max(FIRST_COLUMNS, GROWTH * len(chosen)))
+        kept = in_use if rounds <= PRUNED_ROUNDS else chosen
+        chosen = penalty.whole_groups(np.union1d(kept, lowest(-levels, int(count))))
         if len(chosen) > LARGEST_SHARE * n:
-            return None
-        part, own = Data(data.design.take(chosen), data.b), penalty.take(chosen)
-        point, z = _point(problem, part, own, True, log), np.zeros(problem.p)
+            break
+        point = _point(problem, Data(data.design.take(chosen), data.b), penalty.take(chosen), True, log)
+        z = np.zeros(problem.p)
         z[np.append(chosen, np.arange(n, problem.p))] = point
-        y = _loss_dual(problem, part, own, point)
+        y = _loss_dual(problem, data, penalty, z)
+    return None
+
+
+def _sampled_gradient(A: Array, y: Array) -> Array:
+    """About Aᵀy, from those rows that are quickest to read."""
+    rows = slice(len(y) // SAMPLING_STEP) if A.flags.f_contiguous else slice(None, None, SAMPLING_STEP)
+    return SAMPLING_STEP * (y[rows] @ A[rows])
 
 
 def _loss_dual(problem: Regression, data: Data, penalty: Separable, z: Array) -> Array:
@@ -152,7 +184,10 @@ def _dual_of(problem: Regression, residual: Array, free_columns: Array) -> Array
         root = np.sqrt(weights)
         ones = np.ones((len(root), int(problem.spec.intercept)))
         basis = singular(np.hstack([free_columns, ones]) * root[:, None])[0]
+        noise = PROJECTION_ROUNDING * norm(root * residual)
         residual = residual - basis @ ((root * residual) @ basis) / root
+        # A row that the free columns fit whatever its target needs a dual of exactly 0: nothing else can balance it.
+        residual[(squares(basis.T) > 1 - PROJECTION_ROUNDING) & (abs(root * residual) <= noise)] = 0
     elif problem.spec.intercept:
         residual = residual - weights @ residual / problem.survey.total_weight
     return 2 * problem.spec.loss.scale * (1 - MARGIN) * weights * residual
@@ -165,9 +200,7 @@ def _matching_dual(problem: Regression, penalty: Separable, z: Array, y: Array) 
     """
     block, x, spec = problem.data.block, z[: problem.n], problem.spec
     moving = np.flatnonzero(((x != 0) | ~penalty.is_kinked) & (penalty.lower < x) & (x < penalty.upper))
-    if len(y) * len(moving) > MOST_COLLECTED:
-        raise Failure("its dual was not accepted, and a better one would take too much memory")
-    columns = np.column_stack([dense(block.A[:, moving]), np.ones((len(y), int(spec.intercept)))])
+    columns = _with_ones(problem, moving)
     slopes = np.append((1 - MARGIN) * spec.lam * spec.loss.scale * penalty.slope(x)[moving], [0.0] * spec.intercept)
     if not len(slopes):
         return y
@@ -176,8 +209,36 @@ def _matching_dual(problem: Regression, penalty: Separable, z: Array, y: Array) 
     return y + root * (U @ (Vt @ ((slopes - y @ columns) / lengths) / s))
 
 
+def _on_free_columns(problem: Regression, penalty: Separable, z: Array) -> Candidate:
+    """Above λ_max only least squares on the free columns is left. Refine that in twice float64's precision.
+
+    The cone program cannot be relied on for this, since a huge λ ruins its scaling.
+    """
+    block, n = problem.data.block, problem.n
+    free = np.append(np.flatnonzero(penalty.is_free_at(z[:n])), np.arange(n, problem.p))
+    columns, root = _with_ones(problem, free[free < n]), np.sqrt(block.weights)
+    U, s, Vt, lengths = singular(columns * root[:, None])
+    correction = np.zeros(problem.p)
+    for _ in range(2):  # the second round refines the first
+        correction[free] += (root * block.corrected_residual(z, True, correction)) @ U / s @ Vt / lengths
+        z, correction = precise.add((z, 0.0), (correction, 0.0))
+    y = _dual_of(problem, block.corrected_residual(z, True, correction), columns[:, free < n])
+    return _candidate(problem, penalty, z, y)._replace(correction=correction, is_precise=True)
+
+
+def _with_ones(problem: Regression, chosen: Array) -> Array:
+    """These columns of A, and the intercept's. Raises Failure if that would take too much memory."""
+    A = problem.data.block.A
+    if A.shape[0] * len(chosen) > MOST_COLLECTED:
+        raise Failure("its dual was not accepted, and a better one would take too much memory")
+    return np.column_stack([dense(A[:, chosen]), np.ones((A.shape[0], int(problem.spec.intercept)))])
+
+
 def _candidate(problem: Regression, penalty: Separable, z: Array, y: Array) -> Candidate:
     gradient = problem.data.block.rmatvec(y, problem.spec.intercept)
+    is_lasso = len(problem.penalties) == 1 and not (problem.constraints or penalty.is_grouped) and penalty.l1.all()
+    if is_lasso and penalty.entry_levels(gradient[: problem.n]).max() <= problem.spec.lam * problem.spec.loss.scale:
+        return Candidate(z, Dual(Explicit(y), [None]))  # the checker balances the gradient
     shrink, penalties, constraints = multipliers(problem, penalty, problem.spec.lam, z, gradient, 1 - MARGIN)
     return Candidate(z, Dual(Explicit(shrink * y), penalties, constraints), [None] * len(constraints))
 

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 import convexfit as cf
 from convexfit.selection import sweeper
 from convexfit.solvers.lasso import screening
+from tests.samples import scattered
 
 PENALTIES = ["lasso", "net", "ridge", "group", "sparse group", "group net", "group beside lasso"]
 BOUNDS = ["none", "signs", "box", "mixed"]
@@ -205,3 +206,46 @@ for A in rng.normal(size=(100, 1000)), sp.random_array((200, 1000), density=0.05
 sys.exit("numba" in sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sp.csc_array])
+@pytest.mark.parametrize("kind", ["a row of its own", "an exact fit", "nearly dependent"])
+@pytest.mark.parametrize("seed", range(4))
+def test_above_lam_max_groups_leave_least_squares_on_the_free_columns(seed, kind, layout):
+    rng, m = np.random.default_rng(seed), 4 if kind == "an exact fit" else 15
+    A, b, w = rng.normal(size=(m, 10)), rng.normal(size=m), rng.uniform(0.2, 3, m)
+    if kind == "a row of its own":
+        A[1:, 0] = 0
+    else:
+        A[:, :4] += 1e5 if kind == "nearly dependent" else 100
+    root = np.sqrt(w)
+    expected = np.linalg.lstsq(root[:, None] * A[:, :4], root * b)[0]
+    spec = cf.Spec(cf.SumSquares(), cf.GroupNorm([[4, 5, 6], [7, 8, 9]]))
+    path = cf.path(spec, layout(A), b, weights=w, lams=[1e18, 1e12, 1e6])
+    assert not path.coefs[:, 4:].any()
+    assert path.coefs[:, :4] == pytest.approx(np.tile(expected, (3, 1)), rel=1e-6)
+
+
+@pytest.mark.parametrize("layout", [np.ascontiguousarray, np.asfortranarray])
+def test_a_sample_of_rows_that_misleads_costs_no_column(layout):
+    """The columns that matter are 0 on the first rows and on every fourth, and all share a strong factor."""
+    rng = np.random.default_rng(0)
+    A = rng.normal(size=(1200, 300)) + rng.normal(size=(1200, 1))
+    A[:300, :8] = A[::4, :8] = 0
+    b = A[:, :8] @ rng.uniform(1, 2, 8) + rng.normal(size=1200)
+    fit = cf.solve(cf.lasso(lam := 0.05 * abs(b @ A).max()), layout(A), b)
+    gradient = 2 * (b - A @ fit.coef) @ A
+    assert fit.steps[1].startswith("solved on the triangular factor of") and fit.coef[:8].all()
+    assert gradient == pytest.approx(np.where(fit.coef, lam * np.sign(fit.coef), gradient.clip(-lam, lam)), rel=1e-9)
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+def test_one_fit_by_coordinate_descent_misses_no_column(intercept):
+    A, b = scattered(300, 1500, 9000)
+    A, w = abs(A), np.random.default_rng(0).uniform(0.2, 3, 300)
+    spec = cf.Spec(2 * cf.SumSquares(), cf.Norm1(), lam := 0.2 * abs((w * b) @ A).max(), intercept=intercept)
+    with patch.multiple(screening, MANY_ENTRIES=0, DESCENT_SPARES=10, SPARE_COLUMNS=2):
+        fit = cf.solve(spec, A, b, weights=w)
+    gradient = 4 * (w * (b - A @ fit.coef - fit.intercept)) @ A
+    assert fit.solver == "active set"
+    assert gradient == pytest.approx(np.where(fit.coef, lam * np.sign(fit.coef), gradient.clip(-lam, lam)), rel=1e-8)

@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 from scipy.linalg.lapack import dposv
 
-from ...linalg.matrices import Array, median
+from ...linalg.matrices import Array, by_length, median
 from .columns import SparseColumns
 from .method import Method
 from .separable import Separable
 
 Sweep = Callable[[Array, Array], None]  # changes the values and the residual in place
 
-MEMORY = 6  # steps that one extrapolation combines
+MEMORY = 8  # steps that one extrapolation combines
 ACCURACY = 1e-10  # of the optimality conditions, over a typical threshold
-ROUGH_ACCURACY = 1e-2  # the same on the way to a lower λ (empirical)
-FAR = 0.2  # with a violation above this, first converge only roughly (empirical)
+ROUGH_ACCURACY = 5e-2  # the same on the way to a lower λ (empirical)
+FAR = 0.5  # with a violation above this, first converge only roughly (empirical)
 ROUNDING = 2e-15  # about 10 ε: a correlation's rounding-error bound, over ‖b‖ + ‖x‖₁
 OBJECTIVE_ROUNDING = 1e-14  # an extrapolation that raises the objective by less than this share is no worse
 NEARLY_ACTIVE = 0.95  # columns above this share of their threshold are swept too, as they may soon enter (empirical)
@@ -36,7 +36,8 @@ class Descent(Method):
     stalled = False
 
     def solve(self, lam: float) -> None:
-        self._solve(lam, ACCURACY)
+        """It aims just below `lam`, so that its errors leave the correlations within their thresholds."""
+        self._solve(lam * (1 - ACCURACY), ACCURACY)
 
     def approach(self, lam: float) -> None:
         self._solve(lam, ROUGH_ACCURACY)
@@ -47,11 +48,10 @@ class Descent(Method):
             self._move_to(self.penalty.clip(np.where(guess * self.x > 0, guess, 0.0)))
         typical = lam * median(self.penalty.l1 + self.penalty.stretch)
         goal = accuracy * typical + ROUNDING * (self.length + np.abs(self.values).sum())
-        affordable = len(self.support) ** 3 // (SWEEP_COST * self.columns.rows.nnz + 1)
-        self._sweeps_left = min(FEWEST_SWEEPS + affordable, MOST_SWEEPS)
+        self._sweeps = 0
         while True:
             violations, chosen = self._survey()
-            self.stalled = self._sweeps_left <= 0
+            self.stalled = self._sweeps >= self._most_sweeps
             if self.stalled or violations.max() <= goal:
                 return
             # From afar, the chosen columns are likely not yet the final ones.
@@ -60,12 +60,16 @@ class Descent(Method):
             x[chosen] = self._converge(chosen, max(goal, is_far * ROUGH_ACCURACY * typical) / 2)
             self._move_to(x)
 
+    @property
+    def _most_sweeps(self) -> int:
+        entries = int(self.columns.counts[self.support].sum())
+        return min(FEWEST_SWEEPS + len(self.support) ** 3 // (SWEEP_COST * entries + 1), MOST_SWEEPS)
+
     def _survey(self) -> tuple[Array, Array]:
         """How far each coefficient is from optimal, and the columns to sweep, in order."""
         violations, is_near = self._coordinatewise(self.correlations)
         chosen = np.flatnonzero(is_near)
-        # Sorted by length, the compiled loops end where the processor expects them to.
-        return violations, chosen[np.argsort(self.columns.counts[chosen], kind="stable")]
+        return violations, chosen[by_length(self.columns.counts[chosen])]
 
     def _coordinatewise(self, correlations: Array) -> tuple[Array, Array]:
         """The size of each coefficient's proximal gradient step, and whether it is in use or may soon be."""
@@ -95,15 +99,16 @@ class Descent(Method):
         multiple, free = along @ value, self.columns.free
         residual = np.append(self.residual if free is None else self.residual - multiple * free, multiple)
         values, residuals = np.empty((MEMORY + 1, len(value))), np.empty((MEMORY + 1, len(residual)))
-        while self._sweeps_left > 0:
-            self._sweeps_left -= MEMORY + 1
+        most_sweeps = self._most_sweeps
+        while self._sweeps < most_sweeps:
             self.check_time()
             for i in range(MEMORY + 1):
+                self._sweeps += 1
                 sweep(value, residual)
                 values[i], residuals[i] = value, residual
+                if i and np.abs((value - values[i - 1]) * curvatures).max() <= goal:
+                    return value
             steps = values[1:] - values[:-1]
-            if np.abs(steps[-1] * curvatures).max() <= goal:
-                break
             # The mixture of the iterates whose steps most nearly cancel.
             _, shares, failed = dposv(steps @ steps.T, np.ones(MEMORY))
             if not failed and 0 < shares.sum() < np.inf:

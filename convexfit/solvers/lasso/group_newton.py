@@ -117,7 +117,8 @@ class GroupNewton(DualNewton):
         u, excess = now.saddle.u, now.norms - self.lam
         length = np.sqrt(u @ u)
         violations = np.where(now.scales > 0, np.abs(excess), excess) - ROUNDING * length * self.dual_sizes
-        return max(violations.max() / self.lam, now.anchor_force / (length or 1.0))
+        is_exact_fit = not now.scales.any() and length <= ROUNDING * self.length  # by the free columns alone
+        return max(violations.max() / self.lam, 0.0 if is_exact_fit else now.anchor_force / (length or 1.0))
 
     def _step(self, now: Iterate, damping: float) -> tuple[Iterate, float]:
         """A damped Newton step that lowers the objective, and the damping for the next."""

@@ -26,7 +26,7 @@ LOWEST_STEPPING_STONE = 1e-9  # over the λ at which all coefficients are 0; bel
 LONGEST_BATCH = 100  # of λ that are checked in one product with A
 SPARE_COLUMNS = 150  # in the working set beyond the support: more make each step slower, and a miss rarer
 DESCENT_SPARES = 3000  # for coordinate descent, up to so many, or twice the support
-NEARLY_ENTERING = 0.7  # of those columns that would enter above this share of λ
+NEARLY_ENTERING = 0.85  # of those columns that would enter above this share of λ
 CHEAP_SUPPORT = 2000  # columns whose factor costs less than loading the compiled sweep
 CHEAP_PATH_SUPPORT = 300  # the same along a long path, where the updates to a much smaller factor add up
 CHEAP_CHANGING_SUPPORT = 800  # and with groups or boxes, which change the factor more often
@@ -49,6 +49,7 @@ def lasso_coefs(
     check_time: Callable[[], object] = lambda: None,
     thorough: bool = True,
     advance: Callable[[int], None] = lambda count: None,
+    correlate: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each of the descending, positive `lams`, minimise ‖b − Ax − free·c‖² + lam·penalty(x) within its bounds.
 
@@ -58,7 +59,8 @@ def lasso_coefs(
 
     A caller who certifies every λ need not have it `thorough`: then the columns outside the working set are checked
     only at every tenth λ or so, and once in a long while a column that comes and goes in between is missed.
-    `advance` is told how many more λ are done.
+    `advance` is told how many more λ are done. `correlate` gives Aᵀ times the residuals of rows of x and c, for a
+    caller who needs that product in any case.
     """
     lams = np.asarray(lams, dtype=float)
     coefs, free_coefs = np.zeros((len(lams), A.shape[1])), np.zeros(len(lams))
@@ -81,9 +83,17 @@ def lasso_coefs(
             todo = np.arange(done, done + max(1, int((lams[done : done + LONGEST_BATCH] >= lowest).sum())))
             count, missed = len(todo), False
             while len(todo) and not tracker.stalled:
-                x, shifts, exact = tracker.solve(lams[todo], grow=missed, thorough=thorough)
+                x, shifts, residuals = tracker.solve(lams[todo], grow=missed)
                 coefs[todo[:, None], tracker.index] = x
                 free_coefs[todo] = (along - shifts) / (length or 1.0)
+                if len(tracker.index) == A.shape[1]:
+                    break
+                if correlate:
+                    exact = tracker.check(correlate(coefs[todo], free_coefs[todo]) / lams[todo, None])
+                elif not thorough and tracker.check(residuals[-1:] / lams[todo[-1]] @ A)[0]:
+                    break
+                else:
+                    exact = tracker.check(residuals / lams[todo, None] @ A)
                 todo, missed = todo[~exact], True
             if tracker.stalled:
                 coefs[done : done + count] = 0
@@ -145,12 +155,10 @@ class _Tracker:
         self.solver.approach(stone)
         self.lam = stone
         if len(self.index) < self.A.shape[1]:
-            self._check(self.solver.residual[None], np.array([stone]))
+            self.check(self.solver.residual[None] / stone @ self.A)
 
-    def solve(
-        self, lams: np.ndarray, grow: bool = False, thorough: bool = True
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The coefficients of a new working set, their share of the free column, and for which λ they are optimal."""
+    def solve(self, lams: np.ndarray, grow: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The coefficients of a new working set, their share of the free column, and the residuals."""
         self._prepare(lams[-1], grow)
         x, residuals = np.empty((len(lams), len(self.index))), np.empty((len(lams), len(self.solver.b)))
         i = 0
@@ -166,10 +174,7 @@ class _Tracker:
                 x[run], residuals[run] = passed
         x = self._unscaled(x)
         self.lam = lams[-1]
-        exact = np.ones(len(lams), dtype=bool)
-        if len(self.index) < self.A.shape[1] and (thorough or not self._check(residuals[-1:], lams[-1:])[0]):
-            exact = self._check(residuals, lams)
-        return x, x @ self.columns.shift, exact
+        return x, x @ self.columns.shift, residuals
 
     def _prepare(self, lam: float, grow: bool) -> None:
         if self._change_method() or len(self.index) < self.A.shape[1]:
@@ -211,9 +216,9 @@ class _Tracker:
             return unscaled
         return np.where(x == scaled.lower, given.lower, np.where(x == scaled.upper, given.upper, unscaled))
 
-    def _check(self, residuals: np.ndarray, lams: np.ndarray) -> np.ndarray:
-        """For which λ no column outside the working set exceeds its threshold."""
-        ratios = self.penalty.entry_levels((residuals / lams[:, None]) @ self.A)
+    def check(self, correlations: np.ndarray) -> np.ndarray:
+        """For which λ no column outside the working set exceeds its threshold. Each has a row of correlations / λ."""
+        ratios = self.penalty.entry_levels(correlations)
         largest = ratios.max(axis=0)
         self.promise, outside = largest * self.lam, largest > 1
         outside[self.index] = False
