@@ -4,12 +4,14 @@ import time
 
 import numpy as np
 import scipy.optimize
-from scipy.sparse.linalg import lsqr
+import scipy.sparse as sp
+from scipy.sparse.linalg import lsqr, norm
 
 import convexfit as cf
 from tests.samples import scattered
 
 from .harness import race, workload
+from .peers import installed, loosest
 
 LOSSES = [cf.SumSquares(), cf.Huber(1), cf.Norm2(), cf.Norm1(), cf.Quantile(0.8), cf.NormInf()]
 
@@ -34,6 +36,51 @@ def scattered_ridge(rng):
             {"LSQR": lambda A=A, b=b: lsqr(A, b, damp=1)[0]},
             lambda x, A=A, b=b: np.sum((b - A @ x) ** 2) + x @ x,
         )
+
+
+def documents(rng, m=20_000, n=50_000):
+    """Simulated log word counts by Zipf's law, in documents of uneven length. The columns have unit length."""
+    rows = np.repeat(np.arange(m, dtype=np.int32), 1 + rng.gamma(4, 18, m).astype(int))
+    shares = (np.arange(n) + 20.0) ** -0.8
+    columns = rng.choice(n, len(rows), p=shares / shares.sum()).astype(np.int32)
+    A = sp.csc_array((np.log1p(rng.geometric(0.6, len(rows))), (rows, columns)), shape=(m, n))
+    A.data /= np.repeat(norm(A, axis=0), np.diff(A.indptr))
+    return A, A[:, :4000:8] @ rng.normal(0, 4, 500) + rng.normal(0, 0.5, m)
+
+
+@workload
+def documents_ridge(rng):
+    A, b = documents(rng)
+
+    def ours():
+        return cf.solve(cf.ridge(1), A, b).coef
+
+    def objective(x):
+        return np.sum((b - A @ x) ** 2) + x @ x
+
+    peer = loosest(lambda tol: lsqr(A, b, damp=1, atol=tol, btol=tol)[0], objective, objective(ours()))
+    race("ridge, sparse 20,000 × 50,000", ours, {"LSQR": peer}, objective)
+
+
+@workload
+def documents_lasso(rng):
+    A, b = documents(rng)
+    lam = 0.1 * abs(b @ A).max()
+
+    def ours():
+        return cf.solve(cf.lasso(lam), A, b).coef
+
+    def objective(x):
+        return np.sum((b - A @ x) ** 2) + lam * abs(x).sum()
+
+    def peer(module):
+        def fit(tol):
+            return module.Lasso(lam / (2 * len(b)), fit_intercept=False, tol=tol).fit(sp.csc_matrix(A), b).coef_
+
+        return module and loosest(fit, objective, objective(ours()))
+
+    peers = {"scikit-learn": peer(installed("sklearn.linear_model")), "celer": peer(installed("celer"))}
+    race("lasso, sparse 20,000 × 50,000", ours, peers, objective)
 
 
 @workload

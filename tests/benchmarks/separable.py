@@ -1,4 +1,4 @@
-"""Every separable penalty and kind of bounds beside the plain lasso, on four shapes of data. Times are CPU seconds."""
+"""Separable penalties and bounds on simulated data: beside the specialists, and each beside the plain lasso."""
 
 import time
 from functools import partial
@@ -8,7 +8,9 @@ import scipy.sparse as sp
 
 import convexfit as cf
 
-from .harness import workload
+from .harness import in_r, race, workload
+from .peers import installed, loosest
+from .selection import genes, objectives
 
 GROUP_SIZE = 8
 TIME_LIMIT = 10
@@ -53,7 +55,7 @@ def sweep(name, A, rng):
     b, weights = signal + signal.std() * rng.standard_normal(m) / 2 + 3, rng.uniform(0.5, 2, m)
     lams = 2 * abs((weights * (b - b.mean())) @ A).max() * np.geomspace(1, 0.03, 30)
     cf.path(cf.lasso(), A, b, lams=lams)  # so that no import is timed
-    print(f"{name}, {m:,} × {n:,}: one fit, a path, three folds")
+    print(f"{name}, {m:,} × {n:,}: CPU seconds for one fit, a path, three folds")
     plain = None
     for label, spec in specs(n).items():
         calls = [
@@ -91,3 +93,77 @@ def separable_tall(rng):
 @workload
 def separable_sparse(rng):
     sweep("Sparse", sp.random_array((5000, 12_000), density=0.004, format="csc", rng=rng), rng)
+
+
+def group_race(title, rng, shares):
+    A, b = genes(rng, 120, 12_000)
+    A, m = np.asfortranarray(A - A.mean(axis=0)), len(b)
+    groups = np.arange(A.shape[1]).reshape(-1, GROUP_SIZE)
+    lams = 2 * np.linalg.norm((b @ A)[groups], axis=1).max() * np.asarray(shares)
+    spec, alphas = cf.Spec(cf.SumSquares(), cf.GroupNorm(groups.tolist()), lams[0]), lams / (2 * m)
+
+    def ours():
+        return cf.path(spec, A, b, lams=lams).coefs if len(lams) > 1 else cf.solve(spec, A, b).coef[None]
+
+    def objective(coefs):
+        return ((b - coefs @ A.T) ** 2).sum(axis=1) + lams * np.linalg.norm(coefs[:, groups], axis=2).sum(axis=1)
+
+    def by_celer(tol):
+        return celer.celer_path(A, b, "grouplasso", alphas=alphas, groups=GROUP_SIZE, tol=tol)[1].T
+
+    def by_adelie(tol):
+        layout = {"groups": groups[:, 0].copy(), "penalty": np.ones(len(groups)), "intercept": False}
+        whole_path = {"lmda_path": alphas, "early_exit": False, "progress_bar": False}
+        return adelie.grpnet(A, adelie.glm.gaussian(b), tol=tol, **layout, **whole_path).betas.toarray()
+
+    celer, adelie, least = installed("celer"), installed("adelie"), objective(ours())
+    peers = {
+        "celer": celer and loosest(by_celer, objective, least),
+        "adelie": adelie and loosest(by_adelie, objective, least),
+    }
+    race(f"{title}, 120 × 12,000 in groups of {GROUP_SIZE}", ours, peers, objective)
+
+
+@workload
+def group_single(rng):
+    group_race("Group lasso", rng, [0.05])
+
+
+@workload
+def group_path(rng):
+    group_race("Group lasso path, 50 λ", rng, np.geomspace(1, 0.02, 50))
+
+
+@workload
+def nonnegative_path(rng):
+    A, b = genes(rng, 80, 7000)
+    lams, spec = 2 * (b @ A).max() * np.geomspace(0.99, 0.01, 100), cf.lasso(constraints=cf.Bounds(lower=0))
+    listed = ", ".join(map(repr, (lams / (2 * len(b))).tolist()))
+    options = f"lambda = c({listed}), lower.limits = 0, standardize = FALSE, intercept = FALSE, maxit = 1e7"
+    peers = {
+        f"R glmnet, threshold {tol}": in_r("glmnet", f"as.matrix(glmnet(A, b, {options}, thresh = {tol})$beta)", A, b)
+        for tol in (1e-7, 1e-10, 1e-12)
+    }
+    title = "Non-negative lasso path, 100 λ, 80 × 7000"
+    race(title, lambda: cf.path(spec, A, b, lams=lams).coefs, peers, objectives(A, b, lams))
+
+
+@workload
+def net_tall(rng):
+    from sklearn.linear_model import ElasticNet
+
+    m, n = 20_000, 500
+    for name, A in ("independent", rng.standard_normal((m, n))), ("correlated", correlated(rng, m, n)):
+        A = np.asfortranarray(A)
+        b = A[:, ::20] @ rng.standard_normal(25) + 3 * rng.standard_normal(m)
+        l1, l2 = 0.05 * abs(b @ A).max() * np.array([0.8, 0.2])
+        net = partial(ElasticNet, (l1 + 2 * l2) / (2 * m), l1_ratio=l1 / (l1 + 2 * l2), fit_intercept=False)
+
+        def ours(A=A, b=b, lam=l1 + l2):
+            return cf.solve(cf.elastic_net(lam, 0.8), A, b).coef
+
+        def objective(x, A=A, b=b, l1=l1, l2=l2):
+            return np.sum((b - A @ x) ** 2) + l1 * abs(x).sum() + l2 * (x @ x)
+
+        peer = loosest(lambda tol, A=A, b=b, net=net: net(tol=tol).fit(A, b).coef_, objective, objective(ours()))
+        race(f"Elastic net, {m:,} × {n}, {name} columns", ours, {"scikit-learn": peer}, objective)

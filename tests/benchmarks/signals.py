@@ -10,6 +10,7 @@ from scipy.optimize import isotonic_regression
 import convexfit as cf
 
 from .harness import race, timed, workload
+from .peers import installed
 
 POINTS = 10**6
 SQUARES, STEPS = cf.SumSquares(), cf.Difference(1)
@@ -30,6 +31,18 @@ def monotone(rng):
     y, spec = noisy_curve(rng), cf.l2_regression(constraints=cf.Linear(STEPS, lower=0))
     peers = {"scipy": lambda: isotonic_regression(y).x}
     race("isotonic, 10⁶ points", fitted(spec, y), peers, lambda x: (y - x) @ (y - x))
+
+
+@workload
+def steps(rng):
+    y, lam = np.cumsum(rng.normal(size=POINTS) * (rng.random(POINTS) < 0.002)) + rng.normal(size=POINTS), 30
+    condat = installed("TVDCondat2013")
+    race(
+        "steps, 10⁶ points",
+        fitted(cf.Spec(SQUARES, cf.Norm1(operator=STEPS), lam), y),
+        {"Condat's code": condat and (lambda: condat.tvd_2017(y, lam / 2))},
+        lambda x: (y - x) @ (y - x) + lam * abs(np.diff(x)).sum(),
+    )
 
 
 @workload
@@ -66,6 +79,10 @@ def picture(rng):
         return problem.var_dict["coef"].value
 
     race("image, 128²", fitted(spec, y), {"cvxpy": plain_cvxpy}, lambda x: (y - x) @ (y - x) + abs(edges @ x).sum())
+    lams = np.geomspace(30, 0.1, 30)
+    alone = [fitted(cf.Spec(SQUARES, spec.penalty, lam), y) for lam in lams]
+    peers = {"convexfit, each λ alone": lambda: [call() for call in alone]}
+    race("a path of 30 λ on it", lambda: cf.path(spec, sp.eye_array(side**2, format="csr"), y, lams=lams), peers)
 
 
 @workload
