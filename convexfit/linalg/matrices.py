@@ -94,7 +94,7 @@ def reciprocals(A: Matrix) -> Matrix:
 
 def squares(A: Matrix, w: Array | None = None) -> Array:
     """Σᵢ wᵢ Aᵢⱼ² for each column j."""
-    if is_dense(A) and w is None and A.flags.f_contiguous and len(A) > LONG_COLUMN:
+    if is_dense(A) and w is None and A.flags.f_contiguous and len(A) > LONG_COLUMN and A.size > CACHED_ENTRIES:
         return np.vecdot(A.T, A.T)
     if is_dense(A):
         return np.einsum("ij,ij->j", A, A) if w is None else np.einsum("ij,ij,i->j", A, A, w)
