@@ -97,6 +97,7 @@ class Regressions:
         rows, weights = self.rows, self.rows.weights
         data = Data(Design(rows.A, rows.w, self.model.data.columns), rows.b)
         data.block = rows
+        data.sampled_targets = data.sample
         total, heaviest = (np.broadcast_to(each, len(self)) for each in (weights.sum(axis=-1), weights.max(axis=-1)))
         return replace(
             self.model.statement,

@@ -12,7 +12,7 @@ from ..convex.conic_forms import helper_residual
 from ..convex.conjugates import Balls, Diamond
 from ..data.batch import Batch
 from ..data.block import Block
-from ..linalg.matrices import Array, dot, magnitude
+from ..linalg.matrices import Array, dot, is_dense, magnitude
 from ..problem import Problem
 from .certificate import Candidate
 from .tangents import is_balanced
@@ -38,7 +38,7 @@ class LossTangent(NamedTuple):
 def loss_tangent(problem: Problem, candidate: Candidate, stored: Array, is_thorough: bool) -> LossTangent:
     """Unless `is_thorough`, the magnitude is summed over only a part of A."""
     data, is_batch = problem.data, stored.ndim > 1
-    shape = problem.loss(data.sample.b, data.sample.w)
+    shape = problem.loss(data.sampled_targets.b, data.sampled_targets.w)
     norm = shape if isinstance(shape, Balls | Diamond) else None
     merge = partial(_merged, *((norm.join, norm.join_duals) if norm else (np.add, np.add)))
     on_rows = _OnRows(problem.loss, candidate, stored, is_thorough, keeps_slope=not (is_batch or data.streamed))
@@ -107,8 +107,8 @@ class _OnRows:
         )
 
     def _magnitude(self, block: Block, sizes: Array) -> Array:
-        """Of wide data, the shortcut takes only the columns in use, since a penalty balances the others exactly.
-        Of tall data, or if all are in use, it takes some of the rows.
+        """Of dense data, the shortcut takes only the columns in use, since a penalty balances the others exactly.
+        Of tall data, or if all are in use, it takes only some of the rows. Of sparse data it takes nothing.
         """
         point, (m, n) = self.candidate.point, block.A.shape[-2:]
         if block.diagonal is not None and point.shape[-1] == n:
@@ -118,10 +118,11 @@ class _OnRows:
             total[..., :n] = block.magnitude(sizes)
         elif self.is_thorough:
             total[..., :n] = magnitude(A.T, sizes.T).T
-        elif m < n and len(used := np.flatnonzero(np.atleast_2d(point)[:, :n].any(axis=0))) < n:
-            total[..., used] = magnitude(A[:, used].T, sizes.T).T
-        else:
-            rows = slice(m // SAMPLING_STEP + 1) if A.flags.f_contiguous else slice(None, None, SAMPLING_STEP)
-            total[..., :n] = magnitude(A[rows].T, sizes[..., rows].T).T
+        elif is_dense(A):
+            used = np.flatnonzero(np.atleast_2d(point)[:, :n].any(axis=0))
+            some = slice(m // SAMPLING_STEP + 1) if A.flags.f_contiguous else slice(None, None, SAMPLING_STEP)
+            is_picked = len(used) < n and (m < n or bool(self.candidate.dual.penalties))
+            rows, columns = slice(None) if is_picked and m < n else some, used if is_picked else slice(n)
+            total[..., columns] = magnitude(A[rows, columns].T, sizes[..., rows].T).T
         total[..., n:] = sizes.sum(axis=-1, keepdims=True)
         return total

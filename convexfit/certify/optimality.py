@@ -38,13 +38,22 @@ def certify(problem: Problem, candidate: Candidate, tol: float) -> Evidence:
             point, correction = precise.add((candidate.point, 0.0), (candidate.correction, 0.0))
             candidate = candidate._replace(point=point, correction=correction)
         problem, candidate = screened(problem, candidate)
-        # On large dense data a shortcut comes first. It underestimates magnitudes, so it can only lose a proof.
-        data = problem.data
-        if not (data.streamed or data.sparse) and data.A.ndim == 2 and data.A.size > CACHED_ENTRIES:
+        # On large data a shortcut comes first. It underestimates magnitudes, so it can only lose a proof.
+        if _has_shortcut(problem, candidate):
             evidence = _measure(problem, candidate, tol, is_thorough=False)
             if np.isfinite(evidence.gap).all():
                 return evidence
         return _measure(problem, candidate, tol, is_thorough=True)
+
+
+def _has_shortcut(problem: Problem, candidate: Candidate) -> bool:
+    """For sparse data it is likely to succeed only if a penalty on every coefficient balances the gradient."""
+    data = problem.data
+    if data.streamed or data.A.ndim > 2 or data.A.size <= CACHED_ENTRIES:
+        return False
+    operators = (each.operator for each in problem.penalties)
+    is_covered = any(each.is_diagonal and len(each.columns) == data.A.shape[1] for each in operators)
+    return not data.sparse or bool(is_covered and candidate.point.ndim == 1 and problem.lam and not problem.constraints)
 
 
 def _measure(problem: Problem, candidate: Candidate, tol: float, is_thorough: bool) -> Evidence:

@@ -27,9 +27,9 @@ def scale_of(
 
     A point's own size counts only as far as the constraints force it. Else huge coefficients that cancel would pay.
     """
-    sample, root_weight = problem.data.sample, np.sqrt(problem.total_weight)
+    data, root_weight = problem.data, np.sqrt(problem.total_weight)
     root_mean_square = problem.lengths[..., -1] / root_weight
-    centre, spread = _centre_and_spread(sample.b, root_mean_square)
+    centre, spread = _centre_and_spread(data.sampled_targets.b, root_mean_square)
     # Rounding errors are a share of b's spread, but no smaller than those of its level or of forced predictions.
     least_spread = np.maximum(spread, LEAST_SPREAD * abs(centre))
     forced_spread = LEAST_SPREAD * prediction_size
@@ -40,7 +40,7 @@ def scale_of(
     at_spread, exact_fit, at_least_spread = problem.uniform_loss(np.array(levels))
     storage = STORAGE_CAP * np.maximum(at_least_spread, objective_size)
     if (is_capped := (at_spread != 0) & (OUTLIER_CAP * at_spread < objective_size)).any():
-        at_residuals = problem.uniform_loss(median(abs(sample.residual(point))))
+        at_residuals = problem.uniform_loss(median(abs(data.sample.residual(point))))
         cap = np.where(is_capped, OUTLIER_CAP * np.maximum(at_spread, at_residuals), np.inf)
         objective_size = np.minimum(objective_size, cap)
     # A loss with a dead zone is 0 at such residuals, so it gets the share that a square would have.

@@ -12,6 +12,8 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import numpy as np
+
 from ..errors import DataError
 from ..linalg.matrices import Array, is_dense
 from .block import Block, is_counted
@@ -97,6 +99,13 @@ class Data:
     def sample(self) -> Block:
         """A few rows that show the usual size of the numbers."""
         return self.design.sample(self)
+
+    @cached_property
+    def sampled_targets(self) -> Block:
+        """The sample, but without the columns of a sparse A, from which rows may be slow to pick."""
+        if not self.sparse:
+            return self.sample
+        return Block(np.empty((len(self.block.b), 0)), self.block.b, self.block.w).sample()
 
     def fold(self, function: Callable[[Block], T], merge: Callable[[T, T], T] = add) -> T:
         """One pass over the rows. The function never sees an empty block."""

@@ -1,4 +1,4 @@
-"""Data that is read block by block, and the shortcut on large dense data."""
+"""Data that is read block by block, and the shortcut on large data."""
 
 from dataclasses import replace
 
@@ -9,6 +9,7 @@ from pytest import approx
 
 import convexfit as cf
 from convexfit.certify import optimality
+from convexfit.certify.certificate import Candidate, Dual
 from convexfit.certify.optimality import certify
 from convexfit.data import streamed
 from convexfit.data.design import Data
@@ -97,6 +98,15 @@ def test_on_wide_data_the_shortcut_takes_the_columns_in_use(passes):
     assert check(problem, np.eye(512)[5], y).is_optimal and passes == [False]
 
 
-def test_sparse_data_takes_no_shortcut(passes):
+@pytest.mark.parametrize(("share", "expected"), [(0, [False]), (1 / 2, [False, True]), (2, [False, True])])
+def test_under_a_penalty_sparse_data_is_first_checked_without_its_magnitude(share, expected, passes):
+    y = np.resize([-1.0, 1.0], 512)
+    problem = stated(cf.ridge(1), sp.csc_array(np.ones((512, 256))), y / 2)
+    y[0] += share * 64 * EPS * 512
+    candidate = Candidate(np.zeros(256), Dual(lambda block, residual: y, [np.zeros(256)]))
+    assert certify(problem, candidate, 1e-8).is_optimal == (share < 1) and passes == expected
+
+
+def test_sparse_data_with_no_penalty_takes_no_shortcut(passes):
     problem = stated(cf.l2_regression(), sp.csr_array(np.ones((512, 256))), np.zeros(512))
     assert check(problem, np.zeros(256), np.zeros(512)).is_optimal and passes == [True]
