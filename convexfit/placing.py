@@ -17,7 +17,7 @@ from .errors import SpecError
 from .linalg.matrices import Array, or_one, scaled
 from .linalg.runs import once, repeated
 from .linalg.stencil import Stencil
-from .problem import Budget, Constraint, Membership, Operator, Penalty
+from .problem import Budget, Constraint, Function, Membership, Operator, Penalty
 from .spec import constraints
 from .spec.arguments import brief
 from .spec.columns import Columns
@@ -88,20 +88,23 @@ class PlacedTerm(Penalty):
     weights: Array
     entries: Array
     stretch: Array | None
+    centre: Array | None  # for every coefficient
 
     @staticmethod
     def of(term: Term, columns: Columns, stretch: Array | None = None) -> PlacedTerm:
         view, weights = term.place(columns)
         entries = _marked(once(weights) * term.scale != 0, view.size)
         shape = _conjugate_for(term, weights) if len(entries) else Box(0.0, 0.0)
+        function: Function
         if shape is None:
             entries, function = np.arange(view.size), cvxpy_forms.conic_function(term, weights)
-            return PlacedTerm(function, _operator(view, entries, stretch), term, view, weights, entries, stretch)
-        if stretch is not None and view.linear is None:
-            entries = entries[stretch[view.columns[entries]] > 0]
-        if len(entries) < view.size:
-            shape = shape.take(entries) if len(entries) else Box(0.0, 0.0)
-        return PlacedTerm(shape, _operator(view, entries, stretch), term, view, weights, entries, stretch)
+        else:
+            if stretch is not None and view.linear is None:
+                entries = entries[stretch[view.columns[entries]] > 0]
+            function = shape if len(entries) == view.size else shape.take(entries) if len(entries) else Box(0.0, 0.0)
+        operator, centre = _operator(view, entries, stretch), term.centre(columns)
+        operator = operator if centre is None else operator.centred_on(centre)
+        return PlacedTerm(function, operator, term, view, weights, entries, stretch, centre)
 
     @cached_property
     def conic_function(self) -> ConicFunction:

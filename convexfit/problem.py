@@ -2,6 +2,7 @@
 
     minimise   loss(b − Ax − c) + lam · Σ penalty(Lx)     subject to   Gx + h ∈ a set,   Σ penalty(Lx) ≤ limit.
 
+A penalty may have a centre, and then looks at L(x − centre).
 A point is the coefficients x, followed by the intercept c if there is one. A batch has a row for each point.
 """
 
@@ -32,12 +33,30 @@ FEW_ENTRIES = 2000
 class Operator:
     """x ↦ matrix @ x[columns] + offset. The columns are distinct, and a one-dimensional matrix is a diagonal.
 
-    `linear` is the matrix, or a stencil that stands for it until its entries are asked for.
+    `linear` is the matrix, or a stencil that stands for it until its entries are asked for. With a `centre` it is
+    x ↦ matrix @ (x[columns] − centre), and `offset` is only the rounded form of that, for solvers.
     """
 
     columns: Array
     linear: Matrix | Stencil
     offset: Any = 0.0
+    centre: Array | None = None
+
+    def centred_on(self, centre: Array) -> Operator:
+        """For an operator with no offset, given a centre for every coefficient."""
+        if not (own := centre[self.columns]).any():
+            return self
+        return Operator(self.columns, self.linear, -self.at(centre, is_precise=True), own)
+
+    @cached_property
+    def _linear_part(self) -> Operator:
+        """As a function of x[columns]."""
+        return Operator(np.arange(len(self.columns)), self.linear)
+
+    @property
+    def zeros(self) -> Array:
+        """For a diagonal: the coefficient at which each row is 0."""
+        return -self.offset / self.matrix + 0.0 if self.centre is None else self.centre  # −0.0 + 0.0 is 0.0
 
     @cached_property
     def matrix(self) -> Matrix:
@@ -94,6 +113,12 @@ class Operator:
 
     def at(self, x: Array, is_precise: bool = False) -> Array:
         """The operator's value. With `is_precise`, free of cancellation error."""
+        if self.centre is not None:
+            picked, plain = x[..., self.index], self._linear_part
+            if self.is_diagonal or not is_precise:
+                return plain.matvec(picked - self.centre)
+            high, low = precise.add((picked, 0.0), (-self.centre, 0.0))
+            return plain.at(high, is_precise) + plain.matvec(low)
         if self.is_diagonal or not is_precise:
             return self.matvec(x) + self.offset if self.has_offset else self.matvec(x)
         linear, picked = self.linear, x[self.columns]

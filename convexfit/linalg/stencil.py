@@ -7,6 +7,7 @@ from functools import cached_property, reduce
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.lib.stride_tricks import sliding_window_view
 
 from . import precise
 from .matrices import Array, Matrix
@@ -84,6 +85,16 @@ def sliding_rows(entries: Array) -> sp.csr_array:
     rows, width = entries.shape
     columns = np.arange(rows)[:, None] + np.arange(width)
     return sp.csr_array((entries.ravel(), columns.ravel(), np.arange(rows + 1) * width), (rows, rows + width - 1))
+
+
+def along_axes(entries: Array, shape: tuple[int, ...]) -> sp.csr_array:
+    """The rows that hold `entries` along an axis of a row-major array: axis by axis, wherever they fit."""
+    width = len(entries)
+    pixels = np.arange(np.prod(shape)).reshape(shape)
+    windows = (sliding_window_view(pixels, width, axis) for axis, size in enumerate(shape) if size >= width)
+    columns = np.concatenate([each.ravel() for each in windows])
+    rows = len(columns) // width
+    return sp.csr_array((np.tile(entries, rows), columns, np.arange(rows + 1) * width), (rows, pixels.size))
 
 
 def written_out(linear: Matrix | Stencil) -> Matrix:

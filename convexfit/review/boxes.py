@@ -40,7 +40,7 @@ def fixed_by(penalty: PlacedTerm, lam: float, x: Array, dual: Array | None) -> A
     is_fixed = np.full(len(columns), is_parabola(shape))
     slopes = None if dual is None else dual[penalty.entries] / lam
     if slopes is not None and isinstance(shape, Box) and shape.is_linear:
-        is_fixed = (x[columns] == 0) & (INSIDE * shape.lower < slopes) & (slopes < INSIDE * shape.upper)
+        is_fixed = (penalty.operator.at(x) == 0) & (INSIDE * shape.lower < slopes) & (slopes < INSIDE * shape.upper)
     elif slopes is not None and isinstance(shape, Balls):
         is_fixed = np.repeat(shape.dual_norms(slopes) < INSIDE, shape.sizes)
     return columns[is_fixed]

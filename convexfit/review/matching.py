@@ -14,6 +14,7 @@ from ..data.survey import moments, spreads
 from ..errors import SolveError, SpecError
 from ..linalg.matrices import Array, norm, or_one
 from ..regression import Regression
+from ..solvers.shift import Shift
 from ..spec.model import Spec
 from .candidates import Answer, Candidate, candidates
 from .conventions import Sizes, counted
@@ -93,10 +94,12 @@ def explain(judge: Judge, answer: Answer, is_feasible: bool) -> Explanation:
 
 
 def _implied_lam(problem: Regression, z: Array, half: float, accuracy: float) -> float | None:
-    """The λ at which stretching z neither pays nor costs, if z is the optimum there."""
+    """The λ at which stretching z from the centre neither pays nor costs, if z is the optimum there."""
     if not counted(problem.spec) or problem.n < 2:
         return None
-    ends = [z * (1 + each) for each in (-1e-4, 1e-4)]
+    shift = Shift.of(problem)
+    away = z - shift.padded(len(z)) if shift else z
+    ends = [z + each * away for each in (-1e-4, 1e-4)]
     fall = -np.diff([problem.with_lam(0.0).objective(each) for each in ends])[0]
     lam = float(fall / np.diff([problem.penalty(each) for each in ends])[0])
     if not 0 < lam < 1e100 or (judge := Judge(problem.with_lam(lam))).trouble:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -30,6 +30,9 @@ def readings(spec: Spec, sizes: Sizes) -> Iterator[Reading]:
             yield from _scalings(spec, alpha, sizes)
     if terms and sizes.rows > sizes.data.columns.count:  # or it would explain any fit through all the rows
         yield Reading("unpenalised", replace(spec, lam=0.0), "no penalty")
+    if any(term.center is not None for term in terms):
+        uncentred = sum(replace(term, center=None) for term in terms)
+        yield Reading("uncentred", replace(spec, penalty=uncentred), "no center")  # type: ignore[arg-type]
     yield from _other_powers(spec)
     if isinstance(spec.loss, Quantile) and spec.loss.tau != 0.5:
         mirrored = replace(spec.loss, tau=1 - spec.loss.tau)
@@ -85,7 +88,7 @@ def _credit(users: list[Routine], convention: Convention) -> str:
 def other_power(term: Term) -> Term:
     """‖v‖₂ for ‖v‖², and the reverse. Any other term stays as it is."""
     kind = {SumSquares: Norm2, Norm2: SumSquares}.get(type(term))
-    return kind(on=term.on, weights=term.weights, operator=term.operator, scale=term.scale) if kind else term
+    return kind(**{field.name: getattr(term, field.name) for field in fields(Term)}) if kind else term
 
 
 def _other_powers(spec: Spec) -> Iterator[Reading]:

@@ -13,7 +13,7 @@ from ..data.block import Block
 from ..data.inputs import prepare
 from ..data.survey import moments
 from ..display import Grid, Shown
-from ..errors import SpecError, require, suggestion
+from ..errors import DataError, SpecError, require, suggestion
 from ..linalg.matrices import EPS, Array, dense, or_one
 from ..regression import Regression
 from ..spec.arguments import brief
@@ -65,6 +65,8 @@ def translate(spec: Spec, A: Any, b: Any, *, to: str, weights: Any = None) -> Tr
     They depend on the data, because libraries divide by the number of rows, and glmnet by the spread of b.
     A spec that the library cannot express is a SpecError.
     """
+    if A is None:
+        raise DataError("Other libraries need A as a matrix; got None. Pass scipy.sparse.eye_array(len(b)).")
     return translate_problem(Regression(checked(spec), prepare(A, b, weights), may_factor=False), to)
 
 

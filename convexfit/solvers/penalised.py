@@ -20,13 +20,13 @@ from .lasso.separable import NO_GROUP, Separable
 
 
 def separable_penalty(problem: Regression, weight: float) -> Separable | None:
-    """`weight` times the penalty, with the bounds. None if terms or constraints tie coefficients otherwise."""
+    """`weight` times the penalty, with the bounds. None if anything ties coefficients, or a term is off 0."""
     n = problem.n
     l1, l2, stretch = np.zeros((3, n))
     groups = np.full(n, NO_GROUP)
     for penalty in problem.penalties:
         shape, operator = penalty.function, penalty.operator
-        if not operator.is_diagonal:
+        if not operator.is_diagonal or (operator.has_offset and weight):
             return None
         if isinstance(shape, Balls) and not stretch[operator.index].any():
             groups[operator.index] = groups.max() + 1 + np.repeat(np.arange(len(shape.sizes)), shape.sizes)
@@ -51,7 +51,7 @@ def _bounds(problem: Regression) -> tuple[Array, Array] | None:
         if bound is None or (abs(bound.operator.matrix) != 1).any():
             return None
         columns, signs = bound.operator.columns, bound.operator.matrix
-        limits, is_equality = -bound.operator.offset * signs + 0.0, bound.function.upper > 0  # −0.0 + 0.0 is 0.0
+        limits, is_equality = bound.operator.zeros, bound.function.upper > 0
         lower[columns] = np.maximum(lower[columns], np.where((signs > 0) | is_equality, limits, -np.inf))
         upper[columns] = np.minimum(upper[columns], np.where((signs < 0) | is_equality, limits, np.inf))
     return None if (lower > upper).any() else (lower, upper)
@@ -77,7 +77,9 @@ class Penalised:
         if penalty := separable_penalty(problem, 1 / spec.loss.scale):
             return Penalised(spec.intercept, penalty)
         counted: list[Any] = [each for each in problem.penalties if len(each.entries)]
-        if problem.constraints or not all(is_parabola(each.function) for each in counted):
+        if problem.constraints or not all(
+            is_parabola(each.function) and not each.operator.has_offset for each in counted
+        ):
             return None
         rows = [
             Expression.of(each.operator).times((2 * spec.loss.scale * each.function.curvature) ** -0.5)

@@ -23,7 +23,10 @@ class Columns:
 
     @cached_property
     def names(self) -> tuple[str, ...]:
-        return self.given or tuple(f"x{j}" for j in range(self.count))
+        return self.given or tuple(map(self.name, range(self.count)))
+
+    def name(self, j: int) -> str:
+        return self.given[j] if self.given else f"x{j}"
 
     @cached_property
     def _positions(self) -> dict[str, int]:

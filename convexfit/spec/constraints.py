@@ -25,14 +25,12 @@ class Range(NamedTuple):
 
     def describe(self, entry: int, side: str, columns: Columns) -> str:
         """One side of one entry, in the user's column names."""
-        if self.view.operator is None:
-            text = columns.names[self.view.columns[entry]]
+        if self.view.linear is None:
+            text = columns.name(self.view.columns[entry])
         else:
-            row = self.view.operator[[entry]]
-            names = [columns.names[j] for j in self.view.columns[row.indices]]
             parts = [
-                f"{'−' if a < 0 else '+'} {f'{abs(a):g} ' * int(abs(a) != 1)}{name}"
-                for a, name in zip(row.data, names, strict=True)
+                f"{'−' if a < 0 else '+'} {f'{abs(a):g} ' * int(abs(a) != 1)}{columns.name(j)}"
+                for j, a in zip(*self.view.row(entry), strict=True)
             ]
             text = " ".join(parts if len(parts) <= 6 else [*parts[:3], "+ …", parts[-1]]).removeprefix("+ ") or "0"
         low, high = float(self.lower[entry]), float(self.upper[entry])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -9,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..errors import SpecError, suggestion
-from ..linalg.stencil import Stencil, sliding_rows, written_out
+from ..linalg.stencil import Stencil, along_axes, sliding_rows, written_out
 from .arguments import Array, Key, Keyed, Numbered, Values, brief, by_name, flat, freeze, keys, numbers, values, whole
 from .columns import Columns, spread
 from .labels import ABSENT, Labels, check_numbering, in_memory, is_numbering, labels, places
@@ -21,13 +22,19 @@ class Difference:
 
     On a `grid` these are divided differences times order!, which estimate the derivative of that order. On the grid
     0, 1, 2, … they equal the plain differences.
+
+    With `shape=(h, w)` the coefficients are an image, row after row. The differences down its columns come first, and
+    then those along its rows, each in row-major order. More axes are taken in the same way.
     """
 
     order: int = 1
     grid: Any = None
+    shape: Any = None
 
     def __post_init__(self) -> None:
         freeze(self, order=whole(self.order, "Difference's order", 1))
+        if self.shape is not None:
+            self._freeze_shape()
         if self.grid is not None:
             freeze(self, grid=values(self.grid, "Difference's grid", sort=False))
         if self.grid is None or isinstance(self.grid, Keyed):  # whose order is known only with the columns
@@ -35,8 +42,21 @@ class Difference:
         if np.ndim(self.grid) != 1 or not np.isfinite(self.grid).all() or (np.diff(self.grid) <= 0).any():
             raise SpecError(f"Difference's grid must be finite and strictly increasing; got {brief(self.grid)}.")
 
+    def _freeze_shape(self) -> None:
+        if self.grid is not None:
+            raise SpecError(f"Difference takes a grid or a shape, not both; got shape={brief(self.shape)}. Drop one.")
+        if not isinstance(self.shape, tuple | list) or not self.shape:
+            raise SpecError(f"Difference's shape must be (height, width), as image.shape is; got {brief(self.shape)}.")
+        freeze(self, shape=tuple(whole(size, "Each size in Difference's shape", 1) for size in self.shape))
+        if max(self.shape) <= self.order:
+            raise SpecError(f"{self!r} needs an axis of more than {self.order} pixels. Lower the order.")
+
     def place(self, columns: Columns, among: Array) -> sp.csr_array | Stencil:
         """The matrix for these columns."""
+        return Difference(self.order, self.points(columns, among), self.shape)._linear(len(among))
+
+    def points(self, columns: Columns, among: Array) -> Any:
+        """The grid in the order of these columns, if there is one."""
         grid = self.grid
         if isinstance(grid, Keyed):
             # A grid is often a column of some other table, whose row labels say nothing about A's columns.
@@ -47,16 +67,22 @@ class Difference:
                 grid = flat(grid).tolist()
         elif isinstance(grid, Numbered):
             check_numbering([columns.names[j] for j in among], "Difference's grid")
-        return Difference(self.order, grid)._linear(len(among))
+        return grid
 
     def matrix(self, n: int) -> sp.csr_array:
         return written_out(self._linear(n))
 
     def _linear(self, n: int) -> sp.csr_array | Stencil:
+        if self.shape is not None and math.prod(self.shape) != n:
+            raise SpecError(
+                f"{self!r} needs {math.prod(self.shape)} coefficients, one a pixel; there are {n}. "
+                "Give an image as image.ravel(), with shape=image.shape."
+            )
         if self.order >= n:
             raise SpecError(f"{self!r} needs more than {self.order} coefficients; there are {n}. Lower the order.")
         if self.grid is None:
-            return Stencil(np.diff(np.eye(self.order + 1), self.order, axis=0)[0], n)
+            entries = np.diff(np.eye(self.order + 1), self.order, axis=0)[0]
+            return along_axes(entries, self.shape) if self.shape and max(self.shape) < n else Stencil(entries, n)
         grid = flat(self.grid)
         if len(grid) != n:
             raise SpecError(f"Difference's grid has {len(grid)} points for {n} coefficients. Give one for each.")
@@ -70,7 +96,8 @@ class Difference:
         return "D" + str(self.order).translate(str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")) * (self.order > 1)
 
     def __repr__(self) -> str:
-        return f"Difference({self.order}{f', grid={brief(self.grid)}' if self.grid else ''})"
+        extra = f", grid={brief(self.grid)}" if self.grid else f", shape={self.shape}" if self.shape else ""
+        return f"Difference({self.order}{extra})"
 
 
 class Matrix:

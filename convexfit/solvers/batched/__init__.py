@@ -8,11 +8,13 @@ import numpy as np
 
 from ...regression import Regression
 from ..finite_newton import FEWEST_ROWS
+from ..shift import Shift
 from .kernel import BatchKernel
 from .newton import BatchNewton
+from .shifted import BatchShifted
 from .simplex import BatchSimplex
 
-Method = BatchNewton | BatchKernel | BatchSimplex
+Method = BatchNewton | BatchKernel | BatchSimplex | BatchShifted
 
 # Loading the compiled loops takes about as long as this many small fits take one by one.
 FEWEST_FITS = 200
@@ -30,6 +32,12 @@ FEWEST_TARGETS, MOST_TARGET_ENTRIES = 128, 1 << 23
 
 def method_for(model: Regression, fits: int, rows: int, shares_design: bool) -> Method | None:
     """For a job of so many fits, of about so many rows each. None if they are better solved one by one."""
+    shift = Shift.of(model)
+    method = _unshifted_method(shift.terms if shift else model, fits, rows, shares_design)
+    return BatchShifted(method, shift) if method and shift else method
+
+
+def _unshifted_method(model: Regression, fits: int, rows: int, shares_design: bool) -> Method | None:
     if model.data.streamed or (model.spec.standardize and model.counted_penalties and not shares_design):
         return None
     has_one_factor = shares_design and model.has_formula

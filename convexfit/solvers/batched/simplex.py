@@ -100,7 +100,7 @@ class BatchSimplex:
     def _clear_specks(self, points: Array, lengths: Array) -> None:
         specks = SPECK * abs(points * lengths).max(axis=1, keepdims=True) / lengths
         for operator in (each.operator for each in self.terms if each.operator.is_diagonal):
-            kinks, x = -operator.offset / operator.matrix + 0.0, points[:, operator.index]  # −0.0 + 0.0 is 0.0
+            kinks, x = operator.zeros, points[:, operator.index]
             points[:, operator.index] = np.where(abs(x - kinks) <= specks[:, operator.index], kinks, x)
 
 

@@ -44,8 +44,8 @@ class Squares:
 
     @staticmethod
     def of(ridge: Term) -> Squares:
-        gains = ridge.operator.matrix
-        return Squares(ridge.operator.index, gains, np.zeros(len(gains)), 1 / ridge.box.curvature)
+        operator, gains = ridge.operator, ridge.operator.matrix
+        return Squares(operator.index, gains, np.zeros(len(gains)) - operator.offset, 1 / ridge.box.curvature)
 
     def summed(self, by_row: Any, n: int) -> Array:
         """The total over each node's rows."""
@@ -71,7 +71,7 @@ class Kinks(NamedTuple):
     @staticmethod
     def of(term: Term, places: Array | slice, gains: Any) -> Kinks:
         ends = term.box.lower * gains, term.box.upper * gains
-        position = -term.operator.offset / gains + 0.0 if term.operator.has_offset else 0.0
+        position = term.operator.zeros if term.operator.has_offset else 0.0
         return Kinks(term, places, gains, position, np.minimum(*ends), np.maximum(*ends))
 
     def subdifferential(self, q: Array) -> tuple[Array, Array]:
@@ -119,7 +119,7 @@ class Signal:
         if not all(isinstance(each, Box) for each in (*boxes, *(each.function for each in problem.counted_penalties))):
             return None
         block = problem.data.block
-        if (rows := _single_entries(block)) is None:
+        if (rows := single_entries(block)) is None:
             return None
         counted: list[Any] = problem.counted_penalties
         parts: Iterator[Any] = zip(boxes, problem.constraints, strict=True)
@@ -187,8 +187,7 @@ class Signal:
         """Where there is no weight, it is filled in from the neighbouring columns."""
         if self._is_direct:
             return over(self.loss.values, self.loss.gains)
-        loss, pull = self._squares[0]
-        target = loss.summed(pull * loss.values, self.n) / or_one(self.weights)
+        target = sum(each.summed(pull * each.values, self.n) for each, pull in self._squares) / or_one(self.weights)
         if self.is_observed or not len(seen := np.flatnonzero(self.weights)):
             return target
         return np.interp(np.arange(self.n), seen, target[seen])
@@ -238,7 +237,7 @@ def _box_of(constraint: Constraint) -> Box | None:
     return INDICATORS.get(type(constraint.set.cones[0]))
 
 
-def _single_entries(block: Block) -> tuple[Array | slice, Any] | None:
+def single_entries(block: Block) -> tuple[Array | slice, Any] | None:
     """Each row's column and entry, if no row has two."""
     A, rows = block.A, len(block.b)
     if block.diagonal is not None:

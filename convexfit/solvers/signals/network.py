@@ -41,7 +41,8 @@ class Network:
         """None unless the problem has this form."""
         edges = [_edges(term) for term in signal.couplings]
         is_whole = len(edges) + len(signal.kinks) + len(signal.ridges) == len(signal.terms)
-        if not is_whole or any(each is None for each in edges):
+        is_off_zero = any(np.any(each.position) for each in signal.kinks if each.term in signal.penalties)
+        if not is_whole or is_off_zero or any(each is None for each in edges):
             return None
         return Network(signal, [each for each in edges if each])
 

@@ -48,6 +48,8 @@ class Terms:
         self.runs: list[slice] = []  # the rows of M that each of those has
         for penalty in problem.counted_penalties:
             box = penalty.function
+            if penalty.operator.has_offset:
+                raise Failure("a penalty has a centre of its own")
             if not isinstance(box, Box) or not (box.is_parabola or (box.is_linear and not problem.constraints)):
                 raise Failure("a penalty has another form")
             if box.is_parabola:
@@ -140,7 +142,7 @@ class Terms:
         for (operator, _), run in zip(self.limits, self.runs, strict=True):
             if operator.is_diagonal:
                 own = is_active[run]
-                z[operator.columns[own]] = (-self.offset[run] / operator.matrix)[own] + 0.0  # −0.0 + 0.0 is 0.0
+                z[operator.columns[own]] = operator.zeros[own]
         lengths = self.problem.factor.lengths
         v, sizes = self.M @ z + self.offset, abs(self.M) @ (peak(z * lengths) / lengths)
         is_clear = np.where(face.multipliers == self.upper, v, -v) > DEGENERATE * sizes
