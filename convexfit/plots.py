@@ -18,6 +18,7 @@ from .fit import Model
 from .linalg.matrices import Array, dense
 from .spec.arguments import brief, number
 from .spec.labels import is_dask
+from .spec.sparsity import NONZEROS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -43,6 +44,7 @@ __all__ = [
 
 MOST_NAMED = 7  # the eighth default colour is grey
 MOST_POINTS = 20_000
+MOST_SIGNALS = 5
 MOST_TICKS = 12
 GREY = "0.65"
 _VERDICTS = {
@@ -55,10 +57,25 @@ _SCORES = {"mse": "mean squared error", "mae": "mean absolute error", "error_rat
 
 
 def coefficient_paths(path: Path, ax: Axes | None = None) -> Axes:
-    """Each coefficient against λ. The largest are coloured and named, and those that stay 0 are left out."""
+    """Each coefficient against λ. The largest are coloured and named, and those that stay 0 are left out.
+
+    A signal is drawn against position instead, at a few of its λ.
+    """
+    if path.sparsity.views:
+        return _signals(path, _axes(ax, "position", "fit"))
     ax, order = _axes(ax, "λ", "coefficient"), np.argsort(path.lams)
     _lam_axis(ax, path.lams)
     return _coefficient_lines(ax, path.lams[order], path.coefs[order], path.names)
+
+
+def _signals(path: Path, ax: Axes) -> Axes:
+    order, n = np.argsort(path.lams), path.coefs.shape[1]
+    shown = np.unique(np.linspace(0, len(order) - 1, MOST_SIGNALS).round().astype(int))
+    places = np.arange(0, n, -(-n // MOST_POINTS))
+    lines = [ax.plot(places, path.coefs[i, places], linewidth=1)[0] for i in order[shown]]
+    counts = (f"{path.sparsity.count(path.coefs[i]):,} {path.sparsity.noun}" for i in order[shown])
+    _legend_beside(ax, lines, [f"λ = {lam:.3g}: {n}" for lam, n in zip(path.lams[order[shown]], counts, strict=True)])
+    return ax
 
 
 def coefficients_by_fit(fits: Fits, ax: Axes | None = None) -> Axes:
@@ -113,7 +130,8 @@ def error_against_sparsity(
 ) -> Axes:
     """The ±1 error rate against the count of |xᵢ| > threshold, on the training rows and on any held-out A and b."""
     counts = path.nonzeros(threshold)
-    ax = _axes(ax, f"number of coefficients with |xᵢ| > {number(threshold, 'threshold'):g}", "error rate")
+    counted = "coefficients with |xᵢ|" if path.sparsity is NONZEROS else f"{path.sparsity.noun}, of size"
+    ax = _axes(ax, f"number of {counted} > {number(threshold, 'threshold'):g}", "error rate")
     from matplotlib.ticker import MaxNLocator, PercentFormatter
 
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
@@ -173,21 +191,24 @@ def residuals(
 ) -> Axes:
     """The data and one fit, or several by name, with the residuals in a strip below.
 
-    The horizontal axis, named `label`, is `against`: a number for each row. By default it is A's only column, or else
-    the first fit's prediction. Of very many rows, evenly spaced ones are drawn. The strip is `ax.figure.axes[-1]`.
+    The horizontal axis, named `label`, is `against`: a number for each row. By default it is the position if A is
+    None, A's only column, or else the first fit's prediction. Of very many rows, evenly spaced ones are drawn. The
+    strip is `ax.figure.axes[-1]`.
     """
     named = dict(fits) if isinstance(fits, Mapping) else {"fit": fits}
     if not named or not all(isinstance(fit, Model) for fit in named.values()):
         raise SpecError(f"fits must be a Fit, or a dict of them by name; got {brief(fits)}.")
     rows, target, kept, count = _some_rows(A, b)
     predictions = [np.asarray(fit.predict(rows)) for fit in named.values()]
-    is_curve = against is not None or rows.values.shape[1] == 1
+    is_curve = against is not None or A is None or rows.values.shape[1] == 1
     if against is not None:
         if np.shape(against) != (count,):
             raise DataError(
                 f"against must hold one number for each of the {count} rows; got shape {np.shape(against)}."
             )
         x = floats(in_row_order(against, row_index(A, b), "against"), "against")[kept]
+    elif A is None:
+        x, label = np.arange(count)[kept], label or "position"
     elif is_curve:
         x, label = dense(rows.values).ravel(), label or (rows.names or ["A"])[0]
     else:

@@ -22,11 +22,15 @@ from ..related.progress import Progress
 from ..related.spectrum import LARGEST_DECOMPOSITION, Spectrum
 from ..related.sweeper import Sweeper
 from ..spec.model import Spec
+from ..spec.sparsity import NONZEROS, Sparsity
 from ..spec.term import Term
 from .folds import Rows, Split
 from .grids import best, checked_lams, default_lams, extended, largest_within
+from .interpolation import Interpolation, is_signal
 from .paths import penalised, spaced, without_lam
 from .scores import check_labels, checked_score, measure, row_scores
+
+LABEL_DECIMALS = 6  # enough to refuse what is no label, and few enough to undo the rounding of a shift
 
 
 @one_pool
@@ -50,6 +54,7 @@ def cross_validate(
     `folds` is a number of shuffled folds, "loo" (leave one out), "gcv" (generalised cross-validation), a scikit-learn
     splitter, or (train, test) pairs of row positions. `score` is "mse", "mae", "error_rate" or the spec's own "loss".
     By default it follows the loss: "mse" for squares, and else "loss".
+    A signal's held-out points are interpolated between their neighbours, unless its penalty is all squares.
     Each fold is centred and scaled on its own training rows, and `n_jobs` of them run at once.
     """
     settings = Settings.checked(solver, tol, time_limit, n_jobs)
@@ -71,7 +76,8 @@ def cross_validate(
             raise DataError(f"{method} has no score at these λ: the fit passes through every row. Give larger `lams`.")
         lowest = best(grid, scores)
         lam, lam_1se = grid[lowest], grid[largest_within(grid, scores, scores[lowest] + errors[lowest])]
-        return CrossValidation(grid, scores, errors, score, method, float(lam), float(lam_1se), sweeper.fit(lam))
+        fit, sparsity = sweeper.fit(lam), Sparsity.of(spec, problem.data.columns, is_signal(problem.data))
+        return CrossValidation(grid, scores, errors, score, method, float(lam), float(lam_1se), fit, sparsity)
 
 
 def _evaluator(
@@ -85,7 +91,7 @@ def _evaluator(
                 f'folds="gcv" is for ridge and Tikhonov fits with no constraints and up to {LARGEST_DECOMPOSITION:,} '
                 f"columns; got {without_lam(spec)}, on {sweeper.problem.n:,} columns. Give a number of folds."
             )
-        return partial(_generalised, sweeper.spectrum, spec.loss, score), "Generalised cross-validation"
+        return partial(_generalised, sweeper, score), "Generalised cross-validation"
 
     if kind == "loo":
         return partial(_leave_one_out, sweeper, score, progress), "Leave-one-out cross-validation"
@@ -103,14 +109,19 @@ def _over_splits(sweeper: Sweeper, splits: list[Split], score: str, progress: Pr
 def _refitted(sweeper: Sweeper, splits: list[Split], score: str, progress: Progress, lams: Array) -> Array:
     """The test rows' mean scores and their total weights, each with a row per split and a column per λ."""
     settings = replace(sweeper.settings, fits=len(splits) * len(lams))
-    task = partial(_held_out, sweeper.problem.spec, settings, Rows(sweeper.problem.data), score, lams)
+    problem = sweeper.problem
+    task = partial(_held_out, problem.spec, settings, Rows(problem.data), Interpolation.of(problem), score, lams)
     return np.stack(each(task, splits, settings, progress), 1)
 
 
-def _held_out(spec: Spec, settings: Settings, rows: Rows, score: str, lams: Array, split: Split) -> Array:
+def _held_out(
+    spec: Spec, settings: Settings, rows: Rows, between: Interpolation | None, score: str, lams: Array, split: Split
+) -> Array:
     train, test = split
     problem = Regression(spec, rows.take(rows.without(test) if train is None else train))
     points = Sweeper(problem, settings).points(lams)
+    if between:
+        between.fill(points.coefs, problem.data)
     return measure([score], spec.loss, rows.take(test), points.coefs, points.intercepts)
 
 
@@ -124,7 +135,7 @@ def _leave_one_out(sweeper: Sweeper, score: str, progress: Progress, lams: Array
     # Standardising anew without each row changes the penalty, which the formula does not allow for.
     if sweeper.settings.solver != "auto" or spec.standardize or not sweeper.spectrum:
         return _over_splits(sweeper, _single_rows(sweeper), score, progress, lams)
-    sums = _by_formula(sweeper.spectrum, spec.loss, score, True, lams)
+    sums = _by_formula(sweeper, score, True, lams)
     first, second = sums.first, sums.second
     if sums.skipped.any():
         values, weights = _refitted(sweeper, _single_rows(sweeper, sums.skipped), score, progress, lams)
@@ -141,9 +152,10 @@ def _single_rows(sweeper: Sweeper, chosen: Array | slice = slice(None)) -> list[
     return [(None, row) for row in counted[chosen, None]]
 
 
-def _generalised(spectrum: Spectrum, loss: Term, score: str, lams: Array) -> Array:
+def _generalised(sweeper: Sweeper, score: str, lams: Array) -> Array:
     """Leave-one-out with the mean leverage in place of each row's. The score is infinite where that is 1."""
-    sums = _by_formula(spectrum, loss, score, False, lams)
+    spectrum: Any = sweeper.spectrum
+    sums = _by_formula(sweeper, score, False, lams)
     mean = sums.first / sums.weight
     with np.errstate(all="ignore"):
         table = _summary(mean, sums.second / sums.weight - mean**2, spectrum.rows)
@@ -164,19 +176,26 @@ class _Sums(NamedTuple):
         return _Sums(self.first + later.first, self.second + later.second, self.weight + later.weight, skipped)
 
 
-def _by_formula(spectrum: Spectrum, loss: Term, score: str, leave_out: bool, lams: Array) -> _Sums:
+def _by_formula(sweeper: Sweeper, score: str, leave_out: bool, lams: Array) -> _Sums:
+    spectrum: Any = sweeper.spectrum
+    origin = sweeper.shift.origin if sweeper.shift and score == "error_rate" else None
+    sums = partial(_sums, spectrum, sweeper.problem.spec.loss, score, leave_out, lams, origin)
     with np.errstate(all="ignore"):
-        return spectrum.data.fold(partial(_sums, spectrum, loss, score, leave_out, lams), _Sums.merged)
+        return spectrum.data.fold(sums, _Sums.merged)
 
 
-def _sums(spectrum: Spectrum, loss: Term, score: str, leave_out: bool, lams: Array, block: Block) -> _Sums:
+def _sums(
+    spectrum: Spectrum, loss: Term, score: str, leave_out: bool, lams: Array, origin: Array | None, block: Block
+) -> _Sums:
+    """With an `origin`, the block's targets are labels less A @ origin."""
     first, second = np.zeros((2, len(lams)))
     skipped = []
     inflation = spectrum.rows / spectrum.freedom_left(lams)
     for part, residuals, unreliable in spectrum.residuals(lams, leave_out, block):
         if not leave_out:
             residuals *= inflation
-        values = row_scores(score, loss, part.b, residuals)
+        b = part.b if origin is None else np.round(part.b + part.A @ origin, LABEL_DECIMALS)
+        values = row_scores(score, loss, b, residuals)
         values[unreliable] = 0
         skipped.append(unreliable)
         first += part.weights @ values
@@ -202,6 +221,7 @@ class CrossValidation(Shown):
     lam: float
     lam_1se: float
     fit: Fit
+    _sparsity: Sparsity = NONZEROS
 
     def to_frame(self) -> Any:
         """A pandas frame with a row for each λ."""
@@ -220,9 +240,10 @@ class CrossValidation(Shown):
             (float(self.lams[i]), float(self.scores[i]), float(self.standard_errors[i]), marks.get(i, ""))
             for i in spaced(self.lams, marks)
         ]
-        used = f"{np.count_nonzero(self.fit.coef)} of {len(self.fit.coef)}"
+        count, noun = self._sparsity.count(self.fit.coef), self._sparsity.noun
+        used = f"uses {count} of {len(self.fit.coef)} columns" if noun == NONZEROS.noun else f"has {count:,} {noun}"
         return [
             without_lam(self.fit.spec),
-            f"{self.folds} chose lam = {self.lam:.6g} among {len(self.lams)}. The refit uses {used} columns.",
+            f"{self.folds} chose lam = {self.lam:.6g} among {len(self.lams)}. The refit {used}.",
             Grid(rows, ["lam", self.score, "standard error", ""]),
         ]
