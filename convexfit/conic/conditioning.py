@@ -43,10 +43,17 @@ class ScaledRows(NamedTuple):
 class ScaledProgram:
     """A program and, on demand, its conditioned form."""
 
-    def __init__(self, program: Program, conditioning: Conditioning = Conditioning.COLUMN, rough: bool = False) -> None:
+    def __init__(
+        self,
+        program: Program,
+        conditioning: Conditioning = Conditioning.COLUMN,
+        rough: bool = False,
+        near: Point | None = None,
+    ) -> None:
         self.program = program
         self.conditioning = conditioning
         self.rough = rough  # whether a few digits will do
+        self.near = near  # the answer to a neighbouring program, which a method may start from
 
     @cached_property
     def scaling(self) -> Scaling:
@@ -127,6 +134,9 @@ class ScaledProgram:
             if penalties.sum() > DOMINANT_PENALTY * residual * dual * loss_rows:
                 shares = penalties / penalties.sum()
                 return max(float(shares @ sizes[:k]), primal), float(shares @ duals)
+            bounded = at.cost[len(at.lengths) :] @ at.z[len(at.lengths) :]  # the norms that helper variables bound
+            if y is not None and duals.any() and bounded > DOMINANT_PENALTY * residual * dual * loss_rows:
+                return max(bounded / duals.sum(), primal), dual
         return primal, dual
 
     def step(self, form: ScaledRows, s: Array) -> Array:

@@ -37,7 +37,7 @@ class Cones:
 
     def repeat(self, values: Array) -> Array:
         """A number for each cone, repeated for its rows."""
-        return np.repeat(values, self.sizes)
+        return values.repeat(self.sizes)
 
     def lengths(self, v: Array) -> Array:
         return np.sqrt(np.add.reduceat(v * v, self.starts))
@@ -45,7 +45,8 @@ class Cones:
     def coupling(self, *vectors: tuple[Array, Array]) -> Coupling:
         """Σ weight · e eᵀ over the cones and over pairs (e, each cone's weight), with e cut into the cones' parts."""
         values, weights = map(np.concatenate, zip(*vectors, strict=True))
-        return Coupling(values, np.tile(self.rows, len(vectors)), np.tile(self.sizes, len(vectors)), weights)
+        rows, sizes = (np.concatenate([each] * len(vectors)) for each in (self.rows, self.sizes))
+        return Coupling(values, rows, sizes, weights)
 
     def project(self, v: Array) -> Array:
         raise NotImplementedError

@@ -14,6 +14,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -64,6 +65,15 @@ class Submatrix(NamedTuple):
         else:
             sums = magnitude(self.matrix.T, part) if absolute else rmatvec(self.matrix, part)
         return np.bincount(self.columns, sums, width)
+
+
+class Wedges(NamedTuple):
+    """Pairs of rows that keep a helper variable above two lines through 0, as in an L1 ball: slope·x − helper ≤ 0."""
+
+    rows: Array  # one run for each line
+    slopes: Array  # likewise
+    columns: Array
+    helpers: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -176,12 +186,31 @@ class Program:
             if each.singleton and each.columns.max() < self.n and not self.curvature[each.rows.start]
         ]
 
+    @cached_property
+    def wedges(self) -> list[Wedges]:
+        """Where both rows of a pair are active, they hold their coefficient at 0 as a kink does."""
+        lines = [
+            (x, t)
+            for x, t in pairwise(self.submatrices)
+            if x.rows == t.rows and x.rows.stop <= self.top_rows and x.matrix.ndim == t.matrix.ndim == 1
+            if x.matrix.all() and not self.top_offsets[x.rows].any()
+        ]
+        return [
+            Wedges(np.r_[x.rows, other.rows].reshape(2, -1), np.array([x.matrix, other.matrix]), x.columns, t.columns)
+            for (x, t), (other, other_t) in pairwise(lines)
+            if np.array_equal(t.columns, other_t.columns)
+        ]
+
     def kink_positions(self, sub: Submatrix) -> Array:
         """For each row of one of `kinks`, the coefficient at which the row's value is 0."""
         return -self.top_offsets[sub.rows] / sub.matrix + 0.0  # adding 0 turns −0.0 into 0.0
 
     def pinned(self, z: Array, active: Array | None = None) -> Array:
         """z, changed in place to have exact zeros and bounds where a singleton row is `active` or violated."""
+        if active is not None:
+            for rows, _, columns, helpers in self.wedges:
+                is_pinned = active[rows].all(axis=0)
+                z[columns[is_pinned]] = z[helpers[is_pinned]] = 0
         for sub in reversed(self.kinks):  # constraints have the last word
             kinks = self.kink_positions(sub)
             values = sub.matrix * (z[sub.columns] - kinks)

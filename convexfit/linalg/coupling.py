@@ -25,25 +25,31 @@ class Coupling:
 
     @staticmethod
     def join(parts: list[Coupling]) -> Coupling | None:
-        """Their sum, without the vectors of weight 0. None if none is left."""
-        values = np.concatenate([part.values for part in parts])
-        indices = np.concatenate([part.indices for part in parts])
-        sizes = np.concatenate([part.sizes for part in parts])
-        weights = np.concatenate([part.weights for part in parts])
-        kept_vectors = weights != 0
-        kept_entries = np.repeat(kept_vectors, sizes)
-        if not kept_entries.any():
+        """Their sum. None if every weight is 0."""
+        if not any(part.weights.any() for part in parts):
             return None
-        return Coupling(values[kept_entries], indices[kept_entries], sizes[kept_vectors], weights[kept_vectors])
+        fields = ((part.values, part.indices, part.sizes, part.weights) for part in parts)
+        return Coupling(*map(np.concatenate, zip(*fields, strict=True)))
+
+    def take(self, kept: Array) -> Coupling | None:
+        """Only the vectors in this mask. None if there are none."""
+        count = np.count_nonzero(kept)
+        if count in (0, len(kept)):
+            return self if count else None
+        entries = kept.repeat(self.sizes)
+        return Coupling(self.values[entries], self.indices[entries], self.sizes[kept], self.weights[kept])
+
+    def diagonal(self, length: int) -> Array:
+        return np.bincount(self.indices, self.values**2 * self.weights.repeat(self.sizes), length)
 
     @cached_property
     def starts(self) -> Array:
-        return np.cumsum(self.sizes) - self.sizes
+        return self.sizes.cumsum() - self.sizes
 
     def times(self, v: Array) -> Array:
         """The matrix times v."""
         multiples = self.weights * np.add.reduceat(self.values * v[self.indices], self.starts)
-        return np.bincount(self.indices, self.values * np.repeat(multiples, self.sizes), len(v))
+        return np.bincount(self.indices, self.values * multiples.repeat(self.sizes), len(v))
 
     def vectors(self, length: int) -> sp.csr_array:
         """One row for each vector."""

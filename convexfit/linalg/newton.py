@@ -14,6 +14,7 @@ from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.linalg import blas
 
 from .coupling import Coupling
 from .fill import SMALL_CORE, core_size
@@ -21,7 +22,7 @@ from .matrices import Array, gram, stacked
 from .memory import check_memory
 from .roots import cholesky
 from .schur import RowSplit
-from .sparse import Inverse, LastFactorisation, Solve, SparseRows, add_gram
+from .sparse import Inverse, LastFactorisation, Solve, SparseRows
 from .stack import Stack
 
 # These are empirical. They choose among factorisations of the same system, mostly for speed.
@@ -32,10 +33,7 @@ DENSE_CORE = 1 / 3  # the dense factorisation does 30 times the work in a second
 SURELY_FULL = 8  # with so many products for each entry of the matrix, its pattern is not worth computing
 MOST_PIVOTED_DENSE_ROWS = 10  # more would fill in the sparse LU factors
 MOST_WOODBURY_VECTORS = 8  # each costs one more solve
-WOODBURY_COLUMNS = 600  # up to here, the n × n matrix is as quick as Woodbury's formula
-WOODBURY_ASPECT = 4  # likewise up to so many columns for each dense row
 MOST_COUPLED_DENSE_COLUMNS = 1500  # up to here, the n × n matrix beats putting dense rows in a sparse factorisation
-LONG_COUPLING_DIVISOR = 10  # a coupled row with more than n / this entries is quicker to multiply as a dense one
 DENSE_COPIES = 2  # of the n × n matrix, that are held at once
 
 
@@ -51,6 +49,7 @@ class Newton:
         self._last_gram: tuple[Array, Array] | None = None
         self._last_factorisation = LastFactorisation()
         self._split = RowSplit(M, self._last_factorisation)
+        self._coupled_splits: dict[tuple[bytes, bytes], RowSplit] = {}
         is_sparse = M.sparse is not None and len(M.dense) <= MOST_PIVOTED_DENSE_ROWS
         self.is_pivoted = careful and is_sparse and self._split.sparse.is_banded
 
@@ -80,18 +79,29 @@ class Newton:
     def _factor_coupled(self, D: Array, damping: float, floor: Array | float, coupling: Coupling) -> Solve:
         if self.suits_dense:
             return self.factor_dense(D, damping, floor, coupling)
+        split = self._split_for(coupling)
+        short, long = coupling.take(split.is_short), coupling.take(~split.is_short & (coupling.weights != 0))
         if len(self.M.dense):
-            n = self.M.shape[1]
-            is_wide = n > max(WOODBURY_COLUMNS, WOODBURY_ASPECT * len(self._split.dense_rows))
-            if is_wide and len(coupling.weights) <= MOST_WOODBURY_VECTORS:
-                return self._woodbury(self._split.factor(D, damping, floor), coupling)
-            if n <= MOST_COUPLED_DENSE_COLUMNS:
+            has_few_long = long is None or len(long.weights) <= MOST_WOODBURY_VECTORS
+            if has_few_long and (short is None or split.sparse.band is not None):
+                solve = split.factor(D, damping, floor, short=short)
+                return solve if long is None else self._woodbury(solve, long)
+            if self.M.shape[1] <= MOST_COUPLED_DENSE_COLUMNS:
                 return self.factor_dense(D, damping, floor, coupling)
         # Each coupling vector v is one more row, vᵀM, with its own weight.
         rows = stacked([self._joined, coupling.vectors(len(D)) @ self._joined])
         weights = np.concatenate([D, coupling.weights])
         inverse = SparseRows(rows, self._last_factorisation).augmented(weights, damping, floor)
         return self.from_inverse(inverse, D, coupling)
+
+    def _split_for(self, coupling: Coupling | None) -> RowSplit:
+        """Couplings with one pattern share what has been worked out for it."""
+        if coupling is None:
+            return self._split
+        key = coupling.indices.tobytes(), coupling.sizes.tobytes()
+        if key not in self._coupled_splits:
+            self._coupled_splits[key] = RowSplit(self.M, self._last_factorisation, coupling)
+        return self._coupled_splits[key]
 
     def _woodbury(self, uncoupled: Solve, coupling: Coupling) -> Solve:
         """Add the coupling Eᵀ diag(w) E to a solver that lacks it.
@@ -100,7 +110,7 @@ class Newton:
         step for the gradient MᵀEᵢ. So (diag(1/w) − E M Zᵀ) t = E (e + M dz), with the uncoupled dz.
         """
         E = coupling.dense_vectors(self.M.shape[0])
-        EM = np.array([self.M.rmatvec(vector) for vector in E])
+        EM = self._gathered(coupling)
         steps = [uncoupled(row, np.zeros(self.M.shape[0])) for row in EM]
         Z = np.array([dz for dz, _ in steps])
         Y = np.array([dy for _, dy in steps])
@@ -163,23 +173,22 @@ class Newton:
         if self._last_gram is None or not np.array_equal(self._last_gram[0], dense_weights):
             self._last_gram = dense_weights, gram(M.dense, dense_weights)
         H = self._last_gram[1].copy()
-        add_gram(H, M.sparse, D[: M.split])
-        if coupling is not None:
-            self._add_coupling(H, coupling)
+        split = self._split_for(coupling)
+        split.sparse.add_to(H, D[: M.split], coupling and coupling.take(split.is_short))
+        rows, weights = split.dense_matrix[: len(split.long_rows)], D[split.long_rows]
+        if long := coupling and coupling.take(~split.is_short & (coupling.weights != 0)):
+            rows, weights = np.vstack([rows, self._gathered(long)]), np.append(weights, long.weights)
+        if len(rows):  # H is symmetric, so BLAS can add to its transpose in place
+            blas.dgemm(1.0, rows.T * weights, rows, 1.0, H.T, overwrite_c=True)
         return H
 
-    def _add_coupling(self, H: Array, coupling: Coupling) -> None:
-        """H += (EM)ᵀ diag(weights) EM, for an M with sparse rows."""
+    def _gathered(self, coupling: Coupling) -> Array:
+        """EM, dense, where E has a row for each vector."""
         M = self.M
+        if len(coupling.weights) <= MOST_WOODBURY_VECTORS:
+            return np.array([M.rmatvec(vector) for vector in coupling.dense_vectors(M.shape[0])])
         E = coupling.vectors(M.shape[0])
-        rows = E[:, : M.split] @ M.sparse
-        is_long = np.diff(rows.indptr) > len(H) // LONG_COUPLING_DIVISOR
-        is_on_dense_rows = coupling.indices[coupling.starts] >= M.split
-        as_dense = is_long | is_on_dense_rows
-        add_gram(H, rows, np.where(as_dense, 0.0, coupling.weights))
-        if as_dense.any():
-            rows = rows[as_dense].toarray() + E[as_dense][:, M.split :] @ M.dense
-            H += (rows.T * coupling.weights[as_dense]) @ rows
+        return (E[:, : M.split] @ M.sparse).toarray() + E[:, M.split :] @ M.dense
 
 
 def _has_dense_gram(S: sp.csr_array) -> bool:

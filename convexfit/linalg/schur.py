@@ -16,7 +16,9 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
+from .coupling import Coupling
 from .matrices import Array, dense, scaled, squares
+from .products import term_counts
 from .roots import TINY, Decomposition, Root, cholesky, root
 from .sparse import Inverse, LastFactorisation, Solve, SparseRows
 from .stack import Stack
@@ -39,58 +41,83 @@ FREE_DAMPING = 1e-15  # a few ε, which keeps the second Schur complement defini
 
 
 class RowSplit:
-    """M's rows in two sets: those that are treated as dense, and the sparse rest."""
+    """M's rows in two sets: those that are treated as dense, and the sparse rest.
 
-    def __init__(self, M: Stack, last: LastFactorisation | None = None) -> None:
+    The vectors of a coupling with this `pattern` are split likewise. The short ones count among the sparse rows.
+    """
+
+    def __init__(self, M: Stack, last: LastFactorisation | None = None, pattern: Coupling | None = None) -> None:
         self.M = M
         self._last = last or LastFactorisation()
+        self._pattern = pattern
+        self._longest = M.shape[1] // LONG_ROW_DIVISOR + LONG_ROW_OFFSET
 
-    @property
+    @cached_property
     def _stored_sparse(self) -> sp.csr_array:
         return sp.csr_array((0, self.M.shape[1])) if self.M.sparse is None else self.M.sparse
 
     @cached_property
-    def _long_rows(self) -> Array:
+    def long_rows(self) -> Array:
         """The rows that are stored as sparse but treated as dense."""
-        counts = np.diff(self._stored_sparse.indptr)
-        long = np.flatnonzero(counts > self.M.shape[1] // LONG_ROW_DIVISOR + LONG_ROW_OFFSET)
+        long = np.flatnonzero(np.diff(self._stored_sparse.indptr) > self._longest)
         return long if len(long) <= MOST_LONG_ROWS else long[:0]
 
     @cached_property
     def dense_rows(self) -> Array:
-        return np.concatenate([self._long_rows, np.arange(self.M.split, self.M.shape[0])])
+        return np.concatenate([self.long_rows, np.arange(self.M.split, self.M.shape[0])])
 
     @cached_property
-    def sparse_rows(self) -> Array:
-        return np.setdiff1d(np.arange(self.M.split), self._long_rows, assume_unique=True)
+    def is_short(self) -> Array:
+        """Which of the coupling's vectors gather few entries."""
+        if (pattern := self._pattern) is None:
+            return np.zeros(0, bool)
+        counts = np.append(term_counts(self._stored_sparse, None), np.full(len(self.M.dense), np.inf))
+        return np.add.reduceat(counts[pattern.indices], pattern.starts) <= self._longest
 
     @cached_property
     def sparse(self) -> SparseRows:
+        """The stored sparse rows, with the long ones left empty."""
         S = self._stored_sparse
-        return SparseRows(S[self.sparse_rows] if len(self._long_rows) else S, self._last)
+        if len(self.long_rows):
+            counts = np.diff(S.indptr)
+            is_kept = (counts <= self._longest).repeat(counts)
+            counts[self.long_rows] = 0
+            S = sp.csr_array((S.data[is_kept], S.indices[is_kept], np.append(0, counts.cumsum())), S.shape)
+        return SparseRows(S, self._last, self._pattern and self._pattern.take(self.is_short))
 
-    def _dense_matrix(self) -> Array:
-        if not len(self._long_rows):
+    @cached_property
+    def dense_matrix(self) -> Array:
+        if not len(self.long_rows):
             return self.M.dense
-        return np.vstack([dense(self._stored_sparse[self._long_rows]), self.M.dense])
+        return np.vstack([dense(self._stored_sparse[self.long_rows]), self.M.dense])
 
-    def factor(self, D: Array, damping: float, floor: Array | float, how: Decomposition = "cholesky") -> Solve:
-        """The solver for the weights D. ρ is `floor` plus `damping` times the diagonal."""
-        S, rows = self.sparse.S, self._dense_matrix()
-        sparse_rows, dense_rows = self.sparse_rows, self.dense_rows
-        sparse_weights, root_weights = D[sparse_rows], np.sqrt(D[dense_rows])
-        sparse_diagonal = squares(S, sparse_weights)
+    def factor(
+        self,
+        D: Array,
+        damping: float,
+        floor: Array | float,
+        how: Decomposition = "cholesky",
+        short: Coupling | None = None,
+    ) -> Solve:
+        """The solver for D and the `short` vectors, which need a band. ρ is `floor` + `damping` times the diagonal."""
+        sparse, S, rows = self.sparse, self.sparse.S, self.dense_matrix
+        split, dense_rows = self.M.split, self.dense_rows
+        sparse_weights, root_weights = D[:split], np.sqrt(D[dense_rows])
+        own_weights = sparse_weights if short is None else abs(sparse_weights + short.diagonal(split))
+        sparse_diagonal = sparse.diagonal(own_weights)
+        is_unlinked = sparse.diagonal(own_weights * sparse.is_linking) == 0
         needs_dense_diagonal = damping or not sparse_diagonal.all()
         dense_diagonal = squares(rows, D[dense_rows]) if needs_dense_diagonal else np.zeros(S.shape[1])
-        free = self._free_columns(sparse_diagonal, dense_diagonal)
+        free = self._free_columns(is_unlinked, sparse_diagonal, dense_diagonal)
         keep = np.ones(S.shape[1])  # a projection that zeroes the free columns
         keep[free] = 0
         # Where B has nothing on its diagonal, the damping is relative to the dense rows.
         fallback_diagonal = np.where(sparse_diagonal == 0, dense_diagonal, 0.0)
 
         # `inverse` applies B⁻¹, with zeros for the free columns.
-        if self.sparse.is_uncoupled.all():
-            reciprocals = keep / np.maximum(sparse_diagonal + floor + damping * fallback_diagonal, TINY)
+        if is_unlinked.all():
+            shift = floor + (damping and max(damping, SPARSE_DAMPING)) * fallback_diagonal
+            reciprocals = keep / np.maximum(sparse_diagonal + shift, TINY)
             inverse: Inverse = reciprocals.__mul__
             if how == "cholesky" and _is_plain_ridge(reciprocals, keep, dense_diagonal):
                 kernel = _ridge_kernel(rows, root_weights, reciprocals.max(), free)
@@ -99,30 +126,38 @@ class RowSplit:
         else:
             # The free columns get a 1 on the diagonal, which keeps B definite.
             shift = floor + (1 - keep) + SPARSE_DAMPING * fallback_diagonal
-            inverse = _projected(self.sparse.inverse(sparse_weights, max(damping, SPARSE_DAMPING), shift), keep)
-            F = scaled(rows, root_weights)
-            kernel = cholesky(F @ inverse(F.T) + np.eye(len(F)))
+            F, least = scaled(rows, root_weights, keep), max(damping, SPARSE_DAMPING)
+            if sparse.band is None:
+                inverse = _projected(sparse.augmented(sparse_weights, least, shift), keep)
+                kernel = cholesky(F @ inverse(F.T) + np.eye(len(F)))
+            else:
+                band = sparse.band.factor(sparse_weights, least, shift, short)
+                inverse, kernel = _projected(band.solve, keep), root(band.whiten(F.T), 1.0, "cholesky")
         if len(free):
             F_free = scaled(rows[:, free], root_weights)
             complement = _free_complement(kernel, F_free, (sparse_diagonal + floor)[free], damping, how)
 
+        def weigh(v: Array) -> Array:
+            return sparse_weights * v if short is None else sparse_weights * v + short.times(v)
+
         def solve(g: Array, e: Array) -> tuple[Array, Array]:
-            g = g + (sparse_weights * e[sparse_rows]) @ S
+            g = g + sparse.transposed @ weigh(e[:split])
             u = kernel.solve(root_weights * (e[dense_rows] - rows @ inverse(g)))
             dz, dy = np.zeros(len(g)), np.empty(len(e))
             if len(free):
                 dz[free] = -complement.solve(g[free] + u @ F_free)
                 u += kernel.solve(F_free @ dz[free])
-            dy[dense_rows] = root_weights * u
-            dz -= inverse(g + dy[dense_rows] @ rows)
-            dy[sparse_rows] = sparse_weights * (e[sparse_rows] + S @ dz)
+            u *= root_weights
+            dz -= inverse(g + u @ rows)
+            dy[:split] = weigh(e[:split] + S @ dz)
+            dy[dense_rows] = u
             return dz, dy
 
         return solve
 
-    def _free_columns(self, sparse_diagonal: Array, dense_diagonal: Array) -> Array:
+    def _free_columns(self, is_unlinked: Array, sparse_diagonal: Array, dense_diagonal: Array) -> Array:
         """The barely penalised columns; if they are too many, the unpenalised ones; if those are too many, none."""
-        free = np.flatnonzero(self.sparse.is_uncoupled & (sparse_diagonal <= FREE_SHARE * dense_diagonal))
+        free = np.flatnonzero(is_unlinked & (sparse_diagonal <= FREE_SHARE * dense_diagonal))
         if len(free) <= MOST_FREE_PER_ROW * len(self.dense_rows):
             return free
         unpenalised = free[sparse_diagonal[free] == 0]

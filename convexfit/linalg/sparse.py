@@ -8,11 +8,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.linalg import LinAlgError, lapack
+from scipy.linalg import LinAlgError
 
+from .band import Band
+from .coupling import Coupling
 from .fill import SMALL_CORE, check_fill, core_size
 from .interrupts import interruptibly
-from .matrices import Array, Matrix, gram, or_one, scaled, squares
+from .matrices import Array, gram, or_one, scaled, squares, with_values
+from .products import Products, term_counts
 from .roots import TINY
 
 Solve: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]  # (g, e) → (dz, dy)
@@ -20,6 +23,7 @@ Inverse: TypeAlias = Callable[[Array], Array]
 
 # Empirical, for speed.
 WIDEST_BAND = 24  # a band's cost grows with its width squared; a wider one goes to the general sparse factorisation
+MOST_LISTED_PRODUCTS = 100_000  # with more, the fixed cost of SciPy's multiplication no longer matters
 LONG_ROW_DIVISOR = 4  # a row with more than n / this entries is far quicker to multiply as a dense one
 QUICK_ENTRIES = 100_000  # with no more entries and a small core, a factorisation is too short to need interrupting
 # LDLᵀ without pivoting needs a definite upper block. This relative damping is some 50 times its rounding error.
@@ -31,7 +35,7 @@ SMALL_DIAGONAL = 1e-11
 NONZERO_PIVOT = 1e-30
 
 
-def add_gram(H: Array, S: sp.csr_array, weights: Array) -> None:
+def _add_gram(H: Array, S: sp.csr_array, weights: Array) -> None:
     """H += Sᵀ diag(weights) S."""
     counts = np.diff(S.indptr)
     if counts.max(initial=0) <= 1:
@@ -74,37 +78,70 @@ class LastFactorisation:
 
 
 class SparseRows:
-    """Inverts SᵀDS + ρ for a sparse S: as a band if it is one, else through the larger, sparser saddle-point matrix."""
+    """Inverts SᵀDS + ρ for a sparse S: as a band if it is one, else through the larger, sparser saddle-point matrix.
 
-    def __init__(self, S: sp.csr_array, last: LastFactorisation) -> None:
+    If D comes with a coupling, that has the given `pattern`.
+    """
+
+    def __init__(self, S: sp.csr_array, last: LastFactorisation, pattern: Coupling | None = None) -> None:
         self.S = S
         self._last = last
+        self._pattern = pattern
 
     @cached_property
-    def is_uncoupled(self) -> Array:
-        """Which columns share no row with another."""
-        counts = np.diff(self.S.indptr)
-        is_shared_entry = np.repeat(counts > 1, counts)
-        return np.bincount(self.S.indices[is_shared_entry], minlength=self.S.shape[1]) == 0
+    def transposed(self) -> sp.csc_array:
+        return self.S.T
 
     @cached_property
-    def _bands(self) -> list[Matrix] | None:
-        """For each diagonal of SᵀDS, the matrix that gives it from D. None if the band is too wide."""
-        S = self.S
-        m, n = S.shape
-        S.sort_indices()
-        rows = np.repeat(np.arange(m), np.diff(S.indptr))
-        first_columns = S.indices[S.indptr[rows]]
-        width = int((S.indices - first_columns).max(initial=0))
-        if width > WIDEST_BAND:
-            return None
-        # Entry (j, j − k) is Σᵢ Dᵢ S[i, j] S[i, j − k]: S times itself shifted k columns to the right.
-        shifted = [sp.csr_array((S.data, S.indices + k, S.indptr), (m, n + width)) for k in range(width + 1)]
-        return [shifted[0].multiply(other).T for other in shifted]
+    def _squares(self) -> sp.csc_array:
+        return with_values(self.transposed, self.S.data**2)
 
-    @property
+    @cached_property
+    def is_linking(self) -> Array:
+        """Which rows link one column to another."""
+        is_linking = np.diff(self.S.indptr) > 1
+        if self._pattern is not None:
+            is_linking[self._pattern.indices] = True
+        return is_linking
+
+    def diagonal(self, D: Array) -> Array:
+        """Of SᵀDS."""
+        return self._squares @ D
+
+    @cached_property
     def is_banded(self) -> bool:
-        return self._bands is not None
+        """With the variables in their own order, and no coupling."""
+        S = self.S
+        S.sort_indices()
+        is_filled = np.diff(S.indptr) > 0
+        widths = S.indices[S.indptr[1:][is_filled] - 1] - S.indices[S.indptr[:-1][is_filled]]
+        return self._pattern is None and bool(widths.max(initial=0) <= WIDEST_BAND)
+
+    @cached_property
+    def band(self) -> Band | None:
+        """In any order of the variables."""
+        if self.is_banded:
+            return Band(Products(self.S, None), self.S.shape[1])
+        return Band.reordered(self.S, self._pattern)
+
+    @cached_property
+    def _products(self) -> tuple[Products, Array] | None:
+        """The products and their places in the dense matrix, if they are few."""
+        counts = term_counts(self.S, self._pattern)
+        if counts @ counts > MOST_LISTED_PRODUCTS:
+            return None
+        products = Products(self.S, self._pattern)
+        return products, products.i.astype(int) * self.S.shape[1] + products.j
+
+    def add_to(self, H: Array, D: Array, coupling: Coupling | None) -> None:
+        """H += Sᵀ (diag(D) + coupling) S, for a dense H in C order."""
+        if self._products is not None:
+            products, places = self._products
+            np.add.at(H.reshape(-1), places, products.factors * products.weights(D, coupling)[products.sources])
+            return
+        _add_gram(H, self.S, D)
+        if coupling is not None:
+            _add_gram(H, coupling.vectors(len(D)) @ self.S, coupling.weights)
 
     @cached_property
     def _has_small_core(self) -> bool:
@@ -113,24 +150,16 @@ class SparseRows:
 
     def inverse(self, D: Array, damping: float, floor: Array | float) -> Inverse:
         """By a banded Cholesky factorisation where there is a band."""
-        if self._bands is None:
-            return self.augmented(D, damping, floor)
-        n = self.S.shape[1]
-        band = np.zeros((len(self._bands), n), order="F")
-        for k, products in enumerate(self._bands):
-            band[k, : n - k] = (products @ D)[k:n]
-        band[0] += damping * band[0] + floor
-        lower, failed = lapack.dpbtrf(band, lower=1, overwrite_ab=True)
-        if failed:
-            raise LinAlgError("the banded matrix is singular to working precision")
-        return lambda g: lapack.dpbtrs(lower, g, lower=1)[0]
+        if self.is_banded and self.band is not None:
+            return self.band.factor(D, damping, floor).solve
+        return self.augmented(D, damping, floor)
 
     def augmented(self, D: Array, damping: float, floor: Array | float) -> Inverse:
         """By LDLᵀ of [[diagonal, Sᵀ], [S, −1/D]]. Rows with one entry go straight into the diagonal."""
         n = self.S.shape[1]
         is_kept = (D != 0) & (np.diff(self.S.indptr) > 1)
-        diagonal = squares(self.S, np.where(is_kept, 0.0, D))
-        diagonal = diagonal + max(damping, LEAST_DAMPING) * squares(self.S, abs(D)) + floor + TINY
+        diagonal = self.diagonal(np.where(is_kept, 0.0, D))
+        diagonal = diagonal + max(damping, LEAST_DAMPING) * self.diagonal(abs(D)) + floor + TINY
         S = self.S[is_kept]
         upper = _saddle_point_triangle(diagonal, S, -1 / D[is_kept])
         if min(S.shape) <= SMALL_CORE and S.nnz <= QUICK_ENTRIES:
@@ -155,7 +184,7 @@ class SparseRows:
         n = self.S.shape[1]
         is_kept = (D > 0) & (np.diff(self.S.indptr) > 1)
         other_weights = np.where(is_kept, 0.0, D)
-        diagonal = squares(self.S, other_weights) + floor
+        diagonal = self.diagonal(other_weights) + floor
         # Scale the diagonal to SMALL_DIAGONAL, then the rows to unit length. An empty column gets a typical scale.
         least = np.where(diagonal <= floor, np.median(or_one(diagonal)), 0.0)
         column_scales = 1 / np.sqrt(np.maximum(diagonal, least)) * np.sqrt(SMALL_DIAGONAL)

@@ -23,6 +23,7 @@ from .base import Failure, Log, Proposal, bare_proposal
 from .candidates import candidates, is_nearly_exact
 from .closed_form import ClosedForm
 from .farkas import check_feasible
+from .interior_point import InteriorPoint
 from .method import Method
 from .polish import polish
 
@@ -34,6 +35,8 @@ LAST_DIGITS, MOST_REFINEMENTS = 1e-14, 8
 WELL_CONDITIONED = 10
 # If least squares leaves residuals this many times the typical target, outliers rule it.
 RULED_BY_OUTLIERS = 1e4
+# After polish has failed to follow a path, so many fits go straight to the interior-point method.
+POLISH_PAUSE = 4
 
 
 class Result(NamedTuple):
@@ -41,6 +44,7 @@ class Result(NamedTuple):
 
     iterate: Iterate
     point: Point
+    polish_pause: int = 0  # the fits to come, on a path, that should not try polish first
 
 
 def _watched(method: Callable[..., Iterator[Proposal]]) -> Callable[..., Iterator[Proposal]]:
@@ -87,16 +91,28 @@ class ConicSolver:
 
     @_watched
     def update(self, problem: Regression, answer: Proposal, log: Log) -> Iterator[Proposal]:
-        """Polish is an active-set method, so a neighbour's answer is often all the start that it needs."""
-        if self.method.is_direct or not isinstance(answer.state, Result) or answer.state.iterate.kept is not None:
+        """Polish is an active-set method, so a neighbour's answer is often all the start that it needs.
+
+        If too much changes for that, the interior-point method starts near the answer.
+        """
+        if problem.has_formula or not isinstance(answer.state, Result) or answer.state.iterate.kept is not None:
             return
-        before, dual = answer.state.iterate, answer.state.point.y
-        if before.program.cones and problem.p < problem.survey.rows:  # on cones it pays only through a working set
-            return
+        before, (_, dual, _), pause = answer.state
         run = Run(self, Formulation(problem, before.formulation.boosts), log)
+        if self.method.is_direct:  # block pivoting starts from the bounds that are active at its centre
+            yield from run.proposals(run.on_all_rows(before.z))
+            return
         program = run.formulation.around(before.z).program
-        if program.d.shape == dual.shape and (point := run.polish_again(program, dual, is_warm=True)).converged:
-            yield from run.proposals(Result(run.formulation.around(point.z), point))
+        if program.d.shape != dual.shape:
+            return
+        can_restart = isinstance(self.method, InteriorPoint) and self.conditioning == Conditioning.COLUMN
+        if can_restart and (pause or program.cones):  # on cones, polish takes more steps than that method
+            point, run.polish_pause = run.solve_from(program, dual), max(pause - 1, 0)
+        elif not (point := run.polish_again(program, dual, is_warm=True)).converged:
+            if not can_restart:
+                return
+            point, run.polish_pause = run.solve_from(program, dual), POLISH_PAUSE
+        yield from run.proposals(Result(run.formulation.around(point.z), point))
 
     def begin(self, problem: Regression, start: Proposal | None, log: Log) -> tuple[Run, Array | None]:
         """A run, and the point to go on from: that of an earlier attempt, unless it is wild or worse than 0."""
@@ -150,6 +166,7 @@ class Run:
     solver: ConicSolver
     formulation: Formulation
     log: Log
+    polish_pause: int = 0
 
     @property
     def problem(self) -> Regression:
@@ -178,15 +195,27 @@ class Run:
         """Solve one program from cold, on few of its columns if it is wide. With `rough`, a few digits will do."""
         if self.solver.method.is_direct:
             return self._run_method(program, rough)
-        return working_set.solve(program, None, lambda part, _: self._run_method(part, rough), self.log.steps.append)
+        return self._by_columns(program, None, lambda part, _: self._run_method(part, rough))
 
-    def _run_method(self, program: Program, rough: bool) -> Point:
+    def _by_columns(self, program: Program, y: Array | None, inner: working_set.Solve) -> Point:
+        note = self.log.steps.append if y is None else lambda note: None
+        return working_set.solve(program, y, inner, note, isinstance(self.solver.method, InteriorPoint))
+
+    def solve_from(self, program: Program, y: Array) -> Point:
+        """Solve from near the program's centre and this dual, but in the scales of a cold start."""
+
+        def inner(part: Program, dual: Array | None) -> Point:
+            return self._run_method(part.centred(0 * part.z), False, Point(part.z, y if dual is None else dual))
+
+        return self._by_columns(program, y, inner)
+
+    def _run_method(self, program: Program, rough: bool, near: Point | None = None) -> Point:
         method, conditioning, log = self.solver.method, self.solver.conditioning, self.log
 
         def on_fewer_variables(small: Program) -> Point:
             return method.solve(ScaledProgram(small, conditioning), log.clock)
 
-        scaled = ScaledProgram(program, conditioning, rough)
+        scaled = ScaledProgram(program, conditioning, rough, near)
         try:
             point = None if method.is_direct else row_space.solve(program, on_fewer_variables, log.steps.append)
             point = point or method.solve(scaled, log.clock)
@@ -216,12 +245,14 @@ class Run:
             start = Point(part.z, y if dual is None else dual)
             return self._polish(ScaledProgram(part, self.solver.conditioning), start, is_warm)
 
-        return working_set.solve(program, y, inner, lambda note: None)
+        return self._by_columns(program, y, inner)
 
     def proposals(self, result: Result) -> Iterator[Proposal]:
         """The result, then the same polished on residuals that are measured afresh, and last in extra precision."""
         problem, formulation = self.problem, self.formulation
-        iterate, point = self._to_last_digit(result) if problem.has_formula and formulation.is_factored else result
+        if problem.has_formula and formulation.is_factored:
+            result = self._to_last_digit(result)
+        iterate, point = result.iterate, result.point
         was_converged = point.converged
         for rounds in range(PLAIN_ROUNDS + 1):
             # Rebalancing a dual takes all the rows, so a second try on their factor is far cheaper.
@@ -250,7 +281,7 @@ class Run:
 
     def _to_last_digit(self, result: Result) -> Result:
         """Iterative refinement of a closed form, whose coefficients should be right and not only its objective."""
-        (iterate, point), formulation, last_size = result, self.formulation, np.inf
+        iterate, point, formulation, last_size = result.iterate, result.point, self.formulation, np.inf
         rounds = MOST_REFINEMENTS if formulation.needs_refinement else self.problem.factor.condition > WELL_CONDITIONED
         for _ in range(rounds):
             refined = self.polish_again(iterate.program, point.y)
@@ -276,6 +307,6 @@ class Run:
         is_converged = point.converged or is_exact or bool(iterate.program.cones and not iterate.program.kinks)
         if step is not None:  # rounding can excuse much at a point with huge entries, so look for a better one
             is_converged = not self.formulation.is_wild(iterate.z + step)
-        state = Result(iterate, point)
+        state = Result(iterate, point, self.polish_pause)
         for candidate in candidates(iterate, point.y, step, is_exact, may_rebalance):
             yield Proposal(candidate, is_converged, state)

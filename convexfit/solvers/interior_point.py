@@ -23,9 +23,10 @@ from ..linalg.matrices import Array, peak
 from ..linalg.sparse import Solve
 from ..regression import Regression
 from .base import Clock, Failure
-from .nesterov_todd import ConeIterate
+from .nesterov_todd import ConeIterate, ConeStep
 
 SIGNS = np.array([[1.0], [-1.0]])  # how each slack moves with y
+NO_CONE_STEP = ConeStep(np.zeros(0), np.zeros(0))
 
 # All values are empirical, and for the scaled program, whose row values and duals are near 1.
 TOLERANCE = 1e-9  # for μ and the residuals: enough to show polish the active set
@@ -39,8 +40,11 @@ DIVERGENCE_INTERVAL = 10  # steps between tests for that, to save their cost
 
 # The start lies far out on the central path: multipliers shrink in a few steps, but grow only in many.
 CONSTRAINED_START = 300.0  # the factor on μ if there are constraints, whose multipliers may be large
+CONSTRAINED_CONE_START = 10.0  # with cones, on which μ falls more slowly
 START_GAP_SHARE = 0.3  # μ as a share of the mean loss of a row, if the loss is piecewise linear
 START_MULTIPLIER = 0.5  # how far inside its bound the multiplier of a one-sided row starts
+# A warm start is a neighbour's answer, moved this share of the way to the cold start (Skajaa, Andersen and Ye).
+COLD_SHARE = 0.01
 
 # Regularisation of the Newton system. More is safer to factorise, and gives a less exact direction.
 DUAL_REGULARISATION = 1e-14  # added to 1/D
@@ -73,6 +77,11 @@ class InteriorPoint:
     def solve(self, scaled: ScaledProgram, clock: Clock) -> Point:
         at, form = scaled.for_cold_start()
         iterate = _Iterate(scaled, form)
+        if scaled.near is not None:
+            step = scaled.near.z - at.z
+            rows, y = scaled.scaling.rows, at.project_dual(scaled.near.y)
+            iterate.move_towards(form.d + at.matvec(step) * rows / form.primal_scale, y / (rows * form.dual_scale))
+            at = at.centred(at.z + (1 - COLD_SHARE) * step)
         tolerance = ROUGH_TOLERANCE if scaled.rough else TOLERANCE
         for steps in range(1, MOST_STEPS + 1):
             clock.check()
@@ -97,7 +106,7 @@ class _Direction(NamedTuple):
     dy: Array
     ds: Array
     dw: Array
-    cone_dw: Array  # unused without cones
+    cone_step: ConeStep  # empty without cones
     primal_length: float  # the step length for z and w
     dual_length: float  # the step length for y and s
 
@@ -115,7 +124,7 @@ class _Iterate:
         self.cones = ConeIterate(program.cones, form.d) if program.cones else None
         self.is_linear = self.cones is None and not self.curvature.any()
 
-        bounds = np.array([form.box.lower, form.box.upper])
+        self.bounds = bounds = np.array([form.box.lower, form.box.upper])
         is_finite = np.isfinite(bounds)
         self.finite = is_finite.astype(float)  # 1 for each bound that exists
         self.infinite = 1 - self.finite
@@ -151,6 +160,22 @@ class _Iterate:
         self.infeasibility = 1.0  # the share of the starting residuals that is left
         self.mu = self._mean_gap()
 
+    def move_towards(self, v: Array, y: Array) -> None:
+        """From the start, go most of the way to these values and duals. That point becomes z = 0."""
+
+        def mixed(cold: Array, warm: Array) -> Array:
+            return COLD_SHARE * cold + (1 - COLD_SHARE) * warm
+
+        y = np.clip(y, *self.bounds)
+        self.s = mixed(self.s, np.where(self.finite, SIGNS * (y - self.bounds), 1))
+        self.w = mixed(self.w, np.maximum(-self.signs * (v - self.curvature * y), 0))
+        self.y = mixed(self.y, y)
+        self.v = mixed(self.v, v)
+        if cones := self.cones:
+            cones.w = mixed(cones.w, cones.cones.project(v[cones.rows]))
+            cones.s = -self.y[cones.rows]
+        self.mu = self._mean_gap()
+
     def has_converged(self, tolerance: float) -> bool:
         """Whether the gap is small, both for a typical row and beside the objective, which may be far smaller."""
         if self.mu > tolerance or self.infeasibility > tolerance:
@@ -179,8 +204,7 @@ class _Iterate:
         self.y += move.dual_length * move.dy
         self.s += move.dual_length * move.ds
         if self.cones:
-            self.cones.w += move.primal_length * move.cone_dw
-            self.cones.s = -self.y[self.cones.rows]
+            self.cones.advance(move.cone_step, move.primal_length, self.y)
         self.infeasibility *= 1 - min(move.primal_length, move.dual_length)
         self.mu = self._mean_gap()
         return True
@@ -196,7 +220,7 @@ class _Iterate:
         cones, primal, dual = self.cones, move.primal_length, move.dual_length
         total = np.vdot(self.s + dual * move.ds, self.w + primal * move.dw)
         if cones:
-            total += (cones.s - dual * move.dy[cones.rows]) @ (cones.w + primal * move.cone_dw)
+            total += cones.gap_after(move.cone_step, primal)
         return float(total) / self.degree
 
     def _factor(self) -> _System:
@@ -218,8 +242,8 @@ class _Iterate:
         target = (mu * self.finite - predictor.ds * predictor.dw) / self.s
         residual = residual + (target[0] - target[1])
         if cones:
-            cone_target = cones.corrector_target(mu, -predictor.dy[cones.rows], predictor.cone_dw)
-            residual[cones.rows] -= cone_target
+            cone_target, unscaled_target = cones.corrector_target(mu, predictor.cone_step)
+            residual[cones.rows] -= unscaled_target
             return self._direction(system, residual, target, CONE_STEP_FRACTION, cone_target)
         move = self._direction(system, residual, target, STEP_FRACTION)
         if self.M.sparse is None:  # only with sparse rows do solves cost far less than the factorisation
@@ -257,17 +281,15 @@ class _Iterate:
         dz, dy = system.solve(system.dual_residual, residual)
         ds = self.signs * dy
         dw = target - self.w - system.ratio * ds
-        # One over the longest steps that keep w and s positive. Unlike max, np.max passes a NaN on.
+        # One over the longest steps that keep w and s positive. Unlike max, np.maximum passes a NaN on.
         primal, dual = -_least(dw / system.padded_w), -_least(ds / self.s)
-        cone_dw = dy
+        cone_step = NO_CONE_STEP
         if cones := self.cones:
-            cone_ds = -dy[cones.rows]
-            cone_dw = cones.value_step(cone_target, cone_ds)
-            cone_limits = cones.inverse_step_length(cones.w, cone_dw), cones.inverse_step_length(cones.s, cone_ds)
-            primal = dual = np.max([primal, dual, *cone_limits])
+            cone_step = cones.step(cone_target, -dy[cones.rows])
+            primal = dual = np.maximum(np.maximum(primal, dual), cones.inverse_step_length(cone_step))
         elif not self.is_linear:  # only a linear program can take steps of two lengths
-            primal = dual = np.max([primal, dual])
-        return _Direction(dz, dy, ds, dw, cone_dw, fraction / max(primal, fraction), fraction / max(dual, fraction))
+            primal = dual = np.maximum(primal, dual)
+        return _Direction(dz, dy, ds, dw, cone_step, fraction / max(primal, fraction), fraction / max(dual, fraction))
 
 
 def _least(values: Array) -> float:
@@ -279,6 +301,8 @@ def _expected_dual_size(program: Program, scaled_cost: Array) -> float:
     """A generous guess. The duals of an epigraph variable's rows must add up to its cost."""
     has_constraints = program.is_constraint[: program.top_rows].any()
     size = CONSTRAINED_START if has_constraints else 1.0
+    if program.cones:
+        size = min(size, CONSTRAINED_CONE_START)
     has_epigraph_cost = program.cost[len(program.lengths) :].any()
     return max(peak(scaled_cost), size) if has_epigraph_cost else size
 

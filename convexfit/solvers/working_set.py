@@ -1,7 +1,7 @@
 """A working set of columns for wide problems whose penalty or bounds hold most coefficients at zero.
 
-This is column generation. A column may stay at 0 if the rows that hold it there, a kink of the penalty or a bound, can
-cancel its dual residual. What they cannot cancel is its violation, and the columns with the largest are let in.
+This is column generation. A column may stay at 0 if the rows that hold it there, a kink of the penalty, a bound or a
+ball, can cancel its dual residual. What is left is its violation, and the columns with the largest are let in.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..conic.cones import Cones, SecondOrder
-from ..conic.program import Point, Program, Submatrix
+from ..conic.program import Point, Program, Submatrix, Wedges
 from ..linalg.matrices import Array, is_dense, or_one
 from .base import Failure
 
@@ -28,6 +28,9 @@ MOST_ROUNDS = 59
 # Rows that tie many columns together make the violations overestimates, and the set then grows slowly. With dense data,
 # solving the whole is soon the cheaper way.
 MOST_ROUNDS_IF_TIED = 5
+# With so few entries in dense data, the whole costs no more than three rounds. It takes a constraint on the size of the
+# coefficients, such as a simplex or a ball, to make so few rounds likely.
+SMALL_DATA, MOST_ROUNDS_IF_SMALL = 40_000, 2
 # The first batch has half as many columns as the loss has rows, within these limits. Larger ones save rounds.
 SMALLEST_BATCH = 50
 LARGEST_FIRST_BATCH = 200
@@ -47,19 +50,34 @@ def optional_columns(program: Program) -> Array | None:
     optional = np.zeros(len(program.z), bool)
     for sub in program.kinks:
         optional[sub.columns[program.top_offsets[sub.rows] == 0]] = True
+    for wedges in program.wedges:
+        optional[wedges.columns] = True
     is_violated_at_zero = program.violations(program.top_offsets) > 0
     for sub in program.kinks:
         optional[sub.columns[is_violated_at_zero[sub.rows] & ~program.is_in_cone[sub.rows]]] = False
-    # A helper variable with no cost belongs to a constraint that ties all the columns together.
+    # A helper variable with no cost belongs to a constraint. Unless a budget only adds it up, it ties the columns.
     is_costless_helper = (np.arange(len(optional)) >= len(program.lengths)) & (program.cost == 0)
-    if program.matvec(is_costless_helper, absolute=True, rows=k).any():
-        return None
+    for sub in program.submatrices:
+        if sub.matrix.ndim == 2 and not _is_budget(program, sub) and is_costless_helper[sub.columns].any():
+            return None
     return optional if optional.sum() > LEAST_OPTIONAL_SHARE * program.n else None
 
 
-def solve(program: Program, y: Array | None, inner: Solve, note: Callable[[str], None]) -> Point:
-    """Solve on a few columns, then admit those that the dual shows would lower the objective, until none would."""
-    optional = optional_columns(program)
+def _is_budget(program: Program, sub: Submatrix) -> bool:
+    """Whether it is a row that limits the sum of some helper variables."""
+    is_row = sub.matrix.ndim == 2 and sub.matrix.shape[0] == 1 and not program.is_in_cone[sub.rows.start]
+    return bool(is_row and sub.columns[0] >= len(program.lengths) and not program.cost[sub.columns].any())
+
+
+def solve(
+    program: Program, y: Array | None, inner: Solve, note: Callable[[str], None], is_whole_quick: bool = False
+) -> Point:
+    """Solve on a few columns, then admit those that the dual shows would lower the objective, until none would.
+
+    `is_whole_quick` says that `inner` factorises a wide program through its few rows.
+    """
+    most_rounds = _most_rounds(program, is_whole_quick)
+    optional = optional_columns(program) if most_rounds else None
     if optional is None:
         return inner(program, y)
     n = program.n
@@ -68,7 +86,7 @@ def solve(program: Program, y: Array | None, inner: Solve, note: Callable[[str],
     point = Point(program.z, np.zeros(len(program.d)) if y is None else y.copy())
     violations = _correlations(program) if y is None else _violations(program, point.y)
     batch = max(SMALLEST_BATCH, min((program.loss.stop - program.loss.start) // 2, LARGEST_FIRST_BATCH))
-    for rounds in range(1, _most_rounds(program) + 1):
+    for rounds in range(1, most_rounds + 1):
         chosen[_most_violated(violations, chosen[:n], batch)] = True
         if chosen[:n].mean() > LARGEST_SHARE or not chosen.any():
             break
@@ -91,11 +109,15 @@ def solve(program: Program, y: Array | None, inner: Solve, note: Callable[[str],
     return inner(program, y)
 
 
-def _most_rounds(program: Program) -> int:
+def _most_rounds(program: Program, is_whole_quick: bool) -> int:
+    data = [sub.matrix for sub in program.submatrices if sub.data]
+    if not all(map(is_dense, data)):
+        return MOST_ROUNDS
+    if is_whole_quick and sum(matrix.size for matrix in data) <= SMALL_DATA:
+        return MOST_ROUNDS_IF_SMALL if program.top_offsets.any() else 0
     before_loss = (sub for sub in program.submatrices if sub.rows.start < program.loss.start)
-    is_tied = any(not sub.singleton and sub.matrix.shape[0] > program.n / 2 for sub in before_loss)
-    has_dense_data = all(is_dense(sub.matrix) for sub in program.submatrices if sub.data)
-    return MOST_ROUNDS_IF_TIED if is_tied and has_dense_data else MOST_ROUNDS
+    is_tied = any(sub.matrix.ndim == 2 and sub.matrix.shape[0] > program.n / 2 for sub in before_loss)
+    return MOST_ROUNDS_IF_TIED if is_tied else MOST_ROUNDS
 
 
 def _most_violated(violations: Array, chosen: Array, count: int) -> Array:
@@ -121,6 +143,8 @@ def _violations(program: Program, y: Array) -> Array:
     at_kink = (program.d == 0) & (program.curvature == 0)
     at_kink[program.loss] = False
     program.cancel_dual_residual(y, residual, at_kink & ~program.is_in_cone)
+    for wedges in program.wedges:
+        _cancel_in_wedges(wedges, y, residual, at_kink)
     if program.cones:
         for cones in program.cones:  # a cone's kink is its tip
             at_kink[cones.rows] &= cones.repeat(cones.lengths(program.d[cones.rows]) == 0)
@@ -133,6 +157,17 @@ def _violations(program: Program, y: Array) -> Array:
     return left / or_one(program.lengths[: program.n])
 
 
+def _cancel_in_wedges(wedges: Wedges, y: Array, residual: Array, at_kink: Array) -> None:
+    """The duals of a pair must add up to the budget's. Share that out so as to cancel what it can of the residual."""
+    is_held = at_kink[wedges.rows].all(axis=0)
+    rows, slopes, columns, helpers = (each[..., is_held] for each in wedges)
+    total, before = np.maximum(y[rows].sum(axis=0) + residual[helpers], 0), (slopes * y[rows]).sum(axis=0)
+    second = np.clip((before - residual[columns] - slopes[0] * total) / (slopes[1] - slopes[0]), 0, total)
+    y[rows] = total - second, second
+    residual += np.bincount(columns, (slopes * y[rows]).sum(axis=0) - before, len(residual))
+    residual[helpers] = 0
+
+
 def _remaining(program: Program, chosen: Array) -> tuple[Array, Array]:
     """Masks of the rows and columns that still matter once the other coefficients are fixed at 0."""
     k, p = program.top_rows, len(program.lengths)
@@ -142,7 +177,10 @@ def _remaining(program: Program, chosen: Array) -> tuple[Array, Array]:
     for cones in program.cones:  # a cone that keeps any row keeps its head
         rows[cones.rows[cones.starts]] = np.logical_or.reduceat(rows[cones.rows], cones.starts)
     columns = chosen.copy()
-    for sub in program.submatrices:  # and a row keeps its helper variables
+    for sub in program.submatrices:  # and a row keeps its helper variables, but for a budget's, which need only be 0
+        if _is_budget(program, sub):
+            rows[sub.rows] = True
+            continue
         touched = sub.columns[rows[sub.rows]] if sub.matrix.ndim == 1 else sub.columns
         columns[touched[touched >= p]] = True
     return rows, columns

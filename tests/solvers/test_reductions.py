@@ -107,5 +107,5 @@ def test_wide_sparse_data_with_empty_columns(constraint):
     A = sp.random_array((300, 1500), density=0.003, rng=rng, data_sampler=rng.standard_normal)
     spec, b = cf.l2_regression(constraints=constraint), A @ rng.normal(size=1500) + rng.normal(size=300)
     fit = cf.solve(spec, A, b)
-    assert len(fit.steps) == 2
+    assert fit.steps[0] == "interior point" and fit.steps.count("interior point") == 1 and len(fit.steps) <= 3
     assert fit.objective == pytest.approx(cf.build(spec, A, b).solve(solver="CLARABEL"), rel=1e-6)
