@@ -28,6 +28,7 @@ from .stack import Stack
 # These are empirical. They choose among factorisations of the same system, mostly for speed.
 ALWAYS_DENSE_COLUMNS = 150  # up to here, the overhead of sparse matrices outweighs what they save
 MOST_DENSE_COLUMNS = 8000  # beyond this, an n × n matrix that sparse rows could avoid takes over 500 MB
+SMALL_COUPLED_COLUMNS = 500  # likewise with a coupling, whose sparse matrix is built anew each time
 DENSE_FILL = 1 / 8  # a matrix that is this full has factors that are about dense
 DENSE_CORE = 1 / 3  # the dense factorisation does 30 times the work in a second, so it beats a core of this share
 SURELY_FULL = 8  # with so many products for each entry of the matrix, its pattern is not worth computing
@@ -41,11 +42,14 @@ class Newton:
     """Factorises the system for one matrix and many weights.
 
     With `careful`, banded rows are factorised with pivoting, which bears weights of very different sizes. Dense rows
-    can get an orthogonal basis instead, and other patterns would fill in.
+    can get an orthogonal basis instead, and other patterns would fill in. With a coupling they get the n × n matrix,
+    which needs less damping than a Schur complement.
     """
 
     def __init__(self, M: Stack, careful: bool = False) -> None:
         self.M = M
+        self._is_careful = careful
+        self._affords_dense = len(M.dense) > 0 and M.shape[1] <= MOST_COUPLED_DENSE_COLUMNS
         self._last_gram: tuple[Array, Array] | None = None
         self._last_factorisation = LastFactorisation()
         self._split = RowSplit(M, self._last_factorisation)
@@ -77,7 +81,8 @@ class Newton:
         return self.from_inverse(cholesky(H).solve, D, coupling)
 
     def _factor_coupled(self, D: Array, damping: float, floor: Array | float, coupling: Coupling) -> Solve:
-        if self.suits_dense:
+        is_small_and_sparse = not len(self.M.dense) and self.M.shape[1] <= SMALL_COUPLED_COLUMNS
+        if is_small_and_sparse or self.suits_dense or (self._is_careful and self._affords_dense):
             return self.factor_dense(D, damping, floor, coupling)
         split = self._split_for(coupling)
         short, long = coupling.take(split.is_short), coupling.take(~split.is_short & (coupling.weights != 0))
@@ -86,7 +91,7 @@ class Newton:
             if has_few_long and (short is None or split.sparse.band is not None):
                 solve = split.factor(D, damping, floor, short=short)
                 return solve if long is None else self._woodbury(solve, long)
-            if self.M.shape[1] <= MOST_COUPLED_DENSE_COLUMNS:
+            if self._affords_dense:
                 return self.factor_dense(D, damping, floor, coupling)
         # Each coupling vector v is one more row, vᵀM, with its own weight.
         rows = stacked([self._joined, coupling.vectors(len(D)) @ self._joined])
@@ -154,7 +159,8 @@ class Newton:
         is_off_diagonal = counts > 1
         if n > MOST_DENSE_COLUMNS or dense_rows + np.count_nonzero(is_off_diagonal) < n / 2:
             return False
-        is_off_diagonal[counts.argmax()] = False  # one long row can be dealt with apart, like the dense rows
+        long_rows = self._split.long_rows  # a few can be dealt with apart, like the dense rows
+        is_off_diagonal[long_rows if 0 < len(long_rows) <= MOST_PIVOTED_DENSE_ROWS else counts.argmax()] = False
         rows = S[is_off_diagonal]
         return _has_dense_gram(rows) or core_size(rows) > max(SMALL_CORE, DENSE_CORE * n)
 

@@ -22,6 +22,7 @@ from ..conic.conditioning import ScaledProgram
 from ..conic.program import Point, Program
 from ..linalg.coupling import Coupling
 from ..linalg.matrices import EPS, Array, norm, or_one, peak
+from ..linalg.newton import Newton
 from ..linalg.sparse import Solve
 from . import line_search
 from .base import Clock
@@ -29,6 +30,7 @@ from .base import Clock
 # All values are empirical, and for the scaled program, whose row values and duals are near 1.
 MOST_STEPS = 150  # Newton steps and multiplier updates together
 MOST_WARM_STEPS = 30  # from a neighbouring problem's answer, more would cost more than a cold start
+MOST_QUICK_CONE_STEPS = 30  # after so many, the quick factorisation's damping may be what holds them back
 DISTANT_CENTRE = 1e3  # a centre this many times the answer's size costs the rows' values three digits
 
 # Less smoothing makes the multipliers converge faster, and the Newton system worse conditioned.
@@ -141,8 +143,10 @@ class _AugmentedLagrangian:
         """Take Newton steps while they help, then update the multipliers, and repeat. Whether that converged."""
         previous_dual = previous_primal = np.inf
         stalls = 0
-        for _ in range(most_steps):
+        for steps in range(most_steps):
             clock.check()
+            if steps == MOST_QUICK_CONE_STEPS and self.cones:
+                self.newton = Newton(self.M, careful=True)
             self.y = self._dual_at(self.shifted)
             gradient = self.dual_residual(self.y)
             dual_residual = self._in_rounding_errors(gradient)

@@ -28,9 +28,10 @@ MOST_ROUNDS = 59
 # Rows that tie many columns together make the violations overestimates, and the set then grows slowly. With dense data,
 # solving the whole is soon the cheaper way.
 MOST_ROUNDS_IF_TIED = 5
-# With so few entries in dense data, the whole costs no more than three rounds. It takes a constraint on the size of the
-# coefficients, such as a simplex or a ball, to make so few rounds likely.
-SMALL_DATA, MOST_ROUNDS_IF_SMALL = 40_000, 2
+# A simplex or a ball often leaves few columns in use. Then some small rounds are worth a try for any shape of data.
+TRIAL_ROUNDS, FEWEST_TRIAL_COLUMNS = 3, 200
+MOST_USED_IN_TRIAL = 30  # a round that uses more columns ends the try
+SMALL_DATA = 40_000  # with so few entries in dense data, the whole costs no more than three rounds
 # The first batch has half as many columns as the loss has rows, within these limits. Larger ones save rounds.
 SMALLEST_BATCH = 50
 LARGEST_FIRST_BATCH = 200
@@ -43,8 +44,6 @@ ROUNDING = 1e-12
 def optional_columns(program: Program) -> Array | None:
     """A mask of the coefficients that a kink or a cone's tip can hold at 0, if leaving them out is worthwhile."""
     k = program.top_rows
-    if program.n < max(FEWEST_COLUMNS_PER_ROW * (len(program.d) - k), FEWEST_COLUMNS):
-        return None
     if any(type(cones) is not SecondOrder and cones.rows[0] < k for cones in program.cones):
         return None  # only a second-order cone is still one without some of its rows
     optional = np.zeros(len(program.z), bool)
@@ -57,8 +56,9 @@ def optional_columns(program: Program) -> Array | None:
         optional[sub.columns[is_violated_at_zero[sub.rows] & ~program.is_in_cone[sub.rows]]] = False
     # A helper variable with no cost belongs to a constraint. Unless a budget only adds it up, it ties the columns.
     is_costless_helper = (np.arange(len(optional)) >= len(program.lengths)) & (program.cost == 0)
+    has_costless_helper = program.matvec(is_costless_helper, absolute=True, rows=k) > 0
     for sub in program.submatrices:
-        if sub.matrix.ndim == 2 and not _is_budget(program, sub) and is_costless_helper[sub.columns].any():
+        if sub.matrix.ndim == 2 and has_costless_helper[sub.rows].any() and not _is_budget(program, sub):
             return None
     return optional if optional.sum() > LEAST_OPTIONAL_SHARE * program.n else None
 
@@ -76,7 +76,7 @@ def solve(
 
     `is_whole_quick` says that `inner` factorises a wide program through its few rows.
     """
-    most_rounds = _most_rounds(program, is_whole_quick)
+    most_rounds, batch, most_used = _plan(program, is_whole_quick)
     optional = optional_columns(program) if most_rounds else None
     if optional is None:
         return inner(program, y)
@@ -85,7 +85,6 @@ def solve(
     chosen[len(program.lengths) :] = False  # helper variables come with their rows
     point = Point(program.z, np.zeros(len(program.d)) if y is None else y.copy())
     violations = _correlations(program) if y is None else _violations(program, point.y)
-    batch = max(SMALLEST_BATCH, min((program.loss.stop - program.loss.start) // 2, LARGEST_FIRST_BATCH))
     for rounds in range(1, most_rounds + 1):
         chosen[_most_violated(violations, chosen[:n], batch)] = True
         if chosen[:n].mean() > LARGEST_SHARE or not chosen.any():
@@ -103,21 +102,28 @@ def solve(
         if not violations[~chosen[:n]].any():
             note(f"solved on {chosen[:n].sum():,} of {n:,} columns, found in {rounds} rounds")
             return point
-        batch = max(batch, int(np.count_nonzero(point.z[:n])))
+        if (used := int(np.count_nonzero(point.z[:n]))) > most_used:
+            break
+        batch = max(batch, used)
         if rounds <= PRUNING_ROUNDS:
             chosen[:n] &= ~optional[:n] | (point.z[:n] != 0) | (program.z[:n] != 0)
     return inner(program, y)
 
 
-def _most_rounds(program: Program, is_whole_quick: bool) -> int:
+def _plan(program: Program, is_whole_quick: bool) -> tuple[int, int, int]:
+    """The most rounds that may pay, the size of the first batch, and the most columns that a round may leave in use."""
+    n, rows = program.n, len(program.d) - program.top_rows
+    if n < FEWEST_COLUMNS:
+        return 0, 0, 0
     data = [sub.matrix for sub in program.submatrices if sub.data]
-    if not all(map(is_dense, data)):
-        return MOST_ROUNDS
-    if is_whole_quick and sum(matrix.size for matrix in data) <= SMALL_DATA:
-        return MOST_ROUNDS_IF_SMALL if program.top_offsets.any() else 0
-    before_loss = (sub for sub in program.submatrices if sub.rows.start < program.loss.start)
-    is_tied = any(sub.matrix.ndim == 2 and sub.matrix.shape[0] > program.n / 2 for sub in before_loss)
-    return MOST_ROUNDS_IF_TIED if is_tied else MOST_ROUNDS
+    has_dense_data = all(map(is_dense, data))
+    is_small = is_whole_quick and has_dense_data and sum(matrix.size for matrix in data) <= SMALL_DATA
+    sums = [sub for sub in program.submatrices if sub.rows.stop <= program.top_rows and sub.matrix.ndim == 2]
+    if is_small or n < FEWEST_COLUMNS_PER_ROW * rows:
+        has_total = any(sub.matrix.shape[0] == 1 and program.top_offsets[sub.rows.start] for sub in sums)
+        return TRIAL_ROUNDS if has_total and n >= FEWEST_TRIAL_COLUMNS else 0, SMALLEST_BATCH, MOST_USED_IN_TRIAL
+    is_tied = has_dense_data and any(sub.matrix.shape[0] > n / 2 for sub in sums)
+    return MOST_ROUNDS_IF_TIED if is_tied else MOST_ROUNDS, max(SMALLEST_BATCH, min(rows // 2, LARGEST_FIRST_BATCH)), n
 
 
 def _most_violated(violations: Array, chosen: Array, count: int) -> Array:
