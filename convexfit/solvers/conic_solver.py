@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import wraps
 from typing import Any, NamedTuple
@@ -45,6 +46,10 @@ class Result(NamedTuple):
     iterate: Iterate
     point: Point
     polish_pause: int = 0  # the fits to come, on a path, that should not try polish first
+
+
+class _TooFar(Exception):
+    """Polish cannot get there from a neighbour's answer, and more columns would not help it."""
 
 
 def _watched(method: Callable[..., Iterator[Proposal]]) -> Callable[..., Iterator[Proposal]]:
@@ -107,12 +112,15 @@ class ConicSolver:
             return
         can_restart = isinstance(self.method, InteriorPoint) and self.conditioning == Conditioning.COLUMN
         if can_restart and (pause or program.cones):  # on cones, polish takes more steps than that method
-            point, run.polish_pause = run.solve_from(program, dual), max(pause - 1, 0)
-        elif not (point := run.polish_again(program, dual, is_warm=True)).converged:
-            if not can_restart:
-                return
-            point, run.polish_pause = run.solve_from(program, dual), POLISH_PAUSE
-        yield from run.proposals(Result(run.formulation.around(point.z), point))
+            run.polish_pause = max(pause - 1, 0)
+        else:
+            with suppress(_TooFar):
+                point = run.polish_again(program, dual, is_warm=True)
+                yield from run.proposals(Result(run.formulation.around(point.z), point), is_brief=can_restart)
+            run.polish_pause = POLISH_PAUSE
+        if can_restart:
+            point = run.solve_from(program, dual)
+            yield from run.proposals(Result(run.formulation.around(point.z), point))
 
     def begin(self, problem: Regression, start: Proposal | None, log: Log) -> tuple[Run, Array | None]:
         """A run, and the point to go on from: that of an earlier attempt, unless it is wild or worse than 0."""
@@ -239,16 +247,22 @@ class Run:
         return polish(scaled, point, self.log.clock, is_warm)
 
     def polish_again(self, program: Program, y: Array, is_warm: bool = False) -> Point:
-        """Polish from the program's centre and this dual."""
+        """Polish from the program's centre and this dual. If they are a neighbour's, it may raise `_TooFar`."""
 
         def inner(part: Program, dual: Array | None) -> Point:
             start = Point(part.z, y if dual is None else dual)
-            return self._polish(ScaledProgram(part, self.solver.conditioning), start, is_warm)
+            point = self._polish(ScaledProgram(part, self.solver.conditioning), start, is_warm)
+            if is_warm and not point.converged:
+                raise _TooFar
+            return point
 
         return self._by_columns(program, y, inner)
 
-    def proposals(self, result: Result) -> Iterator[Proposal]:
-        """The result, then the same polished on residuals that are measured afresh, and last in extra precision."""
+    def proposals(self, result: Result, is_brief: bool = False) -> Iterator[Proposal]:
+        """The result, then the same polished on residuals that are measured afresh, and last in extra precision.
+
+        `is_brief` leaves out what costs more than to solve again.
+        """
         problem, formulation = self.problem, self.formulation
         if problem.has_formula and formulation.is_factored:
             result = self._to_last_digit(result)
@@ -256,7 +270,10 @@ class Run:
         was_converged = point.converged
         for rounds in range(PLAIN_ROUNDS + 1):
             # Rebalancing a dual takes all the rows, so a second try on their factor is far cheaper.
-            yield from self._tidy_first(iterate, point, may_rebalance=rounds > 0 or not formulation.is_factored)
+            may_rebalance = not is_brief and (rounds > 0 or not formulation.is_factored)
+            yield from self._tidy_first(iterate, point, may_rebalance)
+            if is_brief and rounds:
+                return
             is_stuck = rounds and not (point.converged or was_converged)
             if not np.isfinite(iterate.objective) or is_stuck or rounds == PLAIN_ROUNDS:
                 break

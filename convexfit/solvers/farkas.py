@@ -17,6 +17,7 @@ from ..conic.scaling import Conditioning
 from ..errors import InfeasibleError, listing
 from ..linalg.interrupts import watching
 from ..linalg.matrices import Array, or_one, peak, scaled, squares
+from ..problem import Constraint
 from ..regression import Regression
 from .base import Clock
 from .polish import polish
@@ -28,17 +29,18 @@ MOST_TRIED = 60
 NEGLIGIBLE = 1e-9
 SCALING_SWEEPS = 3  # the scales need only be roughly right
 
-_SEARCHED: WeakSet[Regression] = WeakSet()
+# The first constraint of each problem in which no conflict was found. The fits of a path share it.
+_SEARCHED: WeakSet[Constraint] = WeakSet()
 
 
 def check_feasible(problem: Regression, clock: Clock) -> None:
     """Raise InfeasibleError if the constraints provably conflict. The data plays no part, and one search is enough."""
-    if not problem.constraints or problem in _SEARCHED:
+    if not problem.constraints or problem.constraints[0] in _SEARCHED:
         return
     search = _Search(problem, clock)
     guilty = search.proof(np.ones(len(search.owners), bool))
     if guilty is None:
-        _SEARCHED.add(problem)
+        _SEARCHED.add(problem.constraints[0])
         return
     owners = search.owners
     suspects = np.unique(owners[guilty])

@@ -44,7 +44,8 @@ CONSTRAINED_CONE_START = 10.0  # with cones, on which μ falls more slowly
 START_GAP_SHARE = 0.3  # μ as a share of the mean loss of a row, if the loss is piecewise linear
 START_MULTIPLIER = 0.5  # how far inside its bound the multiplier of a one-sided row starts
 # A warm start is a neighbour's answer, moved this share of the way to the cold start (Skajaa, Andersen and Ye).
-COLD_SHARE = 0.01
+COLD_SHARE = 0.1  # without cones it comes after polish has failed, so the neighbour is far
+CONE_COLD_SHARE = 0.01
 
 # Regularisation of the Newton system. More is safer to factorise, and gives a less exact direction.
 DUAL_REGULARISATION = 1e-14  # added to 1/D
@@ -78,10 +79,11 @@ class InteriorPoint:
         at, form = scaled.for_cold_start()
         iterate = _Iterate(scaled, form)
         if scaled.near is not None:
-            step = scaled.near.z - at.z
+            step, share = scaled.near.z - at.z, CONE_COLD_SHARE if at.cones else COLD_SHARE
             rows, y = scaled.scaling.rows, at.project_dual(scaled.near.y)
-            iterate.move_towards(form.d + at.matvec(step) * rows / form.primal_scale, y / (rows * form.dual_scale))
-            at = at.centred(at.z + (1 - COLD_SHARE) * step)
+            v = form.d + at.matvec(step) * rows / form.primal_scale
+            iterate.move_towards(v, y / (rows * form.dual_scale), share)
+            at = at.centred(at.z + (1 - share) * step)
         tolerance = ROUGH_TOLERANCE if scaled.rough else TOLERANCE
         for steps in range(1, MOST_STEPS + 1):
             clock.check()
@@ -160,11 +162,11 @@ class _Iterate:
         self.infeasibility = 1.0  # the share of the starting residuals that is left
         self.mu = self._mean_gap()
 
-    def move_towards(self, v: Array, y: Array) -> None:
-        """From the start, go most of the way to these values and duals. That point becomes z = 0."""
+    def move_towards(self, v: Array, y: Array, cold_share: float) -> None:
+        """From the start, go all but `cold_share` of the way to these values and duals. That point becomes z = 0."""
 
         def mixed(cold: Array, warm: Array) -> Array:
-            return COLD_SHARE * cold + (1 - COLD_SHARE) * warm
+            return cold_share * cold + (1 - cold_share) * warm
 
         y = np.clip(y, *self.bounds)
         self.s = mixed(self.s, np.where(self.finite, SIGNS * (y - self.bounds), 1))

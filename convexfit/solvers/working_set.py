@@ -87,6 +87,7 @@ def solve(
     violations = _correlations(program) if y is None else _violations(program, point.y)
     for rounds in range(1, most_rounds + 1):
         chosen[_most_violated(violations, chosen[:n], batch)] = True
+        _complete_groups(program, chosen)
         if chosen[:n].mean() > LARGEST_SHARE or not chosen.any():
             break
         small, rows, columns = _restricted(program if y is None else program.centred(point.z), chosen)
@@ -131,6 +132,20 @@ def _most_violated(violations: Array, chosen: Array, count: int) -> Array:
     outside = np.where(chosen, 0.0, violations)
     worst = np.argsort(-outside)[:count]
     return worst[outside[worst] > 0]
+
+
+def _complete_groups(program: Program, chosen: Array) -> None:
+    """A group leaves 0 as a whole, so choose all the columns of a small one that has any."""
+    if not program.cones:
+        return
+    is_wanted = program.matvec(chosen.astype(float), absolute=True, rows=program.top_rows) > 0
+    in_group = np.zeros(len(program.d), bool)
+    for cones in program.cones:
+        if cones.rows[0] < program.top_rows:
+            has_any = np.logical_or.reduceat(is_wanted[cones.rows], cones.starts)
+            in_group[cones.rows] = cones.repeat(has_any & (cones.sizes <= SMALLEST_BATCH))
+    for sub in program.kinks:
+        chosen[sub.columns[in_group[sub.rows]]] = True
 
 
 def _correlations(program: Program) -> Array:

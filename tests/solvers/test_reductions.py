@@ -50,6 +50,7 @@ WIDE = {
     "lasso": cf.lasso(20),
     "l1": cf.Spec(cf.Norm1(), cf.Norm1(weights={0: 0}), 4, intercept=True),
     "simplex": cf.l2_regression(constraints=[cf.Bounds(lower=0), cf.SumTo(1)]),
+    "ball": cf.l2_regression(constraints=cf.AtMost(cf.Norm1(), 3)),
     "capped": cf.l2_regression(constraints=[cf.Bounds(0, 0.01), cf.SumTo(1)]),
     "groups": cf.Spec(cf.Huber(1), cf.GroupNorm(np.arange(600).reshape(-1, 3)) + cf.Norm1(), 4),
 }
@@ -107,5 +108,5 @@ def test_wide_sparse_data_with_empty_columns(constraint):
     A = sp.random_array((300, 1500), density=0.003, rng=rng, data_sampler=rng.standard_normal)
     spec, b = cf.l2_regression(constraints=constraint), A @ rng.normal(size=1500) + rng.normal(size=300)
     fit = cf.solve(spec, A, b)
-    assert fit.steps[0] == "interior point" and fit.steps.count("interior point") == 1 and len(fit.steps) <= 3
+    assert [step for step in fit.steps if "columns" not in step] == ["interior point", "certificate: optimal"]
     assert fit.objective == pytest.approx(cf.build(spec, A, b).solve(solver="CLARABEL"), rel=1e-6)
