@@ -49,6 +49,13 @@ class Formulation:
         is_usable = boosts and all(np.isfinite(each).all() for each in boosts.values())
         return Formulation(self.problem, boosts) if is_usable else self
 
+    def carried_over(self, neighbour: Iterate) -> Array:
+        """A point of the same spec at another λ. The variables that bound a penalty hold λ as a factor."""
+        z, lam = neighbour.z.copy(), neighbour.formulation.problem.spec.lam
+        for columns in self._rows.costs if lam else ():
+            z[columns] *= self.problem.spec.lam / lam
+        return z
+
     @cached_property
     def is_factored(self) -> bool:
         """Whether programs hold the triangular factor in place of the rows."""

@@ -107,7 +107,7 @@ class ConicSolver:
         if self.method.is_direct:  # block pivoting starts from the bounds that are active at its centre
             yield from run.proposals(run.on_all_rows(before.z))
             return
-        program = run.formulation.around(before.z).program
+        program = run.formulation.around(run.formulation.carried_over(before)).program
         if program.d.shape != dual.shape:
             return
         can_restart = isinstance(self.method, InteriorPoint) and self.conditioning == Conditioning.COLUMN

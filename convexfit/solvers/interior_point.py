@@ -176,7 +176,7 @@ class _Iterate:
         if cones := self.cones:
             cones.w = mixed(cones.w, cones.cones.project(v[cones.rows]))
             cones.s = -self.y[cones.rows]
-        self.mu = self._mean_gap()
+        self.infeasibility, self.mu = cold_share, self._mean_gap()
 
     def has_converged(self, tolerance: float) -> bool:
         """Whether the gap is small, both for a typical row and beside the objective, which may be far smaller."""
