@@ -10,11 +10,12 @@ removes its effect. M's shape and sparsity decide how it is factorised.
 
 from __future__ import annotations
 
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.linalg import blas
+from scipy.linalg import LinAlgError, blas
 
 from .coupling import Coupling
 from .fill import SMALL_CORE, core_size
@@ -27,8 +28,8 @@ from .stack import Stack
 
 # These are empirical. They choose among factorisations of the same system, mostly for speed.
 ALWAYS_DENSE_COLUMNS = 150  # up to here, the overhead of sparse matrices outweighs what they save
-MOST_DENSE_COLUMNS = 8000  # beyond this, an n × n matrix that sparse rows could avoid takes over 500 MB
 SMALL_COUPLED_COLUMNS = 500  # likewise with a coupling, whose sparse matrix is built anew each time
+MOST_DENSE_COLUMNS = 8000  # beyond this, an n × n matrix that sparse rows could avoid takes over 500 MB
 DENSE_FILL = 1 / 8  # a matrix that is this full has factors that are about dense
 DENSE_CORE = 1 / 3  # the dense factorisation does 30 times the work in a second, so it beats a core of this share
 SURELY_FULL = 8  # with so many products for each entry of the matrix, its pattern is not worth computing
@@ -89,8 +90,9 @@ class Newton:
         if len(self.M.dense):
             has_few_long = long is None or len(long.weights) <= MOST_WOODBURY_VECTORS
             if has_few_long and (short is None or split.sparse.band is not None):
-                solve = split.factor(D, damping, floor, short=short)
-                return solve if long is None else self._woodbury(solve, long)
+                with suppress(LinAlgError):  # the kernel can be singular in float64 where the whole matrix is not
+                    solve = split.factor(D, damping, floor, short=short)
+                    return solve if long is None else self._woodbury(solve, long)
             if self._affords_dense:
                 return self.factor_dense(D, damping, floor, coupling)
         # Each coupling vector v is one more row, vᵀM, with its own weight.

@@ -84,7 +84,7 @@ class SparseRows:
     """
 
     def __init__(self, S: sp.csr_array, last: LastFactorisation, pattern: Coupling | None = None) -> None:
-        self.S = S
+        self.S = S if S.has_sorted_indices else S.sorted_indices()  # a copy, since others may share S's indices
         self._last = last
         self._pattern = pattern
 
@@ -112,7 +112,6 @@ class SparseRows:
     def is_banded(self) -> bool:
         """With the variables in their own order, and no coupling."""
         S = self.S
-        S.sort_indices()
         is_filled = np.diff(S.indptr) > 0
         widths = S.indices[S.indptr[1:][is_filled] - 1] - S.indices[S.indptr[:-1][is_filled]]
         return self._pattern is None and bool(widths.max(initial=0) <= WIDEST_BAND)
