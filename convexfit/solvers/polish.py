@@ -127,7 +127,7 @@ class _AugmentedLagrangian:
         self.y = self.multipliers = y / (self.form.dual_scale * scaled.scaling.rows)
         # v − curvature·ȳ. Adding up its changes, rather than recomputing it, keeps small values accurate.
         self.shifted = self.form.d - self.curvature * self.multipliers
-        self._factored: tuple[Array | None, Solve] | None = None
+        self._factored: tuple[Array, Solve] | None = None
 
         # With ε in proportion to its squared length, each row adds as much to MᵀDM. A narrow dual range needs more ε.
         squares = self.M.row_squares
@@ -175,9 +175,7 @@ class _AugmentedLagrangian:
         for _ in range(rounds):
             for cones in self.cones:
                 self.y[cones.rows] -= cones.project(self.y[cones.rows])
-            # On cones the system changes with every step, but so little at the end that the last one serves.
-            solve = self._factored[1] if self.cones and self._factored else self._factor()
-            dz, dy = solve(residual_of(self.y), self.zeros)
+            dz, dy = self._factor()(residual_of(self.y), self.zeros)
             correction = peak(dy)
             if not correction <= LARGEST_CORRECTION * peak(self.y):
                 return
@@ -235,8 +233,8 @@ class _AugmentedLagrangian:
         """The solver of the Newton system. The factorisation is kept while the active set stays the same."""
         D, coupling = self._jacobian()
         if coupling is not None:  # it changes with every step
-            self._factored = None, self.newton.factor(D, COUPLED_DAMPING, DAMPING_FLOOR, coupling)
-        elif self._factored is None or not np.array_equal(self._factored[0], D):  # type: ignore[arg-type]
+            return self.newton.factor(D, COUPLED_DAMPING, DAMPING_FLOOR, coupling)
+        if self._factored is None or not np.array_equal(self._factored[0], D):
             self._factored = D, self.newton.factor(D, DAMPING, DAMPING_FLOOR, None)
         return self._factored[1]
 
