@@ -18,6 +18,7 @@ from scipy.linalg import LinAlgError
 
 from ..conic.conditioning import ScaledProgram, ScaledRows
 from ..conic.program import Point, Program
+from ..conic.scaling import Conditioning
 from ..convex.cones import Exponential, Semidefinite
 from ..linalg.matrices import Array, peak
 from ..linalg.sparse import Solve
@@ -40,7 +41,7 @@ DIVERGENCE_INTERVAL = 10  # steps between tests for that, to save their cost
 
 # The start lies far out on the central path: multipliers shrink in a few steps, but grow only in many.
 CONSTRAINED_START = 300.0  # the factor on μ if there are constraints, whose multipliers may be large
-CONSTRAINED_CONE_START = 10.0  # with cones, on which μ falls more slowly
+CONSTRAINED_CONE_START = 10.0  # for the first attempt with cones, on which μ falls more slowly
 START_GAP_SHARE = 0.3  # μ as a share of the mean loss of a row, if the loss is piecewise linear
 START_MULTIPLIER = 0.5  # how far inside its bound the multiplier of a one-sided row starts
 # A warm start is a neighbour's answer, moved this share of the way to the cold start (Skajaa, Andersen and Ye).
@@ -136,9 +137,9 @@ class _Iterate:
         self.regularised_curvature = self.curvature + EQUALITY_REGULARISATION * is_equality
         cone_count = self.cones.count if self.cones else 0
         self.degree = max(is_finite.sum() + cone_count, 1)  # the number of complementary pairs
-        self._start(program, bounds, is_finite)
+        self._start(program, bounds, is_finite, _expected_dual_size(scaled, self.cost))
 
-    def _start(self, program: Program, bounds: Array, is_finite: Array) -> None:
+    def _start(self, program: Program, bounds: Array, is_finite: Array, dual_size: float) -> None:
         """Start at z = 0, with s·w = μ for every bound."""
         lower, upper = bounds
         is_boxed = is_finite.all(axis=0)
@@ -146,7 +147,6 @@ class _Iterate:
         row_costs = np.where(is_boxed, self.d * half_width, 0)
         losses = abs(row_costs[program.loss])
         is_piecewise_linear = losses.any() and self.curvature[-1] == 0
-        dual_size = _expected_dual_size(program, self.cost)
         mu = dual_size * (START_GAP_SHARE * float(losses.sum()) / len(losses) if is_piecewise_linear else 1.0)
 
         tilt = row_costs / (mu + np.where(is_boxed, self.curvature * half_width**2 / 2, 0))
@@ -299,11 +299,12 @@ def _least(values: Array) -> float:
     return values.item(values.argmin())
 
 
-def _expected_dual_size(program: Program, scaled_cost: Array) -> float:
+def _expected_dual_size(scaled: ScaledProgram, scaled_cost: Array) -> float:
     """A generous guess. The duals of an epigraph variable's rows must add up to its cost."""
+    program = scaled.program
     has_constraints = program.is_constraint[: program.top_rows].any()
     size = CONSTRAINED_START if has_constraints else 1.0
-    if program.cones:
+    if program.cones and scaled.conditioning == Conditioning.COLUMN:
         size = min(size, CONSTRAINED_CONE_START)
     has_epigraph_cost = program.cost[len(program.lengths) :].any()
     return max(peak(scaled_cost), size) if has_epigraph_cost else size

@@ -73,6 +73,7 @@ def calls(spec, A, b):
 
 def sweep(title, A, b):
     ours, flags, ratios = {}, [], []
+    cf.solve(cf.l2_regression(), A, b)  # so that the first case does not pay for the imports
     for (loss, term), (penalty, extra), (limit, rules) in itertools.product(
         LOSSES.items(), penalties(A.shape[1]).items(), CONSTRAINTS.items()
     ):
