@@ -18,6 +18,7 @@ from scipy.linalg import LinAlgError
 
 from ..conic.conditioning import ScaledProgram, ScaledRows
 from ..conic.program import Point, Program
+from ..conic.rotated import Rotated
 from ..conic.scaling import Conditioning
 from ..convex.cones import Exponential, Semidefinite
 from ..linalg.matrices import Array, peak
@@ -41,7 +42,7 @@ DIVERGENCE_INTERVAL = 10  # steps between tests for that, to save their cost
 
 # The start lies far out on the central path: multipliers shrink in a few steps, but grow only in many.
 CONSTRAINED_START = 300.0  # the factor on μ if there are constraints, whose multipliers may be large
-CONSTRAINED_CONE_START = 10.0  # for the first attempt with cones, on which μ falls more slowly
+CONSTRAINED_CONE_START = 10.0  # for the first attempt with the cones of norms, on which μ falls more slowly
 START_GAP_SHARE = 0.3  # μ as a share of the mean loss of a row, if the loss is piecewise linear
 START_MULTIPLIER = 0.5  # how far inside its bound the multiplier of a one-sided row starts
 # A warm start is a neighbour's answer, moved this share of the way to the cold start (Skajaa, Andersen and Ye).
@@ -304,7 +305,8 @@ def _expected_dual_size(scaled: ScaledProgram, scaled_cost: Array) -> float:
     program = scaled.program
     has_constraints = program.is_constraint[: program.top_rows].any()
     size = CONSTRAINED_START if has_constraints else 1.0
-    if program.cones and scaled.conditioning == Conditioning.COLUMN:
+    has_only_norms = program.cones and not any(isinstance(cones, Rotated) for cones in program.cones)
+    if has_only_norms and scaled.conditioning == Conditioning.COLUMN:
         size = min(size, CONSTRAINED_CONE_START)
     has_epigraph_cost = program.cost[len(program.lengths) :].any()
     return max(peak(scaled_cost), size) if has_epigraph_cost else size
