@@ -1,7 +1,7 @@
 """A working set of columns for wide problems whose penalty or bounds hold most coefficients at zero.
 
-This is column generation. A column may stay at 0 if the rows that hold it there, a kink of the penalty or a bound, can
-cancel its dual residual. What they cannot cancel is its violation, and the columns with the largest are let in.
+This is column generation. A column may stay at 0 if the rows that hold it there, a kink of the penalty, a bound or a
+ball, can cancel its dual residual. What is left is its violation, and the columns with the largest are let in.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..conic.cones import Cones, SecondOrder
-from ..conic.program import Point, Program, Submatrix
+from ..conic.program import Point, Program, Submatrix, Wedges
 from ..linalg.matrices import Array, is_dense, or_one
 from .base import Failure
 
@@ -28,6 +28,10 @@ MOST_ROUNDS = 59
 # Rows that tie many columns together make the violations overestimates, and the set then grows slowly. With dense data,
 # solving the whole is soon the cheaper way.
 MOST_ROUNDS_IF_TIED = 5
+# A simplex or a ball often leaves few columns in use. Then some small rounds are worth a try for any shape of data.
+TRIAL_ROUNDS, FEWEST_TRIAL_COLUMNS = 3, 200
+MOST_USED_IN_TRIAL = 30  # a round that uses more columns ends the try
+SMALL_DATA = 40_000  # with so few entries in dense data, the whole costs no more than three rounds
 # The first batch has half as many columns as the loss has rows, within these limits. Larger ones save rounds.
 SMALLEST_BATCH = 50
 LARGEST_FIRST_BATCH = 200
@@ -40,26 +44,40 @@ ROUNDING = 1e-12
 def optional_columns(program: Program) -> Array | None:
     """A mask of the coefficients that a kink or a cone's tip can hold at 0, if leaving them out is worthwhile."""
     k = program.top_rows
-    if program.n < max(FEWEST_COLUMNS_PER_ROW * (len(program.d) - k), FEWEST_COLUMNS):
-        return None
     if any(type(cones) is not SecondOrder and cones.rows[0] < k for cones in program.cones):
         return None  # only a second-order cone is still one without some of its rows
     optional = np.zeros(len(program.z), bool)
     for sub in program.kinks:
         optional[sub.columns[program.top_offsets[sub.rows] == 0]] = True
+    for wedges in program.wedges:
+        optional[wedges.columns] = True
     is_violated_at_zero = program.violations(program.top_offsets) > 0
     for sub in program.kinks:
         optional[sub.columns[is_violated_at_zero[sub.rows] & ~program.is_in_cone[sub.rows]]] = False
-    # A helper variable with no cost belongs to a constraint that ties all the columns together.
+    # A helper variable with no cost belongs to a constraint. Unless a budget only adds it up, it ties the columns.
     is_costless_helper = (np.arange(len(optional)) >= len(program.lengths)) & (program.cost == 0)
-    if program.matvec(is_costless_helper, absolute=True, rows=k).any():
-        return None
+    has_costless_helper = program.matvec(is_costless_helper, absolute=True, rows=k) > 0
+    for sub in program.submatrices:
+        if sub.matrix.ndim == 2 and has_costless_helper[sub.rows].any() and not _is_budget(program, sub):
+            return None
     return optional if optional.sum() > LEAST_OPTIONAL_SHARE * program.n else None
 
 
-def solve(program: Program, y: Array | None, inner: Solve, note: Callable[[str], None]) -> Point:
-    """Solve on a few columns, then admit those that the dual shows would lower the objective, until none would."""
-    optional = optional_columns(program)
+def _is_budget(program: Program, sub: Submatrix) -> bool:
+    """Whether it is a row that limits the sum of some helper variables."""
+    is_row = sub.matrix.ndim == 2 and sub.matrix.shape[0] == 1 and not program.is_in_cone[sub.rows.start]
+    return bool(is_row and sub.columns[0] >= len(program.lengths) and not program.cost[sub.columns].any())
+
+
+def solve(
+    program: Program, y: Array | None, inner: Solve, note: Callable[[str], None], is_whole_quick: bool = False
+) -> Point:
+    """Solve on a few columns, then admit those that the dual shows would lower the objective, until none would.
+
+    `is_whole_quick` says that `inner` factorises a wide program through its few rows.
+    """
+    most_rounds, batch, most_used = _plan(program, is_whole_quick)
+    optional = optional_columns(program) if most_rounds else None
     if optional is None:
         return inner(program, y)
     n = program.n
@@ -67,9 +85,9 @@ def solve(program: Program, y: Array | None, inner: Solve, note: Callable[[str],
     chosen[len(program.lengths) :] = False  # helper variables come with their rows
     point = Point(program.z, np.zeros(len(program.d)) if y is None else y.copy())
     violations = _correlations(program) if y is None else _violations(program, point.y)
-    batch = max(SMALLEST_BATCH, min((program.loss.stop - program.loss.start) // 2, LARGEST_FIRST_BATCH))
-    for rounds in range(1, _most_rounds(program) + 1):
+    for rounds in range(1, most_rounds + 1):
         chosen[_most_violated(violations, chosen[:n], batch)] = True
+        _complete_groups(program, chosen)
         if chosen[:n].mean() > LARGEST_SHARE or not chosen.any():
             break
         small, rows, columns = _restricted(program if y is None else program.centred(point.z), chosen)
@@ -85,17 +103,28 @@ def solve(program: Program, y: Array | None, inner: Solve, note: Callable[[str],
         if not violations[~chosen[:n]].any():
             note(f"solved on {chosen[:n].sum():,} of {n:,} columns, found in {rounds} rounds")
             return point
-        batch = max(batch, int(np.count_nonzero(point.z[:n])))
+        if (used := int(np.count_nonzero(point.z[:n]))) > most_used:
+            break
+        batch = max(batch, used)
         if rounds <= PRUNING_ROUNDS:
             chosen[:n] &= ~optional[:n] | (point.z[:n] != 0) | (program.z[:n] != 0)
     return inner(program, y)
 
 
-def _most_rounds(program: Program) -> int:
-    before_loss = (sub for sub in program.submatrices if sub.rows.start < program.loss.start)
-    is_tied = any(not sub.singleton and sub.matrix.shape[0] > program.n / 2 for sub in before_loss)
-    has_dense_data = all(is_dense(sub.matrix) for sub in program.submatrices if sub.data)
-    return MOST_ROUNDS_IF_TIED if is_tied and has_dense_data else MOST_ROUNDS
+def _plan(program: Program, is_whole_quick: bool) -> tuple[int, int, int]:
+    """The most rounds that may pay, the size of the first batch, and the most columns that a round may leave in use."""
+    n, rows = program.n, len(program.d) - program.top_rows
+    if n < FEWEST_COLUMNS:
+        return 0, 0, 0
+    data = [sub.matrix for sub in program.submatrices if sub.data]
+    has_dense_data = all(map(is_dense, data))
+    is_small = is_whole_quick and has_dense_data and sum(matrix.size for matrix in data) <= SMALL_DATA
+    sums = [sub for sub in program.submatrices if sub.rows.stop <= program.top_rows and sub.matrix.ndim == 2]
+    if is_small or n < FEWEST_COLUMNS_PER_ROW * rows:
+        has_total = any(sub.matrix.shape[0] == 1 and program.top_offsets[sub.rows.start] for sub in sums)
+        return TRIAL_ROUNDS if has_total and n >= FEWEST_TRIAL_COLUMNS else 0, SMALLEST_BATCH, MOST_USED_IN_TRIAL
+    is_tied = has_dense_data and any(sub.matrix.shape[0] > n / 2 for sub in sums)
+    return MOST_ROUNDS_IF_TIED if is_tied else MOST_ROUNDS, max(SMALLEST_BATCH, min(rows // 2, LARGEST_FIRST_BATCH)), n
 
 
 def _most_violated(violations: Array, chosen: Array, count: int) -> Array:
@@ -103,6 +132,20 @@ def _most_violated(violations: Array, chosen: Array, count: int) -> Array:
     outside = np.where(chosen, 0.0, violations)
     worst = np.argsort(-outside)[:count]
     return worst[outside[worst] > 0]
+
+
+def _complete_groups(program: Program, chosen: Array) -> None:
+    """A group leaves 0 as a whole, so choose all the columns of a small one that has any."""
+    if not program.cones:
+        return
+    is_wanted = program.matvec(chosen.astype(float), absolute=True, rows=program.top_rows) > 0
+    in_group = np.zeros(len(program.d), bool)
+    for cones in program.cones:
+        if cones.rows[0] < program.top_rows:
+            has_any = np.logical_or.reduceat(is_wanted[cones.rows], cones.starts)
+            in_group[cones.rows] = cones.repeat(has_any & (cones.sizes <= SMALLEST_BATCH))
+    for sub in program.kinks:
+        chosen[sub.columns[in_group[sub.rows]]] = True
 
 
 def _correlations(program: Program) -> Array:
@@ -121,6 +164,8 @@ def _violations(program: Program, y: Array) -> Array:
     at_kink = (program.d == 0) & (program.curvature == 0)
     at_kink[program.loss] = False
     program.cancel_dual_residual(y, residual, at_kink & ~program.is_in_cone)
+    for wedges in program.wedges:
+        _cancel_in_wedges(wedges, y, residual, at_kink)
     if program.cones:
         for cones in program.cones:  # a cone's kink is its tip
             at_kink[cones.rows] &= cones.repeat(cones.lengths(program.d[cones.rows]) == 0)
@@ -133,6 +178,17 @@ def _violations(program: Program, y: Array) -> Array:
     return left / or_one(program.lengths[: program.n])
 
 
+def _cancel_in_wedges(wedges: Wedges, y: Array, residual: Array, at_kink: Array) -> None:
+    """The duals of a pair must add up to the budget's. Share that out so as to cancel what it can of the residual."""
+    is_held = at_kink[wedges.rows].all(axis=0)
+    rows, slopes, columns, helpers = (each[..., is_held] for each in wedges)
+    total, before = np.maximum(y[rows].sum(axis=0) + residual[helpers], 0), (slopes * y[rows]).sum(axis=0)
+    second = np.clip((before - residual[columns] - slopes[0] * total) / (slopes[1] - slopes[0]), 0, total)
+    y[rows] = total - second, second
+    residual += np.bincount(columns, (slopes * y[rows]).sum(axis=0) - before, len(residual))
+    residual[helpers] = 0
+
+
 def _remaining(program: Program, chosen: Array) -> tuple[Array, Array]:
     """Masks of the rows and columns that still matter once the other coefficients are fixed at 0."""
     k, p = program.top_rows, len(program.lengths)
@@ -142,7 +198,10 @@ def _remaining(program: Program, chosen: Array) -> tuple[Array, Array]:
     for cones in program.cones:  # a cone that keeps any row keeps its head
         rows[cones.rows[cones.starts]] = np.logical_or.reduceat(rows[cones.rows], cones.starts)
     columns = chosen.copy()
-    for sub in program.submatrices:  # and a row keeps its helper variables
+    for sub in program.submatrices:  # and a row keeps its helper variables, but for a budget's, which need only be 0
+        if _is_budget(program, sub):
+            rows[sub.rows] = True
+            continue
         touched = sub.columns[rows[sub.rows]] if sub.matrix.ndim == 1 else sub.columns
         columns[touched[touched >= p]] = True
     return rows, columns
