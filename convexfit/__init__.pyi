@@ -9,6 +9,7 @@ from .convex.conjugates import Box as Box
 from .errors import ConvexFitError as ConvexFitError
 from .errors import DataError as DataError
 from .errors import InfeasibleError as InfeasibleError
+from .errors import NoOptimumError as NoOptimumError
 from .errors import SolveError as SolveError
 from .errors import SpecError as SpecError
 from .files import SavedFit as SavedFit
@@ -48,6 +49,9 @@ from .spec.constraints import AtMost as AtMost
 from .spec.constraints import Bounds as Bounds
 from .spec.constraints import Linear as Linear
 from .spec.constraints import SumTo as SumTo
+from .spec.losses import Hinge as Hinge
+from .spec.losses import Logistic as Logistic
+from .spec.losses import Poisson as Poisson
 from .spec.model import Spec as Spec
 from .spec.operators import Difference as Difference
 from .spec.presets import elastic_net as elastic_net

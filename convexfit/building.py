@@ -13,7 +13,8 @@ from .errors import SpecError, suggestion
 from .placing import PlacedConstraint, PlacedTerm, Side
 from .regression import Regression
 from .spec.constraints import Range
-from .spec.model import Spec
+from .spec.losses import TargetLoss
+from .spec.model import Spec, checked
 from .spec.terms import SumSquares
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ def build(spec: Spec, A: Any, b: Any, *, weights: Any = None, form: str | None =
     `form` rewrites a squared loss as a "qp" (as by default), an "socp" or an "sdp". All have the same solution. Where
     the whole objective is a sum of squares, the last two minimise its root, which solvers handle at any scale.
     """
-    return plain_problem(Regression(spec, prepare(A, b, weights)), form)
+    return plain_problem(Regression(spec, prepare(A, b, weights, checked(spec).loss)), form)
 
 
 def plain_problem(problem: Regression, form: str | None = None) -> cp.Problem:
@@ -46,8 +47,11 @@ def plain_problem(problem: Regression, form: str | None = None) -> cp.Problem:
         objective = _conic_objective(problem, penalties, x, c, form, constraints)
     else:
         predicted = block.A @ x + c if spec.intercept else block.A @ x
-        loss = _times(spec.loss.scale, expression_of(spec.loss, block.b - predicted, block.weights))
-        objective = sum((spec.lam * _expression(each, x) for each in penalties), loss)
+        if isinstance(spec.loss, TargetLoss):
+            loss = spec.loss.expression_at(predicted, block.b, block.weights)
+        else:
+            loss = expression_of(spec.loss, block.b - predicted, block.weights)
+        objective = sum((spec.lam * _expression(each, x) for each in penalties), _times(spec.loss.scale, loss))
     built = cp.Problem(cp.Minimize(objective), constraints)
     if form == "qp" and not built.is_qp():
         raise SpecError(f"The penalty or constraints need cones, so this is no QP: {spec}. Use form='socp'.")

@@ -38,6 +38,14 @@ class SolveError(ConvexFitError):
         self.fit = fit
 
 
+class NoOptimumError(SolveError):
+    """The objective provably keeps falling as the coefficients of `columns` grow without limit."""
+
+    def __init__(self, message: str, columns: Iterable[str] = ()) -> None:
+        super().__init__(message)
+        self.columns = tuple(columns)
+
+
 class MissingExtraError(ConvexFitError, ImportError):
     """A feature needs a package that comes with one of convexfit's extras."""
 

@@ -12,33 +12,45 @@ import numpy as np
 from .certify.certificate import Certificate
 from .data.arrays import Named, check_finite
 from .data.inputs import design_matrix
+from .data.targets import Classes
 from .display import Grid, Shown
-from .errors import DataError, listing
+from .errors import DataError, SpecError, listing, suggestion
 from .linalg.matrices import Array, is_dense
 from .spec.columns import Columns
 from .spec.labels import is_dask, is_numbering, is_reordering, labels, numbering
+from .spec.losses import TargetLoss
 from .spec.model import Spec
+from .spec.term import Term
 
 MOST_SHOWN = 20
+KINDS = ("link", "mean", "label")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model(Shown):
-    """A spec with its coefficients: all that prediction needs. `names` is None if the columns had none."""
+    """A spec with its coefficients: all that prediction needs. `names` is None if the columns had none.
+
+    `classes` holds the two labels in sorted order, if the loss takes labels. A prediction above 0 favours the second.
+    """
 
     spec: Spec
     coef: Array
     intercept: float
     names: tuple[str, ...] | None
+    classes: Classes | None = field(default=None, kw_only=True)
 
     @property
     def named(self) -> dict[str, float]:
         """The coefficients by column name. Columns without names are x0, x1 and so on."""
         return dict(zip(Columns(len(self.coef), self.names).names, self.coef.tolist(), strict=True))
 
-    def predict(self, A: Any) -> Any:
-        """A @ coef + intercept. A frame's columns are matched by name; a flat list is one row, or the only column."""
-        return features(A, len(self.coef), self.names) @ self.coef + self.intercept
+    def predict(self, A: Any, kind: str = "link") -> Any:
+        """A @ coef + intercept. As a "mean" it is the second class's probability or the rate; as a "label", the class.
+
+        A frame's columns are matched by name; a flat list is one row, or the only column.
+        """
+        link = features(A, len(self.coef), self.names) @ self.coef + self.intercept
+        return as_kind(link, kind, self.spec.loss, self.classes)
 
     def coefficient_table(self) -> list[str | Grid]:
         """The coefficients, or the largest of them when they are many."""
@@ -55,6 +67,24 @@ class Model(Shown):
 
     def report(self) -> Sequence[str | Grid]:
         return [str(self.spec), *self.coefficient_table()]
+
+
+def as_kind(link: Any, kind: str, loss: Term, classes: Classes | None) -> Any:
+    """Predictions Ax + c of any shape, as one of the KINDS. Exactly 0 is a vote for the second class."""
+    if not isinstance(kind, str) or kind not in KINDS:
+        raise SpecError(f"There is no kind of prediction {kind!r}. {suggestion(kind, KINDS)}")
+    if kind != "label":
+        return loss.mean(link) if kind == "mean" and isinstance(loss, TargetLoss) else link
+    if classes is None:
+        raise SpecError(f'kind="label" needs a fit with Logistic or Hinge; got the loss {loss!r}. Leave `kind` out.')
+    labels = np.array(classes)
+    return link.map_blocks(_labelled, labels, dtype=labels.dtype) if is_dask(link) else _labelled(link, labels)
+
+
+def _labelled(link: Array, labels: Array) -> Array:
+    if np.isnan(link).any():
+        raise DataError("A holds a missing value, so that its row has no label. Drop those rows or fill them in.")
+    return labels[(link >= 0).astype(int)]
 
 
 def features(A: Any, count: int, names: Sequence[str] | None) -> Any:
@@ -93,9 +123,9 @@ def _unmasked(chunk: Any) -> Any:
 class Multipliers(NamedTuple):
     """The dual solution.
 
-    `loss` is the loss's subgradient at each residual (None for streamed data). `penalties` holds, for each term, the
-    subgradient of lam · term at the vector that it looks at. `constraints` holds, for Bounds, SumTo and Linear, how
-    fast the optimum falls as each entry's limit rises. For other constraints it holds None.
+    `loss` is the loss's subgradient at each residual, or minus that at each prediction (None for streamed data).
+    `penalties` holds, for each term, the subgradient of lam · term at the vector that it looks at. `constraints` holds,
+    for Bounds, SumTo and Linear, how fast the optimum falls as each entry's limit rises. For others it holds None.
     """
 
     loss: Array | None
@@ -126,7 +156,11 @@ class Fit(Model):
 
     @cached_property
     def residuals(self) -> Any:
-        """b − Ax − c for every row. For a Dask array, a Dask array."""
+        """b − Ax − c for every row, with labels as ±1. For a Dask array, a Dask array.
+
+        For `Poisson` it is b less the rate. For `Logistic` it is 1 for the second class and 0 for the first, less the
+        second's probability.
+        """
         return self._lazy("residuals")
 
     @cached_property
@@ -147,6 +181,8 @@ class Fit(Model):
                 f"{evidence.verdict} (relative gap {evidence.gap:.1e}, lower bound {evidence.lower_bound:.10g})",
             ),
         ]
+        if self.classes:
+            facts.append(("classes", f"{self.classes[0]!r} (y = −1), {self.classes[1]!r} (y = +1)"))
         if evidence.rounding:
             facts.append(("rounding", f"{evidence.rounding:.1e} of the objective is put down to float64"))
         if self.active:

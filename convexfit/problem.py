@@ -143,7 +143,8 @@ Constraint: TypeAlias = Membership | Budget
 class Problem:
     """`data` holds the user's rows, less `offsets` if those are not None.
 
-    `loss(b, w)` is the loss on rows with these targets and weights (None for all 1), as a function of b − prediction.
+    `loss(b, w)` is the loss on rows with these targets and weights (None for all 1), as a function of b − prediction;
+    a likelihood is a function of 0 − prediction instead, and its `uniform_loss` is a parabola of about its curvature.
     `uniform_loss(r)` is the whole loss if every residual is ±r, less that at 0. `lengths` holds the weighted length
     of each column of [A 1 b]; the ones only if there is an intercept. Fits with their own rows each have their own.
     """

@@ -13,6 +13,7 @@ import numpy as np
 from .convex.cones import Cone
 from .convex.conic_forms import ConicFunction
 from .convex.conjugates import Balls, Box, Diamond
+from .convex.likelihoods import Likelihood
 from .cvxpy_forms import conic_function
 from .data.block import Block
 from .data.centring import LARGE_OFFSET, centred
@@ -21,11 +22,14 @@ from .data.factor import Factor, Projection, factor, projection
 from .data.offsets import Offsets
 from .data.streamed import refuse_to_collect
 from .data.survey import Survey, spreads, survey
+from .data.targets import SIGNS, are_signs, check_counts, coded
 from .linalg.matrices import Array
 from .placing import PlacedTerm, conjugate_of, place_constraint
 from .problem import Constraint, Function, Membership, Problem
+from .spec.losses import TargetLoss
 from .spec.model import Spec, checked
 from .spec.term import Term
+from .spec.terms import SumSquares
 
 # A Gram matrix of up to this many entries costs nothing, however few entries A has.
 SMALL_GRAM = 40_000
@@ -43,18 +47,20 @@ class Regression:
     """
 
     def __init__(self, spec: Spec, data: Data, may_factor: bool = True) -> None:
-        self.spec, self.data, self.may_factor = checked(spec), data, may_factor
+        data = _suited_to(checked(spec).loss, data)
+        self.spec, self.data, self.may_factor = spec, data, may_factor
+        self.may_centre = spec.intercept
         self.offsets: Offsets | None = None  # what has been taken off the user's data
         self.n = data.columns.count
         self.p = self.n + spec.intercept
-        self.loss_shape = conjugate_of(spec.loss, np.ones(1))
-        conjugate_of(spec.loss, np.ones(len(PROBED_WEIGHTS)) if data.w is None else PROBED_WEIGHTS)
+        self.loss_shape = _shape_of(spec.loss, is_weighted=data.w is not None)
         borrowed: set[int] = set()
         self.limits = [place_constraint(each, data.columns, borrowed) for each in spec.constraints]
         self.constraints = tuple(part for limit in self.limits for part in limit.parts)
         if data.streamed and (self.loss_shape is None or data.A.shape[0] < self.n):
             refuse_to_collect()
-        self._survey_of(centred(data)[1] if spec.intercept else data)  # which checks every value
+        surveyed = centred(data, keeps_target=spec.loss.is_loss_only)[1] if spec.intercept else data
+        self._survey_of(surveyed)  # which checks every value
         stretch = spreads(data, spec.intercept) if spec.standardize and spec.penalty else None
         self.penalties = tuple(PlacedTerm.of(term, data.columns, stretch) for term in spec.penalty or ())
         self.conic_loss = None if self.loss_shape else conic_function(spec.loss, data.block.weights)
@@ -63,7 +69,7 @@ class Regression:
     def _copy(self, **changes: Any) -> Regression:
         other = copy.copy(self)
         vars(other).update(changes)
-        for name in ("statement", "survey"):
+        for name in ("statement", "survey", "is_tall"):
             vars(other).pop(name, None)
         return other
 
@@ -80,15 +86,36 @@ class Regression:
 
     def with_target(self, b: Any) -> Regression:
         """The same for another target, sharing all work on the design. `b` is laid out as the present one is."""
-        return self._copy(data=Data(self.data.design, b, self.data.index))
+        return self._copy(
+            data=_suited_to(self.spec.loss, Data(self.data.design, b, self.data.index, self.data.classes))
+        )
+
+    def with_squares(self, data: Data, factor: float, intercept: bool, may_factor: bool = True) -> Regression:
+        """The same penalties and constraints beside factor · Σ w r², on other rows that are taken as they are."""
+        loss = SumSquares(scale=factor)
+        shape = conjugate_of(loss, np.ones(1))
+        return self._copy(
+            spec=replace(self.spec, loss=loss, intercept=intercept),
+            data=data,
+            p=self.n + intercept,
+            offsets=None,
+            may_centre=False,
+            may_factor=may_factor,
+            loss_shape=shape,
+            _loss=partial(_loss_on_rows, loss, shape),
+        )
+
+    def with_rows(self, data: Data) -> Regression:
+        """The same on other rows, with the penalties as they were standardised."""
+        return self._copy(data=data)
 
     def centred(self, ratio: float = LARGE_OFFSET) -> Regression:
         """The same on data without large offsets. Only the intercept differs."""
         # With columns to spare and no penalty, an offset's own cost rightly steers the choice among the optima.
         is_underdetermined = self.data.A.shape[0] < self.p and not self.counted_penalties
-        if not self.spec.intercept or self.offsets or is_underdetermined:
+        if not self.may_centre or self.offsets or is_underdetermined:
             return self
-        offsets, data = centred(self.data, ratio)
+        offsets, data = centred(self.data, ratio, keeps_target=self.spec.loss.is_loss_only)
         return self if offsets is None else self._copy(data=data, offsets=offsets)
 
     @cached_property
@@ -99,7 +126,7 @@ class Regression:
             intercept=self.spec.intercept,
             offsets=self.offsets,
             loss=self._loss,
-            uniform_loss=self.uniform_loss(seen.total_weight, seen.heaviest),
+            uniform_loss=self.uniform_loss(seen.total_weight, seen.heaviest, seen.target_length),
             lengths=seen.all_lengths(),
             total_weight=seen.total_weight,
             penalties=self.penalties,
@@ -107,16 +134,19 @@ class Regression:
             constraints=self.constraints,
         )
 
-    def uniform_loss(self, total_weight: Any, heaviest: Any) -> Callable[[Any], Any]:
-        """For rows with such weights: two numbers, or two for each fit of a batch."""
+    def uniform_loss(self, total_weight: Any, heaviest: Any, target_length: Any = 0.0) -> Callable[[Any], Any]:
+        """For rows with such weights and such a b. Each is a number, or one for each fit of a batch."""
+        if self.is_likelihood:  # near a good fit, its curvature is at most Σ w |b|, and so at most this
+            curvature = np.where(target_length, target_length * np.sqrt(total_weight), total_weight)
+            return partial(_uniform_parabola, self.spec.loss.scale * curvature)
         if self.conic_loss is not None:
             return partial(_uniform_conic_loss, self.conic_loss)
         # Rows with one residual act as one row: the heaviest under a maximum, and else one with all their weight.
         weight = np.asarray(heaviest if isinstance(self.loss_shape, Diamond) else total_weight)
-        return partial(_uniform_loss, self._loss(np.zeros(1), weight[..., None, None] if weight.ndim else weight[None]))
+        return partial(_uniform_loss, self._loss(np.ones(1), weight[..., None, None] if weight.ndim else weight[None]))
 
     def _survey_of(self, data: Data) -> Survey:
-        return survey(data, self.spec.intercept, with_gram=self.is_tall and self.may_factor)
+        return survey(data, self.spec.intercept, with_gram=self.is_tall and self.may_factor and not self.is_likelihood)
 
     @cached_property
     def survey(self) -> Survey:
@@ -158,6 +188,11 @@ class Regression:
         """Whether the loss depends on the residuals only through their length."""
         return isinstance(self.loss_shape, Balls) or is_parabola(self.loss_shape)
 
+    @property
+    def is_likelihood(self) -> bool:
+        """Whether the loss is a smooth function of the predictions, and none of the residuals."""
+        return isinstance(self.loss_shape, Likelihood)
+
     @cached_property
     def is_tall(self) -> bool:
         """Whether the n × n Gram matrix is small beside A."""
@@ -172,7 +207,7 @@ class Regression:
         return self.is_tall or not self.data.sparse or is_small
 
     def loss_on(self, block: Block) -> Any:
-        """The loss on these rows, as a function of their residuals."""
+        """The loss on these rows, as a function of their residuals; a likelihood, of minus their predictions."""
         return self._loss(block.b, block.w)
 
     def total_loss(self, residuals: Callable[[Block], Array]) -> float:
@@ -185,7 +220,7 @@ class Regression:
         return float(sum(each.value(z) for each in self.penalties))
 
     def objective(self, z: Array) -> float:
-        loss = self.total_loss(partial(Block.residual, point=z[: self.p], exact=True))
+        loss = self.total_loss(partial(_argument, self.is_likelihood, z[: self.p]))
         return loss + self.spec.lam * self.penalty(z) if self.spec.lam else loss
 
     def size(self, z: Array) -> float:
@@ -197,8 +232,34 @@ def is_parabola(function: object) -> bool:
     return isinstance(function, Box) and function.is_parabola
 
 
-def _loss_on_rows(loss: Term, unweighted: Any, b: Array, w: Array | None) -> Function:
+def _suited_to(loss: Term, data: Data) -> Data:
+    """The data with labels of −1 and +1, or with counts that are checked, if the loss needs that."""
+    if not loss.is_loss_only or (loss.takes_labels and data.classes is not None):
+        return data
+    if not loss.takes_labels:
+        check_counts(data.b)
+        return data
+    b, classes = (data.b, SIGNS) if are_signs(data.b) else coded(data.b)  # a part of coded data may have one class
+    return Data(data.design, b, data.index, classes)
+
+
+def _shape_of(loss: Term, is_weighted: bool) -> Any:
+    """The loss on one row, or None if only cvxpy can read it."""
+    if isinstance(loss, TargetLoss):
+        return loss.function(np.ones(1), loss.scale)
+    shape = conjugate_of(loss, np.ones(1))
+    conjugate_of(loss, PROBED_WEIGHTS if is_weighted else np.ones(len(PROBED_WEIGHTS)))
+    return shape
+
+
+def _argument(is_likelihood: bool, z: Array, block: Block) -> Array:
+    return (block.untargeted if is_likelihood else block).residual(z, exact=True)
+
+
+def _loss_on_rows(loss: Term, unweighted: Any, b: Array, w: Array | None) -> Any:
     """Without weights, the function of one row stands for all of them where its shape allows it."""
+    if isinstance(loss, TargetLoss):
+        return loss.function(b, loss.scale if w is None else loss.scale * w)
     if isinstance(unweighted, ConicFunction) or (w is None and not isinstance(unweighted, Balls)):
         return unweighted
     shape: Any = loss.conjugate(np.ones(b.shape[-1]) if w is None else w)
@@ -207,6 +268,10 @@ def _loss_on_rows(loss: Term, unweighted: Any, b: Array, w: Array | None) -> Fun
 
 def _block_loss(loss: Callable[..., Function], residuals: Callable[[Block], Array], block: Block) -> Any:
     return loss(block.b, block.w).value(residuals(block))
+
+
+def _uniform_parabola(curvature: Any, step: Any) -> Any:
+    return curvature * step**2 / 2
 
 
 def _uniform_loss(one_row: Function, residual: Any) -> Any:

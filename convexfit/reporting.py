@@ -30,7 +30,7 @@ def fit_of(problem: Regression, candidate: Candidate, evidence: Evidence, solver
     data, point = (problem.data, evidence.answer) if problem.data.streamed else (centred.data, evidence.stored)
     slopes, places = evidence.slopes, [(each.view.size, each.entries) for each in problem.penalties]
     lazy = {
-        "residuals": data.design.residuals(data, point, candidate.is_precise or data is not centred.data),
+        "residuals": _residuals(problem, data, point, candidate.is_precise or data is not centred.data),
         "multipliers": partial(_multipliers, _loss_slopes(problem.data, slopes), places, problem.limits, slopes),
         "active": partial(_described, problem.limits, slopes, evidence.stored, problem.data.columns),
     }
@@ -40,6 +40,7 @@ def fit_of(problem: Regression, candidate: Candidate, evidence: Evidence, solver
         coef=evidence.answer[: problem.n].copy(),
         intercept=float(evidence.answer[-1]) if spec.intercept else 0.0,
         names=problem.data.columns.given,
+        classes=problem.data.classes,
         objective=float(evidence.objective),
         certificate=certificate,
         solver=solver,
@@ -49,6 +50,20 @@ def fit_of(problem: Regression, candidate: Candidate, evidence: Evidence, solver
         rank=centred.factor.rank if has_rank else None,
         lazy=lazy,
     )
+
+
+def _residuals(problem: Regression, data: Data, point: Array, exact: bool) -> Any:
+    """The residuals, or a function that computes them."""
+    if not problem.is_likelihood:
+        return data.design.residuals(data, point, exact)
+    if not data.streamed and len(data.block.b) == len(data.b):
+        return partial(_from_links, problem.spec.loss, data.block.untargeted.residual(point, exact), data.b.copy())
+    negated = data.design.residuals(Data(data.design, 0.0 * data.b), point, exact)
+    return partial(_from_links, problem.spec.loss, negated, data.b if data.streamed else data.b.copy())
+
+
+def _from_links(loss: Any, negated: Any, b: Any) -> Any:
+    return loss.residuals(-(negated() if callable(negated) else negated), b)
 
 
 def _cross_check(centred: Regression, own: Array | None, answer: Array) -> float | None:

@@ -22,6 +22,7 @@ from .linalg.threads import one_pool
 from .regression import Regression
 from .solvers.base import Clock, Failure, Log, Proposal, Solver, TimeUp, WarmStart, bare_proposal
 from .solvers.farkas import check_feasible
+from .solvers.proximal_newton import newton_strategies
 from .solvers.strategies import is_auto, strategies, wants_factor
 from .spec.arguments import checked_time_limit, checked_tol
 from .spec.model import Spec, checked
@@ -46,7 +47,7 @@ def solve(
     `InfeasibleError` names the constraints that conflict.
     """
     clock = Clock(checked_time_limit(time_limit))
-    spec, data = checked(spec), prepare(A, b, weights)
+    data = prepare(A, b, weights, checked(spec).loss)
     return solve_problem(Regression(spec, data, wants_factor(spec, data, solver)), solver=solver, tol=tol, clock=clock)
 
 
@@ -63,7 +64,11 @@ def solution(
     near: Solution | None = None,
 ) -> Solution:
     """`near` is the solution for another λ or target. A named solver must run in any case, so it starts afresh."""
-    solvers: Iterable[Solver] = strategies(problem.centred(), solver)
+    solvers: Iterable[Solver]
+    if problem.is_likelihood:  # a sequence of least-squares fits, each of which comes back here
+        solvers = newton_strategies(problem.centred(), solver, solution)
+    else:
+        solvers = strategies(problem.centred(), solver)
     if near and near.best and is_auto(solver):
         solvers = chain([WarmStart.of(near.best.solver, near.best.proposal)], solvers)
     return search(problem, solvers, checked_tol(tol), clock or Clock())

@@ -22,6 +22,7 @@ class Dual(NamedTuple):
     """Multipliers in the user's units. They are only a claim: wrong ones can lose a verdict, but never win one.
 
     `loss(block, residual)` gives the loss's on those rows, so that streamed data never needs them all at once.
+    For a likelihood, `residual` is minus the prediction.
     Those of `penalties` include λ. None stands for the multiplier that balances all the others, for a penalty with a
     diagonal operator. In a batch it may stand for that of the bounds too.
     """

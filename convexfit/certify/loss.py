@@ -10,9 +10,10 @@ import numpy as np
 
 from ..convex.conic_forms import helper_residual
 from ..convex.conjugates import Balls, Diamond
-from ..data.batch import Batch
+from ..convex.likelihoods import Likelihood
+from ..data.batch import SHORTEST_PIECE, Batch
 from ..data.block import Block
-from ..linalg.matrices import Array, dot, magnitude
+from ..linalg.matrices import Array, chunks, dot, magnitude
 from ..problem import Problem
 from .certificate import Candidate
 from .tangents import is_balanced
@@ -28,6 +29,7 @@ class LossTangent(NamedTuple):
     dual_norm: Any  # of y, for a loss that is a norm
     gap: Any  # for a norm, −yᵀr until all the rows are in
     error: Any
+    curvature: Any  # of a likelihood, summed over the rows
     gradient: Array  # [A 1]ᵀy
     magnitude: Array  # a lower bound on |[A 1]|ᵀ|y|
     squared_length: Any  # Σ y² / w
@@ -78,11 +80,13 @@ class _OnRows:
     def __call__(self, block: Block) -> LossTangent:
         function, (point, dual, _, correction, is_precise) = self.loss(block.b, block.w), self.candidate
         n = block.A.shape[-1]
-        residual = block.corrected_residual(point, is_precise, correction)
+        is_likelihood = isinstance(function, Likelihood)
+        rows = block.untargeted if is_likelihood else block
+        residual = rows.corrected_residual(point, is_precise, correction)
         value = stored_value = function.value(residual)
         if correction is not None or self.stored is not point:
             moved_intercept = (self.stored - point)[..., n:].sum(axis=-1, keepdims=True)
-            rounded = residual if correction is None else block.residual(point, is_precise)
+            rounded = residual if correction is None else rows.residual(point, is_precise)
             stored_value = function.value(rounded - moved_intercept)
         residual.flags.writeable = False  # since the solver's code sees it
         claimed = dual.loss(block, residual)
@@ -99,6 +103,7 @@ class _OnRows:
             dual_norm=dual_norm,
             gap=gap,
             error=error,
+            curvature=function.curvature_at(slope).sum(axis=-1) if is_likelihood else 0.0,
             gradient=block.rmatvec(slope, intercept=point.shape[-1] > n),
             magnitude=self._magnitude(block, sizes),
             squared_length=dot(slope, slope if block.w is None else slope / block.w),
@@ -122,6 +127,7 @@ class _OnRows:
             total[..., used] = magnitude(A[:, used].T, sizes.T).T
         else:
             rows = slice(m // SAMPLING_STEP + 1) if A.flags.f_contiguous else slice(None, None, SAMPLING_STEP)
-            total[..., :n] = magnitude(A[rows].T, sizes[..., rows].T).T
+            A, own = A[rows], sizes[..., rows]
+            total[..., :n] = sum(own[..., run] @ abs(A[run]) for run in chunks(A, at_least=SHORTEST_PIECE))
         total[..., n:] = sizes.sum(axis=-1, keepdims=True)
         return total

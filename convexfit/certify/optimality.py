@@ -22,7 +22,7 @@ from .evidence import Evidence, Slopes
 from .feasibility import forced_length, violation
 from .loss import loss_tangent
 from .multipliers import are_moderate
-from .scale import scale_of
+from .scale import likelihood_of, scale_of
 from .screening import screened
 from .tangents import Tangents
 
@@ -57,7 +57,8 @@ def _measure(problem: Problem, candidate: Candidate, tol: float, is_thorough: bo
     loss = loss_tangent(problem, candidate, stored, is_thorough)
     tangents = Tangents(point, candidate.correction, candidate.is_precise, -loss.gradient, loss.magnitude, loss.gap)
     prediction_size = absolute_dot(point, lengths) / np.sqrt(problem.total_weight)
-    tangents.error = loss.error + problem.uniform_loss(tangents.unit_roundoff * prediction_size)
+    blur, is_likelihood = tangents.unit_roundoff * prediction_size, likelihood_of(problem) is not None
+    tangents.error = loss.error + (loss.curvature * blur**2 / 2 if is_likelihood else problem.uniform_loss(blur))
 
     # The penalties.
     is_penalised = bool(np.count_nonzero(problem.lam))

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..linalg.matrices import Array, median
+from ..convex.likelihoods import Likelihood
+from ..linalg.matrices import Array, median, or_one
 from ..problem import Problem
 from .constants import EXACT_FIT, LEAST_SPREAD, OUTLIER_CAP, STORAGE_CAP
 
@@ -29,6 +30,8 @@ def scale_of(
     """
     sample, root_weight = problem.data.sample, np.sqrt(problem.total_weight)
     root_mean_square = problem.lengths[..., -1] / root_weight
+    if (likelihood := likelihood_of(problem)) is not None:
+        return _likelihood_scale(problem, likelihood, point, objective_size, root_mean_square)
     centre, spread = _centre_and_spread(sample.b, root_mean_square)
     # Rounding errors are a share of b's spread, but no smaller than those of its level or of forced predictions.
     least_spread = np.maximum(spread, LEAST_SPREAD * abs(centre))
@@ -45,6 +48,30 @@ def scale_of(
         objective_size = np.minimum(objective_size, cap)
     # A loss with a dead zone is 0 at such residuals, so it gets the share that a square would have.
     return Scale(objective_size, np.maximum(exact_fit, EXACT_FIT**2 * at_spread), storage)
+
+
+def likelihood_of(problem: Problem) -> Likelihood | None:
+    """On the sampled rows, without their weights. None for a loss of the residuals."""
+    function = problem.loss(problem.data.sample.b, None)
+    return function if isinstance(function, Likelihood) else None
+
+
+def _likelihood_scale(
+    problem: Problem, likelihood: Likelihood, point: Array, objective_size: Any, root_mean_square: Any
+) -> Scale:
+    """A prediction is a logarithm, so its spread is 1 in any units. What that costs grows with the size of b."""
+    sizes = np.sort(abs(likelihood.b))
+    middle = sizes.shape[-1] - 1 - np.count_nonzero(sizes, axis=-1) // 2
+    typical = np.take_along_axis(sizes, np.expand_dims(middle, -1), axis=-1)[..., 0]  # of those that are not 0
+    level = or_one(root_mean_square)
+    share = np.where(typical, np.minimum(typical / level, 1), 1)
+    at_spread = share * problem.uniform_loss(1.0)
+    # Large counts round their own rows' losses, but one beyond 1 / LEAST_SPREAD typical ones adds no allowance.
+    rounded = problem.uniform_loss(EXACT_FIT * (1 + abs(np.log(level))))
+    exact_fit = rounded * np.minimum(share / LEAST_SPREAD, 1)
+    at_typical_row = problem.total_weight * median(likelihood.losses(problem.data.sample.predict(point)))
+    capped = np.minimum(objective_size, OUTLIER_CAP * np.maximum(at_spread, at_typical_row))
+    return Scale(capped, exact_fit, STORAGE_CAP * np.maximum(at_spread * LEAST_SPREAD**2, capped))
 
 
 def _centre_and_spread(b: Array, root_mean_square: Any) -> tuple[Any, Any]:

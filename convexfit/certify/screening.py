@@ -20,6 +20,7 @@ import numpy as np
 
 from ..convex.cones import Nonnegative, Zero
 from ..convex.conjugates import Balls, Box
+from ..convex.likelihoods import Likelihood
 from ..data.block import PIECE_ROWS
 from ..data.design import Data
 from ..linalg.matrices import Array, dot, or_one
@@ -68,9 +69,10 @@ def _on_fewer_columns(problem: Problem, candidate: Candidate) -> tuple[Problem, 
     is_kept, block = np.asarray(points.any(axis=0)), data.block
     is_kept[n:] = True
     loss = problem.loss(block.b, block.w)
-    if is_kept.all() or not isinstance(loss, Box):
+    if is_kept.all() or not isinstance(loss, Box | Likelihood):
         return problem, candidate
-    slopes = loss.project(dual.loss(block, block.residual(points)))
+    rows = block.untargeted if isinstance(loss, Likelihood) else block
+    slopes = loss.project(dual.loss(block, rows.residual(points)))
     least, most = _gradient_bounds(block.A, slopes / problem.lam[:, None], block.weights, problem.lengths[:n])
     lower, upper = _kinks(penalties, n)
     is_kept[:n] |= ~((lower <= least) & (most <= upper) & np.isfinite(most - least))

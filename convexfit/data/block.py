@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -51,6 +51,11 @@ class Block:
     @cached_property
     def is_identity(self) -> bool:
         return self.diagonal is not None and bool((self.diagonal == 1).all())
+
+    @cached_property
+    def untargeted(self) -> Block:
+        """The same rows with a target of 0, whose residuals are minus the predictions."""
+        return replace(self, b=np.zeros(self.b.shape), memo={})
 
     def _used(self, point: Array) -> tuple[Matrix, Array, Any]:
         n = self.A.shape[1]
@@ -119,7 +124,8 @@ class Block:
         if len(self.b) <= step:
             return iter([self])
         by_rows = self if is_dense(self.A) else Block(self.A.tocsr(), self.b, self.w)
-        return (by_rows.take(slice(start, start + step)) for start in range(0, len(self.b), step))
+        starts = range(0, len(self.b), step)
+        return (replace(by_rows.take(slice(start, start + step)), first=self.first + start) for start in starts)
 
     def local(self, ids: Array) -> Array:
         """The positions in this block of those `ids` that it holds."""

@@ -32,16 +32,20 @@ MOST_COMPARED_COLUMNS = 1000
 SCREENED_ROWS = 3
 
 
-def centred(data: Data, ratio: float = LARGE_OFFSET) -> tuple[Offsets | None, Data]:
-    """The offsets of over `ratio` times their spread, and the data without them. None and the data if it has none."""
-    design = data.design
-    if ratio not in data.centred:
+def centred(data: Data, ratio: float = LARGE_OFFSET, keeps_target: bool = False) -> tuple[Offsets | None, Data]:
+    """The offsets of over `ratio` times their spread, and the data without them. None and the data if it has none.
+
+    An intercept absorbs b's offset only under a loss of the residuals. Any other `keeps_target`.
+    """
+    design, key = data.design, (ratio, keeps_target)
+    if key not in data.centred:
         if ratio not in design.centred:
             design.centred[ratio] = _centred_design(data, ratio)
-        (columns, shifted), target = design.centred[ratio], float(large_offsets(data.sample.b[:, None], ratio)[0])
+        columns, shifted = design.centred[ratio]
+        target = 0.0 if keeps_target else float(large_offsets(data.sample.b[:, None], ratio)[0])
         b = data.b.astype(float) - target if target else data.b
-        data.centred[ratio] = (Offsets(columns, target), Data(shifted or design, b)) if shifted or target else None
-    return data.centred[ratio] or (None, data)
+        data.centred[key] = (Offsets(columns, target), Data(shifted or design, b)) if shifted or target else None
+    return data.centred[key] or (None, data)
 
 
 def _centred_design(data: Data, ratio: float) -> tuple[Array, Design | None]:

@@ -79,14 +79,15 @@ class Design:
 class Data:
     """A design and a target b, with what has been learnt about the two together."""
 
-    def __init__(self, design: Design, b: Any, index: Any = None) -> None:
+    def __init__(self, design: Design, b: Any, index: Any = None, classes: tuple[Any, Any] | None = None) -> None:
         self.design, self.b = design, b
         self.index = index  # the labels of the rows, if the user's data has any
+        self.classes = classes  # what −1 and +1 stand for, if b holds labels
         self.A, self.w, self.columns, self.streamed = design.A, design.w, design.columns, design.streamed
         self.sparse = not self.streamed and not is_dense(self.A)
         self.surveys: dict[bool, Survey] = {}
         self.projections: dict[bool, Projection] = {}
-        self.centred: dict[float, tuple[Offsets, Data] | None] = {}
+        self.centred: dict[tuple[float, bool], tuple[Offsets, Data] | None] = {}
 
     @cached_property
     def block(self) -> Block:

@@ -15,6 +15,7 @@ from . import streamed
 from .alignment import aligned, row_index
 from .arrays import check_finite, floats, labelled
 from .design import Data, Design
+from .targets import Classes, coded
 
 
 def design_matrix(
@@ -44,22 +45,28 @@ def _vector(value: Any, what: str, rows: float) -> Any:
     return values[:, 0] if values.ndim == 2 else values
 
 
-def prepare(A: Any, b: Any, weights: Any = None) -> Data:
-    """Check the shapes of the user's data and wrap it. Nothing is copied that need not be, and nothing is changed."""
+def prepare(A: Any, b: Any, weights: Any = None, loss: Any = None, classes: Classes | None = None) -> Data:
+    """Check the shapes of the user's data and wrap it. Nothing is copied that need not be, and nothing is changed.
+
+    If the `loss` takes labels, they become −1 and +1: by the `classes` of an earlier fit, or else by their order.
+    """
     index = row_index(A, b, weights)
     b, weights = aligned(A, b, weights)
     matrix, names = design_matrix(A)
+    if loss is not None and loss.takes_labels:
+        b, classes = coded(b, classes)
     target = _vector(b, "b", matrix.shape[0])
     w = None if weights is None else _vector(weights, "weights", matrix.shape[0])
     columns = Columns(matrix.shape[1], names)
     if is_dask(matrix):
         from .chunked import chunked
 
-        return Data(*chunked(matrix, target, w, columns), index)
+        return Data(*chunked(matrix, target, w, columns), index, classes)
     if isinstance(matrix, np.memmap):
-        return Data(streamed.Mapped(matrix, w, columns), target, index)
+        return Data(streamed.Mapped(matrix, w, columns), target, index, classes)
     if w is not None:  # otherwise the survey's sums find a NaN in A for free
         check_finite(matrix, "A", names)
     target = floats(target, "b")
     check_finite(target, "b")
-    return Data(Design(matrix, None if w is None else streamed.checked_weights(w), columns), target, index)
+    design = Design(matrix, None if w is None else streamed.checked_weights(w), columns)
+    return Data(design, target, index, classes)

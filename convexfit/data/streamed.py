@@ -92,11 +92,23 @@ class Mapped(Streamed):
 
 def transformed(design: Design, change: Callable[[Matrix], Matrix], columns: Columns) -> Design:
     """The design with `change` applied to its rows: at once if they are in memory, and else as they are read."""
-    return _Transformed(design, change, columns) if design.streamed else Design(change(design.A), design.w, columns)
+    return (
+        _Transformed(design, partial(_changed, change), columns)
+        if design.streamed
+        else Design(change(design.A), design.w, columns)
+    )
+
+
+def reweighted(data: Data, change: Callable[[Block], Block]) -> Data:
+    """Likewise for a change of each block's targets and weights."""
+    if data.streamed:
+        return Data(_Transformed(data.design, change, data.columns), data.b)
+    block = change(data.block)
+    return Data(Design(block.A, block.w, data.columns), block.b)
 
 
 class _Transformed(Streamed):
-    def __init__(self, source: Design, change: Callable[[Matrix], Matrix], columns: Columns) -> None:
+    def __init__(self, source: Design, change: Callable[[Block], Block], columns: Columns) -> None:
         super().__init__(SimpleNamespace(shape=(source.A.shape[0], columns.count)), source.w, columns)
         self._source, self._change = source, change
 
@@ -104,7 +116,7 @@ class _Transformed(Streamed):
         return self._source.fold(data, partial(_after, self._change, function), merge)
 
     def sample(self, data: Data) -> Block:
-        return _changed(self._change, self._source.sample(data))
+        return self._change(self._source.sample(data))
 
     def residuals(self, data: Data, point: Array, exact: bool) -> None:
         """A user gets the residuals of the source."""
@@ -114,5 +126,5 @@ def _changed(change: Callable[[Matrix], Matrix], block: Block) -> Block:
     return Block(change(block.A), block.b, block.w, block.first)
 
 
-def _after(change: Callable[[Matrix], Matrix], function: Callable[[Block], T], block: Block) -> T:
-    return function(_changed(change, block))
+def _after(change: Callable[[Block], Block], function: Callable[[Block], T], block: Block) -> T:
+    return function(change(block))

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..data.targets import SIGNS, Classes
 from ..display import Grid
 from ..errors import DataError, SpecError, listing
 from ..fit import Fit, Model
@@ -22,7 +23,7 @@ from .documents import check_output, read_document, write_whole
 if TYPE_CHECKING:
     from .table import Table
 
-FORMAT, VERSION = "convexfit-fit", 1
+FORMAT, VERSION = "convexfit-fit", 2
 _RECORD = ("objective", "verdict", "gap", "solver")
 
 
@@ -39,7 +40,7 @@ class SavedFit(Model):
 
         return read_like(self.coding, Path(path), **options)
 
-    def predict(self, A: Any) -> Any:
+    def predict(self, A: Any, kind: str = "link") -> Any:
         """Predictions for a file, for a frame with the original columns, or for a matrix."""
         if isinstance(A, str | os.PathLike):
             A = self.read(A).A
@@ -47,7 +48,7 @@ class SavedFit(Model):
             from .table import code_frame
 
             A = code_frame(self.coding, A).A
-        return super().predict(A)
+        return super().predict(A, kind)
 
     def report(self) -> Sequence[str | Grid]:
         facts = [(f"{key} when saved", self.record[key]) for key in ("objective", "verdict") if key in self.record]
@@ -72,11 +73,17 @@ def save_fit(fit: Model, path: str | os.PathLike[str], table: Table | None = Non
         "names": coding.names if table else fit.names,
         "coef": fit.coef.tolist(),
         "intercept": fit.intercept,
+        "classes": _classes(fit, coding),
         **record,
         "table": asdict(coding),
     }
     check_fit_output(Path(path), [table.path] if table else [])
     write_whole(Path(path), (json.dumps(document, indent=2, allow_nan=False) + "\n").encode())
+
+
+def _classes(fit: Model, coding: Coding) -> Classes | None:
+    """A table has turned its own labels into −1 and +1 already."""
+    return fit.classes and _labels(coding.classes if coding.classes and fit.classes == SIGNS else fit.classes)
 
 
 def check_fit_output(path: Path, inputs: Sequence[Path | None]) -> None:
@@ -93,16 +100,17 @@ def load_fit(path: str | os.PathLike[str]) -> SavedFit:
     document = read_document(Path(path), "JSON", DataError)
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise DataError(f"{path} is not a saved fit. Write one with save_fit, or with convexfit fit --save.")
-    if (version := document.get("version")) != VERSION:
-        raise DataError(f"{path} has format version {version!r}; this release reads {VERSION}. Upgrade convexfit.")
+    if (version := document.get("version")) not in range(1, VERSION + 1):
+        raise DataError(f"{path} has format version {version!r}; this release reads 1 to {VERSION}. Upgrade convexfit.")
     try:
-        return _version_1(document)
+        return _saved_fit(document)
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         fault = f"it lacks {error}." if isinstance(error, KeyError) else str(error)
         raise DataError(f"{path} is damaged: {fault} Save the fit again.") from None
 
 
-def _version_1(document: dict[str, Any]) -> SavedFit:
+def _saved_fit(document: dict[str, Any]) -> SavedFit:
+    """Version 2 added the classes."""
     table = document["table"]
     categories = {name: Categories(_texts(c["levels"]), c["baseline"]) for name, c in table["categories"].items()}
     features, classes, columns = (_texts(table[key]) for key in ("features", "classes", "columns"))
@@ -116,7 +124,16 @@ def _version_1(document: dict[str, Any]) -> SavedFit:
         raise ValueError("its table has stray labels or marks.")
     record = {key: document[key] for key in _RECORD if key in document}
     intercept = number(document["intercept"], "the intercept")
-    return SavedFit(Spec.from_dict(document["spec"]), coef, intercept, names, coding, record)
+    spec = Spec.from_dict(document["spec"])
+    labels = _labels(document["classes"]) if spec.loss.takes_labels else None
+    return SavedFit(spec, coef, intercept, names, coding, record, classes=labels)
+
+
+def _labels(values: Any) -> Classes:
+    is_pair = isinstance(values, list | tuple) and len(values) == 2
+    if not (is_pair and all(isinstance(each, str | int | float) for each in values) and values[0] != values[1]):
+        raise DataError(f"a saved fit's classes must be two texts, numbers or booleans; got {brief(values)}.")
+    return values[0], values[1]
 
 
 def _texts(values: Any) -> tuple[str, ...]:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import LinAlgError
 
+from ..certify.certificate import Candidate, Dual
 from ..certify.optimality import certify
 from ..data.centring import COSTLY_OFFSET
 from ..errors import naming
@@ -15,16 +18,20 @@ from ..fit import Fit
 from ..linalg.matrices import Array
 from ..regression import Regression
 from ..regressions import Regressions
-from ..solvers.base import Clock
+from ..solvers.base import Clock, Failure
 from ..solvers.batched import batch_shares, method_for
 from ..solvers.lasso import lasso_coefs
+from ..solvers.loss_duals import Explicit
 from ..solvers.path_duals import MOST_FREE_COLUMNS, makers
 from ..solvers.penalised import Penalised, unweighted
+from ..solvers.proximal_newton.support import along_path, net_of
 from ..solving import solve_problem
 from .jobs import Settings
 from .points import Points, in_batch, one_by_one
 from .progress import Progress
 from .spectrum import Spectrum, decomposable
+
+CERTIFIED_SLOPES = 1 << 20  # so many of a likelihood's are kept for one check
 
 
 class Sweeper:
@@ -68,6 +75,8 @@ class Sweeper:
 
     def _along_path(self, points: Points, lams: Array) -> Points | None:
         """Fill in the first points, for descending λ, from work that they share. None if the spec has no such form."""
+        if self.problem.is_likelihood:
+            return self._by_newton(points, lams)
         form, found = self.form, self._candidates(lams)
         if found is None or form is None:
             return None
@@ -82,6 +91,33 @@ class Sweeper:
             points.record(left, evidence, evidence.is_optimal, form.intercept, "path")
             if not len(left := left[np.isinf(points.gaps[left])]):
                 break
+        return points
+
+    @np.errstate(all="ignore")
+    def _by_newton(self, points: Points, lams: Array) -> Points:
+        """As far as Newton's method on a small support gets. Its runs are certified a few at a time."""
+        problem, done = self.centred.with_lam(float(lams[0])), 0
+        runs: list[tuple[Array, Array]] = []
+        if net_of(problem) is None:
+            return points
+
+        def record() -> int:
+            batch, slopes = (np.concatenate(each) for each in zip(*runs, strict=True))
+            places = slice(done, done + len(batch))
+            dual = Dual(Explicit(slopes), [None] * len(problem.penalties), [None] * len(problem.constraints))
+            evidence = certify(replace(problem.statement, lam=lams[places]), Candidate(batch, dual), self.settings.tol)
+            points.coefs[places] = batch[:, : problem.n]
+            points.record(places, evidence, evidence.is_optimal, problem.spec.intercept, "path")
+            runs.clear()
+            return places.stop
+
+        with suppress(Failure, LinAlgError):
+            for run in along_path(problem, lams, self.settings.seconds_left):
+                runs.append(run)
+                if sum(slopes.size for _, slopes in runs) > CERTIFIED_SLOPES:
+                    done = record()
+        if runs:
+            record()
         return points
 
     def _in_batches(self, points: Points, lams: Array) -> Points:

@@ -12,7 +12,7 @@ from ..linalg.matrices import Array
 from ..related.sweeper import Sweeper
 from ..spec.arguments import brief, numbers
 from ..spec.terms import Huber, SumSquares
-from .ranges import has_lam_max, lasso_range, ridge_range, searched_range
+from .ranges import has_lam_max, lasso_range, model_at_limit, ridge_range, searched_range
 
 USUAL_SIZE = 100  # of a default grid
 MOST_LAMS = 100_000
@@ -35,6 +35,8 @@ def checked_lams(lams: Any, columns: int) -> Array:
 def default_lams(sweeper: Sweeper) -> Array:
     """Descending from λ_max, or from where the penalty has all but won, to where every column has had its say."""
     problem, form = sweeper.problem, sweeper.form
+    if problem.is_likelihood and (model := model_at_limit(sweeper)):
+        return default_lams(model)
     depth = 1e-4 if problem.survey.rows >= problem.n else 1e-2  # as in glmnet
     if sweeper.spectrum:
         return _descending(*ridge_range(sweeper.centred, sweeper.spectrum, depth), USUAL_SIZE)

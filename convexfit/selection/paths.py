@@ -11,9 +11,10 @@ from ..data.alignment import aligned
 from ..data.arrays import Named
 from ..data.design import Data
 from ..data.inputs import prepare
+from ..data.targets import Classes
 from ..display import Grid, Shown, frame
 from ..errors import DataError, SpecError
-from ..fit import Fit, features, predictions
+from ..fit import Fit, as_kind, features, predictions
 from ..linalg.matrices import Array
 from ..linalg.threads import one_pool
 from ..regression import Regression
@@ -47,7 +48,7 @@ def path(
     none, it spans the range in which λ matters. The other options are those of `solve`.
     """
     settings = Settings.checked(solver, tol, time_limit)
-    problem = Regression(penalised(spec), prepare(A, b, weights))
+    problem = Regression(penalised(spec), prepare(A, b, weights, checked(spec).loss))
     with Progress("Path") as progress:
         sweeper = Sweeper(problem, settings, progress)
         grid = default_lams(sweeper) if lams is None else checked_lams(lams, problem.n)
@@ -96,6 +97,10 @@ class Path(Shown):
         return self._problem.data.columns.names
 
     @property
+    def classes(self) -> Classes | None:
+        return self._problem.data.classes
+
+    @property
     def objectives(self) -> Array:
         return self.losses + self.lams * self.penalties
 
@@ -104,12 +109,14 @@ class Path(Shown):
         limit = number(threshold, "threshold", 0)
         return np.array([np.count_nonzero(abs(coef) > limit) for coef in self.coefs])
 
-    def predict(self, A: Any) -> Array:
-        """One row of predictions for each λ. A frame's columns are matched by name."""
-        return predictions(self._matched(A), self.coefs, self.intercepts).T
+    def predict(self, A: Any, kind: str = "link") -> Array:
+        """One row of predictions for each λ, of a `kind` as for a `Fit`. A frame's columns are matched by name."""
+        return as_kind(predictions(self._matched(A), self.coefs, self.intercepts).T, kind, self.spec.loss, self.classes)
 
     def squared_residuals(self, A: Any = None, b: Any = None, *, weights: Any = None) -> Array:
         """Σ w (b − Ax − c)² for each λ, on the given rows or else on the training rows."""
+        if self._problem.is_likelihood:
+            raise SpecError(f"With {self.spec.loss!r}, Ax + c is no estimate of b. Use `losses` or `predict`.")
         mean, total_weight = measure(["mse"], self.spec.loss, self._rows(A, b, weights), self.coefs, self.intercepts)
         return mean * total_weight
 
@@ -170,4 +177,6 @@ class Path(Shown):
         if A is None or b is None:
             raise DataError("Give both A and b to score other rows, or neither to score the training rows.")
         b, weights = aligned(A, b, weights)
-        return prepare(Named(self._matched(A), self._problem.data.columns.given), b, weights)
+        return prepare(
+            Named(self._matched(A), self._problem.data.columns.given), b, weights, self.spec.loss, self.classes
+        )

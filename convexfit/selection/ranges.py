@@ -10,6 +10,7 @@ problem they only follow the noise. A range covers them as far as they explain b
 from __future__ import annotations
 
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
@@ -21,8 +22,13 @@ from ..linalg.roots import singular
 from ..regression import Regression
 from ..related.spectrum import Spectrum
 from ..related.sweeper import Sweeper
+from ..solvers.base import Clock
 from ..solvers.lasso import Separable
-from ..solvers.penalised import Penalised, unweighted
+from ..solvers.penalised import Penalised, separable_penalty, unweighted
+from ..solvers.proximal_newton.reweighted import WorkingRows
+from ..solvers.proximal_newton.steps import null_point
+from ..solving import solve_problem
+from ..spec.constraints import Bounds
 
 MARGIN = 100  # a λ this far from a direction's own scale moves it by 1%, or leaves 1% of it
 ROUNDING = 1e-14  # of an inner product, as a share of its factors' lengths
@@ -35,6 +41,24 @@ PROBED_ENTRIES, FEWEST_PROBES = 100_000_000, 64
 CLEARLY = 1e-3  # losses that differ by this share are clearly different
 MOST_OVERFITTING = 2  # a loss that can still fall by this factor is followed, however few the rows
 EXACT = 1e-9  # residuals that are this share of b are an exact fit
+
+
+def model_at_limit(sweeper: Sweeper) -> Sweeper | None:
+    """A likelihood's quadratic model at the fit that a large λ gives. It has the same gradient, and so the same λ_max.
+
+    None unless the penalty is separable and takes each of its coefficients to 0.
+    """
+    problem = sweeper.centred
+    penalty = separable_penalty(problem, 1.0)
+    if penalty is None or penalty.clip(np.zeros(problem.n))[~penalty.is_unpenalised].any():
+        return None
+    z = null_point(problem)
+    if penalty.is_unpenalised.any():
+        held = Bounds(*(np.where(penalty.is_unpenalised, each, 0.0) for each in (penalty.lower, penalty.upper)))
+        limit = Regression(replace(problem.spec, penalty=None, constraints=held), problem.data)
+        fit = solve_problem(limit, clock=Clock(sweeper.settings.seconds_left()))
+        z = np.append(fit.coef, fit.intercept)[: problem.p]
+    return Sweeper(WorkingRows.at(problem, z).model_of(problem), sweeper.settings)
 
 
 def ridge_range(problem: Regression, spectrum: Spectrum, depth: float) -> tuple[float, float]:
@@ -207,14 +231,17 @@ class _Search:
         self.sweeper, self.trial = sweeper, cache(self._trial)
         problem = sweeper.centred
         seen, loss = problem.survey, problem.spec.loss
-        size = seen.target_length
+        size = np.sqrt(seen.total_weight) if problem.is_likelihood else seen.target_length  # of predictions that matter
         counted = np.flatnonzero(seen.lengths[: problem.n])
         penalties = _single_penalties(sweeper, counted, size / seen.lengths[counted])
         saving = problem.with_lam(0.0).objective(np.zeros(problem.p)) or 1.0
         lams = [saving / penalty for penalty in penalties if penalty > 0] or [saving]
         self.least, self.usual, self.most = np.quantile(lams, [0, 0.5, 1]).tolist()
         residual = EXACT * size / np.sqrt(seen.total_weight)
-        self.exact_loss = loss.scale * loss.value(np.array([residual]), np.array([seen.total_weight]))
+        if loss.is_loss_only:
+            self.exact_loss = float(problem.statement.uniform_loss(residual))
+        else:
+            self.exact_loss = loss.scale * loss.value(np.array([residual]), np.array([seen.total_weight]))
 
     def _trial(self, lam: float) -> _Trial:
         try:

@@ -11,7 +11,7 @@ from ..display import plain
 from ..errors import SpecError
 from . import constraints, serial
 from .arguments import brief, flag, freeze, number
-from .term import Sum, Term, penalty
+from .term import Sum, Term, penalty, term_or_sum
 from .terms import GroupNorm
 
 _LATEX = {
@@ -29,6 +29,8 @@ _TOKEN = re.compile(
 class Spec:
     """minimise loss(b − Ax − c) + lam · penalty(x), subject to constraints on x.
 
+    `Logistic`, `Hinge` and `Poisson` are functions of the prediction Ax + c and of b.
+
     What is written is what is solved: there is no hidden ½, 1/m or scaling. With `intercept`, c is free and never
     penalised. With `standardize`, the penalty sees the coefficients of unit-variance columns; the coefficients that
     you get back, and the constraints, stay in your units.
@@ -42,7 +44,7 @@ class Spec:
     standardize: bool = False
 
     def __post_init__(self) -> None:
-        loss = penalty(self.loss, "The loss")
+        loss = term_or_sum(self.loss, "The loss")
         if isinstance(loss, Sum | GroupNorm) or loss.scale == 0:
             raise SpecError(f"The loss must be one term of the residuals, with a factor above 0; got {loss!r}.")
         if (loss.on, loss.weights, loss.operator) != (None, None, None):
@@ -75,7 +77,8 @@ class Spec:
         return serial.decode_fields(cls, data)
 
     def __str__(self) -> str:
-        text = "minimise " + self.loss.written("b − Ax − c" if self.intercept else "b − Ax")
+        with_intercept, without = ("Ax + c", "Ax") if self.loss.is_loss_only else ("b − Ax − c", "b − Ax")
+        text = "minimise " + self.loss.written(with_intercept if self.intercept else without)
         if self.penalty is not None:
             terms = self.penalty.written()
             grouped = f"({terms})" if isinstance(self.penalty, Sum) or self.penalty.scale != 1 else terms

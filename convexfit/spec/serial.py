@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import MISSING, fields, is_dataclass
@@ -11,6 +12,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..errors import SpecError, suggestion
+from . import losses  # noqa: F401, since a term is found among the subclasses that are loaded
 from .arguments import Keyed, brief, numbers, whole
 from .constraints import AtMost, Bounds, Linear, SumTo
 from .operators import Difference, Matrix
@@ -69,7 +71,7 @@ def _decode(name: str, value: Any) -> Any:
         return None
     several = value if isinstance(value, list | tuple) else [value]
     if name in ("loss", "penalty", "term"):
-        kinds = {kind.__name__: kind for kind in _descendants(Term)}
+        kinds = {kind.__name__: kind for kind in _descendants(Term) if not inspect.isabstract(kind)}
         return sum(_typed(each, kinds, name) for each in several) or None
     if name == "constraints":
         return [

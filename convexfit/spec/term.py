@@ -81,6 +81,9 @@ class Term:
     operator: Any = None
     scale: float = 1.0
 
+    is_loss_only = False  # true for a function of the prediction and the target
+    takes_labels = False
+
     # Lets `np.float64(2) * term` reach __rmul__.
     __array_ufunc__ = None
 
@@ -184,9 +187,20 @@ class Sum:
         return " + ".join(map(repr, self))
 
 
-def penalty(value: Any, what: str) -> Term | Sum:
+def term_or_sum(value: Any, what: str) -> Term | Sum:
     """`value`, checked to be a term or a sum of terms."""
     if not isinstance(value, Term | Sum):
         hint = f"Call it: {value.__name__}()." if isinstance(value, type) else "Use one such as cf.Norm1()."
         raise SpecError(f"{what} must be a term; got {brief(value)}. {hint}")
+    return value
+
+
+def penalty(value: Any, what: str) -> Term | Sum:
+    """The same, and checked to be a function of the coefficients."""
+    for term in term_or_sum(value, what):
+        if term.is_loss_only:
+            raise SpecError(
+                f"{what} must be a function of the coefficients; got {term!r}, which is a loss only. "
+                f"Make it the spec's first argument, as in cf.Spec(cf.{type(term).__name__}(), cf.Norm1())."
+            )
     return value

@@ -21,6 +21,7 @@ class Trial:
     fault: Callable
     is_own: bool = False  # has a term or a constraint function of one's own
     is_feasible: bool = True
+    has_optimum: bool = True
     answer: dict | None = None
     weights: object = field(default=None, repr=False)
 
@@ -35,8 +36,12 @@ class Trial:
             result = self.solve(**options)
         except cf.InfeasibleError as error:
             return ("wrong", f"a false conflict: {error}") if self.is_feasible else ("right", None)
+        except cf.NoOptimumError as error:
+            return ("wrong", f"a false claim: {error}") if self.has_optimum else ("right", None)
         except cf.SolveError as error:
             return "refused", str(error)
+        if not self.has_optimum:
+            return "wrong", "an answer, although there is no optimum"
         if self.answer is not None and result.verdict == "undetermined":
             return "refused", result.summary
         if (fault := self.fault(result)) is None:
