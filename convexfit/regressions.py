@@ -102,7 +102,7 @@ class Regressions:
             self.model.statement,
             data=data,
             offsets=self.offsets,
-            uniform_loss=self.model.uniform_loss(total, heaviest),
+            uniform_loss=self.model.uniform_loss(total, heaviest, self.lengths[:, -1]),
             lengths=self.lengths,
             total_weight=total,
             lam=self.lams,

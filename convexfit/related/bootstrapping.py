@@ -57,14 +57,16 @@ def bootstrap(
     """
     settings = Settings.checked(solver, tol, time_limit, n_jobs)
     count, level = whole(resamples, "resamples", 2), number(level, "level", 0, 1, strict=True)
-    spec, data = checked(spec), prepare(A, b, weights)
+    data = prepare(A, b, weights, checked(spec).loss)
     units = _units(data, groups)
     problem = Regression(spec, data, wants_factor(spec, data, solver))
     fit = solve_problem(problem, solver=solver, tol=tol, clock=Clock(settings.seconds_left()))
 
     picks = Resamples(units, whole(seed, "seed", 0), np.arange(count))
     matrix = data.A.tocsr() if data.sparse else data.A
-    family = Family([spec], matrix, data.columns, data.b, data.w, picks, range(count), data.streamed, None, "resample")
+    family = Family(
+        [spec], matrix, data.columns, data.b, data.w, picks, range(count), data.streamed, None, "resample", data.classes
+    )
     points = solve_family(family, settings, "Bootstrap", may_skip=True)
     if 2 * len(failed := points.left) > count:
         raise SolveError(

@@ -14,6 +14,7 @@ from ..data.batch import PADDING_WEIGHT, Batch
 from ..data.block import is_counted
 from ..data.design import Data, Design
 from ..data.inputs import prepare
+from ..data.targets import Classes
 from ..linalg.matrices import Array, is_dense
 from ..regression import Regression
 from ..regressions import Regressions
@@ -43,6 +44,7 @@ class Family:
     is_streamed: bool
     design: Design | None
     noun: str = "fit"
+    classes: Classes | None = None  # what −1 and +1 in b stand for
 
     def __len__(self) -> int:
         return len(self.labels)

@@ -15,7 +15,7 @@ import numpy as np
 from ..certify.certificate import Certificate, Verdict
 from ..display import Grid, Shown, frame
 from ..errors import DataError, listing, naming, suggestion
-from ..fit import Fit, features, predictions
+from ..fit import Fit, as_kind, features, predictions
 from ..linalg.matrices import Array
 from ..linalg.threads import one_pool
 from ..reporting import fit_of
@@ -103,10 +103,14 @@ class Fits(Shown):
         except ValueError:
             raise KeyError(f"No fit has the label {brief(label)}. {suggestion(label, self.labels[:1000])}") from None
 
-    def predict(self, A: Any) -> Any:
-        """A row of predictions for each fit. A frame's columns are matched by name."""
+    def predict(self, A: Any, kind: str = "link") -> Any:
+        """A row of predictions for each fit, of a `kind` as for a `Fit`. A frame's columns are matched by name."""
         columns = self._family.columns
-        return predictions(features(A, columns.count, columns.given), self.coefs, self.intercepts).T
+        links = predictions(features(A, columns.count, columns.given), self.coefs, self.intercepts).T
+        specs, classes = self._family.specs, self._family.classes
+        if kind == "link" or len({type(each.loss) for each in specs}) == 1:
+            return as_kind(links, kind, specs[0].loss, classes)
+        return np.stack([as_kind(link, kind, each.loss, classes) for link, each in zip(links, specs, strict=True)])
 
     def to_frame(self) -> Any:
         """A pandas frame with a row for each fit under its label, a column for each coefficient, and `intercept`."""
@@ -159,6 +163,7 @@ class Fits(Shown):
             coef=own.coefs.copy(),
             intercept=float(own.intercepts),
             names=family.columns.given,
+            classes=family.classes if spec.loss.takes_labels else None,
             objective=float(own.objectives),
             certificate=self._certificate(i),
             solver=str(own.solvers),

@@ -11,15 +11,17 @@ from typing import Any
 import numpy as np
 
 from ..data.alignment import aligned, row_index
-from ..data.arrays import check_finite, floats, labelled
+from ..data.arrays import Named, check_finite, floats, labelled
 from ..data.design import Design
 from ..data.inputs import design_matrix
 from ..data.streamed import checked_weights
+from ..data.targets import SIGNS, Classes, coded
 from ..errors import DataError, SpecError, listing, naming
 from ..linalg.matrices import dense, is_dense
 from ..spec.arguments import brief
 from ..spec.columns import Columns
 from ..spec.labels import index, is_dask, is_reordering
+from ..spec.labels import labels as column_labels
 from ..spec.model import Spec, checked
 from .family import Family, named
 from .picks import Picks
@@ -34,6 +36,7 @@ def family_of(spec: Any, A: Any, b: Any, weights: Any = None, rows: Any = None) 
     count, is_streamed = matrix.shape[0], is_dask(matrix) or isinstance(matrix, np.memmap)
     specs, spec_labels = ([spec], None) if isinstance(spec, Spec) else _listed(spec, "spec", SpecError)
     parts, part_labels = (None, None) if rows is None else _listed(rows, "rows", DataError)
+    b, classes = _coded(b, specs)
     b, target_labels = _columns(b, "b", count, is_dask(matrix))
     w, weight_labels = (None, None) if weights is None else _columns(weights, "weights", count, is_dask(matrix))
     labels = _zipped({"spec": spec_labels, "rows": part_labels, "b": target_labels, "weights": weight_labels})
@@ -48,10 +51,25 @@ def family_of(spec: Any, A: Any, b: Any, weights: Any = None, rows: Any = None) 
     shares_design = not is_streamed and picks is None and (w is None or w.ndim == 1)
     matrix = matrix if shares_design or is_streamed or is_dense(matrix) else matrix.tocsr()
     columns = Columns(matrix.shape[1], names)
-    family = Family(specs, matrix, columns, b, w, picks, labels, is_streamed, None)
+    family = Family(specs, matrix, columns, b, w, picks, labels, is_streamed, None, classes=classes)
     _check_values(family)
     design = Design(matrix, None if w is None else floats(w, "weights"), columns) if shares_design else None
     return replace(family, design=design)
+
+
+def _coded(b: Any, specs: list[Any]) -> tuple[Any, Classes | None]:
+    """b as −1 and +1 if the losses take labels, and the two classes that all the fits then share."""
+    kinds = {each.loss.takes_labels for each in specs if isinstance(each, Spec)}
+    if True not in kinds:
+        return b, None
+    signs, classes = coded(b)
+    if False in kinds and classes != SIGNS:
+        raise SpecError(
+            f"Only some of the specs take labels, and b holds {listing(map(repr, classes))}. "
+            "Give b as −1 and +1, or fit the others in a call of their own."
+        )
+    names = column_labels(b, 1) if signs.ndim == 2 else None
+    return signs if names is None else Named(signs, names), classes
 
 
 def _listed(given: Any, what: str, error: type[Exception]) -> tuple[list[Any], Labels]:
