@@ -103,7 +103,7 @@ class _OnRows:
             dual_norm=dual_norm,
             gap=gap,
             error=error,
-            curvature=function.curvature_at(slope).sum(axis=-1) if is_likelihood else 0.0,
+            curvature=function.total_curvature(slope) if is_likelihood else 0.0,
             gradient=block.rmatvec(slope, intercept=point.shape[-1] > n),
             magnitude=self._magnitude(block, sizes),
             squared_length=dot(slope, slope if block.w is None else slope / block.w),

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from ..linalg.matrices import Array
+from ..linalg.matrices import Array, dot
 from ..linalg.runs import is_long, runs
 from .conjugates import Tangent
 
@@ -70,8 +70,8 @@ class Likelihood(ABC):
         """Each row's Fenchel–Young gap: the divergence between the mean that y implies and that at η."""
 
     @abstractmethod
-    def curvature_at(self, y: Array) -> Array:
-        """Each row's curvature where its slope is y."""
+    def total_curvature(self, y: Array) -> Array:
+        """The sum of the rows' curvatures where their slopes are y."""
 
 
 class Bernoulli(Likelihood):
@@ -94,15 +94,18 @@ class Bernoulli(Likelihood):
         return self._signed_weights * other, self.w * (odds * other * other)
 
     def project(self, y: Array) -> Array:
-        return self.b * np.clip(self.b * y, LEAST_SLOPE * self.w, self.w)
+        sizes = self.b * y
+        return np.multiply(sizes.clip(LEAST_SLOPE * self.w, self.w, out=sizes), self.b, out=sizes)
 
     def gaps(self, eta: Array, y: Array) -> Array:
         margin, other = self.b * eta, y / self._signed_weights
-        of_other = _divergence(other, np.log(other), -_softplus(margin))
-        return self.w * (of_other + _divergence(1 - other, np.log1p(-other * (other < 1)), -_softplus(-margin)))
+        bend = np.log1p(np.exp(-abs(margin)))
+        of_other = _divergence(other, np.log(other), -(np.maximum(margin, 0) + bend))
+        of_own = _divergence(1 - other, np.log1p(-other * (other < 1)), np.minimum(margin, 0) - bend)
+        return self.w * (of_other + of_own)
 
-    def curvature_at(self, y: Array) -> Array:
-        return abs(y) * (1 - abs(y) / self.w)
+    def total_curvature(self, y: Array) -> Array:
+        return abs(dot(y, self.b) - dot(y, y / self.w))
 
 
 class Counts(Likelihood):
@@ -120,14 +123,16 @@ class Counts(Likelihood):
         return self.w * (self.b - rate), self.w * rate
 
     def project(self, y: Array) -> Array:
-        return np.minimum(y, self.w * (self.b - LEAST_SLOPE))
+        most = self.b - LEAST_SLOPE
+        most *= self.w
+        return y if (y <= most).all() else np.minimum(y, most)
 
     def gaps(self, eta: Array, y: Array) -> Array:
         rate = np.maximum(self.b - y / self.w, 0)
         return self.w * _divergence(rate, _log(rate), eta)
 
-    def curvature_at(self, y: Array) -> Array:
-        return self.w * self.b - y
+    def total_curvature(self, y: Array) -> Array:
+        return abs((self.w * self.b).sum(axis=-1) - y.sum(axis=-1))
 
 
 LARGEST_EXPONENT = 700.0  # exp of this is finite, and so is its reciprocal

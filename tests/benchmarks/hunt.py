@@ -11,9 +11,12 @@ import warnings
 from collections import Counter
 from functools import partial
 
+import numpy as np
+
 import convexfit as cf
 from tests import catalogue, exact, kinds
 from tests.back_ends import BACK_ENDS
+from tests.kinds import losses
 from tests.kinds.trial import Trial, from_case
 
 from .harness import workload
@@ -31,6 +34,7 @@ MAKERS = {
     "exact": awkward,
     "twin": lambda seed: from_case(catalogue.case(seed)),
     "large_twin": lambda seed: from_case(catalogue.case(seed, catalogue.LARGE)),
+    "large_classes_or_counts": lambda seed: losses.classes_or_counts(np.random.default_rng(seed), losses.LARGE),
 }
 
 
@@ -85,6 +89,15 @@ def hunt_exact(rng):
 def hunt_twins(rng):
     hunt(["twin"], seeds(rng, 5000))
     hunt(["large_twin"], seeds(rng, 200))
+
+
+@workload
+def hunt_losses(rng):
+    names = ["classes_or_counts", "categories", "nearly_separated", "extreme_counts"]
+    hunt(names, seeds(rng, 2000))
+    hunt(["large_classes_or_counts"], seeds(rng, 100))
+    for solver in BACK_ENDS:
+        hunt(names, seeds(rng, 50), solver)
 
 
 def main():

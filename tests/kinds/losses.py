@@ -16,6 +16,7 @@ from tests.twins import Twin
 
 from .trial import Trial, against_optimum
 
+LARGE = [(10_000, 3), (12_000, 8), (30, 400), (300, 100)]
 PLAIN_LOSSES = {
     "Logistic": lambda eta, b, w: w @ cp.logistic(cp.multiply(-b, eta)),
     "Hinge": lambda eta, b, w: w @ cp.pos(1 - cp.multiply(b, eta)),

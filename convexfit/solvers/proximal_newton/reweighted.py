@@ -16,6 +16,7 @@ import numpy as np
 
 from ...certify.certificate import Candidate
 from ...data.block import Block
+from ...data.factor import factor
 from ...data.streamed import reweighted
 from ...errors import DataError
 from ...linalg.matrices import Array
@@ -144,6 +145,7 @@ class ProximalNewton:
                     separation.follow(target - z, target)
                 if moves.relative <= CONVERGED_MOVE or last_move / 2 < moves.relative <= STAGNATED_MOVE:
                     separation.search(partial(slopes_at, rows.loss, target))
+                    _note_rank(problem, found.problem)
                     log.steps.append(f"took {count} Newton steps, the last by {found.best.solver.name}")
                     yield from _proposed(found, found, rows, is_converged=True)
                     if not proposals:
@@ -161,6 +163,13 @@ class ProximalNewton:
                 separation.search(None)
                 yield from _proposed(found, found, rows, is_converged=False)
             raise
+
+
+def _note_rank(problem: Regression, model: Regression) -> None:
+    """A fit reports that its columns depend on each other if the data's own factor is known."""
+    known = model.data.design.factors.get(model.spec.intercept)
+    if problem.is_plain and known is not None and known.rank < problem.p:
+        factor(problem.data, problem.spec.intercept)
 
 
 def _searched(problem: Regression, z: Array, step: Array) -> float:

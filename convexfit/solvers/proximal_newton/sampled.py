@@ -177,10 +177,12 @@ def _derivatives(problem: Regression, z: Array, stride: int) -> tuple[Array, _He
 def _block_derivatives(loss: Any, z: Array, stride: int, block: Block) -> tuple[Array, Any]:
     """Both products are made while a run of rows is in the cache."""
     A, (m, n), function = block.A, block.A.shape, loss(block.b, block.w)
-    (y, h), products, intercept = np.empty((2, m)), [], z[n:].sum()
+    y, h, products, intercept = np.empty(m), np.empty(m if stride else 0), [], z[n:].sum()
     for rows in chunks(A, RUN_ENTRIES) if is_dense(A) else [slice(None)]:
         part = A[rows] if is_dense(A) else A
-        y[rows], h[rows] = function.take(rows).derivatives(part @ z[:n] + intercept)
+        y[rows], curvatures = function.take(rows).derivatives(part @ z[:n] + intercept)
+        if stride:
+            h[rows] = curvatures
         products.append(y[rows] @ part if is_dense(A) else rmatvec(A, y))
     block.memo["newton slopes"] = z, y
     gradient = np.append(np.array(products).T.copy().sum(axis=1), y.sum())[: len(z)]
