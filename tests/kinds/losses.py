@@ -109,7 +109,10 @@ def classes_or_counts(rng, shapes=catalogue.SMALL[2:]):
 
 
 def newton_in_decimals(loss, design, b, ridge, start):
-    """The objective at `start`, and the optimum that Newton's method reaches from there with 80 digits."""
+    """The objective at `start`, and the optimum that Newton's method reaches from there with 80 digits.
+
+    Last comes how far each of the optimum's entries can move if each entry of the design is rounded once.
+    """
     with localcontext(prec=80, Emax=10**15, Emin=-(10**15)):
         A, b, ridge, z = (np.vectorize(Decimal, otypes=[object])(each) for each in (design, b, ridge, start))
 
@@ -129,12 +132,14 @@ def newton_in_decimals(loss, design, b, ridge, start):
             else:
                 curvatures = np.exp(A @ z)
                 slopes = b - curvatures
-            system = np.column_stack([(A.T * curvatures) @ A + np.diag(2 * ridge), slopes @ A - 2 * ridge * z])
+            hessian, gradient = (A.T * curvatures) @ A + np.diag(2 * ridge), slopes @ A - 2 * ridge * z
+            system = np.column_stack([hessian, np.eye(len(z), dtype=object), gradient])
             for j in range(len(z)):
                 system[j] = system[j] / system[j, j]
                 system -= np.outer(system[:, j] * (np.arange(len(z)) != j), system[j])
             z = z + system[:, -1]
-        return float(reached), float(objective(z)), z.astype(float)
+        doubt = (abs(system[:, len(z) : -1]) @ (abs(slopes) @ abs(A))).astype(float) * np.finfo(float).eps
+        return float(reached), float(objective(z)), z.astype(float), doubt
 
 
 def against_decimals(loss, A, b, lam):
@@ -142,9 +147,12 @@ def against_decimals(loss, A, b, lam):
 
     def fault(fit):
         design, point = np.column_stack([A, np.ones(len(b))]), np.append(fit.coef, fit.intercept)
-        reached, best, optimum = newton_in_decimals(loss, design, b, np.append(np.full(A.shape[1], lam), 0.0), point)
-        heights = abs(design).max(axis=0)
-        if not (error := abs((point - optimum) * heights).max() / max(abs(optimum * heights).max(), 1)) <= 1e-6:
+        ridge, heights = np.append(np.full(A.shape[1], lam), 0.0), abs(design).max(axis=0)
+        reached, best, optimum, doubt = newton_in_decimals(loss, design, b, ridge, point)
+        if (
+            not (error := ((abs(point - optimum) - doubt) * heights).max() / max(abs(optimum * heights).max(), 1))
+            <= 1e-6
+        ):
             return f"the coefficients are off by {error:.1e}"
         # Rounding a prediction of about 20 moves a rate by 4e-15 of itself, which is all there is to an exact fit.
         floor = 4e-15**2 * b.sum() if loss == "Poisson" else 0.0

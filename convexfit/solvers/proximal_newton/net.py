@@ -21,6 +21,7 @@ MOST_STEPS = 40
 LONGEST_EXTRAPOLATION = 1.5  # in the last step of log λ
 
 SAFE_MOVE = 1.0  # a step that moves a prediction further gets a line search
+STAGNATED_MOVE = 1e-6  # enough once moves have stopped halving, which shows that rounding rules them
 ENTRY_ROUNDING = 1e-12  # a gradient must exceed its limit by this share for its column to enter
 # On the Hessian's diagonal. With dependent columns a step then runs along their null space until one of them leaves.
 DAMPING = 1e-13
@@ -52,10 +53,12 @@ class NetNewton:
                 ahead = self.x + share * (self.x - values[i - 2])
                 self.x = np.where((ahead * self.signs < 0) | self.is_outside, 0, ahead)
                 self._admit(correlations[i - 1] + share * (correlations[i - 1] - correlations[i - 2]), thresholds)
+            move = np.inf
             for _ in range(MOST_STEPS):
                 check_time()
-                move, u = self._step(lam)
-                if move <= SAFE_MOVE and not self._admit(found := self.B.dot(u), thresholds) and move <= goal:
+                last_move, (move, u) = move, self._step(lam)
+                is_converged = move <= goal or last_move / 2 < move <= STAGNATED_MOVE
+                if move <= SAFE_MOVE and not self._admit(found := self.B.dot(u), thresholds) and is_converged:
                     break
             else:
                 raise Failure(f"{MOST_STEPS} steps did not converge")

@@ -29,7 +29,7 @@ from .steps import MODEL_TOL, highest, null_point, objective, predictions, slope
 
 MOST_STEPS = 200
 # Steps are measured by the largest move of a prediction, relative to it where it exceeds 1.
-CONVERGED_MOVE = 1e-6  # leaves an error of about its square
+CONVERGED_MOVE = 1e-7  # leaves an error of about its square
 STAGNATED_MOVE = 1e-3  # enough once moves have stopped halving, which shows that the models' own errors rule them
 SAFE_MOVE = 0.1  # an absolute move this small changes no curvature by more than a tenth, so it needs no line search
 LONGEST_STEP = 8  # in Newton steps, which fall short far out on an exponential

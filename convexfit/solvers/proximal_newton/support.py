@@ -31,7 +31,7 @@ STRIDE = 0.6  # one working set serves until λ has fallen by this factor
 MOST_STONES = 40
 
 # Steps are measured by the largest move of a prediction. One leaves an error below half its square.
-CONVERGED_MOVE, PATH_MOVE, STONE_MOVE = 1e-6, 1e-4, 0.1
+CONVERGED_MOVE, PATH_MOVE, STONE_MOVE = 1e-8, 1e-4, 0.1
 MARGIN = (
     1e-11  # slopes are shrunk by this share, well above ENTRY_ROUNDING, which keeps the lasso's dual within its limits
 )
