@@ -28,11 +28,11 @@ def scale_of(
 
     A point's own size counts only as far as the constraints force it. Else huge coefficients that cancel would pay.
     """
-    sample, root_weight = problem.data.sample, np.sqrt(problem.total_weight)
+    data, root_weight = problem.data, np.sqrt(problem.total_weight)
     root_mean_square = problem.lengths[..., -1] / root_weight
     if (likelihood := likelihood_of(problem)) is not None:
         return _likelihood_scale(problem, likelihood, point, objective_size, root_mean_square)
-    centre, spread = _centre_and_spread(sample.b, root_mean_square)
+    centre, spread = _centre_and_spread(data.sampled_targets.b, root_mean_square)
     # Rounding errors are a share of b's spread, but no smaller than those of its level or of forced predictions.
     least_spread = np.maximum(spread, LEAST_SPREAD * abs(centre))
     forced_spread = LEAST_SPREAD * prediction_size
@@ -43,7 +43,7 @@ def scale_of(
     at_spread, exact_fit, at_least_spread = problem.uniform_loss(np.array(levels))
     storage = STORAGE_CAP * np.maximum(at_least_spread, objective_size)
     if (is_capped := (at_spread != 0) & (OUTLIER_CAP * at_spread < objective_size)).any():
-        at_residuals = problem.uniform_loss(median(abs(sample.residual(point))))
+        at_residuals = problem.uniform_loss(median(abs(data.sample.residual(point))))
         cap = np.where(is_capped, OUTLIER_CAP * np.maximum(at_spread, at_residuals), np.inf)
         objective_size = np.minimum(objective_size, cap)
     # A loss with a dead zone is 0 at such residuals, so it gets the share that a square would have.
@@ -52,7 +52,7 @@ def scale_of(
 
 def likelihood_of(problem: Problem) -> Likelihood | None:
     """On the sampled rows, without their weights. None for a loss of the residuals."""
-    function = problem.loss(problem.data.sample.b, None)
+    function = problem.loss(problem.data.sampled_targets.b, None)
     return function if isinstance(function, Likelihood) else None
 
 
@@ -69,9 +69,10 @@ def _likelihood_scale(
     # Large counts round their own rows' losses, but one beyond 1 / LEAST_SPREAD typical ones adds no allowance.
     rounded = problem.uniform_loss(EXACT_FIT * (1 + abs(np.log(level))))
     exact_fit = rounded * np.minimum(share / LEAST_SPREAD, 1)
-    at_typical_row = problem.total_weight * median(likelihood.losses(problem.data.sample.predict(point)))
-    capped = np.minimum(objective_size, OUTLIER_CAP * np.maximum(at_spread, at_typical_row))
-    return Scale(capped, exact_fit, STORAGE_CAP * np.maximum(at_spread * LEAST_SPREAD**2, capped))
+    if np.any(OUTLIER_CAP * at_spread < objective_size):
+        at_median_row = problem.total_weight * median(likelihood.losses(problem.data.sample.predict(point)))
+        objective_size = np.minimum(objective_size, OUTLIER_CAP * np.maximum(at_spread, at_median_row))
+    return Scale(objective_size, exact_fit, STORAGE_CAP * np.maximum(at_spread * LEAST_SPREAD**2, objective_size))
 
 
 def _centre_and_spread(b: Array, root_mean_square: Any) -> tuple[Any, Any]:

@@ -111,7 +111,7 @@ def classes_or_counts(rng, shapes=catalogue.SMALL[2:]):
 def newton_in_decimals(loss, design, b, ridge, start):
     """The objective at `start`, and the optimum that Newton's method reaches from there with 80 digits.
 
-    Last comes how far each of the optimum's entries can move if each entry of the design is rounded once.
+    Last comes how far each of the optimum's entries can move within the theorem's backward error.
     """
     with localcontext(prec=80, Emax=10**15, Emin=-(10**15)):
         A, b, ridge, z = (np.vectorize(Decimal, otypes=[object])(each) for each in (design, b, ridge, start))
@@ -138,7 +138,7 @@ def newton_in_decimals(loss, design, b, ridge, start):
                 system[j] = system[j] / system[j, j]
                 system -= np.outer(system[:, j] * (np.arange(len(z)) != j), system[j])
             z = z + system[:, -1]
-        doubt = (abs(system[:, len(z) : -1]) @ (abs(slopes) @ abs(A))).astype(float) * np.finfo(float).eps
+        doubt = (abs(system[:, len(z) : -1]) @ (abs(slopes) @ abs(A))).astype(float) * 64 * np.finfo(float).eps
         return float(reached), float(objective(z)), z.astype(float), doubt
 
 

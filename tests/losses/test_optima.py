@@ -93,6 +93,20 @@ def test_the_fast_methods_are_leaves(loss, m, n, penalty, constraints, monkeypat
         assert point(fit) == pytest.approx(point(plain), abs=1e-7) and ((fit.coef == 0) == (plain.coef == 0)).all()
 
 
+@pytest.mark.parametrize("penalty", [cf.SumSquares(), cf.Norm1() + cf.SumSquares()], ids=repr)
+def test_tall_data_with_every_level_of_a_category(penalty):
+    A, b = sample("Logistic", 12_000)
+    A = np.column_stack([A[:, 1:], A[:, 0] > 1, A[:, 0] <= 1])
+    fit, plain = (cf.solve(spec_of("Logistic", penalty), A, b, solver=each) for each in ("auto", "CLARABEL"))
+    assert fit.solver == "subsampled Newton" and point(fit) == pytest.approx(point(plain), abs=1e-7)
+
+
+def test_dependent_columns_are_reported_and_share_their_coefficient():
+    A, b = sample("Poisson")
+    fit = cf.solve(spec_of("Poisson"), A[:, [0, 0, 1]], b)
+    assert fit.rank == 3 and 2 * fit.coef[:2] == pytest.approx([glm("Poisson", A[:, :2], b).params[0]] * 2)
+
+
 @pytest.mark.parametrize("shape", [(80, 4), (25, 90)])
 def test_ridges_match_scikit_learn(shape):
     A, b = sample("Logistic", *shape)

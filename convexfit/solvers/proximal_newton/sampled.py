@@ -23,6 +23,7 @@ from ...regression import Regression
 from ..base import Failure, Log, Proposal
 from ..coordinatewise import Coordinatewise
 from ..picking import check_affordable
+from ..separable_duals import candidate_at
 from .separation import Separation
 from .steps import null_point, objective, slopes_at, solved, step_size
 
@@ -37,6 +38,9 @@ PILOT_STEP = 0.3  # after a Newton step this short, the pilot's own noise is the
 GOAL = 1e-7  # for the error that is left
 SLOW_RATE, STALLED_RATE = 0.25, 0.8  # of a step over the last; at the first, take the Hessian of all rows from then on
 MOST_STALLS = 2
+# Penalised columns may depend on each other, as a category's do. Their curvature gets this share more, though never so
+# much beside a ridge that it would slow the steps.
+DAMPING, RIDGE_SHARE = 1e-10, 0.01
 LARGEST_CONDITION = 1e6  # of R; the Hessian then keeps four digits
 
 
@@ -131,7 +135,7 @@ class SampledNewton:
         if (terms := Coordinatewise.of(problem)) and terms.is_smooth:  # a formula, with no fit's fixed cost
             ridge, point = 2 * terms.l2, z.copy()
             point[order] += cholesky(R.T @ R + np.diag(ridge[order])).solve((gradient - ridge * z)[order])
-            return Candidate(point, terms.dual(problem, point, gradient, ridge * point), [])
+            return candidate_at(problem, point, np.zeros(0), ridge * point)
         target = R @ z[order] + hessian.root.whiten(gradient[order])
         data = Data(Design(np.ascontiguousarray(R[first:, first:]), None, problem.data.columns), target[first:])
         attempt = solved(self.solution, problem.with_squares(data, 0.5, intercept=False), log).best
@@ -167,6 +171,9 @@ def _derivatives(problem: Regression, z: Array, stride: int) -> tuple[Array, _He
     gradient, H = problem.data.fold(partial(_block_derivatives, problem.statement.loss, z, stride))
     if not stride:
         return gradient, None
+    if terms := Coordinatewise.of(problem):
+        most = np.where(terms.l1 > 0, np.inf, RIDGE_SHARE * terms.l2)
+        H[np.diag_indices(problem.p)] += np.minimum(DAMPING * H.diagonal(), most)
     order = np.roll(np.arange(problem.p), problem.p - problem.n)
     root = cholesky(H[np.ix_(order, order)])
     if not root.condition() < LARGEST_CONDITION:
