@@ -154,8 +154,9 @@ def against_decimals(loss, A, b, lam):
             <= 1e-6
         ):
             return f"the coefficients are off by {error:.1e}"
-        # Rounding a prediction of about 20 moves a rate by 4e-15 of itself, which is all there is to an exact fit.
-        floor = 4e-15**2 * b.sum() if loss == "Poisson" else 0.0
+        # An exact fit has no relative gap. Its predictions are owed only to 32 roundings, as for any other loss.
+        blur = 32 * np.finfo(float).eps * np.maximum(abs(design @ optimum), 1)
+        floor = b @ blur**2 / 2 if loss == "Poisson" else 0.0
         return against_optimum(fit, reached, best, 1e-8 * best + floor, 100 * best + 1e10 * floor)
 
     return fault

@@ -14,6 +14,7 @@ from sklearn.svm import SVC
 import convexfit as cf
 from convexfit.data import streamed
 from convexfit.solvers.proximal_newton import SampledNewton, SupportNewton
+from tests import kinds
 from tests.back_ends import BACK_ENDS
 from tests.kinds.losses import PLAIN_LOSSES, targets
 from tests.samples import scattered
@@ -173,6 +174,13 @@ def test_a_default_path_starts_at_lam_max(loss, shape, penalty, constraints):
         alone = cf.solve(spec_of(loss, penalty, found.lams[i], constraints), A, b, solver="CLARABEL")
         assert found.objectives[i] == pytest.approx(alone.objective, rel=1e-8)
         assert loss == "Hinge" or found.coefs[i] == pytest.approx(alone.coef, abs=1e-7)
+
+
+def test_a_long_chain_of_warm_starts_beside_a_bound():
+    """A coefficient that should be 0 once shrank with each of them, until it underflowed."""
+    trial = kinds.trial("classes_or_counts", 5641)
+    found = cf.path(trial.spec, trial.A, trial.b, weights=trial.weights)
+    assert found.objectives[-1] == pytest.approx(found.fit(found.lams[-1]).objective, rel=1e-8)
 
 
 @pytest.mark.parametrize("loss", LOSSES)

@@ -33,6 +33,7 @@ CONVERGED_MOVE = 1e-8  # leaves an error of about its square
 STAGNATED_MOVE = 1e-3  # enough once moves have stopped halving, which shows that the models' own errors rule them
 SAFE_MOVE = 0.1  # an absolute move this small changes no curvature by more than a tenth, so it needs no line search
 LONGEST_STEP = 8  # in Newton steps, which fall short far out on an exponential
+SPECK = 1e-20  # each warm start would shrink such a share of the largest term further, until it underflows
 MOST_PROPOSALS, FINEST_TOL = 4, 1e-13  # after a proposal that is refused, models are solved to this
 # Rows that only move to their open side, and one of them this far, may be running away (empirical).
 RUNAWAY_MOVE, MOST_BACKWARD_SHARE = 0.3, 0.02
@@ -128,6 +129,9 @@ class ProximalNewton:
         return self._proposals(problem, answer.candidate.point, answer.state, log)
 
     def _minimum(self, problem: Regression, rows: WorkingRows, log: Log, tol: float, near: Any) -> Any:
+        sizes = abs(rows.z) * problem.survey.lengths
+        if sizes[sizes > 0].min(initial=np.inf) < SPECK * sizes.max():
+            near = None
         try:
             return solved(self.solution, rows.model_of(problem), log, tol, near)
         except DataError as error:  # the user's own data has been checked
