@@ -177,7 +177,7 @@ def test_a_default_path_starts_at_lam_max(loss, shape, penalty, constraints):
 
 
 def test_a_long_chain_of_warm_starts_beside_a_bound():
-    """A coefficient that should be 0 once shrank with each of them, until it underflowed."""
+    """A multiplier that should be 0 once shrank with each of them, until it underflowed."""
     trial = kinds.trial("classes_or_counts", 5641)
     found = cf.path(trial.spec, trial.A, trial.b, weights=trial.weights)
     assert found.objectives[-1] == pytest.approx(found.fit(found.lams[-1]).objective, rel=1e-8)

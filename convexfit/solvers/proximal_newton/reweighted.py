@@ -33,7 +33,7 @@ CONVERGED_MOVE = 1e-8  # leaves an error of about its square
 STAGNATED_MOVE = 1e-3  # enough once moves have stopped halving, which shows that the models' own errors rule them
 SAFE_MOVE = 0.1  # an absolute move this small changes no curvature by more than a tenth, so it needs no line search
 LONGEST_STEP = 8  # in Newton steps, which fall short far out on an exponential
-SPECK = 1e-20  # each warm start would shrink such a share of the largest term further, until it underflows
+LONGEST_CHAIN = 12  # of warm starts; each can shrink a multiplier that should be 0 by ε, until it underflows
 MOST_PROPOSALS, FINEST_TOL = 4, 1e-13  # after a proposal that is refused, models are solved to this
 # Rows that only move to their open side, and one of them this far, may be running away (empirical).
 RUNAWAY_MOVE, MOST_BACKWARD_SHARE = 0.3, 0.02
@@ -123,26 +123,27 @@ class ProximalNewton:
         if problem.constraints:  # a line search needs a feasible start, which a cautious step gives
             rows = replace(WorkingRows.at(problem, z), reach=1.0)
             z = self._minimum(problem, rows, log, MODEL_TOL, None).best.evidence.answer
-        yield from self._proposals(problem, z, None, log)
+        yield from self._proposals(problem, z, log)
 
     def update(self, problem: Regression, answer: Proposal, log: Log) -> Iterator[Proposal]:
-        return self._proposals(problem, answer.candidate.point, answer.state, log)
+        return self._proposals(problem, answer.candidate.point, log, *answer.state)
 
     def _minimum(self, problem: Regression, rows: WorkingRows, log: Log, tol: float, near: Any) -> Any:
-        sizes = abs(rows.z) * problem.survey.lengths
-        if sizes[sizes > 0].min(initial=np.inf) < SPECK * sizes.max():
-            near = None
         try:
             return solved(self.solution, rows.model_of(problem), log, tol, near)
         except DataError as error:  # the user's own data has been checked
             raise Failure("the curvature of the loss left the range of float64") from error
 
-    def _proposals(self, problem: Regression, z: Array, found: Any, log: Log) -> Iterator[Proposal]:
+    def _proposals(
+        self, problem: Regression, z: Array, log: Log, found: Any = None, solves: int = 0
+    ) -> Iterator[Proposal]:
+        """`found` is the solution of the last model, if so many have been solved for neighbouring fits."""
         separation, last_step, last_move, proposals = Separation(problem, log.clock.check), None, np.inf, 0
         try:
             for count in range(1, MOST_STEPS + 1):
                 rows = replace(WorkingRows.at(problem, z), last_step=last_step)
-                found = self._minimum(problem, rows, log, FINEST_TOL if proposals else MODEL_TOL, found)
+                near = found if (solves + count) % LONGEST_CHAIN else None
+                found = self._minimum(problem, rows, log, FINEST_TOL if proposals else MODEL_TOL, near)
                 target = log.latest = found.best.evidence.answer
                 moves = Moves(*problem.data.fold(partial(_moves, rows.loss, z, target), highest))
                 if moves.may_run_away:
@@ -151,10 +152,11 @@ class ProximalNewton:
                     separation.search(partial(slopes_at, rows.loss, target))
                     _note_rank(problem, found.problem)
                     log.steps.append(f"took {count} Newton steps, the last by {found.best.solver.name}")
-                    yield from _proposed(found, found, rows, is_converged=True)
+                    state = found, solves + count
+                    yield from _proposed(state, found, rows, is_converged=True)
                     if not proposals:
                         louder = replace(rows, z=target, faintest=AUDIBLE, last_step=None)
-                        yield from _proposed(found, self._minimum(problem, louder, log, MODEL_TOL, None), louder, True)
+                        yield from _proposed(state, self._minimum(problem, louder, log, MODEL_TOL, None), louder, True)
                     if (proposals := proposals + 1) == MOST_PROPOSALS:
                         separation.search(None)
                         return
@@ -165,7 +167,7 @@ class ProximalNewton:
         except Failure:
             if found is not None:
                 separation.search(None)
-                yield from _proposed(found, found, rows, is_converged=False)
+                yield from _proposed((found, 0), found, rows, is_converged=False)
             raise
 
 
@@ -180,17 +182,18 @@ def _searched(problem: Regression, z: Array, step: Array) -> float:
     return step_size(lambda size: objective(problem, z + size * step), 1 if problem.constraints else LONGEST_STEP)
 
 
-def _proposed(found: Any, priced: Any, rows: WorkingRows, is_converged: bool) -> Iterator[Proposal]:
+def _proposed(state: tuple[Any, int], priced: Any, rows: WorkingRows, is_converged: bool) -> Iterator[Proposal]:
     """The point of one model's solution, with the dual of the `priced` one carried over from its `rows`."""
+    found = state[0]
     own: Candidate = priced.best.proposal.candidate
     if found.problem.data.streamed:
         on_rows: Any = partial(_on_working_rows, own, rows)
     else:
         on_rows = Explicit(priced.best.evidence.slopes.loss)
     candidate = found.best.proposal.candidate._replace(dual=own.dual._replace(loss=on_rows))
-    yield Proposal(candidate, is_converged, found)
+    yield Proposal(candidate, is_converged, state)
     if not candidate.is_precise:
-        yield Proposal(candidate._replace(is_precise=True), is_converged, found)
+        yield Proposal(candidate._replace(is_precise=True), is_converged, state)
 
 
 def _on_working_rows(candidate: Candidate, rows: WorkingRows, block: Block, residual: Array) -> Array:

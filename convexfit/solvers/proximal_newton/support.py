@@ -91,6 +91,8 @@ def along_path(
     penalty, done = net_of(problem), 0
     assert penalty is not None
     tracker = (_RowSpan if _is_wide_ridge(problem, penalty) else _Tracker)(problem, penalty, check_time)
+    if tracker.is_crowded(lams[0]):
+        raise Failure("too many columns are likely to enter")
     for _ in range(len(lams) + MOST_STONES):
         lowest = STRIDE * tracker.lam if tracker.is_screened else 0.0
         if lams[done] < lowest:
@@ -121,6 +123,11 @@ class _Tracker:
         free = self._rows(np.flatnonzero(penalty.is_unpenalised))
         if len(free) and not cholesky((free * block.weights) @ free.T).condition() < LARGEST_CONDITION:
             raise Failure("the unpenalised columns are nearly dependent")
+
+    def is_crowded(self, lam: float) -> bool:
+        """Whether the support is likely to outgrow its limit. Sparse columns seldom keep each other out."""
+        likely = min(int(np.count_nonzero(self.promise > lam)), self.A.shape[0])
+        return self.problem.data.sparse and likely > 2 * LARGEST_SUPPORT
 
     def solve(self, lams: Array, goal: float) -> tuple[Array, Array]:
         n, start = self.problem.n, self.z
@@ -178,6 +185,9 @@ class _RowSpan:
         self.basis, B = vectors / roots, np.vstack([vectors * roots, np.ones((len(tail), len(values)))])
         l2 = np.append(np.ones(len(roots)), 0 * tail)
         self.newton = NetNewton(B, 0 * l2, l2, problem.loss_on(block), np.append(np.zeros(len(roots)), tail))
+
+    def is_crowded(self, lam: float) -> bool:
+        return False
 
     def solve(self, lams: Array, goal: float) -> tuple[Array, Array]:
         values, slopes = self.newton.along(lams, goal, self.check_time)
