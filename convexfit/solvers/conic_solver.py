@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import wraps
 from typing import Any, NamedTuple
@@ -23,6 +24,7 @@ from .base import Failure, Log, Proposal, bare_proposal
 from .candidates import candidates, is_nearly_exact
 from .closed_form import ClosedForm
 from .farkas import check_feasible
+from .interior_point import InteriorPoint
 from .method import Method
 from .polish import polish
 
@@ -34,6 +36,8 @@ LAST_DIGITS, MOST_REFINEMENTS = 1e-14, 8
 WELL_CONDITIONED = 10
 # If least squares leaves residuals this many times the typical target, outliers rule it.
 RULED_BY_OUTLIERS = 1e4
+# After polish has failed to follow a path, so many fits go straight to the interior-point method.
+POLISH_PAUSE = 4
 
 
 class Result(NamedTuple):
@@ -41,6 +45,11 @@ class Result(NamedTuple):
 
     iterate: Iterate
     point: Point
+    polish_pause: int = 0  # the fits to come, on a path, that should not try polish first
+
+
+class _TooFar(Exception):
+    """Polish cannot get there from a neighbour's answer, and more columns would not help it."""
 
 
 def _watched(method: Callable[..., Iterator[Proposal]]) -> Callable[..., Iterator[Proposal]]:
@@ -87,15 +96,30 @@ class ConicSolver:
 
     @_watched
     def update(self, problem: Regression, answer: Proposal, log: Log) -> Iterator[Proposal]:
-        """Polish is an active-set method, so a neighbour's answer is often all the start that it needs."""
-        if self.method.is_direct or not isinstance(answer.state, Result) or answer.state.iterate.kept is not None:
+        """Polish is an active-set method, so a neighbour's answer is often all the start that it needs.
+
+        If too much changes for that, the interior-point method starts near the answer.
+        """
+        if problem.has_formula or not isinstance(answer.state, Result) or answer.state.iterate.kept is not None:
             return
-        before, dual = answer.state.iterate, answer.state.point.y
-        if before.program.cones and problem.p < problem.survey.rows:  # on cones it pays only through a working set
-            return
+        before, (_, dual, _), pause = answer.state
         run = Run(self, Formulation(problem, before.formulation.boosts), log)
-        program = run.formulation.around(before.z).program
-        if program.d.shape == dual.shape and (point := run.polish_again(program, dual, is_warm=True)).converged:
+        if self.method.is_direct:  # block pivoting starts from the bounds that are active at its centre
+            yield from run.proposals(run.on_all_rows(before.z))
+            return
+        program = run.formulation.around(run.formulation.carried_over(before)).program
+        if program.d.shape != dual.shape:
+            return
+        can_restart = isinstance(self.method, InteriorPoint) and self.conditioning == Conditioning.COLUMN
+        if can_restart and (pause or program.cones):  # on cones, polish takes more steps than that method
+            run.polish_pause = max(pause - 1, 0)
+        else:
+            with suppress(_TooFar):
+                point = run.polish_again(program, dual, is_warm=True)
+                yield from run.proposals(Result(run.formulation.around(point.z), point), is_brief=can_restart)
+            run.polish_pause = POLISH_PAUSE
+        if can_restart:
+            point = run.solve_from(program, dual)
             yield from run.proposals(Result(run.formulation.around(point.z), point))
 
     def begin(self, problem: Regression, start: Proposal | None, log: Log) -> tuple[Run, Array | None]:
@@ -150,6 +174,7 @@ class Run:
     solver: ConicSolver
     formulation: Formulation
     log: Log
+    polish_pause: int = 0
 
     @property
     def problem(self) -> Regression:
@@ -178,15 +203,27 @@ class Run:
         """Solve one program from cold, on few of its columns if it is wide. With `rough`, a few digits will do."""
         if self.solver.method.is_direct:
             return self._run_method(program, rough)
-        return working_set.solve(program, None, lambda part, _: self._run_method(part, rough), self.log.steps.append)
+        return self._by_columns(program, None, lambda part, _: self._run_method(part, rough))
 
-    def _run_method(self, program: Program, rough: bool) -> Point:
+    def _by_columns(self, program: Program, y: Array | None, inner: working_set.Solve) -> Point:
+        note = self.log.steps.append if y is None else lambda note: None
+        return working_set.solve(program, y, inner, note, isinstance(self.solver.method, InteriorPoint))
+
+    def solve_from(self, program: Program, y: Array) -> Point:
+        """Solve from near the program's centre and this dual, but in the scales of a cold start."""
+
+        def inner(part: Program, dual: Array | None) -> Point:
+            return self._run_method(part.centred(0 * part.z), False, Point(part.z, y if dual is None else dual))
+
+        return self._by_columns(program, y, inner)
+
+    def _run_method(self, program: Program, rough: bool, near: Point | None = None) -> Point:
         method, conditioning, log = self.solver.method, self.solver.conditioning, self.log
 
         def on_fewer_variables(small: Program) -> Point:
             return method.solve(ScaledProgram(small, conditioning), log.clock)
 
-        scaled = ScaledProgram(program, conditioning, rough)
+        scaled = ScaledProgram(program, conditioning, rough, near)
         try:
             point = None if method.is_direct else row_space.solve(program, on_fewer_variables, log.steps.append)
             point = point or method.solve(scaled, log.clock)
@@ -210,22 +247,33 @@ class Run:
         return polish(scaled, point, self.log.clock, is_warm)
 
     def polish_again(self, program: Program, y: Array, is_warm: bool = False) -> Point:
-        """Polish from the program's centre and this dual."""
+        """Polish from the program's centre and this dual. If they are a neighbour's, it may raise `_TooFar`."""
 
         def inner(part: Program, dual: Array | None) -> Point:
             start = Point(part.z, y if dual is None else dual)
-            return self._polish(ScaledProgram(part, self.solver.conditioning), start, is_warm)
+            point = self._polish(ScaledProgram(part, self.solver.conditioning), start, is_warm)
+            if is_warm and not point.converged:
+                raise _TooFar
+            return point
 
-        return working_set.solve(program, y, inner, lambda note: None)
+        return self._by_columns(program, y, inner)
 
-    def proposals(self, result: Result) -> Iterator[Proposal]:
-        """The result, then the same polished on residuals that are measured afresh, and last in extra precision."""
+    def proposals(self, result: Result, is_brief: bool = False) -> Iterator[Proposal]:
+        """The result, then the same polished on residuals that are measured afresh, and last in extra precision.
+
+        `is_brief` leaves out what costs more than to solve again.
+        """
         problem, formulation = self.problem, self.formulation
-        iterate, point = self._to_last_digit(result) if problem.has_formula and formulation.is_factored else result
+        if problem.has_formula and formulation.is_factored:
+            result = self._to_last_digit(result)
+        iterate, point = result.iterate, result.point
         was_converged = point.converged
         for rounds in range(PLAIN_ROUNDS + 1):
             # Rebalancing a dual takes all the rows, so a second try on their factor is far cheaper.
-            yield from self._tidy_first(iterate, point, may_rebalance=rounds > 0 or not formulation.is_factored)
+            may_rebalance = not is_brief and (rounds > 0 or not formulation.is_factored)
+            yield from self._tidy_first(iterate, point, may_rebalance)
+            if is_brief and rounds:
+                return
             is_stuck = rounds and not (point.converged or was_converged)
             if not np.isfinite(iterate.objective) or is_stuck or rounds == PLAIN_ROUNDS:
                 break
@@ -250,7 +298,7 @@ class Run:
 
     def _to_last_digit(self, result: Result) -> Result:
         """Iterative refinement of a closed form, whose coefficients should be right and not only its objective."""
-        (iterate, point), formulation, last_size = result, self.formulation, np.inf
+        iterate, point, formulation, last_size = result.iterate, result.point, self.formulation, np.inf
         rounds = MOST_REFINEMENTS if formulation.needs_refinement else self.problem.factor.condition > WELL_CONDITIONED
         for _ in range(rounds):
             refined = self.polish_again(iterate.program, point.y)
@@ -276,6 +324,6 @@ class Run:
         is_converged = point.converged or is_exact or bool(iterate.program.cones and not iterate.program.kinks)
         if step is not None:  # rounding can excuse much at a point with huge entries, so look for a better one
             is_converged = not self.formulation.is_wild(iterate.z + step)
-        state = Result(iterate, point)
+        state = Result(iterate, point, self.polish_pause)
         for candidate in candidates(iterate, point.y, step, is_exact, may_rebalance):
             yield Proposal(candidate, is_converged, state)
