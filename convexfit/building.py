@@ -65,7 +65,8 @@ def _times(factor: float, expression: cp.Expression) -> cp.Expression:
 def _seen(penalty: PlacedTerm, x: cp.Variable) -> cp.Expression:
     import cvxpy as cp
 
-    return penalty.view.of(x if penalty.stretch is None else cp.multiply(penalty.stretch, x))
+    away = x if penalty.centre is None else x - penalty.centre
+    return penalty.view.of(away if penalty.stretch is None else cp.multiply(penalty.stretch, away))
 
 
 def _expression(penalty: PlacedTerm, x: cp.Variable) -> cp.Expression:

@@ -11,7 +11,7 @@ import numpy as np
 
 from .certify.certificate import Certificate
 from .data.arrays import Named, check_finite
-from .data.inputs import design_matrix
+from .data.inputs import design_matrix, identity
 from .data.targets import Classes
 from .display import Grid, Shown
 from .errors import DataError, SpecError, listing, suggestion
@@ -20,8 +20,11 @@ from .spec.columns import Columns
 from .spec.labels import is_dask, is_numbering, is_reordering, labels, numbering
 from .spec.losses import TargetLoss
 from .spec.model import Spec
+from .spec.operators import Difference
+from .spec.sparsity import NONZEROS, Sparsity, coupling, is_smooth
 from .spec.term import Term
 
+LONGEST_DESCRIBED = 1000  # a longer signal's report leaves out its active constraints, which may be one a point
 MOST_SHOWN = 20
 KINDS = ("link", "mean", "label")
 
@@ -54,16 +57,29 @@ class Model(Shown):
 
     def coefficient_table(self) -> list[str | Grid]:
         """The coefficients, or the largest of them when they are many."""
-        named, count = list(self.named.items()), len(self.coef)
+        columns, count = Columns(len(self.coef), self.names), len(self.coef)
         rows: list[Sequence[object]] = [("(intercept)", self.intercept)] if self.spec.intercept else []
         if count <= MOST_SHOWN:
-            return [Grid([*rows, *named], ("column", "coefficient"))]
-        nonzero = np.count_nonzero(self.coef)
-        largest = np.argsort(-abs(self.coef), kind="stable")[: min(MOST_SHOWN, nonzero)]
-        note = f"{nonzero:,} of {count:,} coefficients are not zero" + f"; the {MOST_SHOWN} largest are shown" * int(
-            nonzero > MOST_SHOWN
-        )
-        return [Grid([*rows, *(named[j] for j in largest)], ("column", "coefficient")), note + "."]
+            return [Grid([*rows, *self.named.items()], ("column", "coefficient"))]
+        sparsity = Sparsity.of(self.spec, columns, self._is_curve)
+        entries = sparsity.entries(self.coef)
+        nonzero, most = np.flatnonzero(entries), MOST_SHOWN // 2 if sparsity.views else MOST_SHOWN
+        largest = nonzero[np.argsort(-abs(entries[nonzero]), kind="stable")[:most]]
+        some = f"; the {most} largest are shown" * (len(nonzero) > most)
+        shown = np.linspace(0, count - 1, most).astype(int) if sparsity.views else largest
+        table = Grid([*rows, *((columns.name(j), float(self.coef[j])) for j in shown)], ("column", "coefficient"))
+        if not sparsity.views:
+            state = "are not zero" if sparsity is NONZEROS else "have left the centre"
+            return [table, f"{len(nonzero):,} of {count:,} coefficients {state}{some}."]
+        levels = f"These are {most} of {count:,} coefficients, which lie in [{self.coef.min():g}, {self.coef.max():g}]."
+        places = [(*map(columns.name, sparsity.ends(i)), float(entries[i])) for i in np.sort(largest)]
+        changes = [Grid(places, ("from", "to", "difference"))] if places else []
+        return [table, levels, *changes, f"{sparsity.noun[0].upper()}{sparsity.noun[1:]}: {len(nonzero):,}{some}."]
+
+    @property
+    def _is_curve(self) -> bool:
+        """Whether the spec ties coefficients to their neighbours, so that differences say more than sizes do."""
+        return any(isinstance(each.operator, Difference) or not is_smooth(each) for each in coupling(self.spec))
 
     def report(self) -> Sequence[str | Grid]:
         return [str(self.spec), *self.coefficient_table()]
@@ -88,7 +104,13 @@ def _labelled(link: Array, labels: Array) -> Array:
 
 
 def features(A: Any, count: int, names: Sequence[str] | None) -> Any:
-    """New data as a matrix with the columns that a fit was made on."""
+    """New data as a matrix with the columns that a fit was made on. None is the identity."""
+    if A is None:
+        if names:
+            raise DataError(
+                f"A is None, which means the identity, but the fit has the columns {listing(names)}. Give them."
+            )
+        return identity(count)
     entries = labels(A) if getattr(A, "ndim", None) == 1 else None
     if entries and (count > 1 or (names and names[0] in entries and not is_numbering(entries))):  # one row of a frame
         A = Named(np.asarray(A)[None, :], entries)
@@ -185,7 +207,7 @@ class Fit(Model):
             facts.append(("classes", f"{self.classes[0]!r} (y = −1), {self.classes[1]!r} (y = +1)"))
         if evidence.rounding:
             facts.append(("rounding", f"{evidence.rounding:.1e} of the objective is put down to float64"))
-        if self.active:
+        if (len(self.coef) <= LONGEST_DESCRIBED or not self._is_curve) and self.active:
             facts.append(("active constraints", listing(self.active)))
         if evidence.verdict == "infeasible":
             facts.append(("violation", f"{evidence.violation:.1e} (relative)"))

@@ -26,6 +26,13 @@ SOLVERS = [
 ]
 
 
+def image_differences(order, shape):
+    """The matrix of numpy.diff along each axis of a row-major image in turn."""
+    n = int(np.prod(shape))
+    pixels = np.eye(n).reshape(*shape, n)
+    return np.vstack([np.diff(pixels, order, axis).reshape(-1, n) for axis in range(len(shape))])
+
+
 @dataclass
 class Twin:
     """Minimise objective(z) subject to constraints(z), both functions of a cvxpy vector.

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from ..errors import DataError
 from ..linalg.matrices import dense
@@ -34,11 +35,30 @@ def design_matrix(
     return values, None if names is None else tuple(names)
 
 
+def identity(n: int) -> sp.csr_array:
+    return sp.eye_array(n, format="csr")
+
+
+def identity_for(b: Any, may_be_many: bool = False) -> sp.csr_array:
+    """What A=None stands for."""
+    values = labelled(b, "b").values
+    shape = (values if hasattr(values, "shape") else np.asarray(values, object)).shape
+    if not shape or not shape[0] > 0:
+        raise DataError(f"With A=None, b must hold a known number of points, at least one; got shape {shape}.")
+    if shape[1:] not in ((), (1,)) and not (may_be_many and len(shape) == 2):
+        raise DataError(
+            f"With A=None, b must be a vector; got shape {shape}. For an image, pass b.ravel() and use "
+            f"Difference(order, shape={shape}). For a signal in each column, call cf.solve_many."
+        )
+    return identity(shape[0])
+
+
 def _vector(value: Any, what: str, rows: float) -> Any:
     values = labelled(value, what).values
     values = values if is_dask(values) or isinstance(values, np.memmap) else dense(floats(values, what))
     if not values.ndim or values.shape[1:] not in ((), (1,)):
         advice = " For a fit to each column, call cf.solve_many." * (values.ndim == 2)
+        advice += f" For an image, pass {what}.ravel()." * (values.ndim > 1 and values.size == rows)
         raise DataError(f"{what} must be a vector or one column; got shape {values.shape}.{advice}")
     if abs(values.shape[0] - rows) > 0:  # false for a Dask array of unknown length
         raise DataError(f"{what} has {values.shape[0]} rows, but A has {rows}. Give one number for each row of A.")
@@ -52,7 +72,7 @@ def prepare(A: Any, b: Any, weights: Any = None, loss: Any = None, classes: Clas
     """
     index = row_index(A, b, weights)
     b, weights = aligned(A, b, weights)
-    matrix, names = design_matrix(A)
+    matrix, names = design_matrix(identity_for(b) if A is None else A)
     if loss is not None and loss.takes_labels:
         b, classes = coded(b, classes)
     target = _vector(b, "b", matrix.shape[0])

@@ -14,7 +14,7 @@ import scipy.sparse as sp
 from ..data.alignment import aligned, row_index
 from ..data.arrays import Named, check_finite, floats, labelled
 from ..data.design import Design
-from ..data.inputs import design_matrix
+from ..data.inputs import design_matrix, identity_for
 from ..data.streamed import checked_weights
 from ..data.targets import SIGNS, Classes, coded
 from ..errors import DataError, SpecError, listing, naming
@@ -33,7 +33,7 @@ Labels = Sequence[Any]  # a range, if the fits have only positions
 def family_of(spec: Any, A: Any, b: Any, weights: Any = None, rows: Any = None) -> Family:
     row_labels = row_index(A, b, weights)
     b, weights = aligned(A, b, weights)
-    matrix, names = design_matrix(A)
+    matrix, names = design_matrix(identity_for(b, may_be_many=True) if A is None else A)
     count, is_streamed = matrix.shape[0], is_dask(matrix) or isinstance(matrix, np.memmap)
     specs, spec_labels = ([spec], None) if isinstance(spec, Spec) else _listed(spec, "spec", SpecError)
     parts, part_labels = (None, None) if rows is None else _listed(rows, "rows", DataError)

@@ -25,6 +25,7 @@ from ..solvers.loss_duals import Explicit
 from ..solvers.path_duals import MOST_FREE_COLUMNS, makers
 from ..solvers.penalised import Penalised, unweighted
 from ..solvers.proximal_newton.support import along_path, net_of
+from ..solvers.shift import Shift
 from ..solving import solve_problem
 from .jobs import Settings
 from .points import Points, in_batch, one_by_one
@@ -39,12 +40,24 @@ class Sweeper:
 
     def __init__(self, problem: Regression, settings: Settings, progress: Progress | None = None) -> None:
         self.problem, self.settings, self.progress = problem, settings, progress or Progress()
-        self.form = Penalised.of(problem)
+
+    @cached_property
+    def checked(self) -> Regression:
+        """What the shared work is certified on."""
+        return self.problem.centred(COSTLY_OFFSET)
+
+    @cached_property
+    def shift(self) -> Shift | None:
+        return Shift.of(self.checked.with_lam(1.0))
 
     @cached_property
     def centred(self) -> Regression:
-        """What the shared work is done on."""
-        return self.problem.centred(COSTLY_OFFSET)
+        """What the shared work is done on. Its variables are x less the centre, if the penalty has one."""
+        return self.shift.problem if self.shift else self.checked
+
+    @cached_property
+    def form(self) -> Penalised | None:
+        return Penalised.of(self.centred)
 
     @cached_property
     def spectrum(self) -> Spectrum | None:
@@ -80,14 +93,16 @@ class Sweeper:
         form, found = self.form, self._candidates(lams)
         if found is None or form is None:
             return None
+        coefs = self.shift.moved_back(found[0]) if self.shift else found[0]
         if len(lams) == len(points.coefs):  # which spares a copy
-            points = points._replace(coefs=found[0])
+            points = points._replace(coefs=coefs)
         else:
-            points.coefs[: len(lams)] = found[0]
+            points.coefs[: len(lams)] = coefs
         batch, left = np.column_stack(found) if form.intercept else found[0], np.arange(len(lams))
         for make in makers(self.centred, form, self.settings.tol):
             candidate = make(lams[left], batch if len(left) == len(batch) else batch[left])
-            evidence = certify(replace(self.centred.statement, lam=lams[left]), candidate, self.settings.tol)
+            candidate = self.shift.candidate(candidate) if self.shift else candidate
+            evidence = certify(replace(self.checked.statement, lam=lams[left]), candidate, self.settings.tol)
             points.record(left, evidence, evidence.is_optimal, form.intercept, "path")
             if not len(left := left[np.isinf(points.gaps[left])]):
                 break

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -23,8 +24,10 @@ from ..related.progress import Progress
 from ..related.sweeper import Sweeper
 from ..spec.arguments import number
 from ..spec.model import Spec, checked
+from ..spec.sparsity import Sparsity
 from .corner import corner
 from .grids import checked_lams, default_lams
+from .interpolation import is_signal
 from .scores import measure
 
 SHOWN_ROWS = 12
@@ -104,10 +107,18 @@ class Path(Shown):
     def objectives(self) -> Array:
         return self.losses + self.lams * self.penalties
 
+    @cached_property
+    def sparsity(self) -> Sparsity:
+        data = self._problem.data
+        return Sparsity.of(self.spec, data.columns, is_signal(data))
+
     def nonzeros(self, threshold: float = 0.0) -> Array:
-        """How many coefficients exceed the threshold in size."""
+        """How many coefficients exceed the threshold in size, or in distance from the penalty's centre.
+
+        For a signal, how many of its differences do: its jumps or knots.
+        """
         limit = number(threshold, "threshold", 0)
-        return np.array([np.count_nonzero(abs(coef) > limit) for coef in self.coefs])
+        return np.array([self.sparsity.count(coef, limit) for coef in self.coefs])
 
     def predict(self, A: Any, kind: str = "link") -> Array:
         """One row of predictions for each λ, of a `kind` as for a `Fit`. A frame's columns are matched by name."""
@@ -154,7 +165,7 @@ class Path(Shown):
             without_lam(self.spec),
             f"{count}{f' ({len(shown)} shown)' * (len(shown) < len(self.lams))}, "
             f"certified optimal with a relative gap of at most {self.gaps.max():.1e}.",
-            Grid([row[:-1] for row in rows], list(columns)[:-1]),
+            Grid([row[:-1] for row in rows], ["lam", self.sparsity.noun, *list(columns)[2:-1]]),
         ]
 
     def _columns(self) -> dict[str, Array]:
@@ -174,7 +185,7 @@ class Path(Shown):
     def _rows(self, A: Any, b: Any, weights: Any) -> Data:
         if A is None and b is None and weights is None:
             return self._problem.data
-        if A is None or b is None:
+        if b is None or (A is None and not is_signal(self._problem.data)):
             raise DataError("Give both A and b to score other rows, or neither to score the training rows.")
         b, weights = aligned(A, b, weights)
         return prepare(

@@ -214,14 +214,14 @@ def searched_range(sweeper: Sweeper, smooth: bool, depth: float) -> tuple[float,
 
 
 def _single_penalties(sweeper: Sweeper, columns: Array, sizes: Array) -> Array:
-    """The penalty if each of these coefficients alone has its size."""
+    """The penalty if each of these coefficients alone is so far from its centre."""
     problem, form = sweeper.problem, sweeper.form
     if form and form.operator is None:
         own = form.penalty.take(columns)
         return problem.spec.loss.scale * (own.l1 + own.stretch + own.l2 * sizes) * sizes
     stride = len(columns) // max(PROBED_ENTRIES // problem.n, FEWEST_PROBES) + 1
     points = (size * np.eye(1, problem.n, j)[0] for j, size in zip(columns[::stride], sizes[::stride], strict=True))
-    return np.array([problem.penalty(x) for x in points])
+    return np.array([sum(each.function.value(each.operator.matvec(x)) for each in problem.penalties) for x in points])
 
 
 class _Search:
@@ -251,7 +251,8 @@ class _Search:
                 raise
             fit, certified = error.fit, False
         penalty = self.sweeper.problem.penalty(fit.coef)
-        return _Trial(lam, fit.objective - lam * penalty, penalty, int(np.count_nonzero(fit.coef)), certified)
+        moved = fit.coef - self.sweeper.shift.origin if self.sweeper.shift else fit.coef
+        return _Trial(lam, fit.objective - lam * penalty, penalty, int(np.count_nonzero(moved)), certified)
 
     def limit(self) -> _Trial:
         """A fit at a λ so large that a larger one changes nothing."""

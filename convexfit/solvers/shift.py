@@ -43,7 +43,7 @@ class Shift:
     def of(problem: Regression) -> Shift | None:
         """None if no term has a centre, or if the loss is no function of b − Ax."""
         terms = (*problem.counted_penalties, *(term for limit in problem.limits for term in limit.terms))
-        if all(each.operator.centre is None for each in terms) or getattr(problem.spec.loss, "is_loss_only", False):
+        if all(each.operator.centre is None for each in terms) or problem.spec.loss.is_loss_only:
             return None
         parts = [(each.term, each.operator.columns, each.operator.centre) for each in terms]
         return Shift(problem, common_centre(parts, problem.n))

@@ -18,7 +18,7 @@ _LATEX = {
     "‖²": r"\|_2^2", "‖₁": r"\|_1", "‖₂": r"\|_2", "‖∞": r"\|_\infty", "‖": r"\|", "Σ": r"\sum ", "−": "-",
     "≤": r"\le ", "≥": r"\ge ", "δ": r"\delta ", "τ": r"\tau ", "·": r"\cdot ", "_g": "_g", " ": r"\;",
     "{": r"\{", "}": r"\}", "_": r"\_", "$": r"\$", "%": r"\%", "&": r"\&", "#": r"\#", "\\": r"\backslash ",
-    "^": r"\hat{}", "~": r"\sim ", "<": r"\lt ", ">": r"\gt ",
+    "^": r"\hat{}", "~": r"\sim ", "<": r"\lt ", ">": r"\gt ", "₀": "_0",
 }  # fmt: skip
 _TOKEN = re.compile(
     "|".join([r"_g(?=‖)", *(re.escape(key) for key in _LATEX if key != "_g"), r"(?!Ax\b|Lx\b|Dx\b)[A-Za-z]{2,}"])
@@ -47,9 +47,9 @@ class Spec:
         loss = term_or_sum(self.loss, "The loss")
         if isinstance(loss, Sum | GroupNorm) or loss.scale == 0:
             raise SpecError(f"The loss must be one term of the residuals, with a factor above 0; got {loss!r}.")
-        if (loss.on, loss.weights, loss.operator) != (None, None, None):
+        if (loss.on, loss.weights, loss.center, loss.operator) != (None,) * 4:
             raise SpecError(
-                f"`on`, `weights` and `operator` belong to penalties; got the loss {loss!r}. "
+                f"`center`, `on`, `weights` and `operator` belong to penalties; got the loss {loss!r}. "
                 "To weigh rows, call solve(spec, A, b, weights=…)."
             )
         if self.penalty is not None:

@@ -80,7 +80,7 @@ def _decode(name: str, value: Any) -> Any:
         ]
     if name == "operator" and isinstance(value, Mapping) and isinstance(value.get("type"), str):
         return _typed(value, {"Difference": Difference, "Sparse": Matrix}, name)
-    return _values(value) if name in ("lower", "upper", "weights", "grid") else value
+    return _values(value) if name in ("lower", "upper", "weights", "center", "grid") else value
 
 
 def _descendants(kind: Any) -> Iterator[type]:

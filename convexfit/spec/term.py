@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import inspect
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, dataclass_transform
@@ -13,12 +14,14 @@ import scipy.sparse as sp
 from ..convex.conjugates import Conjugate
 from ..errors import SpecError, listing
 from ..linalg.stencil import Stencil, written_out
-from .arguments import Array, brief, flat, freeze, number
+from .arguments import Array, brief, flat, freeze, number, values
 from .columns import Columns, spread, spread_over
 from .operators import operator_and_columns, row_values
 
 if TYPE_CHECKING:
     import cvxpy as cp
+
+LARGEST_CENTRE = 1e100  # as for the data, so that squares do not overflow
 
 
 class View(NamedTuple):
@@ -34,6 +37,14 @@ class View(NamedTuple):
     @property
     def size(self) -> int:
         return len(self.columns) if self.linear is None else self.linear.shape[0]
+
+    def row(self, i: int) -> tuple[Array, Array]:
+        """The columns and the entries of one row of the operator."""
+        linear: Any = self.linear
+        if isinstance(linear, Stencil):
+            return self.columns[i : i + len(linear.entries)], linear.entries
+        own = slice(*linear.indptr[i : i + 2])
+        return self.columns[linear.indices[own]], linear.data[own]
 
     def of(self, x: Any) -> Any:
         """That vector, for coefficients that are an array or a cvxpy expression."""
@@ -53,7 +64,10 @@ def view(part: Any, columns: Columns) -> View:
 
 def subject(part: Any) -> str:
     """How a formula writes the view of a term or constraint."""
-    return f"{part.operator.symbol() if part.operator else ''}x{f'[{listing(part.on, 6)}]' if part.on else ''}"
+    x = f"x[{listing(part.on, 6)}]" if part.on else "x"
+    if getattr(part, "center", None) is not None:
+        x = f"({x} − x₀)" if part.operator else f"{x} − x₀"
+    return part.operator.symbol() + x if part.operator else x
 
 
 def call(part: Any) -> str:
@@ -72,12 +86,13 @@ class Term:
     With `value` and `conjugate` too, it gets the direct solvers and the reductions. In all three, `v` is the vector
     and `w` holds a weight for each entry.
 
-    As a penalty it looks at `operator @ x[on]`, and `weights` multiplies each entry's term.
+    As a penalty it looks at `operator @ (x[on] − center)`, and `weights` multiplies each entry's term.
     """
 
     _: KW_ONLY
     on: Any = None
     weights: Any = None
+    center: Any = None
     operator: Any = None
     scale: float = 1.0
 
@@ -88,12 +103,19 @@ class Term:
     __array_ufunc__ = None
 
     def __init_subclass__(cls) -> None:
+        if "center" in inspect.get_annotations(cls):
+            raise SpecError(f"{cls.__name__} declares `center`, which every term already takes off x. Rename it.")
         dataclass(frozen=True, repr=False)(cls)
 
     def __post_init__(self) -> None:
         name = type(self).__name__
         operator, on = operator_and_columns(self.operator, self.on, name)
         freeze(self, on=on, operator=operator, scale=number(self.scale, f"The factor on {name}", 0))
+        if self.center is not None:
+            center = values(self.center, f"{name}'s center")
+            if not (abs(flat(center)) < LARGEST_CENTRE).all():
+                raise SpecError(f"{name}'s center must be under {LARGEST_CENTRE:g} in size; got {brief(center)}.")
+            freeze(self, center=None if center == 0 else center)
         if self.weights is not None:
             weighed = None if hasattr(self, "groups") else operator  # the weights of groups are not those of rows
             freeze(self, weights=row_values(self.weights, weighed, 1.0, f"{name}'s weights"))
@@ -128,10 +150,19 @@ class Term:
             return seen, spread(self.weights, 1.0, columns, seen.columns, what)
         return seen, spread_over(seen.size, self.weights, 1.0, what)
 
+    def centre(self, columns: Columns) -> Array | None:
+        """`center` as a number for every column, which is 0 for those that it leaves out."""
+        if self.center is None:
+            return None
+        whole, among = np.zeros(columns.count), columns.find(self.on, type(self).__name__)
+        whole[among] = spread(self.center, 0.0, columns, among, f"{type(self).__name__}'s center") + 0.0
+        return whole
+
     def written(self, v: str | None = None) -> str:
         """The formula with its factor and weights: of `v` as a loss, else as a penalty."""
-        weighted = "" if self.weights is None else f" (weights {brief(self.weights)})"
-        return f"{brief(self.scale)} " * (self.scale != 1) + self.formula(v or subject(self)) + weighted
+        given = {"weights": self.weights, "x₀ =": self.center}
+        notes = "".join(f" ({name} {brief(value)})" for name, value in given.items() if value is not None)
+        return f"{brief(self.scale)} " * (self.scale != 1) + self.formula(v or subject(self)) + notes
 
     def __iter__(self) -> Iterator[Term]:
         """A penalty is a sum of terms; a lone term is a sum of one."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from . import constraints, extremes, losses, terms, trends
+from . import centres, constraints, extremes, losses, terms, trends
 
 KINDS = {
     kind.__name__: kind
@@ -21,6 +21,8 @@ KINDS = {
         extremes.half_tol,
         extremes.twice_tol,
         trends.trend,
+        centres.centred,
+        centres.image,
         losses.classes_or_counts,
         losses.categories,
         losses.nearly_separated,
