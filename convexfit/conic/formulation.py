@@ -175,7 +175,7 @@ class Formulation:
             rows.add(squares, Box(-np.inf, np.inf, 1.0))
         # These rows hold −r, so that A serves as it is.
         vector = Expression(blocks, -loss.residual, len(blocks))
-        term = problem.loss_on(Block(loss.A, loss.residual, loss.weights))
+        term = problem.loss_on(Block(loss.A, loss.residual if loss.target is None else loss.target, loss.weights))
         if isinstance(term, ConicFunction):
             reader = rows.term(vector.times(-1), term, 1.0)
         else:

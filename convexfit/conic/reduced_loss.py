@@ -35,6 +35,7 @@ class ReducedLoss:
     crossings: int = 0  # other rows that no longer lie on their tangent
     gradient: Array | None = None  # [A 1]ᵀWr, if the rows are the triangular factor's
     hessian_factor: Array | None = None  # adds ½‖hessian_factor @ step‖², which makes the program a model of the loss
+    target: Array | None = None  # the rows' own b, for a loss that depends on it
 
 
 class Centre(NamedTuple):
@@ -91,7 +92,9 @@ def updated_rmatvec(block: Block, u: Array, intercept: bool) -> Array:
 def whole(problem: Regression, at: Centre) -> ReducedLoss:
     block = problem.data.block
     r = block.corrected_residual(*at)
-    return ReducedLoss(block.A, np.ones(len(r)), r, block.weights, float(problem.loss_on(block).value(r)))
+    return ReducedLoss(
+        block.A, np.ones(len(r)), r, block.weights, float(problem.loss_on(block).value(r)), target=block.b
+    )
 
 
 def factored(problem: Regression, at: Centre) -> ReducedLoss:
@@ -114,10 +117,10 @@ def sampled(problem: Regression, at: Centre, kept: Kept, rounding_error: float) 
     block = kept.block
     rows = block.A, np.ones(len(block.b)), block.corrected_residual(*at), block.weights
     if kept.linearisation is None:
-        return ReducedLoss(*rows, problem.total_loss(lambda rows: rows.corrected_residual(*at)))
+        return ReducedLoss(*rows, problem.total_loss(lambda rows: rows.corrected_residual(*at)), target=block.b)
     sweep = partial(_sweep, problem.statement.loss, at, kept.ids, kept.linearisation, rounding_error)
     value, product, squared_dual, crossings = problem.data.fold(sweep)
-    return ReducedLoss(*rows, value, -product, np.sqrt(squared_dual), crossings)
+    return ReducedLoss(*rows, value, -product, np.sqrt(squared_dual), crossings, target=block.b)
 
 
 def _sweep(

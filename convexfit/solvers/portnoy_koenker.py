@@ -265,7 +265,8 @@ class _Search:
 
 def _reduced_loss(sample: Sample, chance: Array) -> ReducedLoss:
     """The sample's rows, each weighted up to stand for 1 / chance rows."""
-    return ReducedLoss(sample.block.A, np.ones(len(chance)), sample.residual, sample.block.weights / chance, 0.0)
+    block = sample.block
+    return ReducedLoss(block.A, np.ones(len(chance)), sample.residual, block.weights / chance, 0.0, target=block.b)
 
 
 def _hessian_factor(problem: Regression, H: Array) -> Array | None:
