@@ -55,6 +55,7 @@ def test_where_none_makes_no_sense():
         (lambda: cf.translate(cf.lasso(), None, [1, 2], to="sklearn"), "as a matrix"),
         (lambda: cf.path(cf.lasso(), image, [1, 2, 3, 4], lams=1).squared_residuals(None, [1] * 5), "both A and b"),
         (lambda: variation(shape=(2, 2), grid=[1, 2, 3, 4]), "not both"),
+        (lambda: cf.bootstrap(variation(), None, [1, 2]), "resample would lose"),
         (lambda: variation(shape=20), "height, width"),
         (lambda: variation(shape=(4, 0)), "at least 1"),
         (lambda: variation(order=2, shape=(2, 2)), "Lower the order"),
@@ -116,6 +117,14 @@ def test_a_held_out_pixel_is_the_mean_of_its_neighbours():
     graph = cf.Spec(cf.SumSquares(), cf.Norm1(operator=image_differences(1, (6, 10))))
     for spec, A in (variation(shape=(6, 10)), None), (graph, sp.eye_array(60)):
         assert cf.cross_validate(spec, A, b, lams=[1], folds=[(train, test)]).scores[0] == pytest.approx(right)
+
+
+def test_a_study_interpolates_too():
+    b = steps()
+    study = cf.train_tune_test({"steps": variation()}, None, b, subsets=3, lams=[1])
+    _, test, train = study.subsets
+    kept = cf.solve(variation(), None, b[train]).coef
+    assert study.mse["steps"][0] == pytest.approx(np.mean((b[test] - np.interp(test, train, kept)) ** 2))
 
 
 def test_breaks_and_centres():

@@ -134,6 +134,12 @@ def test_losses_that_cannot_be_shifted(loss, rows, term, plain):
     assert ((fit.coef == prior) == (abs(fit.coef - prior) < 1e-9)).all()
 
 
+def test_a_wide_hinge_holds_standardised_coefficients_exactly():
+    A, b, prior = simulated(30, 400)
+    x = cf.solve(cf.Spec(cf.Hinge(), cf.Norm1(center=-prior / 9), 3, standardize=True), A, b > 0).coef
+    assert 0 < np.count_nonzero(x != -prior / 9) <= 30
+
+
 def test_streamed_data():
     A, b, prior = simulated(300)
     lazy, spec = (da.from_array(A, (100, 6)), da.from_array(b, 100)), towards(cf.lasso(90, intercept=True), prior)
