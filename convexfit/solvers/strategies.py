@@ -6,9 +6,12 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
 
+import numpy as np
+
 from ..conic.backends import Backend, backend
 from ..conic.scaling import Conditioning
 from ..data.design import Data
+from ..problem import Membership
 from ..regression import Regression
 from ..spec.model import Spec
 from .active_set import ActiveSet, screens_columns
@@ -25,6 +28,9 @@ from .newton_cg import NewtonCG
 from .portnoy_koenker import PortnoyKoenker
 from .signals import signals_first
 from .small import small_first
+
+# Terms that tie together columns whose lengths differ by this factor are ill-conditioned on unit columns (empirical).
+MIXED_UNITS = 1e4
 
 
 def is_auto(solver: Any) -> bool:
@@ -56,11 +62,26 @@ def _automatic(problem: Regression) -> Iterator[tuple[Method, Conditioning]]:
         yield from closed_forms(problem)
     else:
         yield BlockPivoting(), Conditioning.COLUMN
-    for conditioning in Conditioning:
+    for conditioning in _conditionings(problem):
         yield InteriorPoint(), conditioning
         # Under the first conditioning, Clarabel rarely succeeds where the same method has just failed.
         if conditioning > Conditioning.COLUMN or problem.conic_loss or not InteriorPoint().supports(problem):
             yield BackEnd(Backend("CLARABEL")), conditioning
+
+
+def _conditionings(problem: Regression) -> list[Conditioning]:
+    """Where the rows are too few to decide, the penalties and constraints do. An orthogonal basis is then also slow."""
+    if problem.survey.rows >= problem.p or problem.has_formula:
+        return list(Conditioning)
+    lengths = problem.survey.lengths[: problem.n]
+    has_mixed_units = lengths.max() > MIXED_UNITS * lengths.min(where=lengths > 0, initial=np.inf)
+    terms = (*problem.counted_penalties, *(term for limit in problem.limits for term in limit.terms))
+    sets = [each for each in problem.constraints if isinstance(each, Membership)]
+    if has_mixed_units and not all(each.operator.is_diagonal for each in (*terms, *sets)):
+        return [Conditioning.CONSTRAINT, Conditioning.COLUMN, Conditioning.ORTHOGONAL]
+    if problem.constraints:
+        return [Conditioning.COLUMN, Conditioning.CONSTRAINT, Conditioning.ORTHOGONAL]
+    return list(Conditioning)
 
 
 def _reduced(problem: Regression, plan: Iterable[tuple[Method, Conditioning]]) -> Iterator[Solver]:

@@ -122,3 +122,15 @@ def test_block_pivoting_goes_on_from_its_answer():
     fit = solving.solution(other, near=solving.solution(problem)).fit()
     assert fit.steps[0] == "block pivoting, from a neighbouring fit" and len(fit.steps) == 3
     assert fit.objective == plain(other.spec, A, b)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_differences_of_columns_in_mixed_units_need_one_attempt(seed):
+    rng = np.random.default_rng(seed)
+    A, b = correlated(30, 150, rng)
+    A *= 10 ** rng.uniform(-3, 3, 150)
+    steps = cf.Norm1(operator=cf.Difference(1))
+    spec = cf.Spec(cf.Norm1(), steps, 500, cf.AtMost(steps, 2))
+    fit = cf.solve(spec, A, b)
+    assert fit.objective == pytest.approx(cf.build(spec, A, b).solve(solver="HIGHS"), rel=1e-7)
+    assert len([each for each in fit.steps if each.startswith("interior point")]) == 1
