@@ -121,10 +121,10 @@ def test_a_held_out_pixel_is_the_mean_of_its_neighbours():
 
 def test_a_study_interpolates_too():
     b = steps()
-    study = cf.train_tune_test({"steps": variation()}, None, b, subsets=3, lams=[1])
+    study = cf.train_tune_test({"trend": variation(order=2)}, None, b, subsets=3, lams=[1])
     _, test, train = study.subsets
-    kept = cf.solve(variation(), None, b[train]).coef
-    assert study.mse["steps"][0] == pytest.approx(np.mean((b[test] - np.interp(test, train, kept)) ** 2))
+    kept = cf.solve(variation(order=2), np.eye(60)[train], b[train]).coef[train]
+    assert study.mse["trend"][0] == pytest.approx(np.mean((b[test] - np.interp(test, train, kept)) ** 2))
 
 
 def test_breaks_and_centres():
