@@ -57,6 +57,10 @@ def bootstrap(
     resamples. The other options are those of `solve_many`.
     """
     settings = Settings.checked(solver, tol, time_limit, n_jobs)
+    if A is None:
+        raise DataError(
+            "A is None, so each row has a coefficient of its own, which a resample would lose. Give a matrix."
+        )
     count, level = whole(resamples, "resamples", 2), number(level, "level", 0, 1, strict=True)
     data = prepare(A, b, weights, checked(spec).loss)
     units = _units(data, groups)

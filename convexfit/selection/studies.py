@@ -22,8 +22,10 @@ from ..related.progress import Progress
 from ..related.sweeper import Sweeper
 from ..spec.arguments import brief, whole
 from ..spec.model import Spec, checked
+from ..spec.sparsity import Sparsity
 from .folds import Rows
 from .grids import USUAL_SIZE, best, checked_lams, default_lams, extended
+from .interpolation import Interpolation, is_signal
 from .scores import check_labels, checked_score, measure
 
 
@@ -53,8 +55,10 @@ def train_tune_test(
     settings = Settings.checked("auto", tol, time_limit, n_jobs)
     score_names = {name: checked_score(score, checked(spec).loss) for name, spec in specs.items()}
     data = prepare(A, b, weights)
-    for spec in specs.values():
-        Regression(spec, data)  # reports bad data with the user's own row numbers
+    structures = {  # which also reports bad data with the user's own row numbers
+        name: (Sparsity.of(spec, data.columns, is_signal(data)), Interpolation.of(Regression(spec, data)))
+        for name, spec in specs.items()
+    }
     grids = dict(lams) if isinstance(lams, Mapping) else {} if lams is None else dict.fromkeys(specs, lams)
     for name in grids:
         if name not in specs:
@@ -66,7 +70,9 @@ def train_tune_test(
     if score == "error_rate":
         check_labels(targets)
     fits = len(parts) * (len(parts) - 1) // 2 * sum(len(grids.get(name, range(USUAL_SIZE))) for name in specs)
-    plan = _Plan(dict(specs), grids, score_names, bool((abs(targets) == 1).all()), replace(settings, fits=fits))
+    plan = _Plan(
+        dict(specs), grids, score_names, bool((abs(targets) == 1).all()), replace(settings, fits=fits), structures
+    )
     # A pair of subsets leaves the same training rows in either order.
     pairs = list(itertools.combinations(range(len(parts)), 2))
     with Progress("Study") as progress:
@@ -86,6 +92,7 @@ class _Plan(NamedTuple):
     score_names: dict[str, str]
     labelled: bool
     settings: Settings
+    structures: dict[str, tuple[Sparsity, Interpolation | None]]
 
 
 def _both_orders(plan: _Plan, rows: Rows, pair: tuple[Array, Array]) -> Array:
@@ -97,6 +104,7 @@ def _both_orders(plan: _Plan, rows: Rows, pair: tuple[Array, Array]) -> Array:
 def _tune_and_test(plan: _Plan, name: str, train: Data, held: list[Data]) -> Array:
     spec = plan.specs[name]
     sweeper = Sweeper(Regression(spec, train), plan.settings)
+    sparsity, between = plan.structures[name]
     scores = [plan.score_names[name], "mse", "error_rate" if plan.labelled else "mse"]
     known: dict[bytes, list[Array]] = {}
 
@@ -104,8 +112,10 @@ def _tune_and_test(plan: _Plan, name: str, train: Data, held: list[Data]) -> Arr
         """For each λ: the score on one side, the non-zeros, and `measure`'s figures on the other side."""
         if lams.tobytes() not in known:
             points = sweeper.points(lams)
+            counts = [sparsity.count(coef) for coef in points.coefs]
+            if between:
+                between.fill(points.coefs, train)
             first, second = (measure(scores, spec.loss, part, points.coefs, points.intercepts) for part in held)
-            counts = np.count_nonzero(points.coefs, axis=1)
             known[lams.tobytes()] = [
                 np.vstack([tune[0], counts, test]) for tune, test in ((first, second), (second, first))
             ]

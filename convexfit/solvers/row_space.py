@@ -43,7 +43,7 @@ def solve(program: Program, inner: Callable[[Program], Point], note: Callable[[s
 def _ridge(program: Program) -> Array | None:
     """Each coefficient's ridge, if the program is wide, dense and centred on 0, and has only a ridge and the loss."""
     k, n = program.top_rows, program.n
-    if n < FEWEST_COLUMNS_PER_ROW * (len(program.d) - k) or program.z[:n].any():
+    if n < FEWEST_COLUMNS_PER_ROW * (len(program.d) - k) or program.z[:n].any() or program.top_offsets.any():
         return None
     if not np.isinf(program.upper[:k]).all():  # a kink before the loss
         return None

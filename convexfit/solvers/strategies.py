@@ -26,6 +26,7 @@ from .interior_point import InteriorPoint
 from .method import Method
 from .newton_cg import NewtonCG
 from .portnoy_koenker import PortnoyKoenker
+from .shift import Shift, Shifted
 from .signals import signals_first
 from .small import small_first
 
@@ -43,7 +44,16 @@ def wants_factor(spec: Spec, data: Data, solver: Any) -> bool:
 
 
 def strategies(problem: Regression, solver: Any) -> Iterator[Solver]:
-    """A named back end under each conditioning; for "auto", the direct method that suits, then the general ones."""
+    """A named back end under each conditioning; for "auto", the direct method that suits, then the general ones.
+
+    If a penalty has a centre, they first work on x − center.
+    """
+    if shift := Shift.of(problem):
+        yield from (Shifted(each, shift) for each in _in_order(shift.problem, solver))
+    yield from _in_order(problem, solver)
+
+
+def _in_order(problem: Regression, solver: Any) -> Iterator[Solver]:
     if not is_auto(solver):
         named = BackEnd(backend(solver))
         return _reduced(problem, ((named, conditioning) for conditioning in Conditioning))

@@ -46,6 +46,8 @@ def optional_columns(program: Program) -> Array | None:
     k = program.top_rows
     if any(type(cones) is not SecondOrder and cones.rows[0] < k for cones in program.cones):
         return None  # only a second-order cone is still one without some of its rows
+    if program.top_offsets[~program.is_constraint[:k]].any():
+        return None  # a penalty with another centre pulls on the columns that are left out
     optional = np.zeros(len(program.z), bool)
     for sub in program.kinks:
         optional[sub.columns[program.top_offsets[sub.rows] == 0]] = True

@@ -114,7 +114,7 @@ def test_polish_gives_up_early_on_a_distant_neighbour(factorisations):
     assert fit.objective == plain(other.spec, A, b)
 
 
-def test_block_pivoting_goes_on_from_its_answer():
+def test_block_pivoting_goes_on_from_its_answer(without_small_methods):
     A, b = correlated(300, 20)
     spec = cf.Spec(cf.SumSquares(), cf.SumSquares(operator=cf.Difference(1)), 1.0, cf.Bounds(-0.5, 0.5))
     problem = Regression(spec, prepare(A, b))
