@@ -52,8 +52,10 @@ from .spec.constraints import SumTo as SumTo
 from .spec.losses import Hinge as Hinge
 from .spec.losses import Logistic as Logistic
 from .spec.losses import Poisson as Poisson
+from .spec.losses import Within as Within
 from .spec.model import Spec as Spec
 from .spec.operators import Difference as Difference
+from .spec.presets import basis_pursuit as basis_pursuit
 from .spec.presets import elastic_net as elastic_net
 from .spec.presets import l1_regression as l1_regression
 from .spec.presets import l2_regression as l2_regression

@@ -13,7 +13,7 @@ from .errors import SpecError, suggestion
 from .placing import PlacedConstraint, PlacedTerm, Side
 from .regression import Regression
 from .spec.constraints import Range
-from .spec.losses import TargetLoss
+from .spec.losses import TargetLoss, Within
 from .spec.model import Spec, checked
 from .spec.terms import SumSquares
 
@@ -49,6 +49,9 @@ def plain_problem(problem: Regression, form: str | None = None) -> cp.Problem:
         predicted = block.A @ x + c if spec.intercept else block.A @ x
         if isinstance(spec.loss, TargetLoss):
             loss = spec.loss.expression_at(predicted, block.b, block.weights)
+        elif isinstance(spec.loss, Within):
+            loss = cp.Constant(0)
+            constraints.append(_within(problem, spec.loss, block.b - predicted))
         else:
             loss = expression_of(spec.loss, block.b - predicted, block.weights)
         objective = sum((spec.lam * _expression(each, x) for each in penalties), _times(spec.loss.scale, loss))
@@ -56,6 +59,13 @@ def plain_problem(problem: Regression, form: str | None = None) -> cp.Problem:
     if form == "qp" and not built.is_qp():
         raise SpecError(f"The penalty or constraints need cones, so this is no QP: {spec}. Use form='socp'.")
     return built
+
+
+def _within(problem: Regression, loss: Within, residuals: cp.Expression) -> cp.Constraint:
+    """A limit of 0 is an equality, since a cone with no interior troubles solvers."""
+    if not loss.limit:
+        return residuals == 0
+    return _times(loss.term.scale, expression_of(loss.term, residuals, problem.data.block.weights)) <= loss.limit
 
 
 def _times(factor: float, expression: cp.Expression) -> cp.Expression:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -153,9 +154,13 @@ def place_constraint(source: constraints.Constraint, columns: Columns, borrowed:
     terms = tuple(PlacedTerm.of(term, columns) for term in source.term)
     counted = tuple(each for each in terms if len(each.entries))
     if source.limit == 0 and all(_is_zero_only_at_zero(each) for each in counted):
-        zeros = (Membership(ConicSet((Zero(np.ones(len(each.entries), int)),)), each.operator) for each in counted)
-        return PlacedConstraint(source, tuple(zeros), terms=terms)
+        return PlacedConstraint(source, held_at_zero(counted), terms=terms)
     return PlacedConstraint(source, (Budget(counted, source.limit),) if counted else (), terms=terms)
+
+
+def held_at_zero(terms: Sequence[PlacedTerm]) -> tuple[Membership, ...]:
+    """The constraints that the vectors which these terms look at are 0."""
+    return tuple(Membership(ConicSet((Zero(np.ones(len(each.entries), int)),)), each.operator) for each in terms)
 
 
 def _is_zero_only_at_zero(penalty: Penalty) -> bool:

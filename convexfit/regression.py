@@ -14,6 +14,7 @@ from .convex.cones import Cone
 from .convex.conic_forms import ConicFunction
 from .convex.conjugates import Balls, Box, Diamond
 from .convex.likelihoods import Likelihood
+from .convex.sublevel import Sublevel
 from .cvxpy_forms import conic_function
 from .data.block import Block
 from .data.centring import LARGE_OFFSET, centred
@@ -23,13 +24,14 @@ from .data.offsets import Offsets
 from .data.streamed import refuse_to_collect
 from .data.survey import Survey, spreads, survey
 from .data.targets import SIGNS, are_signs, check_counts, coded
+from .errors import SpecError
 from .linalg.matrices import Array
-from .placing import PlacedTerm, conjugate_of, place_constraint
+from .placing import PlacedConstraint, PlacedTerm, conjugate_of, place_constraint
 from .problem import Constraint, Function, Membership, Problem
-from .spec.losses import TargetLoss
+from .spec.losses import TargetLoss, Within
 from .spec.model import Spec, checked
 from .spec.term import Term
-from .spec.terms import SumSquares
+from .spec.terms import Norm2, SumSquares
 
 # A Gram matrix of up to this many entries costs nothing, however few entries A has.
 SMALL_GRAM = 40_000
@@ -57,9 +59,14 @@ class Regression:
         borrowed: set[int] = set()
         self.limits = [place_constraint(each, data.columns, borrowed) for each in spec.constraints]
         self.constraints = tuple(part for limit in self.limits for part in limit.parts)
+        if data.streamed and self.is_limited:
+            raise SpecError(
+                f"{spec.loss!r} needs all rows in memory, but A is a Dask array or a memory map. "
+                "Pass numpy.array(A), or fit its term as the loss and choose λ with `path`."
+            )
         if data.streamed and (self.loss_shape is None or data.A.shape[0] < self.n):
             refuse_to_collect()
-        surveyed = centred(data, keeps_target=spec.loss.is_loss_only)[1] if spec.intercept else data
+        surveyed = centred(data, keeps_target=isinstance(spec.loss, TargetLoss))[1] if spec.intercept else data
         self._survey_of(surveyed)  # which checks every value
         stretch = spreads(data, spec.intercept) if spec.standardize and spec.penalty else None
         self.penalties = tuple(PlacedTerm.of(term, data.columns, stretch) for term in spec.penalty or ())
@@ -92,18 +99,19 @@ class Regression:
 
     def with_squares(self, data: Data, factor: float, intercept: bool, may_factor: bool = True) -> Regression:
         """The same penalties and constraints beside factor · Σ w r², on other rows that are taken as they are."""
-        loss = SumSquares(scale=factor)
+        squared = self.with_loss(SumSquares(scale=factor))
+        spec = replace(squared.spec, intercept=intercept)
+        return squared._copy(spec=spec, data=data, p=self.n + intercept, may_factor=may_factor)
+
+    def with_loss(self, loss: Term) -> Regression:
+        """The same under another built-in loss of the residuals, on the rows as they are."""
         shape = conjugate_of(loss, np.ones(1))
-        return self._copy(
-            spec=replace(self.spec, loss=loss, intercept=intercept),
-            data=data,
-            p=self.n + intercept,
-            offsets=None,
-            may_centre=False,
-            may_factor=may_factor,
-            loss_shape=shape,
-            _loss=partial(_loss_on_rows, loss, shape),
-        )
+        spec, on_rows = replace(self.spec, loss=loss), partial(_loss_on_rows, loss, shape)
+        return self._copy(spec=spec, offsets=None, may_centre=False, loss_shape=shape, _loss=on_rows)
+
+    def with_first(self, limit: PlacedConstraint) -> Regression:
+        """The same with one more constraint, ahead of the others."""
+        return self._copy(limits=[limit, *self.limits], constraints=(*limit.parts, *self.constraints))
 
     def with_rows(self, data: Data) -> Regression:
         """The same on other rows, with the penalties as they were standardised."""
@@ -115,7 +123,7 @@ class Regression:
         is_underdetermined = self.data.A.shape[0] < self.p and not self.counted_penalties
         if not self.may_centre or self.offsets or is_underdetermined:
             return self
-        offsets, data = centred(self.data, ratio, keeps_target=self.spec.loss.is_loss_only)
+        offsets, data = centred(self.data, ratio, keeps_target=isinstance(self.spec.loss, TargetLoss))
         return self if offsets is None else self._copy(data=data, offsets=offsets)
 
     @cached_property
@@ -193,6 +201,19 @@ class Regression:
         """Whether the loss is a smooth function of the predictions, and none of the residuals."""
         return isinstance(self.loss_shape, Likelihood)
 
+    @property
+    def is_limited(self) -> bool:
+        """Whether the loss is a constraint on the residuals."""
+        return isinstance(self.loss_shape, Sublevel)
+
+    @property
+    def radius(self) -> float | None:
+        """The most that ‖r‖₂ may be, if that is what the loss says. Under any term, a limit of 0 does."""
+        loss = self.spec.loss
+        if not isinstance(loss, Within) or (loss.limit and type(loss.term) not in (Norm2, SumSquares)):
+            return None
+        return (loss.limit / loss.term.scale) ** (1.0 if type(loss.term) is Norm2 else 0.5)
+
     @cached_property
     def is_tall(self) -> bool:
         """Whether the n × n Gram matrix is small beside A."""
@@ -234,7 +255,7 @@ def is_parabola(function: object) -> bool:
 
 def _suited_to(loss: Term, data: Data) -> Data:
     """The data with labels of −1 and +1, or with counts that are checked, if the loss needs that."""
-    if not loss.is_loss_only or (loss.takes_labels and data.classes is not None):
+    if not isinstance(loss, TargetLoss) or (loss.takes_labels and data.classes is not None):
         return data
     if not loss.takes_labels:
         check_counts(data.b)
@@ -247,6 +268,8 @@ def _shape_of(loss: Term, is_weighted: bool) -> Any:
     """The loss on one row, or None if only cvxpy can read it."""
     if isinstance(loss, TargetLoss):
         return loss.function(np.ones(1), loss.scale)
+    if isinstance(loss, Within):
+        return Sublevel(_shape_of(loss.term, is_weighted), loss.limit)
     shape = conjugate_of(loss, np.ones(1))
     conjugate_of(loss, PROBED_WEIGHTS if is_weighted else np.ones(len(PROBED_WEIGHTS)))
     return shape
@@ -260,6 +283,8 @@ def _loss_on_rows(loss: Term, unweighted: Any, b: Array, w: Array | None) -> Any
     """Without weights, the function of one row stands for all of them where its shape allows it."""
     if isinstance(loss, TargetLoss):
         return loss.function(b, loss.scale if w is None else loss.scale * w)
+    if isinstance(loss, Within):
+        return Sublevel(_loss_on_rows(loss.term, unweighted.function, b, w), loss.limit)
     if isinstance(unweighted, ConicFunction) or (w is None and not isinstance(unweighted, Balls)):
         return unweighted
     shape: Any = loss.conjugate(np.ones(b.shape[-1]) if w is None else w)

@@ -29,10 +29,11 @@ def fit_of(problem: Regression, candidate: Candidate, evidence: Evidence, solver
     # A streamed fit's residuals come from the user's own array, so that they stay lazy.
     data, point = (problem.data, evidence.answer) if problem.data.streamed else (centred.data, evidence.stored)
     slopes, places = evidence.slopes, [(each.view.size, each.entries) for each in problem.penalties]
+    limit = _limit_if_reached(centred, evidence.stored)
     lazy = {
         "residuals": _residuals(problem, data, point, candidate.is_precise or data is not centred.data),
         "multipliers": partial(_multipliers, _loss_slopes(problem.data, slopes), places, problem.limits, slopes),
-        "active": partial(_described, problem.limits, slopes, evidence.stored, problem.data.columns),
+        "active": partial(_described, problem.limits, slopes, evidence.stored, problem.data.columns, limit),
     }
     has_rank = problem.is_plain and spec.intercept in centred.data.design.factors
     return Fit(
@@ -90,10 +91,23 @@ def _by_limit(limits: list[PlacedConstraint], values: Any) -> list[list[Any]]:
     return [[next(rest) for _ in limit.parts] for limit in limits]
 
 
-def _described(limits: list[PlacedConstraint], slopes: Slopes, point: Array, columns: Columns) -> tuple[str, ...]:
+def _limit_if_reached(centred: Regression, point: Array) -> tuple[str, ...]:
+    """A loss that is a constraint, if the point meets it with equality."""
+    if not centred.is_limited:
+        return ()
+    within = centred.loss_on(block := centred.data.block)
+    is_reached = within.function.value(block.residual(point)) >= (1 - USED_UP) * within.limit
+    return (centred.spec.loss.written("r"),) if is_reached else ()
+
+
+def _described(
+    limits: list[PlacedConstraint], slopes: Slopes, point: Array, columns: Columns, first: tuple[str, ...]
+) -> tuple[str, ...]:
     parts = zip((part for limit in limits for part in limit.parts), slopes.constraints, strict=True)
     masks = _by_limit(limits, (_binding(part, own, point) for part, own in parts))
-    return tuple(word for limit, own in zip(limits, masks, strict=True) for word in limit.describe(own, columns))
+    return first + tuple(
+        word for limit, own in zip(limits, masks, strict=True) for word in limit.describe(own, columns)
+    )
 
 
 def _loss_slopes(data: Data, slopes: Slopes) -> Array | None:

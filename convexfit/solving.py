@@ -24,6 +24,7 @@ from .solvers.base import Clock, Failure, Log, Proposal, Solver, TimeUp, WarmSta
 from .solvers.farkas import check_feasible
 from .solvers.proximal_newton import newton_strategies
 from .solvers.strategies import is_auto, strategies, wants_factor
+from .solvers.within import within_strategies
 from .spec.arguments import checked_time_limit, checked_tol
 from .spec.model import Spec, checked
 
@@ -67,6 +68,8 @@ def solution(
     solvers: Iterable[Solver]
     if problem.is_likelihood:  # a sequence of least-squares fits, each of which comes back here
         solvers = newton_strategies(problem.centred(), solver, solution)
+    elif problem.is_limited:  # and so do the penalised fits that look for the limit's λ
+        solvers = within_strategies(problem.centred(), solver, solution)
     else:
         solvers = strategies(problem.centred(), solver)
     if near and near.best and is_auto(solver):

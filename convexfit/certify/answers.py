@@ -15,6 +15,7 @@ from ..problem import Problem
 from .certificate import Candidate, Verdict
 from .constants import ANSWER_ROUNDING, EXACT_ANSWER_ROUNDING
 from .evidence import Evidence
+from .limit import Misfit, is_limited
 from .optimality import certify
 from .tangents import constraint_rounding, penalty_rounding
 
@@ -48,6 +49,8 @@ class Reference:
         step = share * np.maximum(abs(evidence.answer), abs(evidence.stored))
         cost = problem.uniform_loss(step @ problem.lengths[:-1] / np.sqrt(problem.total_weight))
         cost += problem.lam * sum(penalty_rounding(each, step) for each in problem.penalties)
+        if is_limited(problem):
+            cost += abs(evidence.slopes.loss) @ Misfit(problem, evidence.stored).reach(step)
         return float(
             cost + sum(constraint_rounding(*pair, step) for own in evidence.slopes.constraints for pair in own)
         )
@@ -67,7 +70,8 @@ class Reference:
         above_ours = difference - error
         by_gaps = theirs.gap - ours.gap - ours.storage_cost
         # Breaking a constraint also makes a gap, even by mere rounding if its multiplier is huge. The totals show that.
-        most = 2 * (abs(difference) + error + theirs.error + ours.error) if problem.constraints else np.inf
+        is_constrained = problem.constraints or is_limited(problem)
+        most = 2 * (abs(difference) + error + theirs.error + ours.error) if is_constrained else np.inf
         if np.isfinite(theirs.gap + ours.gap) and difference >= -error and by_gaps <= most:
             above_ours = max(above_ours, by_gaps)
         excess, allowed = max(theirs.gap, above_ours), tol * ours.scale.objective

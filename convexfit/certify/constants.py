@@ -40,6 +40,12 @@ CONFLICT_MARGIN = 1e3
 # The rows that lead a conflict are those whose term is over this share of the largest.
 LEADING_TERM = 1e-3
 
+# Under a limit on the residuals, each may be off by this share of its row's terms: b and x are stored in float64.
+ROW_ROUNDING = 4 * EPS
+
+# The least loss is above such a limit only if it stays so with this many times that rounding in each residual.
+MISS_MARGIN = 4
+
 
 def feasibility_tolerance(tol: float) -> float:
     """A constraint is held to a hundredth of `tol`, though never more loosely than 1e-9 or beyond rounding."""

@@ -18,8 +18,10 @@ from ..linalg.matrices import CACHED_ENTRIES
 from ..linalg.runs import absolute_dot
 from ..problem import Penalty, Problem
 from .certificate import Candidate
+from .constants import LARGEST_MULTIPLIER
 from .evidence import Evidence, Slopes
 from .feasibility import forced_length, violation
+from .limit import Misfit, is_limited
 from .loss import loss_tangent
 from .multipliers import are_moderate
 from .scale import likelihood_of, scale_of
@@ -92,6 +94,15 @@ def _measure(problem: Problem, candidate: Candidate, tol: float, is_thorough: bo
         is_bound &= are_moderate(list(chain(*multipliers)), objective_magnitude, lengths, dual_length)
     objective_size = objective(abs(loss.value), [abs(each) for each in values])
     forced = partial(forced_length, problem.constraints, candidate.helpers, lengths)
+    if is_limited(problem):  # then the loss is one more constraint, and its dual a multiplier
+        misfit = Misfit(problem, stored, candidate.is_precise)
+        priced_terms = abs(loss.slope) @ misfit.terms
+        is_bound &= priced_terms <= LARGEST_MULTIPLIER * objective_size
+        tangents.error += tangents.unit_roundoff * priced_terms
+        violations.append(misfit.violation())
+        scale = misfit.scale(objective_size)
+    else:
+        scale = scale_of(problem, point, prediction_size, objective_size, forced)
     return Evidence(
         answer=answer,
         stored=stored,
@@ -102,7 +113,7 @@ def _measure(problem: Problem, candidate: Candidate, tol: float, is_thorough: bo
         gap=np.where(is_bound & ~np.isnan(tangents.gap), tangents.gap, np.inf),
         error=tangents.error,
         violation=reduce(np.maximum, violations) if violations else 0.0,
-        scale=scale_of(problem, point, prediction_size, objective_size, forced),
+        scale=scale,
         tol=tol,
         slopes=Slopes(loss.slope, slopes, multipliers),
     )

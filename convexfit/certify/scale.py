@@ -32,7 +32,7 @@ def scale_of(
     root_mean_square = problem.lengths[..., -1] / root_weight
     if (likelihood := likelihood_of(problem)) is not None:
         return _likelihood_scale(problem, likelihood, point, objective_size, root_mean_square)
-    centre, spread = _centre_and_spread(data.sampled_targets.b, root_mean_square)
+    centre, spread = centre_and_spread(data.sampled_targets.b, root_mean_square)
     # Rounding errors are a share of b's spread, but no smaller than those of its level or of forced predictions.
     least_spread = np.maximum(spread, LEAST_SPREAD * abs(centre))
     forced_spread = LEAST_SPREAD * prediction_size
@@ -75,7 +75,7 @@ def _likelihood_scale(
     return Scale(objective_size, exact_fit, STORAGE_CAP * np.maximum(at_spread * LEAST_SPREAD**2, objective_size))
 
 
-def _centre_and_spread(b: Array, root_mean_square: Any) -> tuple[Any, Any]:
+def centre_and_spread(b: Array, root_mean_square: Any) -> tuple[Any, Any]:
     """The median, and the median distance from it of the targets that differ from it."""
     centre, count = median(b), b.shape[-1]
     distances = np.sort(abs(b - centre[..., None]))

@@ -102,8 +102,11 @@ class Tangents:
 
 def penalty_rounding(penalty: Penalty, step: Array) -> Any:
     """What an error of `step` in each coefficient costs a penalty at its kink, if its operator's terms can cancel."""
-    if penalty.operator.is_diagonal:
-        return 0.0
+    return 0.0 if penalty.operator.is_diagonal else cost_at_kink(penalty, step)
+
+
+def cost_at_kink(penalty: Penalty, step: Array) -> Any:
+    """What it costs a penalty if each coefficient moves by its `step` from where the operator gives 0."""
     function, error = penalty.function, penalty.operator.absolute.matvec(step)
     return abs(function.value(error) - (function.value(0 * error) if isinstance(function, ConicFunction) else 0))
 

@@ -104,9 +104,9 @@ class ActiveSet:
         log.latest = z
         if not problem.data.streamed:
             y = _loss_dual(problem, problem.data, penalty, z) if y is None else y
-            yield Proposal(_candidate(problem, penalty, z, y))
+            yield Proposal(separable_candidate(problem, penalty, z, y))
             if penalty.is_grouped:
-                yield Proposal(_candidate(problem, penalty, z, _matching_dual(problem, penalty, z, y)))
+                yield Proposal(separable_candidate(problem, penalty, z, _matching_dual(problem, penalty, z, y)))
         if not (problem.data.streamed or z[: problem.n][~penalty.is_unpenalised].any()):
             yield Proposal(_on_free_columns(problem, penalty, z))
         if not penalty.is_grouped:
@@ -223,7 +223,7 @@ def _on_free_columns(problem: Regression, penalty: Separable, z: Array) -> Candi
         correction[free] += (root * block.corrected_residual(z, True, correction)) @ U / s @ Vt / lengths
         z, correction = precise.add((z, 0.0), (correction, 0.0))
     y = _dual_of(problem, block.corrected_residual(z, True, correction), columns[:, free < n])
-    return _candidate(problem, penalty, z, y)._replace(correction=correction, is_precise=True)
+    return separable_candidate(problem, penalty, z, y)._replace(correction=correction, is_precise=True)
 
 
 def _with_ones(problem: Regression, chosen: Array) -> Array:
@@ -234,7 +234,7 @@ def _with_ones(problem: Regression, chosen: Array) -> Array:
     return np.column_stack([dense(A[:, chosen]), np.ones((A.shape[0], int(problem.spec.intercept)))])
 
 
-def _candidate(problem: Regression, penalty: Separable, z: Array, y: Array) -> Candidate:
+def separable_candidate(problem: Regression, penalty: Separable, z: Array, y: Array) -> Candidate:
     gradient = problem.data.block.rmatvec(y, problem.spec.intercept)
     is_lasso = len(problem.penalties) == 1 and not (problem.constraints or penalty.is_grouped) and penalty.l1.all()
     if is_lasso and penalty.entry_levels(gradient[: problem.n]).max() <= problem.spec.lam * problem.spec.loss.scale:

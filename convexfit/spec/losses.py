@@ -1,4 +1,4 @@
-"""The terms that are losses only: functions of the prediction η = Ax + c and of a target that is a label or a count."""
+"""The terms that are losses only: a limit on the residuals, and functions of η = Ax + c and of a label or a count."""
 
 from __future__ import annotations
 
@@ -10,11 +10,47 @@ import numpy as np
 from ..convex.conjugates import Box
 from ..convex.likelihoods import Bernoulli, Counts, Likelihood
 from ..errors import SpecError
-from .arguments import Array
-from .term import Term
+from .arguments import Array, brief, freeze, number
+from .term import Term, term_or_sum
+from .terms import Huber, Norm1, Norm2, NormInf, Quantile, SumSquares
 
 if TYPE_CHECKING:
     import cvxpy as cp
+
+RESIDUAL_LOSSES = Norm2, SumSquares, Norm1, NormInf, Huber, Quantile
+
+
+class Within(Term):
+    """The constraint term(b − Ax − c) ≤ limit, in the place of a loss. The objective is then the penalty alone."""
+
+    term: Term
+    limit: float
+
+    is_loss_only = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        term: Any = term_or_sum(self.term, "Within's term")
+        if type(term) not in RESIDUAL_LOSSES or not term.scale:
+            names = ", ".join(each.__name__ for each in RESIDUAL_LOSSES)
+            raise SpecError(f"Within's term must be one of {names}, with a factor above 0; got {term!r}.")
+        if (term.on, term.weights, term.center, term.operator) != (None,) * 4:
+            raise SpecError(
+                f"Within's term looks at all the residuals as they are; got {term!r}. "
+                "To weigh rows, call solve(spec, A, b, weights=…)."
+            )
+        if self.scale != 1:
+            raise SpecError(f"Within is a constraint, so it takes no factor; got {self.scale:g}. Change its limit.")
+        freeze(self, limit=number(self.limit, "Within's limit", 0))
+
+    def expression(self, v: cp.Expression, w: Array) -> cp.Expression:
+        raise SpecError(f"This needs a loss with a value, such as SumSquares; got the constraint {self!r}.")
+
+    def formula(self, v: str) -> str:
+        return f"{self.term.written(v)} ≤ {brief(self.limit)}"
+
+    def __repr__(self) -> str:
+        return f"Within({self.term!r}, {brief(self.limit)})"
 
 
 class TargetLoss(Term, ABC):

@@ -11,6 +11,7 @@ from ..display import plain
 from ..errors import SpecError
 from . import constraints, serial
 from .arguments import brief, flag, freeze, number
+from .losses import TargetLoss, Within
 from .term import Sum, Term, penalty, term_or_sum
 from .terms import GroupNorm
 
@@ -29,7 +30,8 @@ _TOKEN = re.compile(
 class Spec:
     """minimise loss(b − Ax − c) + lam · penalty(x), subject to constraints on x.
 
-    `Logistic`, `Hinge` and `Poisson` are functions of the prediction Ax + c and of b.
+    `Logistic`, `Hinge` and `Poisson` are functions of the prediction Ax + c and of b. `Within` is a constraint on
+    the residuals, and leaves only the penalty to minimise.
 
     What is written is what is solved: there is no hidden ½, 1/m or scaling. With `intercept`, c is free and never
     penalised. With `standardize`, the penalty sees the coefficients of unit-variance columns; the coefficients that
@@ -77,15 +79,17 @@ class Spec:
         return serial.decode_fields(cls, data)
 
     def __str__(self) -> str:
-        with_intercept, without = ("Ax + c", "Ax") if self.loss.is_loss_only else ("b − Ax − c", "b − Ax")
-        text = "minimise " + self.loss.written(with_intercept if self.intercept else without)
+        prediction, residual = ("Ax + c", "b − Ax − c") if self.intercept else ("Ax", "b − Ax")
+        loss = self.loss.written(prediction if isinstance(self.loss, TargetLoss) else residual)
+        summands, limits = ([], [loss]) if isinstance(self.loss, Within) else ([loss], [])
         if self.penalty is not None:
             terms = self.penalty.written()
             grouped = f"({terms})" if isinstance(self.penalty, Sum) or self.penalty.scale != 1 else terms
-            text += f" + {terms}" if self.lam == 1 else f" + {brief(self.lam)} {grouped}"
-            text += ", penalising standardised coefficients" * self.standardize
-        if self.constraints:
-            text += " subject to " + ", ".join(map(constraints.written, self.constraints))
+            penalised = terms if self.lam == 1 else f"{brief(self.lam)} {grouped}"
+            summands.append(penalised + ", penalising standardised coefficients" * self.standardize)
+        text = "minimise " + (" + ".join(summands) or "0")
+        if limits := [*limits, *map(constraints.written, self.constraints)]:
+            text += " subject to " + ", ".join(limits)
         return plain(text)
 
     def __repr__(self) -> str:

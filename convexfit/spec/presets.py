@@ -6,9 +6,10 @@ from typing import Any, TypedDict, Unpack
 
 from ..errors import SpecError, suggestion
 from .arguments import number
+from .losses import Within
 from .model import Spec
 from .term import Sum, Term
-from .terms import Norm1, NormInf, Quantile, SumSquares
+from .terms import Norm1, Norm2, NormInf, Quantile, SumSquares
 
 
 class Options(TypedDict, total=False):
@@ -63,3 +64,8 @@ def elastic_net(lam: float = 1.0, l1_ratio: float = 0.5, **options: Unpack[Optio
 def tikhonov(lam: float, operator: Any, **options: Unpack[Options]) -> Spec:
     """‖r‖² + lam ‖operator @ x‖²."""
     return _preset(SumSquares(), options, SumSquares(operator=operator), lam)
+
+
+def basis_pursuit(noise: float = 0.0, **options: Unpack[Options]) -> Spec:
+    """‖x‖₁ subject to ‖r‖₂ ≤ noise: the sparse solution of a system with more columns than rows."""
+    return _preset(Within(Norm2(), number(noise, "noise", 0)), options, Norm1())

@@ -96,7 +96,7 @@ class Term:
     operator: Any = None
     scale: float = 1.0
 
-    is_loss_only = False  # true for a function of the prediction and the target
+    is_loss_only = False  # true for a term that means nothing as a function of the coefficients
     takes_labels = False
 
     # Lets `np.float64(2) * term` reach __rmul__.
@@ -232,6 +232,6 @@ def penalty(value: Any, what: str) -> Term | Sum:
         if term.is_loss_only:
             raise SpecError(
                 f"{what} must be a function of the coefficients; got {term!r}, which is a loss only. "
-                f"Make it the spec's first argument, as in cf.Spec(cf.{type(term).__name__}(), cf.Norm1())."
+                f"Make it the spec's first argument, as in cf.Spec(cf.{term!r}, cf.Norm1())."
             )
     return value

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from . import centres, constraints, extremes, losses, terms, trends
+from . import centres, constraints, extremes, losses, terms, trends, within
 
 KINDS = {
     kind.__name__: kind
@@ -27,6 +27,9 @@ KINDS = {
         losses.categories,
         losses.nearly_separated,
         losses.extreme_counts,
+        within.within,
+        within.within_planted,
+        within.within_too_low,
     )
 }
 

@@ -32,6 +32,8 @@ FEWEST_TARGETS, MOST_TARGET_ENTRIES = 128, 1 << 23
 
 def method_for(model: Regression, fits: int, rows: int, shares_design: bool) -> Method | None:
     """For a job of so many fits, of about so many rows each. None if they are better solved one by one."""
+    if model.is_limited:
+        return None
     shift = Shift.of(model)
     method = _unshifted_method(shift.terms if shift else model, fits, rows, shares_design)
     return BatchShifted(method, shift) if method and shift else method

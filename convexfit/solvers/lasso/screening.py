@@ -73,7 +73,7 @@ def lasso_coefs(
             b, along = b - part * unit, along + part
     A = A.tocsc() if scipy.sparse.issparse(A) else A
     halved = penalty.with_halved_norms()
-    tracker = _Tracker(A, b, halved, unit, check_time, _cheap_support(A, penalty, len(lams)))
+    tracker = Tracker(A, b, halved, unit, check_time, _cheap_support(A, penalty, len(lams)))
     done = 0
     while done < len(lams):
         lowest = 0.0 if tracker.is_final else STRIDE * tracker.lam
@@ -101,7 +101,7 @@ def lasso_coefs(
                 done += count
                 advance(count)
         if tracker.stalled:
-            tracker = _Tracker(A, b, halved, unit, check_time, LARGEST_FACTOR)
+            tracker = Tracker(A, b, halved, unit, check_time, LARGEST_FACTOR)
     return coefs, free_coefs
 
 
@@ -114,7 +114,7 @@ def _cheap_support(A: Any, penalty: Separable, path_length: int) -> int:
     return CHEAP_SUPPORT if penalty.is_conic and not penalty.is_grouped else CHEAP_CHANGING_SUPPORT
 
 
-class _Tracker:
+class Tracker:
     """Holds the working set `index`, and the `promise` of every column: the λ at which it would enter."""
 
     def __init__(
@@ -175,6 +175,16 @@ class _Tracker:
         x = self._unscaled(x)
         self.lam = lams[-1]
         return x, x @ self.columns.shift, residuals
+
+    def exact(self, lam: float) -> np.ndarray:
+        """All the coefficients at one λ, which may lie on either side of the last."""
+        x, missed = np.zeros(self.A.shape[1]), False
+        while True:
+            values, _, residuals = self.solve(np.array([lam]), grow=missed)
+            if len(self.index) == len(x) or self.check(residuals / lam @ self.A)[0]:
+                x[self.index] = values[0]
+                return x
+            missed = True
 
     def _prepare(self, lam: float, grow: bool) -> None:
         if self._change_method() or len(self.index) < self.A.shape[1]:
