@@ -39,6 +39,7 @@ FORWARD_STEPS = (4, 100)  # at least and at most
 # Finding a column's own λ takes a pass over the coefficients, so of very many columns only a sample is probed.
 PROBED_ENTRIES, FEWEST_PROBES = 100_000_000, 64
 CLEARLY = 1e-3  # losses that differ by this share are clearly different
+FADING = (0.05, 0.2)  # a loss whose distance from its limit shrinks by such a factor each decade goes as 1 / λ
 MOST_OVERFITTING = 2  # a loss that can still fall by this factor is followed, however few the rows
 EXACT = 1e-9  # residuals that are this share of b are an exact fit
 
@@ -254,10 +255,21 @@ class _Search:
         moved = fit.coef - self.sweeper.shift.origin if self.sweeper.shift else fit.coef
         return _Trial(lam, fit.objective - lam * penalty, penalty, int(np.count_nonzero(moved)), certified)
 
+    def _is_certified(self, lam: float) -> bool:
+        try:
+            return self.trial(lam).certified
+        except SolveError:
+            self.sweeper.settings.seconds_left()
+            return False
+
     def limit(self) -> _Trial:
-        """A fit at a λ so large that a larger one changes nothing."""
+        """A fit at a λ so large that a larger one changes nothing, or cannot be certified."""
         lam = MARGIN * self.most
+        while lam > self.usual and not self._is_certified(lam):
+            lam /= MARGIN
         while True:
+            if self._is_certified(lam) and not self._is_certified(MARGIN * lam):
+                return self.trial(lam)
             lower, higher = self.trial(lam), self.trial(MARGIN * lam)
             settled = abs(higher.loss - lower.loss) <= CLEARLY / 10 * lower.loss + self.exact_loss
             # The loss also stands still while λ is too small to be felt.
@@ -276,7 +288,10 @@ class _Search:
         return lam
 
     def lam_max(self, low: float, limit: _Trial) -> float:
-        """The least λ above `low` at which the fit is that of the limit, by bisection to 0.2%."""
+        """The least λ above `low` at which the fit is that of the limit, by bisection to 0.2%.
+
+        A curved penalty on a constraint's face only tends to its limit. Then this is a λ at which it is close.
+        """
         noise = 10 * self.sweeper.settings.tol
         least_penalty = limit.penalty + noise * (self.trial(low).penalty - limit.penalty)
 
@@ -285,7 +300,13 @@ class _Search:
             found = self.trial(lam)
             return found.penalty > least_penalty or found.loss < limit.loss - noise * (limit.loss + found.charge)
 
+        def fades(lam: float) -> bool:
+            shortfalls = [limit.loss - self.trial(each).loss for each in (lam, 10 * lam)]
+            return FADING[0] * shortfalls[0] < shortfalls[1] < FADING[1] * shortfalls[0]
+
         while low < limit.lam and differs(10 * low):
+            if fades(low) and fades(10 * low):
+                return 10 * low
             low *= 10
         high = 10 * low
         while high > 1.002 * low:

@@ -21,6 +21,7 @@ from .block_pivoting import BlockPivoting
 from .closed_form import ClosedForm
 from .conic_solver import ConicSolver
 from .constraint_generation import ConstraintGeneration
+from .exact_penalty import LargerLambda
 from .finite_newton import FiniteNewton
 from .interior_point import InteriorPoint
 from .method import Method
@@ -86,8 +87,9 @@ def _conditionings(problem: Regression) -> list[Conditioning]:
     lengths = problem.survey.lengths[: problem.n]
     has_mixed_units = lengths.max() > MIXED_UNITS * lengths.min(where=lengths > 0, initial=np.inf)
     terms = (*problem.counted_penalties, *(term for limit in problem.limits for term in limit.terms))
-    sets = [each for each in problem.constraints if isinstance(each, Membership)]
-    if has_mixed_units and not all(each.operator.is_diagonal for each in (*terms, *sets)):
+    operators = [each.operator for each in terms]
+    operators += [each.operator for each in problem.constraints if isinstance(each, Membership)]
+    if has_mixed_units and not all(each.is_diagonal for each in operators):
         return [Conditioning.CONSTRAINT, Conditioning.COLUMN, Conditioning.ORTHOGONAL]
     if problem.constraints:
         return [Conditioning.COLUMN, Conditioning.CONSTRAINT, Conditioning.ORTHOGONAL]
@@ -102,3 +104,5 @@ def _reduced(problem: Regression, plan: Iterable[tuple[Method, Conditioning]]) -
         choices: list[Solver] = [ConstraintGeneration(whole), PortnoyKoenker(whole)] if may_reduce else []
         if whole.supports(problem):
             yield next((each for each in choices if each.supports(problem)), whole)
+        if conditioning == Conditioning.COLUMN and not method.is_direct and LargerLambda(whole).supports(problem):
+            yield LargerLambda(whole)

@@ -72,7 +72,6 @@ def test_one_column():
         (A, np.ones((3, 2)), None, r"shape \(3, 2\)"),
         (np.empty((3, 0)), b, None, r"shape \(3, 0\)"),
         (np.ones((3, 2, 2)), b, None, r"shape \(3, 2, 2\)"),
-        (None, b, None, "A must"),
         (A, b, [1, -1, 1], "at least 0; got -1 at row 1"),
         (A, b, [0, 0, 0], "no row with a weight above 0"),
         (A, b, [1, np.nan, 1], "weights holds NaN"),

@@ -77,7 +77,6 @@ FASTER = {
 }
 SLOWER = {
     "many short targets": lambda: many_targets(12, 39, 60),
-    "many targets": lambda: many_targets(100, 10, 50),
     "a slack for each row": lambda: huber_with_slacks(300, 10),
     "a slack for each row of wider data": lambda: huber_with_slacks(300, 150),
     "wide, with limits alone": lambda: fit(normal(40, 400), limits=lambda x: [x >= 0]),

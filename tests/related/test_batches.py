@@ -189,3 +189,10 @@ A, B = np.vander(np.arange(9.0), 2), np.cos(np.arange(9 * 30)).reshape(9, 30)
 cf.solve_many(cf.l1_regression(), A, B), cf.solve_many(cf.ridge(1), A, np.tile(B, 100))
 sys.exit("numba" in sys.modules)"""
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_exact_mixtures_have_exact_zeros():
+    rng = np.random.default_rng(0)
+    A, X = rng.integers(1, 6, (30, 10)), rng.integers(3, size=(10, 40))
+    fits = cf.solve_many(cf.l2_regression(constraints=cf.Bounds(lower=0)), A, A @ X)
+    assert is_batched(fits).all() and ((fits.coefs == 0) == (X.T == 0)).all()

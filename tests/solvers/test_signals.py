@@ -228,3 +228,11 @@ def test_cuts_go_on_from_a_neighbours_flow(extra):
         least = cp.Problem(cp.Minimize(objective), [matrix[:5] @ x >= 0] * (extra == "order")).solve(solver="CLARABEL")
         assert fit.objective == pytest.approx(least, rel=1e-6)
         assert fit.steps == ("minimum cuts" + ", from a neighbouring fit" * (i > 0), "certificate: optimal")
+
+
+def test_a_trend_runs_on_past_its_last_observation():
+    y = np.sin(np.linspace(0, 9, 10_000)) + 0.3 * np.random.default_rng(0).normal(size=10_000)
+    spec = cf.Spec(cf.SumSquares(), cf.Norm1(operator=cf.Difference(3)), 1e3)
+    fit = cf.solve(spec, None, y, weights=np.arange(10_000) < 9500)
+    assert fit.solver == "banded interior point"
+    assert fit.coef[:9500] == pytest.approx(cf.solve(spec, None, y[:9500]).coef, abs=1e-5)

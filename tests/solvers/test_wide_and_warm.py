@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import cvxpy as cp
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -13,6 +14,10 @@ from convexfit import solving
 from convexfit.data.inputs import prepare
 from convexfit.linalg.newton import Newton
 from convexfit.regression import Regression
+from convexfit.solvers.base import Clock, WarmStart
+from convexfit.solvers.conic_solver import ConicSolver
+from convexfit.solvers.exact_penalty import LargerLambda
+from convexfit.solvers.interior_point import InteriorPoint
 from tests.samples import correlated
 
 N = 240
@@ -134,3 +139,22 @@ def test_differences_of_columns_in_mixed_units_need_one_attempt(seed):
     fit = cf.solve(spec, A, b)
     assert fit.objective == pytest.approx(cf.build(spec, A, b).solve(solver="HIGHS"), rel=1e-7)
     assert len([each for each in fit.steps if each.startswith("interior point")]) == 1
+
+
+@pytest.mark.parametrize("loss", [cf.Norm1(), cf.NormInf()])
+def test_an_exact_fit_from_a_larger_lam(loss):
+    A, b = correlated(20, 80)
+    spec = cf.Spec(loss, cf.Norm1(operator=cf.Difference(1)), 1e-7, cf.AtMost(cf.Norm1(), 1e3))
+    problem = Regression(spec, prepare(A, b))
+    solver = WarmStart(LargerLambda(ConicSolver(InteriorPoint())), solving.solution(problem).best.proposal)
+    x = cp.Variable(80)
+    least = cp.Problem(cp.Minimize(cp.norm1(cp.diff(x))), [A @ x == b, cp.norm1(x) <= 1e3]).solve(solver="HIGHS")
+    assert solving.search(problem, [solver], 1e-8, Clock()).fit().objective == pytest.approx(1e-7 * least, rel=1e-6)
+
+
+@pytest.mark.parametrize("units", [1, [1, 1e4, 1e-2, 1, 100, 1e-3]])
+def test_a_default_grid_where_no_lam_is_large_enough(units):
+    A, b = correlated(60, 6)
+    spec = cf.Spec(cf.Norm2(), cf.GroupNorm([[0, 1, 2], [3, 4, 5]]), constraints=[cf.Bounds(0), cf.SumTo(1)])
+    found = cf.path(spec, A * units, b)
+    assert found.penalties[0] == pytest.approx(3**-0.5, rel=1e-4) and found.penalties[-1] > 0.65

@@ -63,11 +63,18 @@ class BatchNewton:
             is_exact = dot(y, y if rows.w is None else y / rows.w) <= (factor * NEARLY_EXACT * fits.lengths[:, -1]) ** 2
             for multipliers in y, found.pull, found.prices:  # which are then only rounding errors
                 multipliers[is_exact] = 0
+            found.point[is_exact] = self._without_specks(found.point[is_exact], fits.lengths[is_exact])
             loss = Explicit(y)
         else:
             loss, least_pivot = partial(_slope, fits.model), AMPLE_PIVOT
         dual = self.terms.dual(found, fits.lams, loss)
         return Candidate(found.point, dual, [None] * len(dual.constraints)), found.pivot >= least_pivot
+
+    def _without_specks(self, z: Array, lengths: Array) -> Array:
+        """In an exact fit no multiplier holds a coefficient on its bound, so rounding errors take it off."""
+        for bound in self.terms.separable.lower, self.terms.separable.upper:
+            z = np.where(abs(z - bound) * lengths[:, :-1] <= NEARLY_EXACT * lengths[:, -1:], bound, z)
+        return z
 
     def _huber(self, fits: Regressions, least_squares: Step) -> tuple[Step, Array]:
         """Each fit's last step and its loss's dual. An undamped step in which no row crosses a knot is the last."""

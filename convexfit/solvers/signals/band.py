@@ -236,7 +236,10 @@ class Band:
             advance(x, 1.0, dx)
             u += du
         if not self.signal.is_observed:  # where nothing pulls, only duals of exactly 0 balance
-            u[abs(u) < NEGLIGIBLE_DUAL * peak(u)] = 0
+            is_beside_gap = np.concatenate(
+                [each.operator.absolute.matvec(1.0 * (weights == 0)) > 0 for each in self.terms]
+            )
+            u[abs(u) < np.where(is_beside_gap, EPS, NEGLIGIBLE_DUAL) * peak(u)] = 0
         is_free = dict(zip(self.terms, self._by_term(G > 0), strict=True))
         for each in self.signal.kinks:
             nodes = each.term.operator.columns[is_free[each.term]]
