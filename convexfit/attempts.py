@@ -85,5 +85,7 @@ class Solution(NamedTuple):
             advice = "Take any offset off the data, lower λ, or drop columns that nearly depend on others"
         elif log.clock.spent > log.clock.limit:
             reason, advice = f"the time limit of {log.clock.limit:g} s ran out", "Raise time_limit"
+        elif self.problem.is_limited:
+            advice += ". If the limit is about the least loss that can be reached, raise it a little"
         pointer = " The best attempt is this error's `fit`." if fit else ""
         raise SolveError(f"No answer was certified: {reason}. {advice}.{pointer}", fit)

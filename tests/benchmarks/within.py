@@ -11,7 +11,15 @@ import convexfit as cf
 from .harness import race, workload
 
 # Rows, columns and planted coefficients. The last two are too many to recover.
-SHAPES = [(60, 200, 6), (200, 2000, 5), (200, 2000, 25), (500, 5000, 60), (1000, 3000, 250), (100, 1000, 40), (200, 2000, 80)]
+SHAPES = [
+    (60, 200, 6),
+    (200, 2000, 5),
+    (200, 2000, 25),
+    (500, 5000, 60),
+    (1000, 3000, 250),
+    (100, 1000, 40),
+    (200, 2000, 80),
+]
 
 
 def planted(rng, m, n, k):
@@ -27,7 +35,9 @@ def pursuit(title, A, b, noise):
     """With noise, the peer is told the λ, and so need not search for it."""
     spec = cf.basis_pursuit(noise)
     alpha = abs((b - A @ cf.solve(spec, A, b).coef) @ A).max() / len(b) if noise else 0.0
-    peers = {"lars_path": lambda: lars_path(A, b, method="lasso", alpha_min=alpha, max_iter=10**4, return_path=False)[2]}
+    peers = {
+        "lars_path": lambda: lars_path(A, b, method="lasso", alpha_min=alpha, max_iter=10**4, return_path=False)[2]
+    }
     race(title, ours(spec, A, b), peers, lambda x: abs(x).sum() + 1e3 * max(np.linalg.norm(b - A @ x) - noise, 0))
 
 
@@ -43,7 +53,9 @@ def basis_pursuit(rng):
 def least_norm(rng):
     A, b = planted(rng, 300, 3000, 3000)
     peers = {"lstsq": lambda: scipy.linalg.lstsq(A, b, lapack_driver="gelsy")[0]}
-    race("Least norm, 300 x 3000", ours(cf.Spec(cf.Within(cf.Norm2(), 0), cf.SumSquares()), A, b), peers, np.linalg.norm)
+    race(
+        "Least norm, 300 x 3000", ours(cf.Spec(cf.Within(cf.Norm2(), 0), cf.SumSquares()), A, b), peers, np.linalg.norm
+    )
 
 
 def discrepancy_by_search(solve, A, b, noise):
@@ -53,7 +65,11 @@ def discrepancy_by_search(solve, A, b, noise):
 @workload
 def discrepancy(rng):
     t = np.linspace(0, 1, 400)
-    A, noise, D = np.exp(-(((t[:, None] - t) / 0.03) ** 2)) / 20, 0.01 * rng.normal(size=400), np.diff(np.eye(400), 2, 0)
+    A, noise, D = (
+        np.exp(-(((t[:, None] - t) / 0.03) ** 2)) / 20,
+        0.01 * rng.normal(size=400),
+        np.diff(np.eye(400), 2, 0),
+    )
     b, size, gram = A @ np.sin(9 * t**2) + noise, np.linalg.norm(noise), A.T @ A
     for name, L, operator in ("ridge", np.eye(400), None), ("second differences", D, cf.Difference(2)):
         spec, square = cf.Spec(cf.Within(cf.Norm2(), size), cf.SumSquares(operator=operator)), L.T @ L

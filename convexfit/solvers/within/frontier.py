@@ -8,8 +8,8 @@ A limit of 0 needs no root: under ‖r‖₁ every λ that is small enough fits 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from ...certify.constants import feasibility_tolerance
 from ...certify.limit import Misfit, is_out_of_reach
 from ...convex.conic_forms import ConicFunction
 from ...convex.conjugates import Box, Diamond
+from ...data.design import Data, Design
 from ...errors import InfeasibleError
 from ...linalg import precise
 from ...linalg.matrices import EPS, Array, median, or_one
@@ -31,7 +32,7 @@ from ...spec.terms import Norm1, Norm2, SumSquares
 from ..base import Failure, Log, Proposal, bare_proposal, zero_dual
 from ..loss_duals import Explicit
 
-MOST_FITS = 60  # only a guard; about ten is usual
+MOST_FITS, WIDEST = 60, 1e30  # only guards, on the count and on λ over the first; about ten fits are usual
 # For the penalised fits. Their objective holds the loss too, so a second search asks for more.
 TOLERANCE, CAREFUL_TOLERANCE = 1e-9, 1e-12
 # Until the limit is bracketed, λ moves by at most this factor, and by that much more with each further fit.
@@ -107,29 +108,30 @@ class _Search:
         self.fits: list[_Fit] = []
         self.inside: _Fit | None = None
         self.outside: _Fit | None = None
+        self.least: float | None = None  # the loss with no penalty, once that is known
         self.latest: Any = None  # the solution that the next fit starts from
 
     def proposals(self, lam: float | None = None) -> Iterator[Proposal]:
         problem, rejections = self.problem, 0
         if self.function.value(problem.data.block.b) <= self.limit:
             yield bare_proposal(problem)
-        checks_reach_first = not self.limit and problem.survey.rows > problem.p  # where it is seldom met
-        if checks_reach_first:
+        if not self.limit and problem.survey.rows > problem.p:  # where it is seldom met
             self._check_reach()
-        lam = lam or self._first_guess()
-        while len(self.fits) < MOST_FITS and rejections < MOST_REJECTIONS:
+        lam = first = lam or self._first_guess()
+        while len(self.fits) < MOST_FITS and rejections < MOST_REJECTIONS and 1 / WIDEST < lam / first < WIDEST:
             self._fit(lam)
-            if self.inside is not None and not self.inside.penalty:
+            is_one_sided = len(self.fits) >= PATIENCE and not (self.inside and self.outside)
+            if self.inside and not self.inside.penalty:
                 yield self._without_dual(self.inside.candidate)
+            if is_one_sided and not self.inside:
+                self._check_reach()
+            elif is_one_sided and self.limit:
+                yield from self._if_slack()
             if self._is_settled():
                 self.log.steps.append(f"met the limit at λ = {lam:.6g} by {len(self.fits)} penalised fits")
                 yield from self._settled()
+                yield from self._if_slack()
                 rejections += 1
-            if len(self.fits) == PATIENCE and self.inside is None and not checks_reach_first:
-                self._check_reach()
-            is_slack = len(self.fits) == PATIENCE and self.outside is None
-            if is_slack if self.limit else rejections == 1:
-                yield from self._at_zero_penalty()
             lam = self._next()
         if not rejections:
             yield from self._settled()
@@ -208,8 +210,8 @@ class _Search:
             return last is inside
         if self._is_on_limit(last):
             return True
-        if inside is None:
-            return False
+        if inside is None:  # a limit that is the least loss itself has no fit inside
+            return self.least is not None and last.loss <= (1 + CLOSED) * self.least
         if outside is None:
             return inside.penalty - self._bound(inside) <= SLACK * abs(inside.penalty)
         share = (self.limit - inside.loss) / (outside.loss - inside.loss)  # a mix is at least this good
@@ -256,26 +258,49 @@ class _Search:
         """A penalty of 0 needs none."""
         return Proposal(candidate._replace(dual=zero_dual(self.problem)))
 
-    def _at_zero_penalty(self) -> Iterator[Proposal]:
-        """The best fit that costs nothing, which a smooth penalty reaches only as λ grows without limit."""
+    def _if_slack(self) -> Iterator[Proposal]:
+        """Where the limit does not bind. A smooth penalty's fits get there only as λ grows without limit."""
+        if self.inside is None:
+            return
+        if self._at_zero_penalty:
+            yield self._without_dual(self._at_zero_penalty)
+        if self.problem.constraints and (least := self._without_data):
+            dual, inside = least.dual._replace(loss=zero_dual(self.problem).loss), self.inside.candidate
+            point = np.append(least.point, inside.point[self.problem.n :])
+            yield Proposal(Candidate(point, dual, least.helpers))
+            yield Proposal(inside._replace(dual=dual))
+
+    @cached_property
+    def _at_zero_penalty(self) -> Candidate | None:
+        """The best fit that costs nothing."""
         problem, terms = self.problem, self.problem.counted_penalties
         if any(isinstance(each.function, ConicFunction) for each in terms):
-            return
+            return None
         zeros = PlacedConstraint(AtMost(problem.spec.penalty, 0), held_at_zero(terms))  # type: ignore[arg-type]
-        with suppress(InfeasibleError):
-            if best := self._solved(self.penalised.with_only((), problem.constraints).with_first(zeros)).best:
-                candidate = best.proposal.candidate
-                yield self._without_dual(candidate._replace(helpers=candidate.helpers[len(terms) :]))
+        try:
+            best = self._solved(self.penalised.with_only((), problem.constraints).with_first(zeros)).best
+        except InfeasibleError:
+            return None
+        return best and (found := best.proposal.candidate)._replace(helpers=found.helpers[len(terms) :])
+
+    @cached_property
+    def _without_data(self) -> Candidate | None:
+        """The least penalty that the constraints allow."""
+        blank = Data(Design(np.zeros((1, self.problem.n)), None, self.problem.data.columns), np.zeros(1))
+        best = self._solved(self.problem.with_squares(blank, 1.0, intercept=False)).best
+        return best and best.proposal.candidate
 
     def _check_reach(self) -> None:
-        """Raise InfeasibleError if the regression with no penalty proves the limit too low."""
+        """Raise InfeasibleError if the regression with no penalty proves the limit too low. Once is enough."""
+        if self.least is not None:
+            return
         problem, term = self.problem, self.within.term
-        is_length = type(term) is Norm2  # whose square has the same best point, and quicker solvers
-        if is_length and not self.method.is_careful:
-            best = self._solved(problem.with_loss(SumSquares()).with_only((), problem.constraints)).best
+        # A length's square has the same best point and quicker solvers, but its bound is not the length's.
+        for each in [SumSquares()] * (problem.radius is not None and term != SumSquares()) + [term]:
+            best = self._solved(problem.with_loss(each).with_only((), problem.constraints)).best
+            self.least = float(self.function.value(self._residual(best.proposal.candidate, True))) if best else 0.0
             if best and not Misfit(problem.statement, best.evidence.stored).violation():
                 return
-        best = self._solved(problem.with_loss(term).with_only((), problem.constraints)).best
         if best and is_out_of_reach(problem.statement, best.evidence):
             raise InfeasibleError(_too_low(problem, best), [self.within.written("r")])
 

@@ -84,6 +84,7 @@ class _Piece(NamedTuple):
     rest: Array  # r₀, or 0 if that is only rounding
     image: Array  # u
     root: float  # the λ at which ‖r‖ is the limit; 0 if it is nowhere below
+    noise: float  # the length of residuals that rounding explains
 
 
 class _Gram:
@@ -123,11 +124,17 @@ class _Pieces:
         slopes = np.append(self.penalty.l1[support] * np.sign(x[support]), np.zeros(self.ones.shape[1]))
         gram = _Gram(columns)
         (least, rest), (falling, image) = gram.fit(self.b), gram.fit(0 * self.b, slopes)
-        if norm(rest) <= EXACT * (abs(least) @ (1 / gram.scale)):
+        if norm(rest) <= (noise := self._noise(support, least, 1 / gram.scale)):
             rest = 0 * rest
         room = self.radius**2 - rest @ rest
         root = float(np.sqrt(room / (image @ image))) if room > 0 else 0.0
-        return _Piece(support, columns, slopes, least, -falling, rest, image, root)
+        return _Piece(support, columns, slopes, least, -falling, rest, image, root, noise)
+
+    def _noise(self, support: Array, values: Array, lengths: Array) -> float:
+        """The user's b was rounded with any offsets in it."""
+        offsets, terms = self.problem.offsets, abs(values) @ lengths
+        level = abs(offsets.target) + abs(offsets.columns[support]) @ abs(values[:-1]) if offsets else 0.0
+        return float(EXACT * terms + EPS * level * lengths[-1:].sum())
 
     def answer(self, piece: _Piece, lam: float) -> tuple[Array, Array] | None:
         """The optimum and the loss's dual, if they lie on this piece, which is the lasso's at `lam`."""
@@ -151,10 +158,10 @@ class _Pieces:
     def _tidy(self, piece: _Piece) -> Array:
         """x₀, with exact zeros for the columns that the lasso needs only while λ is above 0."""
         lengths = np.sqrt(squares(piece.columns))
-        is_needed = abs(piece.least) * lengths > SPECK * norm(self.b)
+        is_needed = abs(piece.least) * lengths > max(SPECK * norm(self.b), piece.noise)
         values, columns = np.zeros(len(lengths)), piece.columns[:, is_needed]
         gram = _Gram(columns)
         x = gram.fit(self.b)[0]
         values[is_needed] = x + gram.fit(self.b - columns @ x)[0]
-        is_exact = norm(self.b - piece.columns @ values) <= EXACT * (abs(values) @ lengths)
+        is_exact = norm(self.b - piece.columns @ values) <= piece.noise
         return values if is_exact else piece.least
