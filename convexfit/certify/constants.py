@@ -43,6 +43,9 @@ LEADING_TERM = 1e-3
 # Under a limit on the residuals, each may be off by this share of its row's terms: b and x are stored in float64.
 ROW_ROUNDING = 4 * EPS
 
+# A limit of 0 holds this closely, whatever `tol` is. More would let a point ignore A's small singular values.
+ZERO_LIMIT_TOLERANCE = 1e-13
+
 # The least loss is above such a limit only if it stays so with this many times that rounding in each residual.
 MISS_MARGIN = 4
 

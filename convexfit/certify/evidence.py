@@ -39,10 +39,11 @@ class Evidence:
     scale: Scale
     tol: float
     slopes: Slopes
+    meets_limit: bool = True  # for a loss that is a limit on the residuals
 
     @property
     def is_feasible(self) -> Any:
-        return self.violation <= feasibility_tolerance(self.tol)
+        return (self.violation <= feasibility_tolerance(self.tol)) & self.meets_limit
 
     @cached_property
     def allowed(self) -> Any:

@@ -17,6 +17,7 @@ from .constants import (
     OUTLIER_CAP,
     ROW_ROUNDING,
     STORAGE_CAP,
+    ZERO_LIMIT_TOLERANCE,
     feasibility_tolerance,
 )
 from .evidence import Evidence
@@ -86,6 +87,9 @@ class Misfit:
             found = (beyond / or_one(np.minimum(self.terms + abs(self.block.b), self._spread))).max()
         return float(np.fmin(np.maximum(found, 0.0), np.inf))
 
+    def is_met(self, tol: float) -> bool:
+        return self.violation() <= (feasibility_tolerance(tol) if self.set.limit else ZERO_LIMIT_TOLERANCE)
+
     def scale(self, objective_size: float) -> Scale:
         """The objective is the penalty alone. It counts as 0 up to what rounding the coefficients can cost."""
         problem, rounded = self.problem, EXACT_FIT * abs(self.point)
@@ -100,5 +104,4 @@ def is_out_of_reach(problem: Problem, plain: Evidence) -> bool:
         misfit = Misfit(problem, plain.stored)
         blurred = misfit.residual + np.copysign(MISS_MARGIN * misfit.rounding, misfit.residual)
         margin = misfit.set.function.value(blurred) - misfit.loss
-        is_missed = misfit.violation() > feasibility_tolerance(plain.tol)
-        return bool(is_missed and plain.lower_bound - margin > misfit.set.limit)
+        return bool(not misfit.is_met(plain.tol) and plain.lower_bound - margin > misfit.set.limit)

@@ -100,9 +100,9 @@ def _measure(problem: Problem, candidate: Candidate, tol: float, is_thorough: bo
         is_bound &= priced_terms <= LARGEST_MULTIPLIER * objective_size
         tangents.error += tangents.unit_roundoff * priced_terms
         violations.append(misfit.violation())
-        scale = misfit.scale(objective_size)
+        scale, meets_limit = misfit.scale(objective_size), misfit.is_met(tol)
     else:
-        scale = scale_of(problem, point, prediction_size, objective_size, forced)
+        scale, meets_limit = scale_of(problem, point, prediction_size, objective_size, forced), True
     return Evidence(
         answer=answer,
         stored=stored,
@@ -116,6 +116,7 @@ def _measure(problem: Problem, candidate: Candidate, tol: float, is_thorough: bo
         scale=scale,
         tol=tol,
         slopes=Slopes(loss.slope, slopes, multipliers),
+        meets_limit=meets_limit,
     )
 
 

@@ -47,8 +47,10 @@ def wants_factor(spec: Spec, data: Data, solver: Any) -> bool:
 def strategies(problem: Regression, solver: Any) -> Iterator[Solver]:
     """A named back end under each conditioning; for "auto", the direct method that suits, then the general ones.
 
-    If a penalty has a centre, they first work on x − center.
+    If a penalty has a centre, they first work on x − center. None of them takes a limit on the residuals.
     """
+    if problem.is_limited:
+        return
     if shift := Shift.of(problem):
         yield from (Shifted(each, shift) for each in _in_order(shift.problem, solver))
     yield from _in_order(problem, solver)

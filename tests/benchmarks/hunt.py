@@ -100,6 +100,14 @@ def hunt_losses(rng):
         hunt(names, seeds(rng, 50), solver)
 
 
+@workload
+def hunt_within(rng):
+    names = ["within", "within_planted", "within_too_low"]
+    hunt(names, seeds(rng, 2000))
+    for solver in BACK_ENDS:
+        hunt(names, seeds(rng, 30), solver)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*", metavar="KIND", help=f"any of {', '.join(MAKERS)}")

@@ -94,6 +94,13 @@ class ActiveSet(Method):
         self._measure()
         return x[:count], residuals
 
+    def unexplained(self) -> float:
+        """The length of the residual of least squares on the support, to about half the digits."""
+        step = np.zeros(len(self.l1))
+        if len(self.support):
+            step[self.support] = self.factor.solve(self.correlations[self.support])
+        return float(np.linalg.norm(self.residual - self.columns.times(step)))
+
     def _downhill(self, thresholds: np.ndarray, ridge: np.ndarray | None) -> np.ndarray:
         """Minus the gradient on the support. It comes from the true residual, so each step refines the last."""
         downhill = self.correlations[self.support] - thresholds[self.support] * self.signs

@@ -176,15 +176,12 @@ class Tracker:
         self.lam = lams[-1]
         return x, x @ self.columns.shift, residuals
 
-    def exact(self, lam: float) -> np.ndarray:
-        """All the coefficients at one λ, which may lie on either side of the last."""
-        x, missed = np.zeros(self.A.shape[1]), False
-        while True:
-            values, _, residuals = self.solve(np.array([lam]), grow=missed)
-            if len(self.index) == len(x) or self.check(residuals / lam @ self.A)[0]:
-                x[self.index] = values[0]
-                return x
-            missed = True
+    def visit(self, lam: float, grow: bool = False) -> tuple[np.ndarray, bool]:
+        """All the coefficients at a λ on either side of the last, and whether the working set missed no column."""
+        values, _, residuals = self.solve(np.array([lam]), grow)
+        x = np.zeros(self.A.shape[1])
+        x[self.index] = values[0]
+        return x, len(self.index) == len(x) or bool(self.check(residuals / lam @ self.A)[0])
 
     def _prepare(self, lam: float, grow: bool) -> None:
         if self._change_method() or len(self.index) < self.A.shape[1]:

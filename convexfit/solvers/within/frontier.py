@@ -15,7 +15,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...certify.certificate import BudgetDual, Candidate, Dual
-from ...certify.constants import feasibility_tolerance
 from ...certify.limit import Misfit, is_out_of_reach
 from ...convex.conic_forms import ConicFunction
 from ...convex.conjugates import Box, Diamond
@@ -55,7 +54,7 @@ class _Fit(NamedTuple):
 
 @dataclass(frozen=True)
 class Frontier:
-    """If `is_careful`, a limit on the residuals' length is sought under the length itself, whose dual keeps its size."""
+    """If `is_careful`, a limit on ‖r‖ is sought under ‖r‖ and not its square, so that the dual keeps its size."""
 
     solution: Any
     solver: Any
@@ -156,7 +155,7 @@ class _Search:
         if self.limit:
             is_inside = loss <= self.limit
         else:
-            is_inside = Misfit(self.problem.statement, evidence.stored).violation() <= feasibility_tolerance(TOLERANCE)
+            is_inside = Misfit(self.problem.statement, evidence.stored).is_met(TOLERANCE)
         self.inside, self.outside = (fit, self.outside) if is_inside else (self.inside, fit)
 
     def _residual(self, candidate: Candidate, is_precise: bool) -> Array:
@@ -193,7 +192,7 @@ class _Search:
         return float(next((each for each in choices if inside.lam < each < outside.lam), halfway))
 
     def _secant(self) -> tuple[float, bool]:
-        """The step in log λ by the last two fits, and whether the last has at least halved the miss of an earlier one."""
+        """The step in log λ by the last two fits, and whether the last has halved the miss of those before it."""
         if len(self.fits) < 2:
             return np.nan, False
         lams, misses = np.log([(each.lam, each.loss / self.limit) for each in self.fits[-3:]]).T
@@ -264,7 +263,7 @@ class _Search:
             return
         if self._at_zero_penalty:
             yield self._without_dual(self._at_zero_penalty)
-        if self.problem.constraints and (least := self._without_data):
+        if (self.problem.constraints or not self._at_zero_penalty) and (least := self._without_data):
             dual, inside = least.dual._replace(loss=zero_dual(self.problem).loss), self.inside.candidate
             point = np.append(least.point, inside.point[self.problem.n :])
             yield Proposal(Candidate(point, dual, least.helpers))
@@ -285,7 +284,7 @@ class _Search:
 
     @cached_property
     def _without_data(self) -> Candidate | None:
-        """The least penalty that the constraints allow."""
+        """The least penalty that the constraints allow, whatever the residuals are."""
         blank = Data(Design(np.zeros((1, self.problem.n)), None, self.problem.data.columns), np.zeros(1))
         best = self._solved(self.problem.with_squares(blank, 1.0, intercept=False)).best
         return best and best.proposal.candidate
@@ -299,7 +298,7 @@ class _Search:
         for each in [SumSquares()] * (problem.radius is not None and term != SumSquares()) + [term]:
             best = self._solved(problem.with_loss(each).with_only((), problem.constraints)).best
             self.least = float(self.function.value(self._residual(best.proposal.candidate, True))) if best else 0.0
-            if best and not Misfit(problem.statement, best.evidence.stored).violation():
+            if best and Misfit(problem.statement, best.evidence.stored).is_met(TOLERANCE):
                 return
         if best and is_out_of_reach(problem.statement, best.evidence):
             raise InfeasibleError(_too_low(problem, best), [self.within.written("r")])

@@ -29,7 +29,7 @@ REFINEMENTS = 2  # of a solution from the Gram matrix; each gains what its condi
 EXACT = 16 * EPS  # residuals below this share of their terms are rounding errors
 SPECK = 1e-11  # a coefficient whose effect is below this share of b is tried at 0
 ENTERING = 1e-10  # a column whose correlation passes its limit by less costs only that share of gap
-UNREACHABLE = 1e-6  # a share of b's length: the triangular factor knows the least residual to better than this
+UNREACHABLE = 1e-6  # a share of b's length: a Cholesky factor knows the least residual to better than this
 
 
 class Pursuit:
@@ -45,19 +45,27 @@ class Pursuit:
         penalty: Any = separable_penalty(problem, 1.0)
         is_factored, intercept = problem.is_tall, problem.spec.intercept
         pieces = _Pieces(problem, penalty)
-        if is_factored and problem.projection.residual_norm > pieces.radius + UNREACHABLE * norm(pieces.b):
+        reach = pieces.radius + UNREACHABLE * norm(pieces.b)
+        if is_factored and problem.projection.residual_norm > reach:
             return
         A, ones, b = unweighted(problem.data, intercept, True) if is_factored else (pieces.A, pieces.ones, pieces.b)
         unit = ones[:, 0] / norm(ones[:, 0]) if intercept else None
-        for _ in range(0 if unit is None else 2):  # the second pass removes the first one's rounding
-            b = b - (unit @ b) * unit
+        if unit is not None:
+            for _ in range(2):  # the second pass removes the first one's rounding
+                b = b - (unit @ b) * unit
         A = A if isinstance(A, np.ndarray) else A.tocsc()
-        tracker = Tracker(A, b, penalty, unit, log.clock.check, LARGEST_FACTOR)
+        tracker: Any = Tracker(A, b, penalty, unit, log.clock.check, LARGEST_FACTOR)
         low, high, lam = 0.0, np.inf, STRIDE * tracker.start
         for _ in range(MOST_STEPS):
             if not lam > LOWEST * tracker.start:
                 return
-            piece = pieces.at(tracker.exact(lam))
+            x, is_exact = tracker.visit(lam)
+            if not low and tracker.solver.unexplained() > reach:  # a stepping stone, which need not be exact
+                lam *= STRIDE
+                continue
+            while not is_exact:
+                x, is_exact = tracker.visit(lam, grow=True)
+            piece = pieces.at(x)
             if (answer := pieces.answer(piece, lam)) is not None:
                 z, y = answer
                 yield Proposal(separable_candidate(problem, penalty, z, (1 - MARGIN) * problem.spec.lam * y))
