@@ -17,9 +17,9 @@ from .conic.backends import Backend, backend, installed
 from .data.design import Data, Design
 from .data.inputs import prepare
 from .display import Grid, Shown
-from .errors import InfeasibleError, SolveError, SpecError, listing, require, suggestion
+from .errors import InfeasibleError, NoOptimumError, SolveError, SpecError, listing, require, suggestion
 from .fit import Fit
-from .linalg.matrices import Array, relative_distance
+from .linalg.matrices import Array, dense, relative_distance
 from .linalg.threads import one_pool
 from .quiet import quietly
 from .regression import Regression
@@ -143,14 +143,14 @@ def compare(
     """Give each solver the problem that `build` writes, at its default settings, and judge what comes back.
 
     `solvers` defaults to every installed back end. It may also hold "auto" (`solve` itself), "sklearn" (scikit-learn's
-    matching estimator) and "sgd" (its SGDRegressor). With `refine`, back ends run through `solve` instead. `form` is
+    matching estimator) and "sgd" (its SGD twin). With `refine`, back ends run through `solve` instead. `form` is
     `build`'s, and `time_limit` is in seconds for each back end. A solver's failure is a row, never an exception.
     """
     names, refine, tol = _names(solvers), flag(refine, "refine"), checked_tol(tol)
     limit = checked_time_limit(time_limit)
     if refine and form is not None:
         raise SpecError(f"form={form!r} applies to the problem as built, which refine=True rewrites. Drop one of them.")
-    problem = Regression(checked(spec), prepare(A, b, weights))
+    problem = Regression(checked(spec), prepare(A, b, weights, spec.loss))
     runners = {name: _runner(name, refine) for name in names}
     for name, run in runners.items():
         _warm_up(run, name)
@@ -225,12 +225,14 @@ def _as_built(name: str, problem: Regression, options: _Options) -> Row:
 def _refined(name: str, problem: Regression, options: _Options) -> Row:
     clock, data, fit, error = Clock(options.seconds), problem.data, None, None
     if not data.streamed:  # start from nothing, as a call of `solve` would
-        data = Data(Design(data.A, data.w, data.columns), data.b)
+        data = Data(Design(data.A, data.w, data.columns), data.b, classes=data.classes)
     try:
         fit, status = (
             solve_problem(Regression(problem.spec, data), solver=name, tol=options.tol, clock=clock),
             "optimal",
         )
+    except NoOptimumError as failure:
+        status, error = "no_optimum", str(failure)
     except SolveError as failure:
         fit, status, error = failure.fit, "not_certified", str(failure)
     except InfeasibleError as failure:
@@ -245,7 +247,8 @@ def _estimated(name: str, problem: Regression, options: _Options) -> Row:
 
     try:
         block = problem.data.block
-        model = translate_problem(problem, name).estimator(**{"random_state": 0} if name == "sgd" else {})
+        is_random = name == "sgd" or problem.spec.loss.takes_labels
+        model = translate_problem(problem, name).estimator(**{"random_state": 0} if is_random else {})
     except SpecError as error:
         return Row(name, "not_applicable", error=str(error))
     steps = dict(getattr(model, "steps", ()))
@@ -259,7 +262,7 @@ def _estimated(name: str, problem: Regression, options: _Options) -> Row:
             return Row(name, "solver_error", solve_seconds=time.perf_counter() - start, error=str(error))
         spent = time.perf_counter() - start
     last, scale = (model[-1], model[0].scale_) if steps else (model, 1.0)
-    point = np.append(last.coef_ / scale, np.ravel(last.intercept_)[: problem.spec.intercept])
+    point = np.append(dense(last.coef_) / scale, np.ravel(last.intercept_)[: problem.spec.intercept])
     status = "user_limit" if any(issubclass(each.category, ConvergenceWarning) for each in caught) else "optimal"
     count = getattr(last, "n_iter_", None)
     return Row(name, status, solve_seconds=spent, iterations=None if count is None else int(np.max(count)), point=point)

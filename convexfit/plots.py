@@ -18,6 +18,7 @@ from .fit import Model
 from .linalg.matrices import Array, dense
 from .spec.arguments import brief, number
 from .spec.labels import is_dask
+from .spec.losses import Hinge, Logistic
 from .spec.sparsity import NONZEROS
 
 if TYPE_CHECKING:
@@ -53,7 +54,7 @@ _VERDICTS = {
     "infeasible": ("tab:purple", "s"),
     "undetermined": ("tab:gray", "D"),
 }
-_SCORES = {"mse": "mean squared error", "mae": "mean absolute error", "error_rate": "error rate"}
+_SCORES = {"mse": "mean squared error", "mae": "mean absolute error", "error_rate": "error rate", "auc": "AUC"}
 
 
 def coefficient_paths(path: Path, ax: Axes | None = None) -> Axes:
@@ -128,7 +129,7 @@ def residual_against_norm(path: Path, A: Any = None, b: Any = None, ax: Axes | N
 def error_against_sparsity(
     path: Path, A: Any = None, b: Any = None, ax: Axes | None = None, *, threshold: float = 1e-5
 ) -> Axes:
-    """The ±1 error rate against the count of |xᵢ| > threshold, on the training rows and on any held-out A and b."""
+    """The error rate against the count of |xᵢ| > threshold, on the training rows and on any held-out A and b."""
     counts = path.nonzeros(threshold)
     counted = "coefficients with |xᵢ|" if path.sparsity is NONZEROS else f"{path.sparsity.noun}, of size"
     ax = _axes(ax, f"number of {counted} > {number(threshold, 'threshold'):g}", "error rate")
@@ -162,7 +163,7 @@ def cv_curve(result: CrossValidation, ax: Axes | None = None) -> Axes:
     )
     ax.axvline(result.lam, color="black", linestyle="--", linewidth=1, label=f"best λ = {result.lam:.3g}")
     ax.axvline(result.lam_1se, color="black", linestyle=":", linewidth=1, label=f"one-s.e. λ = {result.lam_1se:.3g}")
-    if 0 < 30 * scores.min() < scores.max():  # or the valley would be too flat to see
+    if result.score != "auc" and 0 < 30 * scores.min() < scores.max():  # or the valley would be too flat to see
         ax.set_yscale("log")
     ax.set_title(result.folds, fontsize="medium")
     ax.legend()
@@ -193,13 +194,15 @@ def residuals(
 
     The horizontal axis, named `label`, is `against`: a number for each row. By default it is the position if A is
     None, A's only column, or else the first fit's prediction. Of very many rows, evenly spaced ones are drawn. The
-    strip is `ax.figure.axes[-1]`.
+    strip is `ax.figure.axes[-1]`. A logistic or Poisson fit is drawn as its probability or rate.
     """
     named = dict(fits) if isinstance(fits, Mapping) else {"fit": fits}
     if not named or not all(isinstance(fit, Model) for fit in named.values()):
         raise SpecError(f"fits must be a Fit, or a dict of them by name; got {brief(fits)}.")
-    rows, target, kept, count = _some_rows(A, b)
-    predictions = [np.asarray(fit.predict(rows)) for fit in named.values()]
+    rows, target, kept, count = _some_rows(A, b, classifier := next((f for f in named.values() if f.classes), None))
+    are_chances = all(isinstance(fit.spec.loss, Logistic) for fit in named.values())
+    target = (target + 1) / 2 if are_chances else target
+    predictions = [_height(fit, rows, are_chances) for fit in named.values()]
     is_curve = against is not None or A is None or rows.values.shape[1] == 1
     if against is not None:
         if np.shape(against) != (count,):
@@ -212,7 +215,9 @@ def residuals(
     elif is_curve:
         x, label = dense(rows.values).ravel(), label or (rows.names or ["A"])[0]
     else:
-        x, label = predictions[0], label or "prediction" + f" of {next(iter(named))}" * (len(named) > 1)
+        name, first = next(iter(named.items()))
+        x = np.asarray(first.predict(rows))
+        label = label or ("Ax + c" if first.spec.loss.is_loss_only else "prediction") + f" of {name}" * (len(named) > 1)
     ax, order, size = _axes(ax, "", "b", height=5.2), np.argsort(x), float(np.clip(60 / np.sqrt(len(x)), 1, 5))
     dots: dict[str, Any] = {"marker": "o", "linestyle": "", "markersize": size, "markeredgewidth": 0}
     dots["rasterized"] = len(x) > 2000
@@ -224,9 +229,17 @@ def residuals(
         strip.plot(x, target - predicted, color=lines[-1].get_color(), **dots)
     _style(strip, _text(label), "residual")
     ax.tick_params(labelbottom=False)
+    if classifier and classifier.classes:
+        ax.set_yticks([0 if are_chances else -1, 1], [_text(str(each)) for each in classifier.classes])
     shown = "data" if len(x) == count else f"{len(x):,} of {count:,} rows"
     _legend_beside(ax, lines, [shown, *map(_text, named)])
     return ax
+
+
+def _height(fit: Model, rows: Named, are_chances: bool) -> Array:
+    """A fit's estimate of b. Beside other fits to labels of ±1, a probability is stretched over that range."""
+    height = np.asarray(fit.predict(rows, "link" if isinstance(fit.spec.loss, Hinge) else "mean"))
+    return 2 * height - 1 if isinstance(fit.spec.loss, Logistic) and not are_chances else height
 
 
 def _strip_below(ax: Axes) -> Axes:
@@ -240,9 +253,9 @@ def _strip_below(ax: Axes) -> Axes:
     return ax.figure.add_subplot(grid[1], sharex=ax)
 
 
-def _some_rows(A: Any, b: Any) -> tuple[Named, Array, slice, int]:
+def _some_rows(A: Any, b: Any, classifier: Model | None) -> tuple[Named, Array, slice, int]:
     """Up to MOST_POINTS evenly spaced rows of A and b in memory, which rows they are, and how many there are in all."""
-    data = prepare(A, b)
+    data = prepare(A, b, None, classifier.spec.loss, classifier.classes) if classifier else prepare(A, b)
     matrix, target = (
         each.copy().compute_chunk_sizes() if np.isnan(each.shape[0]) else each for each in (data.A, data.b)
     )

@@ -28,3 +28,12 @@ def scattered(m, n, entries, seed=0):
     rng = np.random.default_rng(seed)
     A = sp.csr_array((rng.standard_normal(entries), rng.integers([[m], [n]], size=(2, entries))), (m, n))
     return A, A @ (rng.standard_normal(n) * (rng.random(n) < 0.3)) + rng.standard_t(4, m) + 1
+
+
+def labels_and_counts():
+    """Simulated: columns of unlike spread, text labels, counts and row weights."""
+    rng = np.random.default_rng(0)
+    A = rng.normal(size=(120, 3)) * [1, 2, 0.5] + 0.3
+    link = A @ [1.2, -0.4, 0] - 0.7
+    labels = np.where(link + rng.logistic(size=120) > 0, "ill", "healthy")
+    return A, labels, rng.poisson(np.exp(link / 2 + 1)), rng.uniform(0.5, 3, 120)

@@ -16,7 +16,7 @@ from ..errors import ConvexFitError, InfeasibleError, SolveError
 from . import commands, fitting
 from .demo import demo
 from .options import with_groups
-from .output import Exit
+from .output import Exit, in_options
 
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
 for command in (demo, fitting.fit, commands.compare, commands.path, commands.cv, commands.verify, commands.predict):
@@ -60,8 +60,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _explain(error: Exception) -> tuple[str, Exit]:
     if isinstance(error, SolveError | InfeasibleError):
-        message = str(error).replace(" The best attempt is this error's `fit`.", "")
-        return message.replace("time_limit", "--time-limit"), Exit.UNDECIDED
+        return in_options(str(error)), Exit.UNDECIDED
     if isinstance(error, ConvexFitError):
         return str(error), Exit.MISTAKE
     if hasattr(error, "format_message"):  # Typer's usage errors have no public base class.

@@ -27,7 +27,7 @@ from .options import (
     as_number,
     split,
 )
-from .output import Exit, Outputs, fit_data, present, show_json
+from .output import Exit, Outputs, fit_data, in_options, present, show_json
 
 
 def compare(
@@ -44,7 +44,7 @@ def compare(
 ) -> None:
     """Solve on each back end, and judge what each one claims."""
     spec, outputs = model.resolve(), Outputs([data.file, model.spec], plot, output)
-    table = data.read(spec.intercept)
+    table = data.read(spec)
     solvers = split(solver) or None
     result = cf.compare(
         spec,
@@ -74,7 +74,7 @@ def path(
 ) -> None:
     """Fit a penalised model for many values of λ."""
     spec, outputs = model.resolve_for_tuning(), Outputs([data.file, model.spec], plot, output)
-    table = data.read(spec.intercept)
+    table = data.read(spec)
     result = cf.path(spec, table.A, table.b, weights=table.weights, lams=_lams(lams), **vars(solving))
     summary = zip(
         *(each.tolist() for each in (result.lams, result.objectives, result.intercepts, result.coefs)), strict=True
@@ -94,7 +94,7 @@ def cv(
     lams: Lams = None,
     folds: Annotated[str, Option(help="A number of folds, loo or gcv.")] = "10",
     score: Annotated[
-        str | None, Option(help="mse, mae, error_rate or loss. By default mse for a squared loss, and else loss.")
+        str | None, Option(help="mse, mae, error_rate, auc or loss. By default mse if the loss is squared, else loss.")
     ] = None,
     seed: Annotated[int, Option(help="Seeds the shuffle of the rows.")] = 0,
     jobs: Annotated[int, Option(help="How many folds to fit at once; -1 for one per core.")] = 1,
@@ -105,7 +105,7 @@ def cv(
 ) -> None:
     """Choose λ by cross-validation, and refit on all rows."""
     spec, outputs = model.resolve_for_tuning(), Outputs([data.file, model.spec], plot, output, save)
-    table = data.read(spec.intercept)
+    table = data.read(spec)
     result = cf.cross_validate(
         spec, table.A, table.b, weights=table.weights, lams=_lams(lams), score=score, seed=seed, n_jobs=jobs,
         folds=int(folds) if folds.isdecimal() else folds, **vars(solving),
@@ -138,13 +138,13 @@ def verify(
         raise SpecError("Give the answer to judge with either --coef NUMBERS or --answer FILE.")
     spec, outputs = model.resolve(), Outputs([data.file, model.spec, answer], plot)
     claimed, filed_intercept = filed_answer(answer) if answer else (typed_answer(coef or []), None)
-    table = data.read(spec.intercept)
+    table = data.read(spec)
     x, c = with_intercept_apart(claimed, filed_intercept if intercept is None else intercept, spec, table.names)
     result = cf.verify(spec, table.A, table.b, x, intercept=c, decimals=decimals, weights=table.weights, tol=tol)
     outputs.write_plot(result.plot)
     matches = [{"lam": each.lam, "description": each.description} for each in result.matches]
     facts = {"verdict": result.verdict, "objective": result.objective, "gap": result.gap, "matches": matches}
-    summary = re.sub(r"\b(decimals|tol)=", r"--\1 ", result.summary).replace("  ", " ")
+    summary = re.sub(r"\b(decimals|tol)=", r"--\1 ", in_options(result.summary)).replace("  ", " ")
     facts |= {"summary": summary, "breaches": [each._asdict() for each in result.breaches]}
     present(json, spec, table, replace(result, summary=summary).report(), facts)
     codes = {cf.Verdict.OPTIMAL: Exit.DONE, cf.Verdict.UNDETERMINED: Exit.UNDECIDED}
@@ -160,15 +160,20 @@ def predict(
     """Predict new rows with a saved fit, as CSV."""
     outputs, model = Outputs([saved, data.file], table=output), cf.load_fit(saved)
     table = model.read(data.file, **data.keywords())
-    predictions = model.predict(table.A)
+    predictions = model.predict(table.A, "link" if model.classes else "mean")
     columns = {"row": table.rows.tolist(), "prediction": predictions.tolist()}
-    if model.coding.classes:
+    if isinstance(model.spec.loss, cf.Logistic):
+        columns["probability"] = model.predict(table.A, "mean").tolist()
+    if model.classes:
+        columns["label"] = model.predict(table.A, "label").tolist()
+    elif model.coding.classes:
         columns["label"] = model.coding.classify(predictions)
     for note in table.notes:
         print(plain(note), file=sys.stderr)
     outputs.write_table(list(columns), zip(*columns.values(), strict=True))
     if json:
-        show_json({f"{name}s": values for name, values in columns.items()} | {"notes": table.notes})
+        plurals = {f"{name}s".replace("ys", "ies"): values for name, values in columns.items()}
+        show_json(plurals | ({"classes": model.classes} if model.classes else {}) | {"notes": table.notes})
     elif not output:
         sys.stdout.write(csv_text(list(columns), zip(*columns.values(), strict=True)))
 

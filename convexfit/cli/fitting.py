@@ -56,7 +56,7 @@ def fit(
     """Fit a model and certify the answer."""
     specs, resamples = model.resolve_each(), resampling.keywords()
     spec, outputs = next(iter(specs.values())), Outputs([data.file, model.spec], plot, output, save)
-    table = data.read(spec.intercept, may_be_several=True)
+    table = data.read(spec, may_be_several=True)
     cases, options = _cases(table, specs), {"weights": table.weights, **vars(solving)}
     if len(cases) > 1 and (save or (plot and resamples)):
         raise SpecError(
@@ -117,7 +117,8 @@ def _with_error_bars(table: "cf.Table", cases: list[_Case], outputs: Outputs, op
         names = [*table.names, "(intercept)"][: len(table.names) + case.spec.intercept]
         columns = {key: dict(zip(names, found.table[key].tolist(), strict=False)) for key in keys}
         rows += [[case.label, name, *(columns[key][name] for key in keys)] for name in names]
-        counts = {"resamples": options["resamples"], "failed": found.failed, "level": found.level}
+        counts = {"resamples": options["resamples"], "level": found.level}
+        counts |= {key: getattr(found, key) for key in ("failed", "no_optimum", "one_class")}
         facts.append(
             fit_data(found.fit)
             | {"bootstrap": counts | {key: columns[key] for key in keys[1:]} | {"caveats": found.caveats}}

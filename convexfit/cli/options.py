@@ -4,7 +4,7 @@ import csv
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -79,13 +79,19 @@ class TableOptions(FileOptions):
     weights: Annotated[str | None, _columns("--weights", "--weight", help="The column of row weights.")] = None
     categorical: Annotated[list[str] | None, _columns(help="Columns of labels, whatever they look like.")] = None
 
-    def read(self, intercept: bool, may_be_several: bool = False) -> "Table":
+    def read(self, spec: "cf.Spec", may_be_several: bool = False) -> "Table":
+        """For a loss that takes labels, b holds them as the file does."""
         try:
-            return self._read(self.target, intercept, may_be_several)
+            table = self._read(self.target, spec.intercept, may_be_several)
         except DataError as error:  # A comma parts two targets, unless a column has the whole name.
             if not any("," in each and f"no column {each!r}" in str(error) for each in self.target):
                 raise
-        return self._read(split(self.target), intercept, may_be_several)
+            table = self._read(split(self.target), spec.intercept, may_be_several)
+        if spec.loss.takes_labels:
+            return table.with_labels()
+        if spec.loss.is_loss_only and (classes := table.coding.classes):
+            raise DataError(f"The model needs counts, but the target holds {listing(classes)}. Use --model logistic.")
+        return table
 
     def _read(self, targets: list[str], intercept: bool, may_be_several: bool) -> "Table":
         if len(targets) > 1 and not may_be_several:
@@ -112,12 +118,17 @@ MODELS: dict[str, Any] = {
     "elastic-net": lambda l1_ratio=0.5: cf.elastic_net(l1_ratio=l1_ratio),
     "quantile": lambda tau=0.5: cf.quantile_regression(tau),
     "huber": lambda delta=1.0: cf.Spec(cf.Huber(delta)),
+    "logistic": lambda: cf.Spec(cf.Logistic()),
+    "hinge": lambda: cf.Spec(cf.Hinge()),
+    "poisson": lambda: cf.Spec(cf.Poisson()),
 }
+PENALTIES = ("ridge", "lasso", "elastic-net")  # the models that lend their penalty to another
 
 
 @dataclass(frozen=True)
 class ModelOptions:
     model: Annotated[str | None, _model("--model", "-m", help=f"{', '.join(MODELS)}. By default l2.")] = None
+    penalty: Annotated[str | None, _model(help=f"Add a penalty to the model: {', '.join(PENALTIES)}.")] = None
     spec: Annotated[Path | None, _model(help="A TOML or JSON spec file, instead of --model.")] = None
     lam: Annotated[float | None, _model(help="The penalty's factor λ; by default 1, or the spec file's.")] = None
     l1_ratio: Annotated[float | None, _model(help="The elastic net's share of L1; by default 0.5.")] = None
@@ -141,15 +152,17 @@ class ModelOptions:
         """An option that would have no effect is an error."""
         given = {name: value for name, value in options.items() if value is not None}
         if self.spec is not None:
-            if self.model is not None or given:
-                raise SpecError("--spec holds the whole model. Leave out --model, --l1-ratio, --tau and --delta.")
+            if self.model is not None or self.penalty is not None or given:
+                raise SpecError(
+                    "--spec holds the whole model. Leave out --model, --penalty, --l1-ratio, --tau and --delta."
+                )
             spec = cf.load_spec(self.spec, intercept=True)
         else:
             spec = dataclasses.replace(self._preset(given), intercept=True)
         if spec.penalty is None and (self.lam is not None or self.standardize):
             raise SpecError(
                 f"{'--standardize' if self.lam is None else '--lam'} acts on a penalty, and '{spec}' has none. "
-                "Leave it out, or use --model ridge or --model lasso."
+                f"Leave it out, or {self._way_to_a_penalty()}."
             )
         return dataclasses.replace(
             spec,
@@ -161,18 +174,32 @@ class ModelOptions:
     def resolve_for_tuning(self) -> "cf.Spec":
         spec = self.resolve()
         if spec.penalty is None:
-            raise SpecError(f"This command varies λ, and '{spec}' has no penalty. Use --model ridge or --model lasso.")
+            raise SpecError(f"This command varies λ, and '{spec}' has no penalty; {self._way_to_a_penalty()}.")
         if self.lam is not None:
             raise SpecError("This command varies λ, so --lam has no effect. List values with --lams, or leave it out.")
         return spec
 
+    def _way_to_a_penalty(self) -> str:
+        if self.spec is not None:
+            return "give the spec file one"
+        return "add --penalty ridge or --penalty lasso" if self.model else "use --model ridge or --model lasso"
+
     def _preset(self, given: dict[str, float]) -> "cf.Spec":
-        name = (self.model or "l2").lower().replace("_", "-")
-        if name not in MODELS:
-            raise SpecError(f"There is no model {self.model!r}. {suggestion(name, MODELS)}")
-        for option in given.keys() - inspect.signature(MODELS[name]).parameters.keys():
-            raise SpecError(f"--{option.replace('_', '-')} does not apply to --model {name}. Leave it out.")
-        return MODELS[name](**given)
+        names = [_chosen(self.model or "l2", "model", MODELS)]
+        names += [] if self.penalty is None else [_chosen(self.penalty, "penalty", PENALTIES)]
+        takes = {name: inspect.signature(MODELS[name]).parameters.keys() for name in names}
+        for option in given.keys() - set().union(*takes.values()):
+            raise SpecError(f"--{option.replace('_', '-')} does not apply to --model {names[0]}. Leave it out.")
+        spec, *lenders = (MODELS[name](**{key: given[key] for key in given.keys() & takes[name]}) for name in names)
+        if lenders and spec.penalty is not None:
+            raise SpecError(f"--model {names[0]} has a penalty already. Leave out --penalty {self.penalty}.")
+        return dataclasses.replace(spec, penalty=lenders[0].penalty) if lenders else spec
+
+
+def _chosen(word: str, what: str, choices: Collection[str]) -> str:
+    if (name := word.lower().replace("_", "-")) not in choices:
+        raise SpecError(f"There is no {what} {word!r}. {suggestion(name, choices)}")
+    return name
 
 
 Tol = Annotated[float, Option(help="The relative gap within which an answer is optimal.")]

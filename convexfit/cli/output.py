@@ -81,7 +81,14 @@ def fit_data(fit: cf.Fit) -> dict[str, Any]:
         key: getattr(fit.certificate, key) for key in ("verdict", "gap", "lower_bound", "violation", "rounding")
     }
     history = {key: getattr(fit, key) for key in ("active", "rank", "solver", "cross_check", "steps", "seconds")}
-    return {"coef": fit.named, "intercept": fit.intercept, "objective": fit.objective, **evidence, **history}
+    answer = {"coef": fit.named, "intercept": fit.intercept} | ({"classes": fit.classes} if fit.classes else {})
+    return {**answer, "objective": fit.objective, **evidence, **history}
+
+
+def in_options(message: str) -> str:
+    """The library's advice, in the command line's words."""
+    message = message.replace(" The best attempt is this error's `fit`.", "").replace("time_limit", "--time-limit")
+    return message.replace("cf.SumSquares() with a small lam", "--penalty ridge with a small --lam")
 
 
 def present(json: bool, spec: cf.Spec, table: cf.Table, report: Sequence[str | Grid], data: dict[str, Any]) -> None:

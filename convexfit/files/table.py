@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +45,15 @@ class Table(Shown):
     def read(self, path: str | os.PathLike[str], **options: Any) -> Table:
         """New rows in this table's columns and indicators, for `fit.predict`. See `SavedFit.read`."""
         return read_like(self.coding, Path(path), **options)
+
+    def with_labels(self) -> Table:
+        """The same with b as the file writes it, for a loss that takes labels: as text, or as whole numbers."""
+        if self.b is None:
+            return self
+        if self.coding.classes and self.b.dtype == float:
+            return replace(self, b=np.array(self.coding.classify(self.b), object))
+        is_whole = self.b.dtype == float and (self.b % 1 == 0).all() and abs(self.b).max() < 2**53
+        return replace(self, b=self.b.astype(int)) if is_whole else self
 
     def report(self) -> Sequence[str | Grid]:
         size = f"{count(len(self.rows), 'row')}, {count(len(self.names), 'feature')}"

@@ -33,6 +33,8 @@ from .many import solve_family
 from .picks import Picks, Resamples
 
 MOST_DECIMALS = 9  # a standard error that needs more, or has as many digits before the point, gets an exponent
+ONE_CLASS = "All its rows are of one class. Give more rows of the rarer one."
+NO_OPTIMUM = "There is no optimum"  # how the message of a NoOptimumError begins
 
 
 @one_pool
@@ -73,6 +75,12 @@ def bootstrap(
         [spec], matrix, data.columns, data.b, data.w, picks, range(count), data.streamed, None, "resample", data.classes
     )
     points = solve_family(family, settings, "Bootstrap", may_skip=True)
+    if data.classes:  # `solve` would refuse such rows, even where the spec has an optimum on them
+        signs = np.asarray(data.b)
+        is_one_class = np.array([np.ptp(signs[picks[i : i + 1].drawn().table()]) == 0 for i in range(count)])
+        points.gaps[is_one_class], points.solvers[is_one_class] = np.inf, ONE_CLASS
+    reasons = points.solvers[points.left].tolist()
+    one_class, no_optimum = reasons.count(ONE_CLASS), sum(each.startswith(NO_OPTIMUM) for each in reasons)
     if 2 * len(failed := points.left) > count:
         raise SolveError(
             f"{len(failed):,} of {count:,} resamples have no answer, so the others would mislead. "
@@ -84,8 +92,10 @@ def bootstrap(
     influence = Influence.of(problem)
     is_lost = undetermined(problem, influence, family, points.ranks, settings)
     drawn = f"{len(units.sizes):,} {'rows' if groups is None else 'groups'}"
-    claimed = claims(problem, fit, influence, units, len(family), level)
-    return Bootstrap(fit, Fits.of(family, points, settings), level, len(failed), is_lost, drawn, claimed)
+    claimed = claims(problem, fit, influence, units, len(family), level, one_class + no_optimum)
+    return Bootstrap(
+        fit, Fits.of(family, points, settings), level, len(failed), no_optimum, one_class, is_lost, drawn, claimed
+    )
 
 
 def _units(data: Any, groups: Any) -> Picks:
@@ -122,6 +132,7 @@ def _codes(groups: Any, index: Any, count: int) -> Array:
 class Bootstrap(Shown):
     """`fit` is on all the rows. `fits` holds the resamples, but for the number that `failed` to have an answer.
 
+    Of those, `one_class` drew a single class, and `no_optimum` others had none, as when the classes are separated.
     The arrays have an entry for each coefficient, and `to_frame` has the intercept too. `lost` counts the resamples
     that leave a coefficient undetermined, as by losing a rare category. They play no part in its figures.
     """
@@ -130,6 +141,8 @@ class Bootstrap(Shown):
     fits: Fits
     level: float
     failed: int
+    no_optimum: int
+    one_class: int
     _is_lost: Array  # a row for each of `fits`, and a column for each coefficient and the intercept
     _drawn: str
     _claims: Claims
@@ -205,7 +218,9 @@ class Bootstrap(Shown):
         if len(shown) < len(self.fit.coef):
             notes.append(f"{len(shown)} of {len(self.fit.coef):,} coefficients are shown; to_frame() has them all.")
         if self.failed:
-            notes.append(f"{self.failed:,} of them had no answer, and are left out.")
+            counts = {"had no optimum": self.no_optimum, "drew a single class": self.one_class}
+            why = listing(f"{count:,} {reason}" for reason, count in counts.items() if count)
+            notes.append(f"{self.failed:,} of them had no answer, and are left out{': ' * bool(why)}{why}.")
         if len(rare := np.flatnonzero(self.table["lost"])):
             notes.append(
                 f"{self._is_lost.any(axis=1).sum():,} of them lost the rows that determine "

@@ -35,8 +35,9 @@ class Claims(NamedTuple):
 
 
 def claims(
-    problem: Regression, fit: Fit, influence: Influence | None, units: Picks, resamples: int, level: float
+    problem: Regression, fit: Fit, influence: Influence | None, units: Picks, resamples: int, level: float, extreme: int
 ) -> Claims:
+    """`extreme` counts the resamples that are left out for having no optimum or a single class."""
     widening, caveats, count = np.ones(problem.n + 1), [], len(units.sizes)
     is_limited = not all(isinstance(each, SumTo) for each in fit.spec.constraints)
     if reason := _reason_for_no_claim(problem, fit):
@@ -49,16 +50,27 @@ def claims(
         caveats += _about_few_rows(deciding, [*problem.data.columns.names, "(intercept)"], is_limited)
         if count < max(FEW_UNITS, UNITS_PER_COLUMN * problem.p):
             caveats.append(f"With {count:,} to draw from for {problem.p:,} unknowns, the coverage is only rough.")
+        elif problem.data.classes and (rarer := _rarer_class(problem, units)) < UNITS_PER_COLUMN * problem.p:
+            caveats.append(f"With {rarer:,} in the rarer class for {problem.p:,} unknowns, the coverage is only rough.")
         loss = fit.spec.loss
         if isinstance(loss, Quantile) and (beyond := count * min(loss.tau, 1 - loss.tau)) < FEWEST_IN_TAIL:
             widening[:] = widening if beyond >= FEWEST_BEYOND else np.nan
             outcome = "the intervals may be too short" if beyond >= FEWEST_BEYOND else "it has no intervals"
             caveats.append(f"Only about {beyond:.1f} of the {count:,} lie beyond this quantile, so {outcome}.")
+    if extreme:
+        caveats.append(
+            f"The {extreme:,} resamples with no optimum or a single class are the most extreme ones, "
+            "so without them the standard errors are too small and the intervals too short."
+        )
     if is_limited:
         caveats.append("Where a constraint binds or nearly does, the intervals do not have their stated coverage.")
     if resamples < (enough := round(2 * FEWEST_IN_TAIL / (1 - level))):
         caveats.append(f"The intervals' ends are noisy; ask for {enough:,} resamples or more.")
     return Claims(widening, caveats, _selects(problem))
+
+
+def _rarer_class(problem: Regression, units: Picks) -> int:
+    return int(np.bincount(np.asarray(problem.data.b)[units.rows] > 0, minlength=2).min())
 
 
 def _reason_for_no_claim(problem: Regression, fit: Fit) -> str:

@@ -4,19 +4,23 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from ..convex.conic_forms import ConicFunction
 from ..convex.conjugates import Balls, Box
 from ..data.block import Block
+from ..data.design import Data
+from ..errors import SolveError
 from ..fit import Fit
 from ..linalg.matrices import Array, magnitude
 from ..placing import PlacedTerm
 from ..regression import Regression, is_parabola
 from ..solving import solve_problem
-from ..spec.constraints import Bounds
-from .variants import shifted
+from ..spec.constraints import AtMost, Bounds
+from ..spec.model import Spec
+from .variants import shifted, with_ones
 
 # A multiplier within this share of its limit is short of it by far more than a certified gap could explain.
 INSIDE = 0.99
@@ -24,6 +28,8 @@ INSIDE = 0.99
 
 def least_loss(problem: Regression, z: Array, step: Array) -> float:
     """A lower bound on a built-in loss over all points within ±step of z."""
+    if problem.is_likelihood:
+        return problem.total_loss(partial(_likeliest, problem.spec.loss.takes_labels, z, step))
     return problem.total_loss(partial(_least_residuals, z, step))
 
 
@@ -55,7 +61,27 @@ def best_within(problem: Regression, lower: Array, upper: Array) -> tuple[Fit, f
         return fit, fit.intercept
     # The least objective is convex in the intercept, so the best allowed one is the nearer end of its interval.
     nearer = float(np.clip(fit.intercept, lower[n], upper[n]))
+    if spec.loss.is_loss_only:
+        return _with_held_intercept(spec, problem.data, nearer), nearer
     return solve_problem(Regression(replace(spec, intercept=False), shifted(problem.data, nearer))), nearer
+
+
+def _with_held_intercept(spec: Spec, data: Data, intercept: float) -> Fit:
+    """No number can be taken off labels or counts, so the intercept becomes a fixed coefficient of a column of ones."""
+    n = data.columns.count
+
+    def confined(part: Any) -> Any:
+        if isinstance(part, AtMost):
+            return replace(part, term=sum(map(confined, part.term)))
+        if not hasattr(part, "on"):
+            raise SolveError("A constraint that is a function cannot be confined to some columns.")
+        return part if part.on is not None else replace(part, on=np.arange(n))
+
+    constraints = (*map(confined, spec.constraints), Bounds(intercept, intercept, on=[n]))
+    penalty = sum(map(confined, spec.penalty or ())) or None
+    held = replace(spec, penalty=penalty, constraints=constraints, intercept=False)
+    fit = solve_problem(Regression(held, with_ones(data)))
+    return replace(fit, coef=fit.coef[:n])
 
 
 def _towards_zero(v: Array, step: Array) -> Array:
@@ -78,6 +104,14 @@ def _swing(step: Array, block: Block) -> Array:
 
 def _least_residuals(z: Array, step: Array, block: Block) -> Array:
     return _towards_zero(block.residual(z, True), _swing(step, block))
+
+
+def _likeliest(has_labels: bool, z: Array, step: Array, block: Block) -> Array:
+    """Minus the predictions, each moved as far as it can towards the one at which its row's loss is least."""
+    predicted, swing = block.predict(z), _swing(step, block)
+    with np.errstate(divide="ignore"):
+        ideal = block.b * np.inf if has_labels else np.log(block.b)
+    return -np.clip(ideal, predicted - swing, predicted + swing)
 
 
 def predict_alike(z: Array, optimum: Array, step: Array, block: Block) -> bool:

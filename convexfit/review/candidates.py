@@ -62,7 +62,8 @@ def _intercepts(spec: Spec, answer: Answer) -> Iterator[_Intercept]:
         yield _Intercept("an intercept added but not given (scikit-learn and glmnet add one)", is_reported=False)
     if (answer.intercept or spec.intercept) and family(spec) not in (None, "none") and not spec.constraints:
         what = "the intercept" if spec.intercept else "an intercept added and"
-        yield _Intercept(f"{what} penalised, as statsmodels or a column of ones would have it", is_penalised=True)
+        library = "liblinear (LinearSVC)" if spec.loss.takes_labels else "statsmodels"
+        yield _Intercept(f"{what} penalised, as {library} or a column of ones would have it", is_penalised=True)
 
 
 def _columns(spec: Spec, intercept: _Intercept, rows: float) -> Iterator[_Columns]:

@@ -14,6 +14,7 @@ import numpy as np
 from ..data.block import Block
 from ..data.design import Data
 from ..data.survey import survey
+from ..spec.losses import Hinge, Logistic, Poisson
 from ..spec.model import Spec
 from ..spec.term import Term
 from ..spec.terms import Huber, Norm1, Quantile, SumSquares
@@ -59,6 +60,10 @@ class Convention(NamedTuple):
     by_spread: bool = False
     power: float = 1.0
 
+    @property
+    def symbol(self) -> str:
+        return "C" if self.power == -1 else "α"
+
     def factor(self, term: Term, sizes: Sizes) -> float:
         """What α^power is multiplied by, for this term, once the loss stands alone."""
         factor = (2 if self.half else 1) * (sizes.m if self.mean else 1.0)
@@ -68,7 +73,9 @@ class Convention(NamedTuple):
 
     def formula(self, spec: Spec) -> str:
         """The objective in this convention, for the terms of this spec."""
-        loss = spec.loss.formula("r") + ["", "/2", "/m", "/(2m)"][self.half + 2 * self.mean]
+        loss = ("loss" if spec.loss.is_loss_only else spec.loss.formula("r")) + ["", "/2", "/m", "/(2m)"][
+            self.half + 2 * self.mean
+        ]
         square = "/(2 sd(b))" if self.by_spread else "/2" * self.half_square
         terms = counted(spec)
         parts = [
@@ -77,8 +84,11 @@ class Convention(NamedTuple):
             + square * isinstance(term, SumSquares)
             for term in terms
         ]
+        penalty = parts[0] if len(parts) == 1 else f"({' + '.join(parts)})"
+        if self.symbol == "C":
+            return f"C·{loss} + {penalty}"
         alpha = {1.0: "α", 2.0: "α²", 0.5: "√α "}[self.power]
-        return f"{loss} + {alpha}{parts[0] if len(parts) == 1 else '(' + ' + '.join(parts) + ')'}"
+        return f"{loss} + {alpha}{penalty}"
 
 
 PLAIN = Convention()
@@ -88,6 +98,7 @@ HALF_MEAN = Convention(half=True, mean=True)
 ELASTIC_NET = Convention(half=True, mean=True, half_square=True)
 GLMNET = ELASTIC_NET._replace(by_spread=True)
 STACKED = Convention(power=2.0)
+INVERSE = Convention(half_square=True, power=-1.0)
 
 CONVENTIONS = (
     PLAIN,
@@ -102,6 +113,7 @@ CONVENTIONS = (
     STACKED,
     Convention(half=True, power=2.0),
     Convention(power=0.5),
+    INVERSE,
 )
 
 
@@ -127,6 +139,12 @@ ROUTINES = (
     Routine("sklearn", "ElasticNet", SumSquares, ("elasticnet",), ELASTIC_NET, True),
     Routine("sklearn", "QuantileRegressor", Quantile, ("none", "l1"), MEAN),
     Routine("sklearn", "QuantileRegressor", Norm1, ("none", "l1"), HALF_MEAN),  # |r| is twice the pinball at ½
+    Routine("sklearn", "LogisticRegression", Logistic, _ANY, INVERSE, True),
+    Routine("sklearn", "SVC", Hinge, ("l2",), INVERSE, True),  # always with an intercept
+    Routine("sklearn", "LinearSVC", Hinge, ("l2",), INVERSE, True),  # which penalises any intercept
+    Routine("sklearn", "PoissonRegressor", Poisson, ("none", "l2"), MEAN_HALF_SQUARE, True),
+    Routine("sgd", "SGDClassifier", Logistic, _ANY, MEAN_HALF_SQUARE, True),
+    Routine("sgd", "SGDClassifier", Hinge, _ANY, MEAN_HALF_SQUARE, True),
     Routine("sgd", "SGDRegressor", SumSquares, _ANY, ELASTIC_NET, True),
     Routine("sgd", "SGDRegressor", Huber, _ANY, ELASTIC_NET, True),
     Routine("sgd", "SGDRegressor", Norm1, _ANY, MEAN_HALF_SQUARE, True),
@@ -135,6 +153,8 @@ ROUTINES = (
     Routine("statsmodels", "QuantReg", Quantile, ("none",)),
     Routine("statsmodels", "QuantReg", Norm1, ("none",)),
     Routine("glmnet", "glmnet", SumSquares, _ANY, GLMNET, True),
+    Routine("glmnet", "glmnet", Logistic, _ANY, MEAN_HALF_SQUARE, True),
+    Routine("glmnet", "glmnet", Poisson, _ANY, MEAN_HALF_SQUARE, True),
 )
 
 

@@ -15,7 +15,7 @@ from ..certify.answers import Appraisal, Reference
 from ..certify.certificate import Verdict
 from ..certify.constants import ANSWER_ROUNDING
 from ..data.block import Block
-from ..errors import InfeasibleError, SolveError
+from ..errors import InfeasibleError, NoOptimumError, SolveError
 from ..fit import Fit
 from ..linalg.matrices import Array, or_one
 from ..regression import Regression
@@ -81,6 +81,8 @@ class Judge:
             return Verdict.OPTIMAL, (), True
         if (broken := self.breaches(z, half, self.tol)) or isinstance(self.trouble, InfeasibleError):
             return Verdict.INFEASIBLE, broken, False
+        if isinstance(self.trouble, NoOptimumError):  # whose proof is a direction in which any point improves
+            return Verdict.SUBOPTIMAL, (), False
         if found.verdict == Verdict.OPTIMAL and not (half and self.breaches(z, 0.0, self.tol)):
             return Verdict.OPTIMAL, (), False
         if half and self.has_optimum_near(z, half):
@@ -115,7 +117,10 @@ class Judge:
         """For each coefficient, a size beside which to call it 0: small both in its own units and in its effect."""
         problem, x = self.problem, abs(self.optimum[: self.problem.n])
         lengths = problem.survey.lengths[: problem.n]
-        left = np.sqrt(problem.data.fold(partial(_squared_residual, self.optimum), np.add))
+        if problem.spec.loss.is_loss_only:  # whose predictions have a natural unit
+            left = np.sqrt(problem.survey.total_weight)
+        else:
+            left = np.sqrt(problem.data.fold(partial(_squared_residual, self.optimum), np.add))
         effect = x @ lengths
         by_effect = np.where(lengths > 0, (effect + left or 1.0) / or_one(lengths), x.max() or 1.0)
         return np.minimum(by_effect, x.max() if effect > 1e-6 * left else np.inf)

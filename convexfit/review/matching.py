@@ -14,6 +14,7 @@ from ..data.survey import moments, spreads
 from ..errors import SolveError, SpecError
 from ..linalg.matrices import Array, norm, or_one
 from ..regression import Regression
+from ..solvers.proximal_newton.steps import null_point
 from ..solvers.shift import Shift
 from ..spec.model import Spec
 from .candidates import Answer, Candidate, candidates
@@ -159,6 +160,7 @@ class _Search:
         gap = _nearest_gap(judge, z, half)
         if USUAL_GAP < gap <= accuracy:
             at_zero = np.append(np.zeros(len(self.answer.coef)), [self.sizes.mean] * candidate.spec.intercept)
+            at_zero = null_point(problem) if problem.is_likelihood else at_zero
             accuracy = min(accuracy, EARLY_STOP * judge.objective(at_zero) / judge.objective(z))
         if gap > max(accuracy, TIE) or judge.breaches(z, self.answer.half, 1e-4):
             return None

@@ -7,6 +7,7 @@ from dataclasses import fields, replace
 from functools import partial
 from typing import NamedTuple
 
+from ..spec.losses import Poisson
 from ..spec.model import Spec
 from ..spec.term import Term
 from ..spec.terms import Norm2, Quantile, SumSquares
@@ -28,6 +29,8 @@ def readings(spec: Spec, sizes: Sizes) -> Iterator[Reading]:
         # Where a lone term has a factor, α may have been taken with it or without.
         for alpha in dict.fromkeys([spec.lam, spec.lam * (terms[0].scale if len(terms) == 1 else 1)]):
             yield from _scalings(spec, alpha, sizes)
+    if not terms and spec.loss.is_loss_only:
+        yield _default_ridge(spec, sizes)
     if terms and sizes.rows > sizes.data.columns.count:  # or it would explain any fit through all the rows
         yield Reading("unpenalised", replace(spec, lam=0.0), "no penalty")
     if any(term.center is not None for term in terms):
@@ -39,6 +42,15 @@ def readings(spec: Spec, sizes: Sizes) -> Iterator[Reading]:
         yield Reading("mirrored", replace(spec, loss=mirrored), f"τ = {mirrored.tau:g}, which is 1 − τ")
     if spec.constraints:
         yield Reading("unconstrained", replace(spec, constraints=()), "no constraints")
+
+
+def _default_ridge(spec: Spec, sizes: Sizes) -> Reading:
+    """scikit-learn's classifiers and its PoissonRegressor have a ridge unless told otherwise."""
+    lam, setting = (sizes.m / 2, "alpha = 1") if isinstance(spec.loss, Poisson) else (0.5, "C = 1")
+    found = replace(spec, penalty=SumSquares(), lam=lam * spec.loss.scale)
+    return Reading(
+        "ridge", found, f"the penalty {found.lam:.6g} ‖x‖², which is scikit-learn's default of {setting}", True
+    )
 
 
 def rescaled(spec: Spec, factor: Callable[[Term], float]) -> Spec:
@@ -58,9 +70,11 @@ def _scalings(spec: Spec, alpha: float, sizes: Sizes) -> Iterator[Reading]:
     """Each convention at this α, written back in the spec's terms."""
     terms = counted(spec)
     may_be_squared = alpha < 1e100 and all(isinstance(term, SumSquares) for term in terms)
+    may_be_inverse = alpha > 1e-100 and spec.loss.takes_labels
     by_formula: dict[str, list[Convention]] = {}
     for each in CONVENTIONS:
-        if (each.power == 1 or may_be_squared) and (not each.by_spread or isinstance(spec.loss, SumSquares)):
+        has_power = may_be_inverse if each.symbol == "C" else each.power == 1 or may_be_squared
+        if has_power and (not each.by_spread or isinstance(spec.loss, SumSquares)):
             by_formula.setdefault(each.formula(spec), []).append(each)
     common = spec.loss.scale / (terms[0].scale if len(terms) == 1 else 1)
     for formula, alike in by_formula.items():
@@ -72,7 +86,7 @@ def _scalings(spec: Spec, alpha: float, sizes: Sizes) -> Iterator[Reading]:
         words = f"λ = {found.lam:.6g}"
         if found.penalty != spec.penalty:
             words += " on " + " + ".join(f"{term.scale:.4g} {bare(term)}" for term in counted(found))
-        words += f", which is {formula} at α = {alpha:.6g}" + _credit(users, first)
+        words += f", which is {formula} at {first.symbol} = {alpha:.6g}" + _credit(users, first)
         yield Reading(f"{formula} {alpha}", found, words, any(each.stops_early for each in users))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -18,6 +19,7 @@ from ..linalg.matrices import EPS, Array, dense, or_one
 from ..regression import Regression
 from ..spec.arguments import brief
 from ..spec.constraints import written
+from ..spec.losses import Hinge, Logistic, Poisson
 from ..spec.model import Spec, checked
 from ..spec.terms import Huber, Norm1, SumSquares
 from .conventions import LIBRARIES, Routine, Sizes, counted, family, routines
@@ -46,8 +48,10 @@ class Translation(Shown):
         """The unfitted scikit-learn estimator, with any further `options`. For a standardised spec, a pipeline."""
         if LIBRARIES[self.library] != "scikit-learn":
             raise SpecError(f"Only scikit-learn has estimators, and this is for {self.library}. Run its `code`.")
-        model = getattr(require("sklearn.linear_model", "sklearn", "An estimator"), self.name)
-        estimator = model(**self.parameters | options)
+        module = "sklearn.svm" if self.name.endswith("SVC") else "sklearn.linear_model"
+        estimator = getattr(require(module, "sklearn", "An estimator"), self.name)(**self.parameters | options)
+        if self.parameters.get("solver") == "saga" and getattr(estimator, "penalty", None) == "l2":  # before 1.8
+            estimator.set_params(penalty="elasticnet")
         if not _is_scaled(self.spec):
             return estimator
         from sklearn.pipeline import make_pipeline
@@ -67,7 +71,7 @@ def translate(spec: Spec, A: Any, b: Any, *, to: str, weights: Any = None) -> Tr
     """
     if A is None:
         raise DataError("Other libraries need A as a matrix; got None. Pass scipy.sparse.eye_array(len(b)).")
-    return translate_problem(Regression(checked(spec), prepare(A, b, weights), may_factor=False), to)
+    return translate_problem(Regression(checked(spec), prepare(A, b, weights, spec.loss), may_factor=False), to)
 
 
 def translate_problem(problem: Regression, to: Any) -> Translation:
@@ -75,11 +79,12 @@ def translate_problem(problem: Regression, to: Any) -> Translation:
     if library not in LIBRARIES:
         raise SpecError(f"`to` must name a library; got {brief(to)}. {suggestion(to, LIBRARIES)}")
     spec = problem.spec
-    routine = next((each for each in routines(spec) if each.library == library), None)
+    unsuited = "LinearSVC" if spec.intercept else "SVC"  # see ROUTINES
+    routine = next((each for each in routines(spec) if each.library == library and each.name != unsuited), None)
     if routine is None:
         raise _refusal(library, f"the objective of: {spec}")
     sizes = Sizes(problem.data, spec.intercept)
-    # SGDRegressor averages over the rows, whatever their weights.
+    # SGD averages over the rows, whatever their weights.
     rescale = sizes.m / _all_rows(problem) if library == "sgd" else 1.0
     l1, l2 = (
         rescale * spec.lam / spec.loss.scale
@@ -91,7 +96,7 @@ def translate_problem(problem: Regression, to: Any) -> Translation:
 
 
 def _refusal(library: str, what: str) -> SpecError:
-    name = "SGDRegressor" if library == "sgd" else LIBRARIES[library]
+    name = "SGDRegressor or SGDClassifier" if library == "sgd" else LIBRARIES[library]
     return SpecError(f"{name} cannot express {what}. Use cf.solve, or cf.build for a cvxpy problem.")
 
 
@@ -166,28 +171,40 @@ def _bounds(problem: Regression, library: str, takes: Callable[[Any, Any], Any])
     return lower, upper
 
 
-def _arguments(parameters: dict[str, Any], write: Callable[[Any], str] = repr) -> str:
+def _in_python(value: Any) -> str:
+    return 'float("inf")' if value == np.inf else repr(value)
+
+
+def _arguments(parameters: dict[str, Any], write: Callable[[Any], str] = _in_python) -> str:
     return ", ".join(f"{name}={write(value)}" for name, value in parameters.items())
 
 
 def _scikit_learn(problem: Regression, routine: Routine, alpha: float, ratio: float) -> Translation:
     spec, name, kind = problem.spec, routine.name, family(problem.spec)
-    can_be_positive = name not in ("SGDRegressor", "QuantileRegressor")
+    can_be_positive = name in ("LinearRegression", "Ridge", "Lasso", "ElasticNet")
     lower, _ = _bounds(problem, routine.library, lambda low, high: can_be_positive & (low == 0) & (high == np.inf))
     parameters: dict[str, Any] = {} if name == "LinearRegression" else {"alpha": alpha}
+    if routine.convention.symbol == "C":
+        parameters = {"C": float(f"{1 / alpha:.15g}") if alpha else np.inf}
+    if name == "LogisticRegression" and ratio:  # liblinear, the other solver for L1, would penalise the intercept
+        parameters |= {"l1_ratio": ratio, "solver": "saga"}
+    parameters |= {"SVC": {"kernel": "linear"}, "LinearSVC": {"loss": "hinge"}}.get(name, {})
     if name == "LinearRegression" and lower[0] != 0 and _needs_finer_cutoff(problem):
         parameters["tol"] = 1e-15
     if kind == "elasticnet":
         parameters["l1_ratio"] = ratio
     if name == "QuantileRegressor":
         parameters["quantile"] = getattr(spec.loss, "tau", 0.5)
-    if name == "SGDRegressor":
+    if routine.library == "sgd":
         parameters["penalty"] = None if kind == "none" else kind
         if isinstance(spec.loss, Huber):
             parameters |= {"loss": "huber", "epsilon": spec.loss.delta}
         elif isinstance(spec.loss, Norm1):
             parameters |= {"loss": "epsilon_insensitive", "epsilon": 0.0}
-    parameters |= {"fit_intercept": spec.intercept} | ({"positive": True} if lower[0] == 0 else {})
+        elif spec.loss.takes_labels:
+            parameters["loss"] = "hinge" if isinstance(spec.loss, Hinge) else "log_loss"
+    parameters |= {} if name == "SVC" else {"fit_intercept": spec.intercept}
+    parameters |= {"positive": True} if lower[0] == 0 else {}
     code, steps, note = f"{name}({_arguments(parameters)})", [""], ""
     if _is_scaled(spec):
         _check_scaler(problem, routine.library)
@@ -196,6 +213,8 @@ def _scikit_learn(problem: Regression, routine: Routine, alpha: float, ratio: fl
             ["standardscaler__", f"{name.lower()}__"],
         )
         note = "Divide the last step's coef_ by the scaler's scale_ to get coefficients in your units."
+    if parameters.get("solver") == "saga":
+        note = f"{note} Before scikit-learn 1.8, add penalty='elasticnet'.".strip()
     weighing = "".join(f", {step}sample_weight=weights" for step in steps if problem.data.w is not None)
     return Translation(spec, routine.library, name, parameters, f"{code}.fit(A, b{weighing})", note)
 
@@ -236,11 +255,17 @@ def _glmnet(problem: Regression, routine: Routine, alpha: float, ratio: float) -
     for name, values in zip(("lower.limits", "upper.limits"), limits, strict=True):
         if np.isfinite(values).any():
             parameters[name] = float(values[0]) if (values == values[0]).all() else values.tolist()
-    code = f"glmnet(A, b, {'weights=weights, ' * (problem.data.w is not None)}{_arguments(parameters, _in_r)})"
+    if distribution := {Logistic: "binomial", Poisson: "poisson"}.get(type(spec.loss)):
+        parameters["family"] = distribution
+    # R sorts text by its locale, and so might take the other class for the second.
+    target = f"b == {_in_r(classes[1])}" if (classes := problem.data.classes) else "b"
+    code = f"glmnet(A, {target}, {'weights=weights, ' * (problem.data.w is not None)}{_arguments(parameters, _in_r)})"
     return Translation(spec, routine.library, routine.name, parameters, code)
 
 
 def _in_r(value: Any) -> str:
+    if isinstance(value, str):
+        return json.dumps(value, ensure_ascii=False)
     if isinstance(value, list):
         return f"c({', '.join(map(_in_r, value))})"
     return str(value).upper() if isinstance(value, bool) else repr(value).replace("inf", "Inf")

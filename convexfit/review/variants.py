@@ -13,7 +13,8 @@ from ..spec.columns import Columns
 
 def with_ones(data: Data) -> Data:
     """The data with a last column of ones, whose coefficient is an intercept that a penalty can reach."""
-    return Data(transformed(data.design, _append_ones, Columns(data.columns.count + 1)), data.b)
+    columns = Columns(data.columns.count + 1, data.columns.given and (*data.columns.given, "(ones)"))
+    return Data(transformed(data.design, _append_ones, columns), data.b, classes=data.classes)
 
 
 def shifted(data: Data, intercept: float) -> Data:

@@ -12,7 +12,7 @@ from ..certify.certificate import Verdict
 from ..data.arrays import floats
 from ..data.inputs import prepare
 from ..display import Grid, Shown
-from ..errors import DataError, listing, suggestion
+from ..errors import DataError, NoOptimumError, listing, suggestion
 from ..fit import MOST_SHOWN, Fit
 from ..linalg.matrices import Array, dense
 from ..linalg.threads import one_pool
@@ -108,7 +108,7 @@ def verify(
     """
     tol, explain = checked_tol(tol), flag(explain, "explain")
     half = 0.0 if decimals is None else 0.5 * 10.0 ** -min(whole(decimals, "decimals", -300), 400)
-    problem = Regression(checked(spec), prepare(A, b, weights))
+    problem = Regression(checked(spec), prepare(A, b, weights, spec.loss))
     answer = Answer(_coefficients(coef, problem), _intercept(intercept), half)
     z, judge = answer.point(spec), Judge(problem, tol)
     found = judge(z, half)
@@ -121,7 +121,7 @@ def verify(
             explained = matching.explain(judge, answer, found.verdict != Verdict.INFEASIBLE)
     summary = _summary(found, judge, decimals)
     if is_wrong and not judge.trouble and (spec.intercept or not answer.intercept):
-        summary += _advice(z, judge, found, decimals, explained)
+        summary += _advice(z, half, judge, found, decimals, explained)
     return Review(
         spec, answer.coef, answer.intercept, problem.data.columns.names, found.verdict, found.objective, found.gap,
         summary, None if judge.trouble else judge.fit, found.breaches, explained.matches if explained else (),
@@ -188,6 +188,8 @@ def _intercept(given: Any) -> float:
 
 def _summary(found: Judgement, judge: Judge, decimals: int | None) -> str:
     verdict, fit, value = found.verdict.capitalize(), judge.fit, f"{found.objective:.10g}"
+    if isinstance(judge.trouble, NoOptimumError):
+        return f"{verdict}: the objective is {value}, and any answer can be improved. {judge.trouble}"
     if judge.trouble or fit is None:
         return f"{verdict}: the objective is {value}, and there is no certified optimum. {judge.trouble}"
     if found.verdict == Verdict.INFEASIBLE:
@@ -202,13 +204,17 @@ def _summary(found: Judgement, judge: Judge, decimals: int | None) -> str:
     return f"{text}, a relative gap of {found.gap:.1e}. No optimum rounds to this answer."
 
 
-def _advice(z: Array, judge: Judge, found: Judgement, decimals: int | None, explained: Explanation | None) -> str:
+def _advice(
+    z: Array, half: float, judge: Judge, found: Judgement, decimals: int | None, explained: Explanation | None
+) -> str:
     with np.errstate(all="ignore"):
         places = next((k for k in range(13) if (np.round(z, k) == z).all()), None)
     if places is not None and decimals is None and z.any() and (abs(z - judge.optimum) <= 0.5 * 10.0**-places).all():
         return f" It is the optimum rounded: pass decimals={places} to accept that."
     if explained is None or explained.matches:
         return ""
+    if (classes := judge.problem.data.classes) and judge(-z, half).verdict == Verdict.OPTIMAL:
+        return f" It is the optimum with the classes swapped: predictions above 0 must favour {classes[1]!r}."
     if explained.lam is not None:
         return f" It is the optimum for λ ≈ {explained.lam:.3g}, which no usual convention gives."
     if found.gap < 0.05 and decimals is None:

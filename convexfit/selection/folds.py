@@ -14,15 +14,19 @@ from ..errors import DataError, SpecError, suggestion
 from ..linalg.matrices import Array
 from ..related.picks import picked, positions
 from ..spec.arguments import brief, whole
+from .scores import check_targets
 
 # (train, test) rows. None stands for all the other rows, which saves m² of memory in leave-one-out.
 Split = tuple[Array | None, Array]
 
 
 class Rows:
-    """The user's data, ready to be split. Rows of weight 0 are in no split."""
+    """The user's data, ready to be split. Rows of weight 0 are in no split.
 
-    def __init__(self, data: Data) -> None:
+    The splits are stratified if b holds labels, or if they are for the `score` "auc".
+    """
+
+    def __init__(self, data: Data, score: str | None = None) -> None:
         self.count = data.A.shape[0]
         if np.isnan(self.count):
             raise DataError("Splitting needs the number of rows, but A's is unknown. Call A.compute_chunk_sizes().")
@@ -32,6 +36,13 @@ class Rows:
             self.w = self.w * is_counted(self.w)
         self.columns, self.streamed, self.index = data.columns, data.streamed, data.index
         self.counted = np.arange(self.count) if self.w is None else np.flatnonzero(self.w)
+        self.is_for_auc, self.classes = score == "auc", data.classes
+        self.strata: Array | None = None  # for each row, whether it is of the second class
+        if self.classes or self.is_for_auc:
+            targets = np.asarray(self.b)
+            check_targets(score, targets[self.counted])
+            self.classes = self.classes or tuple(np.unique(targets[self.counted]).tolist())
+            self.strata = targets > (0 if data.classes else self.classes[0])
 
     def take(self, rows: Array) -> Data:
         return picked(self.A, self.b, self.w, self.columns, rows, self.streamed)
@@ -39,12 +50,29 @@ class Rows:
     def without(self, rows: Array) -> Array:
         return np.setdiff1d(self.counted, rows, assume_unique=True)
 
-    def shuffled(self, parts: int, seed: Any, what: str) -> list[Array]:
-        """The rows dealt at random into parts of nearly equal size."""
+    def shuffled(self, parts: int, seed: Any, what: str, held_out: int = 1) -> list[Array]:
+        """The rows dealt at random into parts of nearly equal size, of which so many are `held_out` at once."""
         if parts > len(self.counted):
             raise DataError(f"{what} is {parts}, but there are only {len(self.counted)} rows. Ask for fewer.")
         order = np.random.default_rng(whole(seed, "seed", 0)).permutation(self.counted)
-        return [np.sort(part) for part in np.array_split(order, parts)]
+        if self.strata is None:
+            return [np.sort(part) for part in np.array_split(order, parts)]
+        self.check_classes(order, held_out + 1, "b", "Each training set needs both classes, so give more rows")
+        if self.is_for_auc:
+            self.check_classes(order, parts, "b", f"An AUC needs both in each part: lower {what}, or use another score")
+        order = order[np.argsort(self.strata[order], kind="stable")]
+        return [np.sort(order[start::parts]) for start in range(parts)]
+
+    def check_classes(self, rows: Array, least: int, place: str, advice: str) -> None:
+        """Raise unless these rows hold at least so many of each class."""
+        if self.strata is None or self.classes is None:
+            return
+        counts = np.bincount(self.strata[rows], minlength=2)
+        if (fewest := int(counts.min())) < least:
+            raise DataError(
+                f"{place} has {fewest} row{'s' * (fewest != 1)} of the class {self.classes[counts.argmin()]!r}, "
+                f"and needs at least {least}. {advice}."
+            )
 
     def splits(self, folds: Any, seed: Any) -> list[Split]:
         """From a number of folds, a splitter or pairs."""
@@ -81,4 +109,8 @@ class Rows:
             train, test = train[self.w[train] > 0], test[self.w[test] > 0]
         if not len(train):
             raise DataError(f"Split {number} has no training row with a weight above 0. Give it at least one.")
+        advice = "Use stratified splits, as a number of folds gives"
+        self.check_classes(train, 1, f"The training set of split {number}", advice)
+        if self.is_for_auc and len(test):
+            self.check_classes(test, 1, f"For an AUC, the test set of split {number}", advice)
         return train, test

@@ -132,7 +132,10 @@ class Path(Shown):
         return mean * total_weight
 
     def error_rates(self, A: Any = None, b: Any = None, *, weights: Any = None) -> Array:
-        """The share of rows whose label, −1 or +1, is not the prediction's sign. A prediction of 0 counts as +1."""
+        """The share of rows on the wrong side of 0, which itself counts as the second class, or +1.
+
+        Unless the loss takes labels, b must hold −1 and +1.
+        """
         return measure(["error_rate"], self.spec.loss, self._rows(A, b, weights), self.coefs, self.intercepts)[0]
 
     def fit(self, lam: float) -> Fit:

@@ -1,4 +1,7 @@
-"""Scores of predictions. Each is a mean over rows, weighted by the row weights; lower is better."""
+"""Scores of predictions. Each is a mean over rows, weighted by the row weights; lower is better.
+
+So "auc" is measured as 1 − AUC, a mean over pairs of rows, and `as_reported` turns it round.
+"""
 
 from __future__ import annotations
 
@@ -11,14 +14,16 @@ import numpy as np
 from ..data.arrays import check_finite
 from ..data.block import Block
 from ..data.design import Data
-from ..errors import DataError, SpecError, suggestion
+from ..errors import DataError, SpecError, listing, suggestion
 from ..fit import predictions
 from ..linalg.matrices import Array, is_dense
 from ..spec.arguments import brief
+from ..spec.losses import Hinge, TargetLoss
 from ..spec.term import Term
 from ..spec.terms import Norm2, NormInf, SumSquares
 
-SCORES = ("mse", "mae", "error_rate", "loss")
+SCORES = ("mse", "mae", "error_rate", "auc", "loss")
+MOST_RANKED = 1 << 24  # predictions that are in memory at once, to be sorted
 
 
 def checked_score(score: Any, loss: Term) -> str:
@@ -27,7 +32,21 @@ def checked_score(score: Any, loss: Term) -> str:
         return "mse" if type(loss) in (SumSquares, Norm2) else "loss"
     if not isinstance(score, str) or score not in SCORES:
         raise SpecError(f"There is no score {brief(score)}. {suggestion(score, SCORES)}")
+    if score in ("mse", "mae") and isinstance(loss, Hinge):
+        raise SpecError(f'Hinge gives no probabilities to score by {score!r}. Use "loss", "auc" or "error_rate".')
     return score
+
+
+def as_reported(score: str, measured: Array) -> Array:
+    return 1 - measured if score == "auc" else measured
+
+
+def check_targets(score: str | None, b: Array) -> None:
+    """Of all the rows that count."""
+    if score == "error_rate":
+        check_labels(b)
+    if score == "auc" and len(found := np.unique(b)) != 2:
+        raise DataError(f"An AUC needs b to hold two classes; got {listing(found, 4)}. Use another score.")
 
 
 def row_scores(score: str, loss: Term, b: Array, residuals: Array) -> Array:
@@ -45,10 +64,11 @@ def check_labels(b: Array) -> None:
     if len(odd := b[abs(b) != 1]):
         raise DataError(
             f"An error rate needs b to hold only −1 and +1; got {odd[0]:g}. "
-            "Recode the classes, as with numpy.where(b > 0, 1, -1), or use another score."
+            "Recode the classes, as with numpy.where(b > 0, 1, -1), fit cf.Logistic(), or use another score."
         )
 
 
+@np.errstate(over="ignore")  # a rate far outside the training rows may be infinite
 def _totals(scores: Sequence[str], loss: Term, coefs: Array, intercepts: Array, block: Block) -> Array:
     """A row for each score and one for the weight. The loss is the one that is not a plain sum."""
     totals = np.zeros((len(scores) + 1, len(coefs)))
@@ -58,10 +78,14 @@ def _totals(scores: Sequence[str], loss: Term, coefs: Array, intercepts: Array, 
         rows = slice(start, start + step)
         check_finite(A[rows], "A", None, block.first + start)
         b, w, predicted = block.b[rows], block.weights[rows], predictions(A[rows], coefs, intercepts)
-        residuals = b[:, None] - predicted
+        residuals = loss.residuals(predicted, b[:, None]) if isinstance(loss, TargetLoss) else b[:, None] - predicted
         part = np.empty_like(totals)
         for i, score in enumerate(scores):
-            if score == "loss":
+            if score == "auc":  # which is no sum over rows
+                part[i] = 0
+            elif score == "loss" and isinstance(loss, TargetLoss):
+                part[i] = np.nan_to_num(loss.value_at(predicted.T, b, w), nan=np.inf, posinf=np.inf)
+            elif score == "loss":
                 part[i] = [loss.value(r, w) for r in np.ascontiguousarray(residuals.T)]
             else:  # the signs, because b − (b − p) loses a tiny p
                 seen = b[:, None] - np.sign(predicted) if score == "error_rate" else residuals
@@ -83,9 +107,34 @@ def measure(scores: Sequence[str], loss: Term, data: Data, coefs: Array, interce
     """A row for each score, and a last one that holds the total weight; a column for each point."""
     table = data.fold(partial(_totals, scores, loss, coefs, intercepts), partial(_merge, scores, loss))
     for i, score in enumerate(scores):
-        if score != "loss":
+        if score == "auc":
+            table[i] = _misranked(data, coefs, intercepts)
+        elif score != "loss":
             table[i] /= table[-1]
         else:  # a worst row is no sum, and a length grows with the root of the weight
             power = 0.0 if isinstance(loss, NormInf) else 0.5 if isinstance(loss, Norm2) else 1.0
             table[i] *= loss.scale / table[-1] ** power
     return table
+
+
+def _misranked(data: Data, coefs: Array, intercepts: Array) -> list[float]:
+    """1 − AUC for each point. It takes a pass over the rows for as many points as MOST_RANKED allows."""
+    step, shares = MOST_RANKED // len(data.b) + 1, []
+    for start in range(0, len(coefs), step):
+        points = slice(start, start + step)
+        parts = data.fold(partial(_predicted, coefs[points], intercepts[points]), list.__add__)
+        b, w, predicted = map(np.concatenate, zip(*parts, strict=True))
+        is_second = b > b.min()
+        shares += [_misranked_share(each, w * ~is_second, w * is_second) for each in predicted.T]
+    return shares
+
+
+def _predicted(coefs: Array, intercepts: Array, block: Block) -> list[tuple[Array, Array, Array]]:
+    return [(block.b, block.weights, predictions(block.A, coefs, intercepts))]
+
+
+def _misranked_share(predicted: Array, first: Array, second: Array) -> float:
+    """Of all pairs with a row of each class, given the rows' weights in each. A tie counts half (Mann–Whitney)."""
+    ranks = np.unique(predicted, return_inverse=True)[1]
+    first, second = (np.bincount(ranks, each) / each.sum() for each in (first, second))
+    return float(first @ (np.cumsum(second) - second / 2))

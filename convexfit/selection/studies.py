@@ -13,7 +13,7 @@ import numpy as np
 from ..data.design import Data
 from ..data.inputs import prepare
 from ..display import Grid, Shown, frame
-from ..errors import SpecError, suggestion
+from ..errors import SpecError, naming, suggestion
 from ..linalg.matrices import Array
 from ..linalg.threads import one_pool
 from ..regression import Regression
@@ -21,12 +21,14 @@ from ..related.jobs import Settings, each
 from ..related.progress import Progress
 from ..related.sweeper import Sweeper
 from ..spec.arguments import brief, whole
+from ..spec.losses import Poisson
 from ..spec.model import Spec, checked
 from ..spec.sparsity import Sparsity
 from .folds import Rows
 from .grids import USUAL_SIZE, best, checked_lams, default_lams, extended
 from .interpolation import Interpolation, is_signal
-from .scores import check_labels, checked_score, measure
+from .scores import as_reported, check_targets, checked_score, measure
+from .validation import existing_points
 
 
 @one_pool
@@ -48,13 +50,16 @@ def train_tune_test(
 
     `specs` maps names to specs; one with no penalty serves as a baseline. `lams` is one grid, or grids by name; by
     default each training set makes its own. `score` chooses λ, as in `cross_validate`: by default each
-    spec follows its own loss.
+    spec follows its own loss. If any spec takes labels, the subsets are stratified, and all specs see b as −1 and +1.
     """
     if not isinstance(specs, Mapping) or not specs:
         raise SpecError(f'specs must map names to specs, as in {{"lasso": cf.lasso()}}; got {brief(specs)}.')
     settings = Settings.checked("auto", tol, time_limit, n_jobs)
     score_names = {name: checked_score(score, checked(spec).loss) for name, spec in specs.items()}
-    data = prepare(A, b, weights)
+    classifier = next((spec.loss for spec in specs.values() if spec.loss.takes_labels), None)
+    if classifier and any(isinstance(spec.loss, Poisson) for spec in specs.values()):
+        raise SpecError(f"specs mixes Poisson, for counts, with {classifier!r}, for labels. Give each its own study.")
+    data = prepare(A, b, weights, classifier)
     structures = {  # which also reports bad data with the user's own row numbers
         name: (Sparsity.of(spec, data.columns, is_signal(data)), Interpolation.of(Regression(spec, data)))
         for name, spec in specs.items()
@@ -64,11 +69,10 @@ def train_tune_test(
         if name not in specs:
             raise SpecError(f"lams has a grid for {name!r}, which is not in specs. {suggestion(name, specs)}")
         grids[name] = checked_lams(grids[name], data.columns.count)
-    rows = Rows(data)
-    parts = rows.shuffled(whole(subsets, "subsets", 3), seed, "subsets")
+    rows = Rows(data, score)
+    parts = rows.shuffled(whole(subsets, "subsets", 3), seed, "subsets", held_out=2)
     targets = np.asarray(data.b)[rows.counted]
-    if score == "error_rate":
-        check_labels(targets)
+    check_targets(score, targets)
     fits = len(parts) * (len(parts) - 1) // 2 * sum(len(grids.get(name, range(USUAL_SIZE))) for name in specs)
     plan = _Plan(
         dict(specs), grids, score_names, bool((abs(targets) == 1).all()), replace(settings, fits=fits), structures
@@ -98,7 +102,11 @@ class _Plan(NamedTuple):
 def _both_orders(plan: _Plan, rows: Rows, pair: tuple[Array, Array]) -> Array:
     """The figures of `Study`, by order of the pair, spec and figure."""
     train, held = rows.take(rows.without(np.concatenate(pair))), [rows.take(part) for part in pair]
-    return np.stack([_tune_and_test(plan, name, train, held) for name in plan.specs], axis=1)
+    figures = []
+    for name in plan.specs:
+        with naming(f"For {name!r}, on one of the training sets"):
+            figures.append(_tune_and_test(plan, name, train, held))
+    return np.stack(figures, axis=1)
 
 
 def _tune_and_test(plan: _Plan, name: str, train: Data, held: list[Data]) -> Array:
@@ -111,11 +119,12 @@ def _tune_and_test(plan: _Plan, name: str, train: Data, held: list[Data]) -> Arr
     def evaluate(side: int, lams: Array) -> Array:
         """For each λ: the score on one side, the non-zeros, and `measure`'s figures on the other side."""
         if lams.tobytes() not in known:
-            points = sweeper.points(lams)
+            points = existing_points(sweeper, lams)
             counts = [sparsity.count(coef) for coef in points.coefs]
             if between:
                 between.fill(points.coefs, train)
             first, second = (measure(scores, spec.loss, part, points.coefs, points.intercepts) for part in held)
+            first[0, points.left] = second[0, points.left] = np.nan
             known[lams.tobytes()] = [
                 np.vstack([tune[0], counts, test]) for tune, test in ((first, second), (second, first))
             ]
@@ -131,7 +140,7 @@ def _tune_and_test(plan: _Plan, name: str, train: Data, held: list[Data]) -> Arr
             lams, table = start, evaluate(side, start)
         chosen = best(lams, table[0])
         _, count, score, mse, rate, size = table[:, chosen]
-        figures.append([lams[chosen], count, score, mse, round(rate * size, 9), rate])
+        figures.append([lams[chosen], count, as_reported(scores[0], score), mse, round(rate * size, 9), rate])
     return np.array(figures)
 
 
@@ -141,7 +150,8 @@ class Study(Shown):
 
     The other fields map a spec's name to one number for each choice: the λ chosen, its non-zero coefficients, and its
     results on the test subset. `scores` are those results by the measure that chose λ, which `score` names.
-    `misclassified` and `error_rates` are None unless b holds only −1 and +1; a prediction of 0 counts as +1.
+    `misclassified` and `error_rates` are None unless b holds labels, or only −1 and +1; a prediction of 0 counts as +1.
+    `mse` is the mean square of what `Fit.residuals` would hold, and so the Brier score of a logistic fit.
     """
 
     subsets: list[Array]

@@ -12,12 +12,13 @@ import numpy as np
 from ..data.block import Block, is_counted
 from ..data.inputs import prepare
 from ..display import Grid, Shown, frame
-from ..errors import DataError, SpecError
+from ..errors import DataError, NoOptimumError, SpecError, listing, naming
 from ..fit import Fit
 from ..linalg.matrices import Array
 from ..linalg.threads import one_pool
 from ..regression import Regression
 from ..related.jobs import Settings, each
+from ..related.points import Points
 from ..related.progress import Progress
 from ..related.spectrum import LARGEST_DECOMPOSITION, Spectrum
 from ..related.sweeper import Sweeper
@@ -28,7 +29,7 @@ from .folds import Rows, Split
 from .grids import best, checked_lams, default_lams, extended, largest_within
 from .interpolation import Interpolation, is_signal
 from .paths import penalised, spaced, without_lam
-from .scores import check_labels, checked_score, measure, row_scores
+from .scores import as_reported, check_labels, checked_score, measure, row_scores
 
 LABEL_DECIMALS = 6  # enough to refuse what is no label, and few enough to undo the rounding of a shift
 
@@ -52,13 +53,13 @@ def cross_validate(
     """Choose the spec's λ by its score on held-out rows, and refit on all rows.
 
     `folds` is a number of shuffled folds, "loo" (leave one out), "gcv" (generalised cross-validation), a scikit-learn
-    splitter, or (train, test) pairs of row positions. `score` is "mse", "mae", "error_rate" or the spec's own "loss".
-    By default it follows the loss: "mse" for squares, and else "loss".
+    splitter, or (train, test) pairs of row positions. `score` is "mse", "mae", "error_rate", "auc" or the spec's own
+    "loss". By default it follows the loss: "mse" for squares, and else "loss". For labels, folds are stratified.
     A signal's held-out points are interpolated between their neighbours, unless its penalty is all squares.
     Each fold is centred and scaled on its own training rows, and `n_jobs` of them run at once.
     """
     settings = Settings.checked(solver, tol, time_limit, n_jobs)
-    problem = Regression(penalised(spec), prepare(A, b, weights))
+    problem = Regression(penalised(spec), prepare(A, b, weights, spec.loss))
     score = checked_score(score, spec.loss)
     if problem.survey.rows < 2:
         raise DataError("Cross-validation needs at least 2 rows; got 1 sample. Give more rows.")
@@ -73,10 +74,12 @@ def cross_validate(
             table = evaluate(grid := checked_lams(lams, problem.n))
         scores, errors = table
         if not np.isfinite(scores).any():
-            raise DataError(f"{method} has no score at these λ: the fit passes through every row. Give larger `lams`.")
+            reason = "a held-out rate overflows" if problem.is_likelihood else "the fit passes through every row"
+            raise DataError(f"{method} has no score at these λ: {reason}. Give larger `lams`.")
         lowest = best(grid, scores)
         lam, lam_1se = grid[lowest], grid[largest_within(grid, scores, scores[lowest] + errors[lowest])]
         fit, sparsity = sweeper.fit(lam), Sparsity.of(spec, problem.data.columns, is_signal(problem.data))
+        scores = as_reported(score, scores)
         return CrossValidation(grid, scores, errors, score, method, float(lam), float(lam_1se), fit, sparsity)
 
 
@@ -85,6 +88,8 @@ def _evaluator(
 ) -> tuple[Callable[[Array], Array], str]:
     """A function from λ to the scores and their standard errors, and the method's name."""
     spec, kind = sweeper.problem.spec, folds if isinstance(folds, str) else None
+    if score == "auc" and kind in ("loo", "gcv"):
+        raise SpecError(f"An AUC ranks the rows of a fold, and folds={kind!r} holds out one. Give a number of folds.")
     if kind == "gcv":
         if not sweeper.spectrum:
             raise SpecError(
@@ -95,15 +100,17 @@ def _evaluator(
 
     if kind == "loo":
         return partial(_leave_one_out, sweeper, score, progress), "Leave-one-out cross-validation"
-    splits = Rows(sweeper.problem.data).splits(folds, seed)
+    splits = Rows(sweeper.problem.data, score).splits(folds, seed)
     method = f"{len(splits)}-fold cross-validation" if len(splits) > 1 else "One hold-out set"
     return partial(_over_splits, sweeper, splits, score, progress), method
 
 
 def _over_splits(sweeper: Sweeper, splits: list[Split], score: str, progress: Progress, lams: Array) -> Array:
     means, sizes = _refitted(sweeper, splits, score, progress, lams)
-    mean = np.average(means, axis=0, weights=sizes)
-    return _summary(mean, np.average((means - mean) ** 2, axis=0, weights=sizes), len(means))
+    weights = None if score == "auc" else sizes
+    with np.errstate(invalid="ignore", over="ignore"):  # a held-out rate may overflow
+        mean = np.average(means, axis=0, weights=weights)
+        return _summary(mean, np.average((means - mean) ** 2, axis=0, weights=weights), len(means))
 
 
 def _refitted(sweeper: Sweeper, splits: list[Split], score: str, progress: Progress, lams: Array) -> Array:
@@ -119,10 +126,28 @@ def _held_out(
 ) -> Array:
     train, test = split
     problem = Regression(spec, rows.take(rows.without(test) if train is None else train))
-    points = Sweeper(problem, settings).points(lams)
+    try:
+        points = existing_points(Sweeper(problem, settings), lams)
+    except NoOptimumError:
+        with naming(f"With the rows {listing(test, 3)} held out"):
+            raise
     if between:
         between.fill(points.coefs, problem.data)
-    return measure([score], spec.loss, rows.take(test), points.coefs, points.intercepts)
+    table = measure([score], spec.loss, rows.take(test), points.coefs, points.intercepts)
+    table[0, points.left] = np.nan
+    return table
+
+
+def existing_points(sweeper: Sweeper, lams: Array) -> Points:
+    """The fits at `lams`, with λ = 0 left unsolved if it alone has no optimum. All λ > 0 have one, or none has."""
+    try:
+        return sweeper.points(lams)
+    except NoOptimumError:
+        if lams.all() or not lams.any():
+            raise
+    points = Points.unsolved(len(lams), sweeper.problem.n)
+    points.put(lams > 0, sweeper.points(lams[lams > 0]))
+    return points
 
 
 def _summary(mean: Array, variance: Array, count: int) -> Array:
@@ -148,6 +173,7 @@ def _leave_one_out(sweeper: Sweeper, score: str, progress: Progress, lams: Array
 def _single_rows(sweeper: Sweeper, chosen: Array | slice = slice(None)) -> list[Split]:
     """A split for each of the rows that count, or for those chosen among them."""
     rows = Rows(sweeper.problem.data)
+    rows.check_classes(rows.counted, 2, "b", "Each training set needs both classes, so give more rows")
     counted = rows.counted if rows.w is None else np.flatnonzero(is_counted(rows.w))
     return [(None, row) for row in counted[chosen, None]]
 
@@ -209,8 +235,9 @@ def _sums(
 class CrossValidation(Shown):
     """`scores` are means over the held-out rows, one for each of `lams`, with their `standard_errors` across folds.
 
-    `lam` has the lowest score, and `fit` is its fit on all rows. `lam_1se` is the largest λ whose score is within one
-    standard error of the lowest. Ties go to the larger λ.
+    `lam` has the best score, which is the lowest but for "auc", and `fit` is its fit on all rows. `lam_1se` is the
+    largest λ whose score is within one standard error of the best. Ties go to the larger λ. A score is NaN where a
+    fold has no optimum.
     """
 
     lams: Array
@@ -246,4 +273,5 @@ class CrossValidation(Shown):
             without_lam(self.fit.spec),
             f"{self.folds} chose lam = {self.lam:.6g} among {len(self.lams)}. The refit {used}.",
             Grid(rows, ["lam", self.score, "standard error", ""]),
+            *["At lam = 0 a fold has no optimum, so there is no score."] * bool(np.isnan(self.scores).any()),
         ]
