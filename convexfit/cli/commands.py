@@ -172,7 +172,7 @@ def predict(
         print(plain(note), file=sys.stderr)
     outputs.write_table(list(columns), zip(*columns.values(), strict=True))
     if json:
-        plurals = {f"{name}s".replace("ys", "ies"): values for name, values in columns.items()}
+        plurals = {"probabilities" if name == "probability" else f"{name}s": values for name, values in columns.items()}
         show_json(plurals | ({"classes": model.classes} if model.classes else {}) | {"notes": table.notes})
     elif not output:
         sys.stdout.write(csv_text(list(columns), zip(*columns.values(), strict=True)))

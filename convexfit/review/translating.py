@@ -19,7 +19,7 @@ from ..linalg.matrices import EPS, Array, dense, or_one
 from ..regression import Regression
 from ..spec.arguments import brief
 from ..spec.constraints import written
-from ..spec.losses import Hinge, Logistic, Poisson
+from ..spec.losses import Hinge
 from ..spec.model import Spec, checked
 from ..spec.terms import Huber, Norm1, SumSquares
 from .conventions import LIBRARIES, Routine, Sizes, counted, family, routines
@@ -251,12 +251,13 @@ def _glmnet(problem: Regression, routine: Routine, alpha: float, ratio: float) -
         raise _refusal(routine.library, "a fit to one column")
     _check_glmnet_columns(problem)
     limits = _bounds(problem, routine.library, lambda low, high: (low <= 0) & (high >= 0))
-    parameters = {"alpha": ratio, "lambda": alpha, "intercept": spec.intercept, "standardize": spec.standardize}
+    parameters: dict[str, Any] = {"alpha": ratio, "lambda": alpha}
+    parameters |= {"intercept": spec.intercept, "standardize": spec.standardize}
     for name, values in zip(("lower.limits", "upper.limits"), limits, strict=True):
         if np.isfinite(values).any():
             parameters[name] = float(values[0]) if (values == values[0]).all() else values.tolist()
-    if distribution := {Logistic: "binomial", Poisson: "poisson"}.get(type(spec.loss)):
-        parameters["family"] = distribution
+    if spec.loss.is_loss_only:
+        parameters["family"] = "binomial" if spec.loss.takes_labels else "poisson"
     # R sorts text by its locale, and so might take the other class for the second.
     target = f"b == {_in_r(classes[1])}" if (classes := problem.data.classes) else "b"
     code = f"glmnet(A, {target}, {'weights=weights, ' * (problem.data.w is not None)}{_arguments(parameters, _in_r)})"

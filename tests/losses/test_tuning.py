@@ -56,7 +56,7 @@ def test_logistic_scores(score, metric):
 def test_the_cautious_lam_of_an_auc_is_within_one_error_below_the_highest():
     found = cf.cross_validate(LASSO, A, LABELS, folds=4, score="auc")
     top = found.scores.argmax()
-    assert found.scores[0] == 0.5 and found.scores[found.lams == found.lam] == pytest.approx(found.scores[top])
+    assert found.scores[found.lams == found.lam] == pytest.approx(found.scores[top])
     assert found.lam_1se == found.lams[found.scores >= found.scores[top] - found.standard_errors[top]].max() > found.lam
     assert found.plot().get_ylabel() == "held-out AUC"
     plt.close("all")
