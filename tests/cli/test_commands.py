@@ -16,7 +16,7 @@ from sklearn.linear_model import Lasso, RidgeCV
 
 import convexfit as cf
 from convexfit.cli import main
-from tests.samples import TINY_RIDGE, noisy
+from tests.samples import TINY_RIDGE, labels_and_counts, noisy
 
 TINY = "tiny.csv -t y --model ridge --lam 0.1 --no-intercept"
 A, b = noisy(40, 3)
@@ -243,6 +243,9 @@ def test_json_stands_alone_on_a_legacy_console(run):
 
 
 def test_the_manuals_commands(run):
+    np.savetxt(
+        "cases.csv", np.column_stack(labels_and_counts()[:3]), "%s", ",", header="u,v,w,state,visits", comments=""
+    )
     page = (Path(__file__).parents[2] / "docs" / "command-line.md").read_text(encoding="utf-8")
     lines = [line.removeprefix("convexfit ") for line in page.splitlines() if line.startswith("convexfit ")]
     assert len(lines) > 5 and [run(line).code for line in lines] == [0] * len(lines)
