@@ -66,7 +66,7 @@ class Regression:
             )
         if data.streamed and (self.loss_shape is None or data.A.shape[0] < self.n):
             refuse_to_collect()
-        surveyed = centred(data, keeps_target=isinstance(spec.loss, TargetLoss))[1] if spec.intercept else data
+        surveyed = centred(data, keeps_target=spec.loss.is_loss_only)[1] if spec.intercept else data
         self._survey_of(surveyed)  # which checks every value
         stretch = spreads(data, spec.intercept) if spec.standardize and spec.penalty else None
         self.penalties = tuple(PlacedTerm.of(term, data.columns, stretch) for term in spec.penalty or ())
@@ -123,7 +123,7 @@ class Regression:
         is_underdetermined = self.data.A.shape[0] < self.p and not self.counted_penalties
         if not self.may_centre or self.offsets or is_underdetermined:
             return self
-        offsets, data = centred(self.data, ratio, keeps_target=isinstance(self.spec.loss, TargetLoss))
+        offsets, data = centred(self.data, ratio, keeps_target=self.spec.loss.is_loss_only)
         return self if offsets is None else self._copy(data=data, offsets=offsets)
 
     @cached_property
@@ -255,7 +255,7 @@ def is_parabola(function: object) -> bool:
 
 def _suited_to(loss: Term, data: Data) -> Data:
     """The data with labels of −1 and +1, or with counts that are checked, if the loss needs that."""
-    if not isinstance(loss, TargetLoss) or (loss.takes_labels and data.classes is not None):
+    if not loss.is_loss_only or (loss.takes_labels and data.classes is not None):
         return data
     if not loss.takes_labels:
         check_counts(data.b)

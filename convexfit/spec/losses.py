@@ -26,7 +26,7 @@ class Within(Term):
     term: Term
     limit: float
 
-    is_loss_only = True
+    may_be_penalty = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -57,6 +57,7 @@ class TargetLoss(Term, ABC):
     """In each method, labels are −1 and +1, and the term's factor is left out."""
 
     is_loss_only = True
+    may_be_penalty = False
 
     @abstractmethod
     def function(self, b: Array, w: Any) -> Box | Likelihood:

@@ -11,7 +11,7 @@ from ..display import plain
 from ..errors import SpecError
 from . import constraints, serial
 from .arguments import brief, flag, freeze, number
-from .losses import TargetLoss, Within
+from .losses import Within
 from .term import Sum, Term, penalty, term_or_sum
 from .terms import GroupNorm
 
@@ -80,7 +80,7 @@ class Spec:
 
     def __str__(self) -> str:
         prediction, residual = ("Ax + c", "b − Ax − c") if self.intercept else ("Ax", "b − Ax")
-        loss = self.loss.written(prediction if isinstance(self.loss, TargetLoss) else residual)
+        loss = self.loss.written(prediction if self.loss.is_loss_only else residual)
         summands, limits = ([], [loss]) if isinstance(self.loss, Within) else ([loss], [])
         if self.penalty is not None:
             terms = self.penalty.written()

@@ -96,7 +96,8 @@ class Term:
     operator: Any = None
     scale: float = 1.0
 
-    is_loss_only = False  # true for a term that means nothing as a function of the coefficients
+    is_loss_only = False  # true for a function of the prediction and the target
+    may_be_penalty = True
     takes_labels = False
 
     # Lets `np.float64(2) * term` reach __rmul__.
@@ -229,7 +230,7 @@ def term_or_sum(value: Any, what: str) -> Term | Sum:
 def penalty(value: Any, what: str) -> Term | Sum:
     """The same, and checked to be a function of the coefficients."""
     for term in term_or_sum(value, what):
-        if term.is_loss_only:
+        if not term.may_be_penalty:
             raise SpecError(
                 f"{what} must be a function of the coefficients; got {term!r}, which is a loss only. "
                 f"Make it the spec's first argument, as in cf.Spec(cf.{term!r}, cf.Norm1())."

@@ -33,6 +33,9 @@ def test_the_numbers_are_these():
         "EXACT_ANSWER_ROUNDING": 1e-13,
         "CONFLICT_MARGIN": 1e3,
         "LEADING_TERM": 1e-3,
+        "ROW_ROUNDING": 2.0**-50,
+        "ZERO_LIMIT_TOLERANCE": 1e-13,
+        "MISS_MARGIN": 4,
     }
 
 

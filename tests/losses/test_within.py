@@ -181,6 +181,15 @@ def test_no_unit_offset_or_outlier_loosens_the_limit():
     assert not judged(shifted, eye, 1e9 + np.arange(5), [-2, -1, 0, 1, 2.0001, 0], [-1, -1, 0, 1, 1]).is_feasible
 
 
+@pytest.mark.parametrize(("share", "is_within"), [(0.5, True), (2, False)])
+def test_the_tolerances_from_both_sides(share, is_within):
+    eye, b, signs = np.eye(5), np.array([2.0**40, 1, 2, 3, 4]), np.ones(5)  # whose spread is 1
+    assert judged(cf.basis_pursuit(), eye, b, b + share * 1e-13 * eye[1], signs).is_feasible == is_within
+    assert judged(cf.basis_pursuit(), eye, b, b + share * 2.0**-9 * eye[0], signs).is_feasible == is_within
+    limited = cf.Spec(cf.Within(cf.Norm1(), 0.5), cf.Norm1())
+    assert judged(limited, eye, b, b - 0.5 * (1 + share * 1e-10) * eye[1], signs).is_feasible == is_within
+
+
 def test_huge_duals_on_repeated_rows_prove_nothing():
     A, b = np.array([[1.0, 2], [1, 2]]), np.array([2.0, 2])
     assert judged(cf.basis_pursuit(), A, b, [0, 1], [0.25, 0.25]).is_optimal
