@@ -14,6 +14,7 @@ import numpy as np
 from ..certify.answers import Appraisal, Reference
 from ..certify.certificate import Verdict
 from ..certify.constants import ANSWER_ROUNDING
+from ..certify.limit import Misfit
 from ..data.block import Block
 from ..errors import InfeasibleError, NoOptimumError, SolveError
 from ..fit import Fit
@@ -127,11 +128,22 @@ class Judge:
 
     def breaches(self, z: Array, half: float, tol: float) -> tuple[Breach, ...]:
         """The constraints broken by more than rounding by `half` and the relative `tol` explain."""
-        if not self.problem.limits:
-            return ()
         n, share = self.problem.n, tol + ANSWER_ROUNDING
+        missed = self._missed_limit(z, half, share) if self.problem.is_limited else ()
+        if not self.problem.limits:
+            return missed
         usual = half + share * abs((z if self.fit is None else self.optimum)[:n])
-        return breaches(self.problem, z[:n], Leeway(usual, usual + share * self._typical, share))
+        return missed + breaches(self.problem, z[:n], Leeway(usual, usual + share * self._typical, share))
+
+    def _missed_limit(self, z: Array, half: float, share: float) -> tuple[Breach, ...]:
+        """The same for a limit on the residuals. Where the optimum has a 0, the answer may have a speck."""
+        problem, step = self.problem.centred().statement, np.full(len(z), half)
+        step[: self.problem.n] += share * self._typical * (self.optimum[: self.problem.n] == 0)
+        misfit = Misfit(problem, z if problem.offsets is None else problem.offsets.from_user(z))
+        # In the user's own columns, a coefficient's rounding also moves the predictions by its column's offset.
+        leeway = misfit.reach(step) + (half * abs(problem.offsets.columns).sum() if problem.offsets else 0.0)
+        breach = Breach(self.problem.spec.loss.written("r"), misfit.loss - misfit.set.limit)
+        return (breach,) if misfit.violation(leeway) > share else ()
 
     def _step(self, half: Array | float) -> Array:
         return half * (1 + 1e-9) + ANSWER_ROUNDING * abs(self.optimum)  # a tie may round either way

@@ -116,7 +116,7 @@ def verify(
         found = _with_stray_intercept(found, answer.intercept, judge)
     explained = None
     is_wrong = found.verdict in (Verdict.SUBOPTIMAL, Verdict.INFEASIBLE)
-    if explain and is_wrong:
+    if explain and is_wrong and not problem.is_limited:  # the conventions are about λ, which then has no effect
         with np.errstate(all="ignore"):
             explained = matching.explain(judge, answer, found.verdict != Verdict.INFEASIBLE)
     summary = _summary(found, judge, decimals)

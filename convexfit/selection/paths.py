@@ -23,6 +23,7 @@ from ..related.jobs import Settings
 from ..related.progress import Progress
 from ..related.sweeper import Sweeper
 from ..spec.arguments import number
+from ..spec.losses import Within
 from ..spec.model import Spec, checked
 from ..spec.sparsity import Sparsity
 from .corner import corner
@@ -60,8 +61,17 @@ def path(
         return Path(spec, grid, *figures, problem, replace(settings, time_limit=None))
 
 
+def check_lam_matters(spec: Spec) -> None:
+    if isinstance(loss := spec.loss, Within):
+        raise SpecError(
+            f"λ has no effect on the answer under {loss!r}. Vary λ with cf.{loss.term!r} as the loss, which passes "
+            "through the same answers, or give solve_many a spec for each limit."
+        )
+
+
 def penalised(spec: Any) -> Spec:
-    if checked(spec).penalty is None:
+    check_lam_matters(checked(spec))
+    if spec.penalty is None:
         raise SpecError(f"There is no λ to vary, as the spec has no penalty: {spec}. Add one, as cf.lasso() does.")
     return spec
 

@@ -27,6 +27,7 @@ from ..spec.sparsity import Sparsity
 from .folds import Rows
 from .grids import USUAL_SIZE, best, checked_lams, default_lams, extended
 from .interpolation import Interpolation, is_signal
+from .paths import check_lam_matters
 from .scores import as_reported, check_targets, checked_score, measure
 from .validation import existing_points
 
@@ -55,7 +56,9 @@ def train_tune_test(
     if not isinstance(specs, Mapping) or not specs:
         raise SpecError(f'specs must map names to specs, as in {{"lasso": cf.lasso()}}; got {brief(specs)}.')
     settings = Settings.checked("auto", tol, time_limit, n_jobs)
-    score_names = {name: checked_score(score, checked(spec).loss) for name, spec in specs.items()}
+    for spec in specs.values():
+        check_lam_matters(checked(spec))
+    score_names = {name: checked_score(score, spec.loss) for name, spec in specs.items()}
     classifier = next((spec.loss for spec in specs.values() if spec.loss.takes_labels), None)
     if classifier and any(isinstance(spec.loss, Poisson) for spec in specs.values()):
         raise SpecError(f"specs mixes Poisson, for counts, with {classifier!r}, for labels. Give each its own study.")
