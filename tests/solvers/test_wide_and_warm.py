@@ -158,3 +158,16 @@ def test_a_default_grid_where_no_lam_is_large_enough(units):
     spec = cf.Spec(cf.Norm2(), cf.GroupNorm([[0, 1, 2], [3, 4, 5]]), constraints=[cf.Bounds(0), cf.SumTo(1)])
     found = cf.path(spec, A * units, b)
     assert found.penalties[0] == pytest.approx(3**-0.5, rel=1e-4) and found.penalties[-1] > 0.65
+
+
+def test_an_exact_non_negative_fit_has_exact_zeros():
+    rng = np.random.default_rng(0)
+    for shape in [(4, 3), (30, 10)] * 10:
+        A, x = rng.integers(1, 9, shape) + 9 * np.eye(*shape), rng.integers(3, size=shape[1])
+        assert ((cf.solve(cf.l2_regression(constraints=cf.Bounds(lower=0)), A, A @ x).coef == 0) == (x == 0)).all()
+
+
+def test_a_long_signal_with_a_given_sum():
+    y = np.random.default_rng(0).normal(size=50_000)
+    fit = cf.solve(cf.l2_regression(constraints=cf.SumTo(1)), None, y)
+    assert fit.coef == pytest.approx(y + (1 - y.sum()) / len(y), abs=1e-9)
