@@ -48,6 +48,9 @@ class Newton:
     """
 
     def __init__(self, M: Stack, careful: bool = False) -> None:
+        rows, n = M.shape
+        if M.sparse is None and rows <= MOST_PIVOTED_DENSE_ROWS and n > MOST_COUPLED_DENSE_COLUMNS:
+            M = Stack.apart(M.dense[:0], M.dense)  # so that a matrix with a row for each of these few is factorised
         self.M = M
         self._is_careful = careful
         self._affords_dense = len(M.dense) > 0 and M.shape[1] <= MOST_COUPLED_DENSE_COLUMNS

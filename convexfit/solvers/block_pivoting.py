@@ -11,7 +11,7 @@ import numpy as np
 from ..conic.conditioning import ScaledProgram
 from ..conic.program import Point, Program
 from ..convex.cones import Nonnegative, Zero
-from ..linalg.matrices import Array
+from ..linalg.matrices import EPS, Array
 from ..linalg.newton import Newton
 from ..linalg.roots import cholesky
 from ..linalg.sparse import Inverse
@@ -23,6 +23,7 @@ from .base import Clock, Failure
 # The Hessian is dense, so more columns than this would take too much memory.
 MOST_COLUMNS = 5000
 MOST_EXCHANGES = 30  # a handful is usual, so this many is taken for a cycle
+SPECK = 4 * EPS  # a distance from a bound that moves the predictions by under this share of their terms
 REFINEMENTS = 2  # on the rows themselves; each regains as many digits as the Hessian's factor has left
 
 
@@ -69,15 +70,34 @@ class BlockPivoting:
         D = np.where(program.is_constraint, 0, 1 / program.curvature)
         H, g = Newton(M).matrix(D), M.rmatvec(D * program.d)
         step, at_lower, at_upper, inverse = _pivot(H, g, lower - program.z, upper - program.z, clock)
-        free = np.flatnonzero(~(at_lower | at_upper))
-        y = D * (program.d + M.matvec(step))
-        for _ in range(REFINEMENTS):
-            correction = np.zeros(len(step))
-            correction[free] = -inverse(M.rmatvec(y)[free])
-            step = step + correction
-            y = y + D * M.matvec(correction)
+        step, y = _refined(M, D, program.d, step, at_lower | at_upper, inverse)
+
+        # In an exact fit no multiplier holds a variable on its bound, so rounding errors take it off.
+        z, lengths = program.z + step, np.sqrt(H.diagonal())
+        speck = SPECK * (abs(z) @ lengths) / lengths
+        near_lower, near_upper = at_lower | (z - lower <= speck), at_upper | (upper - z <= speck)
+        if not np.array_equal(is_held := near_lower | near_upper, at_lower | at_upper):
+            at_lower, at_upper = near_lower, near_upper
+            step = np.where(at_lower, lower, np.where(at_upper, upper, z)) - program.z
+            step, y = _refined(M, D, program.d, step, is_held, _inverse(H, is_held))
         z = np.where(at_lower, lower, np.where(at_upper, upper, program.z + step))
         return Point(np.clip(z, lower, upper), y, converged=True)
+
+
+def _inverse(H: Array, is_held: Array) -> Inverse:
+    """Of the block of the other variables. LAPACK refuses size 0."""
+    return np.copy if is_held.all() else cholesky(H[np.ix_(~is_held, ~is_held)]).solve
+
+
+def _refined(M: Stack, D: Array, d: Array, step: Array, is_held: Array, inverse: Inverse) -> tuple[Array, Array]:
+    """The step and its dual, after iterative refinement on the rows."""
+    y = D * (d + M.matvec(step))
+    for _ in range(REFINEMENTS):
+        correction = np.zeros(len(step))
+        correction[~is_held] = -inverse(M.rmatvec(y)[~is_held])
+        step = step + correction
+        y = y + D * M.matvec(correction)
+    return step, y
 
 
 def _pivot(H: Array, g: Array, lower: Array, upper: Array, clock: Clock) -> tuple[Array, Array, Array, Inverse]:
@@ -94,7 +114,7 @@ def _pivot(H: Array, g: Array, lower: Array, upper: Array, clock: Clock) -> tupl
         clock.check()
         is_fixed = at_lower | at_upper
         free = np.flatnonzero(~is_fixed)
-        inverse: Inverse = cholesky(H[np.ix_(free, free)]).solve if len(free) else np.copy  # LAPACK refuses size 0
+        inverse = _inverse(H, is_fixed)
         x = np.where(at_lower, lower, np.where(at_upper, upper, 0))
         x[free] = -inverse((g + H @ x)[free])
         gradient = g + H @ x

@@ -17,7 +17,6 @@ from ..conic.scaling import Conditioning
 from ..errors import InfeasibleError, listing
 from ..linalg.interrupts import watching
 from ..linalg.matrices import Array, or_one, peak, scaled, squares
-from ..linalg.newton import MOST_COUPLED_DENSE_COLUMNS
 from ..problem import Constraint
 from ..regression import Regression
 from .base import Clock
@@ -86,9 +85,7 @@ class _Search:
         Minimise the sum of squared violations. If it is not 0, the violations are a Farkas ray.
         """
         program, stretch = self.program, self.stretch * used
-        # Dense rows alone lead to a matrix with a row for each variable.
-        is_small = program.z.size * len(used) <= SMALL_TOP_ENTRIES and program.z.size <= MOST_COUPLED_DENSE_COLUMNS
-        M = scaled(program.top_matrix(as_dense=is_small), stretch)
+        M = scaled(program.top_matrix(as_dense=program.z.size * len(used) <= SMALL_TOP_ENTRIES), stretch)
         soft = replace(
             program,
             submatrices=(Submatrix(slice(0, len(used)), np.arange(M.shape[1]), M),),
