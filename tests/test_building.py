@@ -51,3 +51,12 @@ def test_the_plain_problem_is_the_one_that_solve_solves(seed):
 def test_a_form_that_does_not_apply(spec, form, words):
     with pytest.raises(cf.SpecError, match=words):
         cf.build(spec, A, b, form=form)
+
+
+@pytest.mark.parametrize("loss", [cf.Hinge(), cf.Quantile(0.3), cf.NormInf()], ids=repr)
+def test_solvers_that_take_bounds_get_no_false_ones(loss):
+    rng = np.random.default_rng(0)
+    A, b, w = rng.normal(size=(40, 2)), rng.choice([-1, 1], 40), rng.random(40)
+    spec = cf.Spec(loss, intercept=True)
+    right = cf.solve(spec, A, b, weights=w).objective
+    assert cf.build(spec, A, b, weights=w).solve(solver="HIGHS") == pytest.approx(right)

@@ -63,8 +63,8 @@ class Chunked(Streamed):
         samples = self._results(data.b, Block.sample)
         return first_rows(_in_turn(samples.blocks[number] for number in range(samples.numblocks[0])))
 
-    def residuals(self, data: Data, point: Array, exact: bool) -> Any:
-        return self._map(data.b, _residuals, point, exact, meta=np.empty(0), adjust_chunks={"i": self.A.chunks[0]})
+    def by_row(self, data: Data, function: Callable[[Block], Array]) -> Any:
+        return self._map(data.b, _by_row, function, meta=np.empty(0), adjust_chunks={"i": self.A.chunks[0]})
 
 
 def _in_turn(boxes: Iterable[Any]) -> Iterator[Any]:
@@ -127,5 +127,5 @@ def _merge(merge: _Held, *boxes: Array) -> Array:
     return _boxed(errors[0] if errors else reduce(merge.value, results) if results else None)
 
 
-def _residuals(A: Any, b: Any, w: Any, names: Sequence[str] | None, number: int, z: Array, exact: bool) -> Array:
-    return load(A, b, None, names).residual(z, exact) if len(b) else np.empty(0)
+def _by_row(A: Any, b: Any, w: Any, names: Sequence[str] | None, number: int, function: Callable[[Block], Any]) -> Any:
+    return function(load(A, b, None, names)) if len(b) else np.empty(0)

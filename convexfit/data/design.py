@@ -60,7 +60,7 @@ class Design:
         return rows, self.A[rows], self.w[rows]
 
     def take(self, columns: Array) -> Design:
-        return Design(self.A[:, columns], self.w, replace(self.columns, count=len(columns), given=None))
+        return Design(self.A[:, columns], self.w, replace(self.columns, count=len(columns), given=None, index=None))
 
     def block(self, b: Array) -> Block:
         """All the rows that count."""

@@ -77,7 +77,7 @@ def prepare(A: Any, b: Any, weights: Any = None, loss: Any = None, classes: Clas
         b, classes = coded(b, classes)
     target = _vector(b, "b", matrix.shape[0])
     w = None if weights is None else _vector(weights, "weights", matrix.shape[0])
-    columns = Columns(matrix.shape[1], names)
+    columns = Columns(matrix.shape[1], names, index if A is None else None)
     if is_dask(matrix):
         from .chunked import chunked
 

@@ -63,6 +63,13 @@ class Streamed(Design):
     def block(self, b: Array) -> Block:
         refuse_to_collect()
 
+    def residuals(self, data: Data, point: Array, exact: bool) -> Any:
+        return self.by_row(data, partial(Block.residual, point=point, exact=exact))
+
+    def by_row(self, data: Data, function: Callable[[Block], Array]) -> Any:
+        """A number for every row, also those of weight 0: as a lazy array, or a function that computes them."""
+        raise NotImplementedError
+
 
 class Mapped(Streamed):
     """A NumPy memory map."""
@@ -83,11 +90,11 @@ class Mapped(Streamed):
     def sample(self, data: Data) -> Block:
         return first_rows(block.sample() for block in self._blocks(data.b, self.w))
 
-    def residuals(self, data: Data, point: Array, exact: bool) -> Any:
-        return partial(self._residuals, data.b, point, exact)
+    def by_row(self, data: Data, function: Callable[[Block], Array]) -> Any:
+        return partial(self._by_row, data.b, function)
 
-    def _residuals(self, b: Any, point: Array, exact: bool) -> Array:
-        return np.concatenate([block.residual(point, exact) for block in self._blocks(b, None)])
+    def _by_row(self, b: Any, function: Callable[[Block], Array]) -> Array:
+        return np.concatenate([function(block) for block in self._blocks(b, None)])
 
 
 def transformed(design: Design, change: Callable[[Matrix], Matrix], columns: Columns) -> Design:
@@ -108,7 +115,7 @@ def reweighted(data: Data, change: Callable[[Block], Block]) -> Data:
 
 
 class _Transformed(Streamed):
-    def __init__(self, source: Design, change: Callable[[Block], Block], columns: Columns) -> None:
+    def __init__(self, source: Any, change: Callable[[Block], Block], columns: Columns) -> None:
         super().__init__(SimpleNamespace(shape=(source.A.shape[0], columns.count)), source.w, columns)
         self._source, self._change = source, change
 
@@ -118,8 +125,8 @@ class _Transformed(Streamed):
     def sample(self, data: Data) -> Block:
         return self._change(self._source.sample(data))
 
-    def residuals(self, data: Data, point: Array, exact: bool) -> None:
-        """A user gets the residuals of the source."""
+    def by_row(self, data: Data, function: Callable[[Block], Array]) -> Any:
+        return self._source.by_row(data, partial(_after, self._change, function))
 
 
 def _changed(change: Callable[[Matrix], Matrix], block: Block) -> Block:

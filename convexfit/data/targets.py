@@ -27,6 +27,17 @@ def coded(b: Any, classes: Classes | None = None) -> tuple[Any, Classes]:
     return 2.0 * (labels == classes[1]) - 1.0, classes
 
 
+def coded_with_gaps(b: Any) -> tuple[Any, Classes]:
+    """Likewise, with NaN for a missing label."""
+    labels = _array(b)
+    if is_dask(labels) or not labels.size:
+        return coded(b)
+    is_gap = ~np.isfinite(labels) if labels.dtype.kind in "biuf" else np.vectorize(_is_missing)(labels)
+    signs = np.full(labels.shape, np.nan)
+    signs[~is_gap], classes = coded(labels[~is_gap])
+    return signs, classes
+
+
 def are_signs(b: Any) -> bool:
     return bool((abs(b) == 1).all())
 

@@ -16,7 +16,7 @@ from ..data.arrays import Named, check_finite, floats, labelled
 from ..data.design import Design
 from ..data.inputs import design_matrix, identity_for
 from ..data.streamed import checked_weights
-from ..data.targets import SIGNS, Classes, coded
+from ..data.targets import SIGNS, Classes, coded, coded_with_gaps
 from ..errors import DataError, SpecError, listing, naming
 from ..linalg.matrices import dense, is_dense
 from ..spec.arguments import brief
@@ -37,7 +37,7 @@ def family_of(spec: Any, A: Any, b: Any, weights: Any = None, rows: Any = None) 
     count, is_streamed = matrix.shape[0], is_dask(matrix) or isinstance(matrix, np.memmap)
     specs, spec_labels = ([spec], None) if isinstance(spec, Spec) else _listed(spec, "spec", SpecError)
     parts, part_labels = (None, None) if rows is None else _listed(rows, "rows", DataError)
-    b, classes = _coded(b, specs)
+    b, classes = _coded(b, specs, may_have_gaps=rows is not None)
     b, target_labels = _columns(b, "b", count, is_dask(matrix))
     w, weight_labels = (None, None) if weights is None else _columns(weights, "weights", count, is_dask(matrix))
     labels = _zipped({"spec": spec_labels, "rows": part_labels, "b": target_labels, "weights": weight_labels})
@@ -51,19 +51,19 @@ def family_of(spec: Any, A: Any, b: Any, weights: Any = None, rows: Any = None) 
     picks = None if parts is None else picks_of(parts, count, row_labels, lambda i: named(labels[i]))
     shares_design = not is_streamed and picks is None and (w is None or w.ndim == 1)
     matrix = matrix if shares_design or is_streamed or is_dense(matrix) else matrix.tocsr()
-    columns = Columns(matrix.shape[1], names)
+    columns = Columns(matrix.shape[1], names, row_labels if A is None else None)
     family = Family(specs, matrix, columns, b, w, picks, labels, is_streamed, None, classes=classes)
     _check_values(family)
     design = Design(matrix, None if w is None else floats(w, "weights"), columns) if shares_design else None
     return replace(family, design=design)
 
 
-def _coded(b: Any, specs: list[Any]) -> tuple[Any, Classes | None]:
+def _coded(b: Any, specs: list[Any], may_have_gaps: bool) -> tuple[Any, Classes | None]:
     """b as −1 and +1 if the losses take labels, and the two classes that all the fits then share."""
     kinds = {each.loss.takes_labels for each in specs if isinstance(each, Spec)}
     if True not in kinds:
         return b, None
-    signs, classes = coded(b)
+    signs, classes = coded_with_gaps(b) if may_have_gaps else coded(b)
     if False in kinds and classes != SIGNS:
         raise SpecError(
             f"Only some of the specs take labels, and b holds {listing(map(repr, classes))}. "

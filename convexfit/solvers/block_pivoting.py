@@ -73,11 +73,14 @@ class BlockPivoting:
         step, y = _refined(M, D, program.d, step, at_lower | at_upper, inverse)
 
         # In an exact fit no multiplier holds a variable on its bound, so rounding errors take it off.
-        z, lengths = program.z + step, np.sqrt(H.diagonal())
-        speck = SPECK * (abs(z) @ lengths) / lengths
-        near_lower, near_upper = at_lower | (z - lower <= speck), at_upper | (upper - z <= speck)
-        if not np.array_equal(is_held := near_lower | near_upper, at_lower | at_upper):
-            at_lower, at_upper = near_lower, near_upper
+        lengths = np.sqrt(H.diagonal())
+        while True:
+            z, held_before = program.z + step, at_lower | at_upper
+            speck = SPECK * (abs(z) @ lengths) / lengths
+            at_lower = at_lower | (~held_before & (z - lower <= speck))
+            at_upper = at_upper | (~held_before & (upper - z <= speck))
+            if np.array_equal(is_held := at_lower | at_upper, held_before):
+                break
             step = np.where(at_lower, lower, np.where(at_upper, upper, z)) - program.z
             step, y = _refined(M, D, program.d, step, is_held, _inverse(H, is_held))
         z = np.where(at_lower, lower, np.where(at_upper, upper, program.z + step))

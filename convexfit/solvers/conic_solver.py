@@ -312,7 +312,7 @@ class Run:
     def _tidy_first(self, iterate: Iterate, point: Point, may_rebalance: bool) -> Iterator[Proposal]:
         """The point with specks of rounding cleared from its zeros and bounds, then as it is."""
         formulation = self.formulation
-        if not (self.problem.has_formula or self.solver.method.is_direct):
+        if not self.problem.has_formula and (not self.solver.method.is_direct or is_nearly_exact(iterate)):
             z = snapped(iterate.program, iterate.z, formulation.usual_size(iterate.z))
             if not np.array_equal(z, iterate.z):
                 yield from self._at(formulation.around(z, iterate.kept), point, None, may_rebalance)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -16,10 +17,14 @@ from .labels import check_numbering, numbering
 
 @dataclass(frozen=True)
 class Columns:
-    """The columns of A. Those without names of their own are called x0, x1 and so on, and answer to '0', '1' too."""
+    """The columns of A. Those without names of their own are called x0, x1 and so on, and answer to '0', '1' too.
+
+    A signal's points are its columns, and answer instead to the labels of b's `index`, if it has one.
+    """
 
     count: int
     given: tuple[str, ...] | None = None
+    index: Any = field(default=None, compare=False)
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -29,13 +34,22 @@ class Columns:
         return self.given[j] if self.given else f"x{j}"
 
     @cached_property
+    def labels(self) -> tuple[str, ...]:
+        """What labelled values are matched to."""
+        return self.names if self.index is None else tuple(map(str, self.index))
+
+    @cached_property
     def _positions(self) -> dict[str, int]:
-        aliases = () if self.given else numbering(self.count)
+        aliases = () if self.given else numbering(self.count) if self.index is None else self.labels
         return {name: j for names in (self.names, aliases) for j, name in enumerate(names)}
 
     def position(self, key: Key, what: str) -> int:
-        namesake = self._positions.get(str(key)) if self.given or isinstance(key, str) else None
+        namesake = (
+            self._positions.get(str(key)) if self.given or self.index is not None or isinstance(key, str) else None
+        )
         if isinstance(key, str):
+            if self.index is not None and not self.index.is_unique:
+                raise SpecError(f"{what} names {key!r}, but b's index repeats labels. Give a list or an array.")
             if namesake is None:
                 raise SpecError(
                     f"{what} names the column {key!r}, which A lacks. {suggestion(key, self.names)} "
@@ -77,7 +91,7 @@ def spread(values: Values | None, default: float, columns: Columns, among: Array
         raise SpecError(f"{what} has {len(values)} numbers for {len(among)} entries. Give one for each.")
     elif values is not None:
         if isinstance(values, Numbered):
-            check_numbering([columns.names[j] for j in among], what)
+            check_numbering([columns.labels[j] for j in among], what)
         result[:] = values
     return result
 

@@ -12,7 +12,7 @@ from ..convex.likelihoods import Bernoulli, Counts, Likelihood
 from ..errors import SpecError
 from .arguments import Array, brief, freeze, number
 from .term import Term, term_or_sum
-from .terms import Huber, Norm1, Norm2, NormInf, Quantile, SumSquares
+from .terms import Huber, Norm1, Norm2, NormInf, Quantile, SumSquares, rows_times
 
 if TYPE_CHECKING:
     import cvxpy as cp
@@ -121,7 +121,7 @@ class Hinge(TargetLoss):
     def expression_at(self, eta: cp.Expression, b: Array, w: Array) -> cp.Expression:
         import cvxpy as cp
 
-        return w @ cp.pos(1 - cp.multiply(b, eta))
+        return w @ cp.pos(1 - rows_times(b, eta))
 
     def mean(self, eta: Any) -> Any:
         raise SpecError('Hinge gives no probabilities; got kind="mean". Use kind="label", or fit cf.Logistic().')

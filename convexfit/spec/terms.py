@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from ..convex.conjugates import Balls, Box, Diamond
 from ..errors import SpecError
@@ -23,8 +24,13 @@ def _cp() -> Any:
     return cvxpy
 
 
+def rows_times(factors: Array, v: cp.Expression) -> cp.Expression:
+    """Not by `multiply`: on Ax, cvxpy 1.10 infers the bounds [0, 0] from that, and hands them to HiGHS and PIQP."""
+    return sp.diags_array(factors, format="csr") @ v
+
+
 def _weighted(w: Array, v: cp.Expression) -> cp.Expression:
-    return v if np.all(w == 1) else _cp().multiply(w, v)
+    return v if np.all(w == 1) else rows_times(w, v)
 
 
 class SumSquares(Term):
@@ -128,7 +134,7 @@ class Quantile(Term):
         return float(w @ np.maximum(self.tau * v, (self.tau - 1) * v))
 
     def expression(self, v: cp.Expression, w: Array) -> cp.Expression:
-        return _cp().sum(_weighted(w, _cp().maximum(self.tau * v, (self.tau - 1) * v)))
+        return w @ _cp().maximum(*(rows_times(np.full(len(w), slope), v) for slope in (self.tau, self.tau - 1)))
 
     def conjugate(self, w: Array) -> Box:
         return Box((self.tau - 1) * w, self.tau * w)

@@ -197,3 +197,13 @@ def test_a_plot_against_dates():
     fits = cf.solve_many(OLS, X, b, rows={day: slice(i, i + 40) for i, day in enumerate(days)})
     line = fits.plot().lines[1]
     assert np.diff(line.get_xdata()) == pytest.approx(1) and line.get_ydata().tolist() in fits.coefs.T.tolist()
+
+
+@pytest.mark.parametrize("classes", [[0, 1, np.nan], ["no", "yes", None]])
+def test_labels_that_no_fit_takes_may_be_missing(classes):
+    labels, spec = [classes[2 if i > 54 else int(i % 3 == 0)] for i in range(60)], cf.Spec(cf.Logistic())
+    assert cf.solve_many(spec, A, labels, rows=[slice(50)]).coefs[0] == pytest.approx(
+        cf.solve(spec, A[:50], labels[:50]).coef
+    )
+    with pytest.raises(cf.DataError, match=r"fit 1.*row 55"):
+        cf.solve_many(spec, A, labels, rows=[slice(50), slice(10, 60)])

@@ -209,3 +209,19 @@ def test_long_signals(extra, solver):
     fit = cf.solve(spec, None, b)
     assert fit.solver == solver
     assert fit.objective == pytest.approx(cf.build(spec, None, b).solve(solver="CLARABEL"), rel=1e-7)
+
+
+@pytest.mark.parametrize("index", [[1, 2, 0], [7, 8, 9], pd.date_range("2020-01-01", periods=3)], ids=str)
+def test_a_signals_labelled_values_follow_its_index(index):
+    b, prior = pd.Series([10.0, 20, 30], index), pd.Series([11.0, 21, 31], index)[::-1]
+    for spec in cf.Spec(cf.SumSquares(), cf.Norm1(center=prior), 100), cf.l2_regression(constraints=cf.Bounds(prior)):
+        assert cf.solve(spec, None, b).coef.tolist() == cf.solve_many(spec, None, b).coefs[0].tolist() == [11, 21, 31]
+
+
+@pytest.mark.parametrize("loss", [cf.SumSquares(), cf.Logistic(), cf.Poisson()], ids=repr)
+def test_a_centre_on_a_dask_array_with_an_offset(loss):
+    rng = np.random.default_rng(0)
+    A, b = rng.normal(size=(100, 2)), 1.0 * (rng.random(100) < 0.4)
+    spec = cf.Spec(loss, cf.Norm1(center=0.1), intercept=True)
+    fit = cf.solve(spec, da.from_array(A + np.array([0, 1e6]), (64, 2)), b)
+    assert fit.objective == pytest.approx(cf.build(spec, A, b).solve(solver="CLARABEL"), rel=1e-6)
