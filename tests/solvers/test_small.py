@@ -138,3 +138,12 @@ def test_a_stencil_is_its_matrix(width, n):
     assert_array_equal(stencil.toarray(), matrix)
     assert_array_equal(sum(stencil.precise_matvec(x)), y)
     assert_array_equal(total, y @ matrix)
+
+
+def test_large_residuals_cost_no_digit_of_a_polynomial():
+    t = np.arange(21.0)
+    noise = 1e5 * np.convolve(
+        np.arange(15) % 4 - 1.0, [1, -6, 15, -20, 15, -6, 1]
+    )  # no quintic sees a sixth difference
+    fit = cf.solve(cf.l2_regression(), np.vander(t, 6), np.vander(t, 6).sum(axis=1) + noise)
+    assert fit.coef == pytest.approx(np.ones(6), rel=1e-13)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...certify.certificate import Candidate
 from ...convex.conjugates import Box
-from ...linalg.matrices import Array, is_all
+from ...linalg.matrices import Array, is_all, norm, peak
 from ..base import Failure
 from ..line_search import step_length
 from ..loss_duals import Explicit
@@ -19,6 +19,9 @@ from .terms import Face, Terms
 # At 0 the step is Newton's. All these values are empirical.
 FIRST_DAMPING, DAMPING_FACTOR, LEAST_DAMPING = 0.25, 4, 1e-3
 LINE_TOLERANCE, MOST_STEPS = 0.1, 30
+# Rounding the residuals moves the coefficients by ε times the squared condition number times the residuals' length.
+# Up to this many times the largest term of the fit, that costs at most the last three digits.
+MOST_SENSITIVITY = 1e3
 
 
 def newton(rows: Rows, start: Array | None) -> Candidate:
@@ -31,6 +34,9 @@ def newton(rows: Rows, start: Array | None) -> Candidate:
     if not box.is_parabola:
         face, curvatures = _huber(rows, terms, start)
     residual = rows.precise_residual(face.z)
+    spread = norm(residual if rows.w is None else np.sqrt(rows.w) * residual)
+    if problem.factor.condition**2 * spread > MOST_SENSITIVITY * (peak(face.z * rows.lengths) or spread):
+        raise Failure("the residuals are too large for these columns")
     y = box.slope(residual)
     z, step, multipliers = terms.refined(face, rows.split.rmatvec(y))
     dual = terms.dual(face.z, step, multipliers, Explicit(y - curvatures * (X @ step)))
