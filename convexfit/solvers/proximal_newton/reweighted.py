@@ -25,7 +25,7 @@ from ..base import Failure, Log, Proposal
 from ..loss_duals import Explicit
 from ..strategies import wants_factor
 from .separation import Separation
-from .steps import MODEL_TOL, highest, null_point, objective, predictions, slopes_at, solved, step_size
+from .steps import MODEL_TOL, highest, null_point, objective, predictions, slopes_at, solved, step_size, with_best_intercept
 
 MOST_STEPS = 200
 # Steps are measured by the largest move of a prediction, relative to it where it exceeds 1.
@@ -122,7 +122,7 @@ class ProximalNewton:
         z = null_point(problem)
         if problem.constraints:  # a line search needs a feasible start, which a cautious step gives
             rows = replace(WorkingRows.at(problem, z), reach=1.0)
-            z = self._minimum(problem, rows, log, MODEL_TOL, None).best.evidence.answer
+            z = with_best_intercept(problem, self._minimum(problem, rows, log, MODEL_TOL, None).best.evidence.answer)
         yield from self._proposals(problem, z, log)
 
     def update(self, problem: Regression, answer: Proposal, log: Log) -> Iterator[Proposal]:

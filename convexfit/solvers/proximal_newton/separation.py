@@ -30,6 +30,8 @@ NULL_EIGENVALUE = 1e-13  # of the Gram matrix of unit columns, for each of them:
 SPECK = 1e-11  # an entry of a direction below this share of the largest is what rounding left of a 0
 MOST_ROUNDS, REFINEMENTS = 4, 3  # each round ties more rows
 MOST_COLUMNS = 3000  # for a Gram matrix
+FEW_COLUMNS = 100  # whose Gram matrix takes a millisecond to decompose
+LARGEST_CONDITION = 1e11  # of a basis that is found by substitution, which then keeps five digits
 SAMPLED_ROWS_PER_COLUMN = 20
 MOST_PROGRAM_ENTRIES = MOST_COLLECTED // 10
 
@@ -57,6 +59,8 @@ class Separation:
         if not len(self.free):
             return
         self._try_single_columns()
+        if self._is_ruled_out:
+            return
         for guess in guesses:
             self._try_exactly(guess[self.free])
 
@@ -71,7 +75,7 @@ class Separation:
                 return
             is_firm = partial(_is_firm, self.loss, slopes, FAINT * largest)
         equalities = self._terms.open_side == 0
-        if len(self.free) > MOST_COLUMNS:
+        if len(self.free) > MOST_COLUMNS or self._is_ruled_out:
             self._try_single_columns()
             return
         stride = self.problem.survey.rows // (SAMPLED_ROWS_PER_COLUMN * len(self.free)) | 1
@@ -90,6 +94,27 @@ class Separation:
         M = sp.vstack([sp.csr_array((0, self.problem.p)), *blocks], format="csr")[:, self.free]
         M = scaled(M, 1 / or_one(np.sqrt(M.power(2) @ self.lengths**-2.0)))
         return Sides(Operator(np.arange(len(self.free)), M), np.concatenate([np.zeros(0), *signs]))
+
+    @cached_property
+    def _is_ruled_out(self) -> bool:
+        """Whether the terms leave few directions open, as differences leave polynomials, and none of those will do.
+
+        That spares decomposing a Gram matrix of all the columns at every step.
+        """
+        if len(self.free) <= FEW_COLUMNS:
+            return False
+        equalities = self._terms.operator.matrix[np.flatnonzero(self._terms.open_side == 0)]
+        if (span := _around_null_space(equalities)) is None:
+            return False
+        if not len(span):
+            return True
+        is_closed, directions = partial(_is_closed, self.loss), self._whole(span)
+        G = gram(equalities @ span.T) + self.problem.data.fold(partial(_gram_of_moves, is_closed, directions), np.add)
+        values, vectors = np.linalg.eigh(G)
+        if not len(basis := vectors.T[values <= NULL_EIGENVALUE * len(G) * self.lengths.max() ** 2] @ span):
+            return True
+        guess = self._by_linear_program(basis, is_closed)
+        return guess is not None and not guess.any()
 
     def _whole(self, values: Array) -> Array:
         """A direction from its free entries, or a row for each of several."""
@@ -151,12 +176,12 @@ class Separation:
         return values
 
     def _by_linear_program(self, basis: Array, is_firm: Chooser) -> Array | None:
-        """Maximise the sum of the other rows' moves, each between 0 and 1."""
+        """Maximise the sum of the other rows' moves, each between 0 and 1. None if that cannot be done."""
         if self.problem.survey.rows * len(basis) > MOST_PROGRAM_ENTRIES * (1 if len(basis) > 10 else 100):
             return None
         moves = self.problem.data.fold(partial(_open_moves, self.loss, is_firm, self._whole(basis)), _stacked)
         if not moves.any():  # the columns merely depend on each other
-            return None
+            return 0 * basis[0]
         from scipy.optimize import LinearConstraint, milp
 
         terms = self._terms.open_side[:, None] * (self._terms.operator.matrix @ basis.T)
@@ -164,7 +189,34 @@ class Separation:
         moves /= abs(moves).max(axis=1, keepdims=True)
         limits = [LinearConstraint(moves, 0, 1), LinearConstraint(terms * (abs(terms) > SPECK), 0, np.inf)]
         found = milp(-moves.sum(axis=0), constraints=limits, bounds=(-np.inf, np.inf))
-        return None if found.x is None else found.x @ basis
+        if found.x is None:
+            return None
+        return found.x @ basis * (found.fun < -0.5)  # any direction can be stretched until one move is 1
+
+
+def _around_null_space(M: sp.csr_array) -> Array | None:
+    """A few orthonormal rows whose span holds M's null space, or None.
+
+    Rows of M that end in different columns form a triangle, which gives those entries from the others.
+    """
+    from scipy.sparse.linalg import spsolve_triangular
+
+    M = M.sorted_indices()
+    M.eliminate_zeros()
+    filled = np.flatnonzero(np.diff(M.indptr))
+    pivots, rows = np.unique(M.indices[M.indptr[filled + 1] - 1], return_index=True)
+    others = np.setdiff1d(np.arange(M.shape[1]), pivots)
+    if len(others) > FEW_COLUMNS:
+        return None
+    M, basis = M[filled[rows]], np.zeros((M.shape[1], len(others)))
+    if not len(others):
+        return basis.T
+    basis[others] = np.eye(len(others))
+    basis[pivots] = spsolve_triangular(M[:, pivots], -dense(M[:, others]))
+    if not np.isfinite(basis).all():
+        return None
+    vectors, sizes, _ = np.linalg.svd(basis, full_matrices=False)
+    return vectors.T if sizes[0] < LARGEST_CONDITION * sizes[-1] else None
 
 
 def _error(problem: Regression, direction: Array, rows: int) -> NoOptimumError:
@@ -226,6 +278,10 @@ def _gram(chooser: Chooser, free: Array, block: Block) -> Array:
     if len(columns) < len(free):
         G[-1] = G[:, -1] = np.append(rows.weights @ A, rows.weights.sum())
     return G
+
+
+def _gram_of_moves(chooser: Chooser, directions: Array, block: Block) -> Array:
+    return gram(block.predict(directions).T, chooser(block) * block.weights)
 
 
 def _gram_product(chooser: Chooser, direction: Array, block: Block) -> Array:

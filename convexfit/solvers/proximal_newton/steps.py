@@ -46,6 +46,17 @@ def _totals(block: Block) -> tuple[Any, Any]:
     return block.weights @ np.maximum(block.b, 0), block.weights @ np.maximum(-block.b, 0)
 
 
+def with_best_intercept(problem: Regression, z: Array) -> Array:
+    """For counts, that makes the rates add up to them. Far above it, each Newton step would lower it by only 1."""
+    if not problem.spec.intercept or problem.spec.loss.takes_labels or not (total := problem.data.fold(_totals)[0]):
+        return z
+    return np.append(z[:-1], z[-1] + np.log(total) - problem.data.fold(partial(_log_total_rate, z), np.logaddexp))
+
+
+def _log_total_rate(z: Array, block: Block) -> Any:
+    return np.logaddexp.reduce(predictions(block, z) + np.log(block.weights))
+
+
 def objective(problem: Regression, z: Array) -> float:
     loss = problem.data.fold(partial(_loss, problem.statement.loss, z), np.add)
     return float(loss + problem.spec.lam * problem.penalty(z) if problem.spec.lam else loss)
