@@ -25,7 +25,17 @@ from ..base import Failure, Log, Proposal
 from ..loss_duals import Explicit
 from ..strategies import wants_factor
 from .separation import Separation
-from .steps import MODEL_TOL, highest, null_point, objective, predictions, slopes_at, solved, step_size, with_best_intercept
+from .steps import (
+    MODEL_TOL,
+    highest,
+    null_point,
+    objective,
+    predictions,
+    slopes_at,
+    solved,
+    step_size,
+    with_best_intercept,
+)
 
 MOST_STEPS = 200
 # Steps are measured by the largest move of a prediction, relative to it where it exceeds 1.

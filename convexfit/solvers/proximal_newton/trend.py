@@ -1,0 +1,184 @@
+"""Counts or labels along a signal whose terms each span a few neighbours, by one interior-point method.
+
+A run of zeros, or of one class, drives the curvatures down by dozens of decades, and reweighted least squares then
+loses its dual. Here the loss is one more block of the rows v = Mx + h, whose duals u lie in boxes. Its conjugate is
+Σ slack · (log(slack / w) − 1) over the ends of its boxes, and the barrier keeps those slacks from vanishing. The optimum has
+
+    Mᵀu = 0,     v − the conjugate's derivative at u = the multipliers of the box's ends.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from ...certify.certificate import Candidate, Dual
+from ...conic.rows import Expression
+from ...convex.conjugates import Box
+from ...linalg.matrices import EPS, Array, or_one
+from ...linalg.sparse import LastFactorisation, Solve, SparseRows
+from ...regression import Regression
+from ..base import Clock, Failure, Log, Proposal
+from ..loss_duals import Explicit
+from ..signals.band import TO_BOUNDARY, bandwidth
+from ..signals.form import Signal
+from ..signals.solver import WIDEST_BAND
+from .separation import Separation
+from .steps import slopes_at
+
+# The active set is tried when the gap falls to each of these shares of the objective.
+TRIED_GAPS = (1e-12, 1e-14, 1e-16)
+MOST_STEPS = 120
+STIFFEST = 1e30  # the weight of a row that must be 0, over the total weight of the loss
+FINAL_ROUNDS = 3  # of iterative refinement, for the dual and for the point on the active set
+
+
+def _signal_of(problem: Regression) -> Signal | None:
+    """The terms, which are the same under any loss, if they form a narrow band."""
+    if problem.spec.intercept or problem.data.streamed:
+        return None
+    signal = Signal.of(problem.with_squares(problem.data, 0.5, False))
+    return signal if signal and signal.couplings and bandwidth(signal) <= WIDEST_BAND else None
+
+
+class TrendInteriorPoint:
+    name = description = "entropic interior point"
+
+    def supports(self, problem: Regression) -> bool:
+        return _signal_of(problem) is not None
+
+    def solve(self, problem: Regression, start: Proposal | None, log: Log) -> Iterator[Proposal]:
+        signal, separation = _signal_of(problem), Separation(problem, log.clock.check)
+        assert signal is not None
+        for candidate in _Path(problem, signal).candidates(log.clock):
+            log.latest = candidate.point
+            separation.search(partial(slopes_at, problem.statement.loss, candidate.point))
+            yield Proposal(candidate)
+            yield Proposal(candidate._replace(is_precise=True))
+
+    def update(self, problem: Regression, answer: Proposal, log: Log) -> Iterator[Proposal]:
+        """Nothing: the method gains too little from a neighbour's answer."""
+        return iter(())
+
+
+class _Path:
+    """The method's state. The loss's rows come first. Each finite end of a box has slack = sign · (limit − u[row])."""
+
+    def __init__(self, problem: Regression, signal: Signal) -> None:
+        block, terms = problem.data.block, signal.terms
+        self.problem, self.signal, w = problem, signal, block.weights
+        matrices = [
+            sp.csr_array(each) for each in (block.A, *(Expression.of(t.operator).matrix(signal.n) for t in terms))
+        ]
+        self.counts = [each.shape[0] for each in matrices]
+        self.M = sp.vstack(matrices, format="csr")
+        self.system, self.transposed = SparseRows(self.M, LastFactorisation()), self.M.T
+        self.least_compliance = or_one(self.M.power(2).sum(axis=1)) / (STIFFEST * w.sum())
+
+        if problem.spec.loss.takes_labels:
+            box, depth = Box(-w * (block.b > 0), w * (block.b < 0)), w / 2
+        else:
+            box, depth = Box(-w * block.b, np.inf), w * (block.b + (np.average(block.b, weights=w) or 1.0)) / 2
+        boxes = [box, *(each.box for each in terms)]
+        lower, upper, self.curvature = (self._stacked([each.arrays[i] for each in boxes]) for i in range(3))
+        self.offset = self._stacked([0.0, *(each.operator.offset for each in terms)])
+        depths = np.minimum((upper - lower) / 2, self._stacked([depth, *[depth.sum()] * len(terms)]))
+        self.x, self.u = np.zeros(signal.n), np.clip(0.0, lower + depths, upper - depths)
+        self.u[: len(w)] = box.lower + depth
+
+        sides, self.rows = np.nonzero(np.isfinite([lower, upper]))
+        self.sign, self.is_loss = 2.0 * sides - 1, self.rows < len(w)
+        self.unit = self._stacked([w, *[1.0] * len(terms)])[self.rows]
+        self.slack = self.sign * (np.where(sides, upper[self.rows], lower[self.rows]) - self.u[self.rows])
+        self.multiplier = np.mean(self.slack) / self.slack
+        self.is_active = np.zeros(len(self.rows), bool)
+
+    def _stacked(self, parts: list[Any]) -> Array:
+        return np.concatenate([np.broadcast_to(*each) for each in zip(parts, self.counts, strict=True)], dtype=float)
+
+    def _by_row(self, of_ends: Array) -> Array:
+        return np.bincount(self.rows, of_ends, len(self.u))
+
+    def candidates(self, clock: Clock) -> Iterator[Candidate]:
+        """Ever closer to the optimum. Those on the active set have exact knots and bounds, so they come first."""
+        goals, least_objective = list(TRIED_GAPS), EPS**0.5 * self.problem.survey.total_weight
+        for _ in range(MOST_STEPS):
+            clock.check()
+            gap = self.slack @ self.multiplier
+            if not np.isfinite(gap):
+                break
+            objective = self.problem.objective(self.x) + least_objective
+            solve = self._factorised(self._stiffness())
+            if gap <= goals[0] * objective < np.inf:
+                dual = self._balanced(solve)
+                yield self._candidate(self._on_active_set(), dual)
+                if not (goals := goals[1:]):
+                    yield self._candidate(self.x, dual)
+                    return
+            self._advance(solve)
+        raise Failure("its steps did not converge")
+
+    def _stiffness(self) -> Array:
+        """The change in a row's dual for a unit change in its value."""
+        compliance = self.curvature + self._by_row((self.multiplier + self.is_loss) / self.slack)
+        return 1 / np.maximum(compliance, self.least_compliance)
+
+    def _factorised(self, stiffness: Array) -> Solve:
+        return self.system.pivoted(stiffness, 0.0)
+
+    def _residual(self, x: Array, multiplier: Any) -> Array:
+        entropy = self.is_loss * np.log(self.slack / self.unit)
+        return self.M @ x + self.offset - self.curvature * self.u + self._by_row(self.sign * (entropy - multiplier))
+
+    def _step(self, solve: Solve, products: Any) -> tuple[Array, Array, Array, Array, float]:
+        """Newton's step towards these products of slack and multiplier, and the length at which one of them is 0."""
+        aim = products / self.slack
+        dx, du = solve(self.transposed @ self.u, self._residual(self.x, aim))
+        ds = -self.sign * du[self.rows]
+        dm = aim - self.multiplier * (1 + ds / self.slack)
+        fastest = min((ds / self.slack).min(), (dm / self.multiplier).min())
+        return dx, du, ds, dm, -1 / fastest if fastest < 0 else np.inf
+
+    def _advance(self, solve: Solve) -> None:
+        """Mehrotra's predictor and corrector."""
+        _, _, ds, dm, longest = self._step(solve, 0.0)
+        length, total = min(longest, 1.0), self.slack @ self.multiplier
+        predicted = (self.slack + length * ds) @ (self.multiplier + length * dm)
+        centre = (predicted / total) ** 3 * total / len(ds)
+        dx, du, ds, dm, longest = self._step(solve, centre - length * ds * dm)
+        length = min(TO_BOUNDARY * longest, 1.0)
+        self.is_active = (ds / self.slack < dm / self.multiplier) & ~self.is_loss  # Tapia's indicator
+        self.x, self.u = self.x + length * dx, self.u + length * du
+        self.slack, self.multiplier = self.slack + length * ds, self.multiplier + length * dm
+
+    def _balanced(self, solve: Solve) -> Array:
+        u = self.u
+        for _ in range(FINAL_ROUNDS):
+            u = u + solve(self.transposed @ u, 0 * u)[1]
+        return u
+
+    def _on_active_set(self) -> Array:
+        """The point at which each row of a term is on its piece, unless its dual is reaching an end of its box."""
+        is_free = (self._by_row(1.0 * self.is_active) == 0) & (np.arange(len(self.u)) >= self.counts[0])
+        firm = 1 / np.maximum(self.curvature, self.least_compliance)
+        solve, x = self._factorised(np.where(is_free, firm, self._stiffness())), self.x
+        x = x + solve(0 * x, self._residual(x, self.multiplier * ~is_free[self.rows]))[0]
+        for _ in range(FINAL_ROUNDS):
+            x = x + solve(0 * x, (is_free & (self.curvature == 0)) * (self.M @ x + self.offset))[0]
+        by_term = self._by_term(is_free)
+        for term, _, gains, position, *_ in self.signal.kinks:
+            x[term.operator.columns[by_term[term]]] = np.broadcast_to(position, len(gains))[by_term[term]]
+        return x
+
+    def _by_term(self, rows: Array) -> dict[Any, Array]:
+        return dict(zip(self.signal.terms, np.split(rows, np.cumsum(self.counts[:-1]))[1:], strict=True))
+
+    def _candidate(self, x: Array, u: Array) -> Candidate:
+        signal, duals = self.signal, self._by_term(u)
+        penalties = [duals.get(each, np.zeros(0)) for each in signal.penalties]
+        dual = Dual(Explicit(-u[: self.counts[0]]), penalties, [duals[each] for each in signal.constraints])
+        return Candidate(np.clip(x, *signal.bounds), dual, [None] * len(signal.constraints))
