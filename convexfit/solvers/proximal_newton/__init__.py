@@ -19,7 +19,7 @@ from .trend import TrendInteriorPoint
 def newton_strategies(problem: Regression, solver: Any, solution: Any) -> Iterator[Solver]:
     """`solution` solves a least-squares problem, as in `solving.py`. A named solver gets every one of them."""
     if is_auto(solver):
-        specialists = TrendInteriorPoint(), SampledNewton(partial(solution, solver=solver)), SupportNewton()
+        specialists = SampledNewton(partial(solution, solver=solver)), TrendInteriorPoint(), SupportNewton()
         yield from (each for each in specialists if each.supports(problem))
     yield ProximalNewton(
         partial(solution, solver=solver), "proximal Newton" if is_auto(solver) else backend(solver).name

@@ -20,10 +20,11 @@ from ...conic.rows import Expression
 from ...data.block import Block
 from ...errors import NoOptimumError, listing
 from ...linalg.matrices import Array, dense, gram, or_one, peak, scaled
+from ...linalg.sparse import LastFactorisation, SparseRows
 from ...problem import Operator
 from ...regression import Regression
 from ..picking import MOST_COLLECTED
-from .steps import highest
+from .steps import STIFFEST, highest
 
 FAINT = 1e-8  # a slope below this share of the largest may be lost in the others' rounding errors
 NULL_EIGENVALUE = 1e-13  # of the Gram matrix of unit columns, for each of them: a few hundred ε
@@ -32,6 +33,7 @@ MOST_ROUNDS, REFINEMENTS = 4, 3  # each round ties more rows
 MOST_COLUMNS = 3000  # for a Gram matrix
 FEW_COLUMNS = 100  # whose Gram matrix takes a millisecond to decompose
 LARGEST_CONDITION = 1e11  # of a basis that is found by substitution, which then keeps five digits
+BASIS_SPECK = 1e-9  # as SPECK, for a direction in such a basis
 SAMPLED_ROWS_PER_COLUMN = 20
 MOST_PROGRAM_ENTRIES = MOST_COLLECTED // 10
 
@@ -75,7 +77,7 @@ class Separation:
                 return
             is_firm = partial(_is_firm, self.loss, slopes, FAINT * largest)
         equalities = self._terms.open_side == 0
-        if len(self.free) > MOST_COLUMNS or self._is_ruled_out:
+        if self._is_ruled_out or len(self.free) > MOST_COLUMNS:
             self._try_single_columns()
             return
         stride = self.problem.survey.rows // (SAMPLED_ROWS_PER_COLUMN * len(self.free)) | 1
@@ -99,7 +101,7 @@ class Separation:
     def _is_ruled_out(self) -> bool:
         """Whether the terms leave few directions open, as differences leave polynomials, and none of those will do.
 
-        That spares decomposing a Gram matrix of all the columns at every step.
+        That spares decomposing a Gram matrix of all the columns at every step. If one will do, it is tried as a proof.
         """
         if len(self.free) <= FEW_COLUMNS:
             return False
@@ -114,7 +116,11 @@ class Separation:
         if not len(basis := vectors.T[values <= NULL_EIGENVALUE * len(G) * self.lengths.max() ** 2] @ span):
             return True
         guess = self._by_linear_program(basis, is_closed)
-        return guess is not None and not guess.any()
+        if guess is not None and guess.any():
+            self._try_single_columns()
+            self._try(self._whole(_into_null_space(equalities, guess)))
+            return False
+        return guess is not None
 
     def _whole(self, values: Array) -> Array:
         """A direction from its free entries, or a row for each of several."""
@@ -217,6 +223,16 @@ def _around_null_space(M: sp.csr_array) -> Array | None:
         return None
     vectors, sizes, _ = np.linalg.svd(basis, full_matrices=False)
     return vectors.T if sizes[0] < LARGEST_CONDITION * sizes[-1] else None
+
+
+def _into_null_space(M: sp.csr_array, values: Array) -> Array:
+    """The nearest point of it that has 0 where `values` all but has."""
+    is_kept = abs(values) > BASIS_SPECK * peak(values)
+    values, part = values * is_kept, M[:, is_kept]
+    solve = SparseRows(part, LastFactorisation()).pivoted(STIFFEST / or_one(part.power(2).sum(axis=1)), 1.0)
+    for _ in range(REFINEMENTS):
+        values[is_kept] += solve(0 * values[is_kept], M @ values)[0]
+    return values
 
 
 def _error(problem: Regression, direction: Array, rows: int) -> NoOptimumError:

@@ -2,7 +2,8 @@
 
 A run of zeros, or of one class, drives the curvatures down by dozens of decades, and reweighted least squares then
 loses its dual. Here the loss is one more block of the rows v = Mx + h, whose duals u lie in boxes. Its conjugate is
-Σ slack · (log(slack / w) − 1) over the ends of its boxes, and the barrier keeps those slacks from vanishing. The optimum has
+Σ slack · (log(slack / w) − 1) over the ends of its boxes, and the barrier keeps those slacks from vanishing.
+The optimum has
 
     Mᵀu = 0,     v − the conjugate's derivative at u = the multipliers of the box's ends.
 """
@@ -10,31 +11,36 @@ loses its dual. Here the loss is one more block of the rows v = Mx + h, whose du
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.linalg import LinAlgError
 
 from ...certify.certificate import Candidate, Dual
 from ...conic.rows import Expression
 from ...convex.conjugates import Box
 from ...linalg.matrices import EPS, Array, or_one
-from ...linalg.sparse import LastFactorisation, Solve, SparseRows
+from ...linalg.sparse import Inverse, LastFactorisation, Solve, SparseRows
 from ...regression import Regression
 from ..base import Clock, Failure, Log, Proposal
+from ..dual_repair import GOAL
 from ..loss_duals import Explicit
 from ..signals.band import TO_BOUNDARY, bandwidth
 from ..signals.form import Signal
 from ..signals.solver import WIDEST_BAND
 from .separation import Separation
-from .steps import slopes_at
+from .steps import STIFFEST, slopes_at
 
 # The active set is tried when the gap falls to each of these shares of the objective.
 TRIED_GAPS = (1e-12, 1e-14, 1e-16)
 MOST_STEPS = 120
-STIFFEST = 1e30  # the weight of a row that must be 0, over the total weight of the loss
-FINAL_ROUNDS = 3  # of iterative refinement, for the dual and for the point on the active set
+# Cholesky's factorisation is several times quicker than pivoting. It has digits enough above this relative gap,
+ROUGH_GAP = 1e-7
+ROUGH_STIFFNESS = 1e9  # while no row weighs more than this many times the loss's average one.
+MOST_BALANCINGS, FINAL_ROUNDS = 8, 2  # of iterative refinement: of the dual, and of the point on the active set
 
 
 def _signal_of(problem: Regression) -> Signal | None:
@@ -112,14 +118,13 @@ class _Path:
             if not np.isfinite(gap):
                 break
             objective = self.problem.objective(self.x) + least_objective
-            solve = self._factorised(self._stiffness())
             if gap <= goals[0] * objective < np.inf:
-                dual = self._balanced(solve)
+                dual = self._balanced()
                 yield self._candidate(self._on_active_set(), dual)
                 if not (goals := goals[1:]):
                     yield self._candidate(self.x, dual)
                     return
-            self._advance(solve)
+            self._advance(self._factorised(self._stiffness(), is_rough=gap > ROUGH_GAP * objective))
         raise Failure("its steps did not converge")
 
     def _stiffness(self) -> Array:
@@ -127,8 +132,15 @@ class _Path:
         compliance = self.curvature + self._by_row((self.multiplier + self.is_loss) / self.slack)
         return 1 / np.maximum(compliance, self.least_compliance)
 
-    def _factorised(self, stiffness: Array) -> Solve:
+    def _factorised(self, stiffness: Array, is_rough: bool = False) -> Solve:
+        if is_rough and stiffness.max() < ROUGH_STIFFNESS * stiffness[: self.counts[0]].mean():
+            with suppress(LinAlgError):
+                return partial(self._by_inverse, self.system.inverse(stiffness, 0.0, 0.0), stiffness)
         return self.system.pivoted(stiffness, 0.0)
+
+    def _by_inverse(self, inverse: Inverse, stiffness: Array, g: Array, e: Array) -> tuple[Array, Array]:
+        dx = -inverse(g + self.transposed @ (stiffness * e))
+        return dx, stiffness * (e + self.M @ dx)
 
     def _residual(self, x: Array, multiplier: Any) -> Array:
         entropy = self.is_loss * np.log(self.slack / self.unit)
@@ -155,10 +167,18 @@ class _Path:
         self.x, self.u = self.x + length * dx, self.u + length * du
         self.slack, self.multiplier = self.slack + length * ds, self.multiplier + length * dm
 
-    def _balanced(self, solve: Solve) -> Array:
-        u = self.u
-        for _ in range(FINAL_ROUNDS):
-            u = u + solve(self.transposed @ u, 0 * u)[1]
+    def _balanced(self) -> Array:
+        """The dual, with Mᵀu = 0 to rounding in each column.
+
+        Columns that balance are left out of a round, since their rounding errors would swamp those with faint duals.
+        """
+        is_live, absolute = ~_idle_rows(self.M), abs(self.transposed)
+        u, solve = self.u * is_live, self._factorised(self._stiffness() * is_live)
+        for _ in range(MOST_BALANCINGS):
+            residual = self.transposed @ u
+            if not (is_off := abs(residual) > GOAL * (absolute @ abs(u))).any():
+                break
+            u = u + solve(residual * is_off, 0 * u)[1]
         return u
 
     def _on_active_set(self) -> Array:
@@ -182,3 +202,20 @@ class _Path:
         penalties = [duals.get(each, np.zeros(0)) for each in signal.penalties]
         dual = Dual(Explicit(-u[: self.counts[0]]), penalties, [duals[each] for each in signal.constraints])
         return Candidate(np.clip(x, *signal.bounds), dual, [None] * len(signal.constraints))
+
+
+def _idle_rows(M: sp.csr_array) -> Array:
+    """Those whose dual must be exactly 0, as past the last observed point: each is the only one left in a column."""
+    by_row = M != 0
+    by_column, is_idle = by_row.tocsc(), np.zeros(M.shape[0], bool)
+    counts = np.diff(by_column.indptr)
+    waiting = np.flatnonzero(counts == 1).tolist()
+    while waiting:
+        column = waiting.pop()
+        rows = by_column.indices[by_column.indptr[column] : by_column.indptr[column + 1]]
+        for row in rows[~is_idle[rows]]:
+            columns = by_row.indices[by_row.indptr[row] : by_row.indptr[row + 1]]
+            is_idle[row] = True
+            counts[columns] -= 1
+            waiting += columns[counts[columns] == 1].tolist()
+    return is_idle
