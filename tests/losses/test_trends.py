@@ -3,6 +3,7 @@
 import cvxpy as cp
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import xlogy
@@ -34,12 +35,12 @@ def check(loss, order, lam, b, w, bounds=None):
     fit, x, seen = cf.solve(trend(loss, order, lam, constraints=limits), None, b, weights=w), cp.Variable(len(b)), w > 0
     objective = plain_loss(loss, x[seen], b[seen], w[seen]) + lam * cp.norm1(cp.diff(x, order))
     plain = cp.Problem(cp.Minimize(objective), [x >= bounds[0], x <= bounds[1]] if bounds else [])
-    right = plain.solve("CLARABEL")
+    right = plain.solve("CLARABEL", max_step_fraction=0.8)  # its usual steps stall on rates this small
     x.value = fit.coef
     assert fit.solver == METHOD
     assert fit.objective == pytest.approx(objective.value, rel=1e-9)
-    assert fit.objective == pytest.approx(right, rel=1e-4 if plain.status == cp.OPTIMAL else 1e-2)
-    assert fit.objective <= right * (1 + 1e-7)  # also where Clarabel stops short
+    assert fit.objective == pytest.approx(right, rel=1e-3)
+    assert fit.objective <= right * (1 + 1e-7)  # Clarabel stops short by up to 2e-4
     return fit
 
 
@@ -55,6 +56,23 @@ def test_trends_with_unobserved_points_match_cvxpy(loss, order, decade, margin, 
     w = np.random.default_rng(seed).integers(0, 4, 150).astype(float)
     w[:margin] = w[150 - margin :] = 0
     check(loss, order, 10.0**decade, wave(loss, 150, seed), w)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("kind", ["blurred", "covariates", "intercept"])
+def test_trends_seen_through_other_data_match_cvxpy(loss, kind):
+    b, A = wave(loss, 300), sp.eye_array(300)
+    if kind == "blurred":
+        A = sp.diags_array([0.25, 0.5, 0.25], offsets=[-1, 0, 1], shape=(300, 300))
+    if kind == "covariates":
+        A = sp.hstack([A, np.random.default_rng(1).normal(size=(300, 2))])
+    D, x = np.diff(np.eye(300, A.shape[1]), 2, axis=0), cp.Variable(A.shape[1])
+    fit = cf.solve(
+        cf.Spec(getattr(cf, loss)(), cf.Norm1(operator=D), 0.03, intercept=kind == "intercept"), A.tocsr(), b
+    )
+    plain = cp.Problem(cp.Minimize(plain_loss(loss, A @ x, b, np.ones(300)) + 0.03 * cp.norm1(D @ x)))
+    assert fit.solver == METHOD
+    assert fit.objective == pytest.approx(plain.solve("CLARABEL", max_step_fraction=0.8), rel=1e-5)
 
 
 @pytest.mark.parametrize("loss", LOSSES)

@@ -11,28 +11,34 @@ The optimum has
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.linalg import LinAlgError
 
 from ...certify.certificate import Candidate, Dual
 from ...conic.rows import Expression
 from ...convex.conjugates import Box
-from ...linalg.matrices import EPS, Array, or_one
-from ...linalg.sparse import Inverse, LastFactorisation, Solve, SparseRows
+from ...data.inputs import prepare
+from ...linalg.matrices import EPS, Array, is_dense, or_one
+from ...linalg.sparse import Solve
+from ...problem import Membership
 from ...regression import Regression
+from ...spec.terms import SumSquares
 from ..base import Clock, Failure, Log, Proposal
 from ..dual_repair import GOAL
 from ..loss_duals import Explicit
-from ..signals.band import TO_BOUNDARY, bandwidth
+from ..signals.band import TO_BOUNDARY
 from ..signals.form import Signal
-from ..signals.solver import WIDEST_BAND
+from .bordered import Bordered
 from .separation import Separation
 from .steps import STIFFEST, slopes_at
+
+# These are empirical, and keep the factorisations cheap.
+WIDEST_BAND = 64
+MOST_OUTSIDE = 20  # of the band: rows, and columns
+FULLEST = 0.25  # share of A's entries in the band's columns that are not 0
 
 # The active set is tried when the gap falls to each of these shares of the objective.
 TRIED_GAPS = (1e-12, 1e-14, 1e-16)
@@ -44,11 +50,42 @@ MOST_BALANCINGS, FINAL_ROUNDS = 8, 2  # of iterative refinement: of the dual, an
 
 
 def _signal_of(problem: Regression) -> Signal | None:
-    """The terms, which are the same under any loss, if they form a narrow band."""
-    if problem.spec.intercept or problem.data.streamed:
+    """The terms as a signal's, if they and the data form a band, apart from a few long rows and a few covariates."""
+    operators = [each.operator for each in problem.counted_penalties]
+    operators += [each.operator for each in problem.constraints if isinstance(each, Membership)]
+    if problem.data.streamed or all(each.is_diagonal for each in operators):
         return None
-    signal = Signal.of(problem.with_squares(problem.data, 0.5, False))
-    return signal if signal and signal.couplings and bandwidth(signal) <= WIDEST_BAND else None
+    signal = Signal.of(problem.with_squares(prepare(None, np.zeros(problem.n), None, SumSquares()), 0.5, False))
+    if not (signal and signal.couplings):
+        return None
+    is_coupled, A = _is_coupled(signal, problem.p), problem.data.block.A
+    entries = np.count_nonzero(A) if is_dense(A) else A.nnz
+    if np.count_nonzero(~is_coupled) > MOST_OUTSIDE or entries > (WIDEST_BAND + MOST_OUTSIDE) * A.shape[0]:
+        return None
+    A, *terms = (each[:, is_coupled] for each in _matrices(problem, signal))
+    is_local = A.nnz <= FULLEST * A.shape[0] * A.shape[1] or A.nnz <= A.shape[0]
+    return signal if is_local and sum(map(_long_rows, [A, *terms])) <= MOST_OUTSIDE else None
+
+
+def _is_coupled(signal: Signal, p: int) -> Array:
+    """Which variables are the signal's own, and not a covariate's or the intercept."""
+    total = np.zeros(p)
+    for each in signal.couplings:
+        each.operator.absolute.add_rmatvec(np.ones(each.operator.linear.shape[0]), total)
+    return total > 0
+
+
+def _matrices(problem: Regression, signal: Signal) -> list[sp.csr_array]:
+    """Of the loss, and then of each term."""
+    A = sp.csr_array(problem.data.block.A)
+    A = sp.hstack([A, sp.csr_array(np.ones((A.shape[0], problem.p - problem.n)))], format="csr")
+    return [sp.csr_array(each) for each in (A, *(Expression.of(t.operator).matrix(problem.p) for t in signal.terms))]
+
+
+def _long_rows(M: sp.csr_array) -> int:
+    firsts = M.indptr[:-1][np.diff(M.indptr) > 0]
+    spans = np.maximum.reduceat(M.indices, firsts) - np.minimum.reduceat(M.indices, firsts)
+    return int(np.count_nonzero(spans > WIDEST_BAND))
 
 
 class TrendInteriorPoint:
@@ -77,12 +114,10 @@ class _Path:
     def __init__(self, problem: Regression, signal: Signal) -> None:
         block, terms = problem.data.block, signal.terms
         self.problem, self.signal, w = problem, signal, block.weights
-        matrices = [
-            sp.csr_array(each) for each in (block.A, *(Expression.of(t.operator).matrix(signal.n) for t in terms))
-        ]
+        matrices = _matrices(problem, signal)
         self.counts = [each.shape[0] for each in matrices]
         self.M = sp.vstack(matrices, format="csr")
-        self.system, self.transposed = SparseRows(self.M, LastFactorisation()), self.M.T
+        self.system, self.transposed = Bordered(self.M, _is_coupled(signal, problem.p)), self.M.T
         self.least_compliance = or_one(self.M.power(2).sum(axis=1)) / (STIFFEST * w.sum())
 
         if problem.spec.loss.takes_labels:
@@ -93,7 +128,7 @@ class _Path:
         lower, upper, self.curvature = (self._stacked([each.arrays[i] for each in boxes]) for i in range(3))
         self.offset = self._stacked([0.0, *(each.operator.offset for each in terms)])
         depths = np.minimum((upper - lower) / 2, self._stacked([depth, *[depth.sum()] * len(terms)]))
-        self.x, self.u = np.zeros(signal.n), np.clip(0.0, lower + depths, upper - depths)
+        self.x, self.u = np.zeros(problem.p), np.clip(0.0, lower + depths, upper - depths)
         self.u[: len(w)] = box.lower + depth
 
         sides, self.rows = np.nonzero(np.isfinite([lower, upper]))
@@ -133,14 +168,8 @@ class _Path:
         return 1 / np.maximum(compliance, self.least_compliance)
 
     def _factorised(self, stiffness: Array, is_rough: bool = False) -> Solve:
-        if is_rough and stiffness.max() < ROUGH_STIFFNESS * stiffness[: self.counts[0]].mean():
-            with suppress(LinAlgError):
-                return partial(self._by_inverse, self.system.inverse(stiffness, 0.0, 0.0), stiffness)
-        return self.system.pivoted(stiffness, 0.0)
-
-    def _by_inverse(self, inverse: Inverse, stiffness: Array, g: Array, e: Array) -> tuple[Array, Array]:
-        dx = -inverse(g + self.transposed @ (stiffness * e))
-        return dx, stiffness * (e + self.M @ dx)
+        is_mild = stiffness.max() < ROUGH_STIFFNESS * stiffness[: self.counts[0]].mean()
+        return self.system.factor(stiffness, is_rough and is_mild)
 
     def _residual(self, x: Array, multiplier: Any) -> Array:
         entropy = self.is_loss * np.log(self.slack / self.unit)
@@ -201,7 +230,8 @@ class _Path:
         signal, duals = self.signal, self._by_term(u)
         penalties = [duals.get(each, np.zeros(0)) for each in signal.penalties]
         dual = Dual(Explicit(-u[: self.counts[0]]), penalties, [duals[each] for each in signal.constraints])
-        return Candidate(np.clip(x, *signal.bounds), dual, [None] * len(signal.constraints))
+        point = np.append(np.clip(x[: signal.n], *signal.bounds), x[signal.n :])
+        return Candidate(point, dual, [None] * len(signal.constraints))
 
 
 def _idle_rows(M: sp.csr_array) -> Array:
