@@ -111,7 +111,8 @@ class Separation:
         if not len(span):
             return True
         is_closed, directions = partial(_is_closed, self.loss), self._whole(span)
-        G = gram(equalities @ span.T) + self.problem.data.fold(partial(_gram_of_moves, is_closed, directions), np.add)
+        G = self.problem.data.fold(partial(_gram_of_moves, is_closed, directions), operator.add)
+        G += gram(equalities @ span.T)
         values, vectors = np.linalg.eigh(G)
         if not len(basis := vectors.T[values <= NULL_EIGENVALUE * len(G) * self.lengths.max() ** 2] @ span):
             return True
