@@ -16,6 +16,7 @@ from ..base import Failure, Log
 MODEL_TOL = 1e-9  # a tenth of the default `tol`; most methods go on to the last digit whatever it is
 OBJECTIVE_ROUNDING = 1e-13  # a step that raises the objective by less than this share is no worse
 MOST_HALVINGS = 60
+STIFFEST = 1e30  # about 1 / ε²: a row that weighs this many times the others is held at 0
 
 
 def predictions(block: Block, z: Array) -> Array:
@@ -44,6 +45,17 @@ def null_point(problem: Regression) -> Array:
 
 def _totals(block: Block) -> tuple[Any, Any]:
     return block.weights @ np.maximum(block.b, 0), block.weights @ np.maximum(-block.b, 0)
+
+
+def with_best_intercept(problem: Regression, z: Array) -> Array:
+    """For counts, that makes the rates add up to them. Far above it, each Newton step would lower it by only 1."""
+    if not problem.spec.intercept or problem.spec.loss.takes_labels or not (total := problem.data.fold(_totals)[0]):
+        return z
+    return np.append(z[:-1], z[-1] + np.log(total) - problem.data.fold(partial(_log_total_rate, z), np.logaddexp))
+
+
+def _log_total_rate(z: Array, block: Block) -> Any:
+    return np.logaddexp.reduce(predictions(block, z) + np.log(block.weights))
 
 
 def objective(problem: Regression, z: Array) -> float:
