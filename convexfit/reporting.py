@@ -9,6 +9,7 @@ import numpy as np
 
 from .certify.certificate import Candidate
 from .certify.evidence import Evidence, Slopes
+from .certify.limit import Misfit
 from .convex.cones import Nonnegative, Zero
 from .data.block import is_counted
 from .data.design import Data
@@ -76,7 +77,7 @@ def _cross_check(centred: Regression, own: Array | None, answer: Array) -> float
 
 
 def _binding(part: Constraint, slopes: list[tuple[Any, Array]], point: Array) -> Array:
-    """For each row of a constraint, whether the point meets it with equality."""
+    """For each row of a constraint, whether the point meets it with equality but for rounding."""
     if isinstance(part, Budget):
         return np.array([sum(each.value(point) for each in part.penalties) >= part.limit - USED_UP * abs(part.limit)])
     ((operator, multiplier),), kinds = slopes, {type(cone) for cone in part.set.cones}
@@ -95,8 +96,9 @@ def _limit_if_reached(centred: Regression, point: Array) -> tuple[str, ...]:
     """A loss that is a constraint, if the point meets it with equality."""
     if not centred.is_limited:
         return ()
-    within = centred.loss_on(block := centred.data.block)
-    is_reached = within.function.value(block.residual(point)) >= (1 - USED_UP) * within.limit
+    misfit = Misfit(centred.statement, point)
+    with np.errstate(all="ignore"):
+        is_reached = not misfit.set.limit or misfit.blurred_loss() >= (1 - USED_UP) * misfit.set.limit
     return (centred.spec.loss.written("r"),) if is_reached else ()
 
 

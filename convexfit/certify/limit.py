@@ -62,13 +62,36 @@ class Misfit:
         by_effect = self._spread * np.sqrt(problem.total_weight) / or_one(problem.lengths[:-1])
         return np.minimum(sizes, EXACT_FIT * np.minimum(peak(sizes), by_effect))
 
+    def excused(self, specks: Array, share: float) -> Array:
+        """The effect of negligible coefficients, up to this share of each row's own size, so that none borrows slack.
+
+        A target of 0 gives its row no size, so it counts as the least of the others.
+        """
+        targets = abs(self.block.b)
+        least = targets[targets > 0].min() if targets.any() else self._spread
+        return np.minimum(self.reach(specks), share * (self.terms + np.where(targets > 0, targets, least)))
+
+    @property
+    def centred_terms(self) -> Array:
+        """`terms` with each coefficient measured from its penalties' farthest centre, since any origin would do."""
+        operators = [each.operator for each in self.problem.penalties]
+        if all(each.centre is None for each in operators):
+            return self.terms
+        distances = abs(self.point)
+        for each in operators:
+            distances[each.columns] = 0.0
+        for each in operators:
+            own = abs(self.point[each.columns] - (0.0 if each.centre is None else each.centre))
+            distances[each.columns] = np.maximum(distances[each.columns], own)
+        return self.reach(distances)
+
     @cached_property
     def rounding(self) -> Array:
         """What float64 explains of each residual. Huge coefficients that cancel buy only so much."""
         offsets, stored = self.problem.offsets, abs(self.block.b)
         if offsets is not None:  # the user's b and intercept were rounded with these in them
             stored = stored + abs(offsets.target) + abs(offsets.columns) @ abs(self.point[:-1])
-        of_point = ROW_ROUNDING * self.terms + self.reach(self._specks)
+        of_point = ROW_ROUNDING * self.terms + self.excused(self._specks, EXACT_FIT)
         return ROW_ROUNDING * stored + np.minimum(of_point, STORAGE_CAP * self._spread)
 
     def violation(self, leeway: Array | float = 0.0) -> float:
@@ -87,6 +110,10 @@ class Misfit:
             found = (beyond / or_one(np.minimum(self.terms + abs(self.block.b), self._spread))).max()
         return float(np.fmin(np.maximum(found, 0.0), np.inf))
 
+    def blurred_loss(self, roundings: float = 1.0) -> float:
+        """The loss if each residual is larger by this many times its rounding."""
+        return float(self.set.function.value(self.residual + np.copysign(roundings * self.rounding, self.residual)))
+
     def is_met(self, tol: float) -> bool:
         return self.violation() <= (feasibility_tolerance(tol) if self.set.limit else ZERO_LIMIT_TOLERANCE)
 
@@ -102,6 +129,5 @@ def is_out_of_reach(problem: Problem, plain: Evidence) -> bool:
     """Whether no point meets the limit, by the evidence for minimising its term alone under the same constraints."""
     with np.errstate(all="ignore"):
         misfit = Misfit(problem, plain.stored)
-        blurred = misfit.residual + np.copysign(MISS_MARGIN * misfit.rounding, misfit.residual)
-        margin = misfit.set.function.value(blurred) - misfit.loss
+        margin = misfit.blurred_loss(MISS_MARGIN) - misfit.loss
         return bool(not misfit.is_met(plain.tol) and plain.lower_bound - margin > misfit.set.limit)

@@ -96,9 +96,8 @@ def _measure(problem: Problem, candidate: Candidate, tol: float, is_thorough: bo
     forced = partial(forced_length, problem.constraints, candidate.helpers, lengths)
     if is_limited(problem):  # then the loss is one more constraint, and its dual a multiplier
         misfit = Misfit(problem, stored, candidate.is_precise)
-        priced_terms = abs(loss.slope) @ misfit.terms
-        is_bound &= priced_terms <= LARGEST_MULTIPLIER * objective_size
-        tangents.error += tangents.unit_roundoff * priced_terms
+        is_bound &= abs(loss.slope) @ misfit.centred_terms <= LARGEST_MULTIPLIER * objective_size
+        tangents.error += tangents.unit_roundoff * (abs(loss.slope) @ misfit.terms)
         violations.append(misfit.violation())
         scale, meets_limit = misfit.scale(objective_size), misfit.is_met(tol)
     else:

@@ -138,10 +138,12 @@ class Judge:
     def _missed_limit(self, z: Array, half: float, share: float) -> tuple[Breach, ...]:
         """The same for a limit on the residuals. Where the optimum has a 0, the answer may have a speck."""
         problem, step = self.problem.centred().statement, np.full(len(z), half)
-        step[: self.problem.n] += share * self._typical * (self.optimum[: self.problem.n] == 0)
+        specks = np.zeros(len(z))
+        specks[: self.problem.n] = share * self._typical * (self.optimum[: self.problem.n] == 0)
         misfit = Misfit(problem, z if problem.offsets is None else problem.offsets.from_user(z))
         # In the user's own columns, a coefficient's rounding also moves the predictions by its column's offset.
         leeway = misfit.reach(step) + (half * abs(problem.offsets.columns).sum() if problem.offsets else 0.0)
+        leeway += misfit.excused(specks, share)
         breach = Breach(self.problem.spec.loss.written("r"), misfit.loss - misfit.set.limit)
         return (breach,) if misfit.violation(leeway) > share else ()
 

@@ -1,6 +1,7 @@
 """A limit on the residuals, against planted answers, the pseudoinverse and plain cvxpy."""
 
 import re
+from fractions import Fraction
 
 import cvxpy as cp
 import numpy as np
@@ -188,6 +189,73 @@ def test_the_tolerances_from_both_sides(share, is_within):
     assert judged(cf.basis_pursuit(), eye, b, b + share * 2.0**-9 * eye[0], signs).is_feasible == is_within
     limited = cf.Spec(cf.Within(cf.Norm1(), 0.5), cf.Norm1())
     assert judged(limited, eye, b, b - 0.5 * (1 + share * 1e-10) * eye[1], signs).is_feasible == is_within
+
+
+@pytest.mark.parametrize("huge", [1e13, 1e14, 1e15, 1e40])
+def test_no_row_borrows_slack_from_a_huge_one(huge):
+    exact, b = cf.basis_pursuit(), [huge, 1]
+    assert cf.solve(exact, np.eye(2), b).coef.tolist() == b and cf.verify(exact, np.eye(2), b, b)
+    for spec, small in (exact, 0.99), (exact, 0), (cf.basis_pursuit(0.1), 0.5):
+        assert cf.verify(spec, np.eye(2), b, [huge, small]).verdict == "infeasible"
+    wide = np.array([[1, 0, 0], [0, 1, 0.5]])  # the optimum has a 0, which is no room for a speck of the huge one
+    assert cf.solve(exact, wide, b).coef.tolist() == [huge, 1, 0]
+    assert cf.verify(exact, wide, b, [huge, 1, 0.1]).verdict == "infeasible"
+    tied = np.array([[1, 0, 0], [0, 1, 0], [0, 1, -1]])
+    assert cf.verify(exact, tied, [huge, 1, 0], [huge, 1, 0.99]).verdict == "infeasible"
+
+
+@pytest.mark.parametrize("penalty", [cf.Norm1(), cf.SumSquares(), cf.Norm2()], ids=repr)
+def test_a_limit_whose_square_overflows(penalty):
+    spec = cf.Spec(cf.Within(cf.Norm2(), 1e160), penalty)
+    assert cf.solve(spec, [[1, 2]], [1]).coef.tolist() == [0, 0]
+    held = cf.Spec(spec.loss, penalty, constraints=cf.Bounds(lower=1))
+    assert cf.solve(held, [[1, 2]], [1]).coef == pytest.approx([1, 1])
+
+
+@settings(max_examples=30, deadline=None, derandomize=True)
+@given(st.integers(0, 999), st.sampled_from([cf.Norm1(), cf.SumSquares(), cf.Norm2()]), st.booleans(), st.booleans())
+def test_weights_and_units_of_rows_change_no_exact_fit(seed, penalty, intercept, is_bounded):
+    (A, b, _), rng = planted(12, 40, noise=0.1, seed=seed), np.random.default_rng(seed)
+    bounds = cf.Bounds(lower=0, on=list(range(4, 40))) if is_bounded else ()
+    spec = cf.Spec(cf.Within(cf.Norm1(), 0), penalty, constraints=bounds, intercept=intercept)
+    right, units = cf.build(spec, A, b).solve("CLARABEL"), 10 ** rng.uniform(-8, 8, 12)
+    assert cf.solve(spec, A, b, weights=units**2).objective == pytest.approx(right, rel=1e-6)
+    if not intercept:
+        assert cf.solve(spec, units[:, None] * A, units * b).objective == pytest.approx(right, rel=1e-6)
+
+
+@pytest.mark.parametrize("constraints", [(), cf.Bounds(lower=0, on=[3, 4, 5, 6, 7])], ids=repr)
+def test_least_norm_beside_a_column_of_timestamps(constraints):
+    A, x = planted(40, 8)[0], np.r_[1e-4, -2, 3, np.zeros(5)]
+    A[:, 0] = 1.7e9 + 3600 * np.arange(40)
+    spec = cf.Spec(LEAST_NORM.loss, cf.SumSquares(), constraints=constraints)
+    assert cf.solve(spec, A, A @ x).coef == pytest.approx(x, abs=1e-9)
+
+
+def test_least_norm_with_columns_in_mixed_units():
+    A, b, _ = planted(6, 12, noise=0.1)
+    A *= np.logspace(-12, 12, 12)
+    exact = np.vectorize(Fraction)(A)
+    system = np.column_stack([exact @ exact.T, np.vectorize(Fraction)(b)])
+    for k in range(6):  # Gauss-Jordan elimination, in rational numbers
+        row = system[k] / system[k, k]
+        system -= np.outer(system[:, k], row)
+        system[k] = row
+    right = (system[:, -1] @ exact).astype(float)
+    assert cf.solve(LEAST_NORM, A, b).coef == pytest.approx(right, rel=1e-8, abs=1e-12 * abs(right).max())
+
+
+def test_least_norm_interpolates_a_polynomial():
+    A, x = np.vander(np.arange(12.0), increasing=True), np.r_[1, -2, 3, np.zeros(9)]  # so that A @ x is exact
+    assert cf.solve(LEAST_NORM, A, A @ x).coef == pytest.approx(x, abs=1e-9)
+
+
+@pytest.mark.parametrize("centre", [1e6, 1e8])
+def test_a_far_centre_only_moves_the_answer(centre):
+    (A, b, _), within = planted(noise=0.1), cf.Within(cf.Huber(0.1), 0.1)
+    right = cf.build(cf.Spec(within, cf.Norm1()), A, b).solve("CLARABEL")
+    fit = cf.solve(cf.Spec(within, cf.Norm1(center=centre)), A, b + A @ np.full(80, centre))
+    assert fit.objective == pytest.approx(right, rel=1e-6) and fit.active == (within.written("r"),)
 
 
 def test_huge_duals_on_repeated_rows_prove_nothing():

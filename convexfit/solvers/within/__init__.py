@@ -10,7 +10,9 @@ from ...errors import SpecError
 from ...regression import Regression
 from ..base import Solver
 from ..strategies import is_auto
+from .balance import Balanced
 from .frontier import Frontier
+from .graded import GradedLeastNorm
 from .least_norm import LeastNorm
 from .pursuit import Pursuit
 
@@ -24,7 +26,8 @@ def within_strategies(problem: Regression, solver: Any, solution: Any) -> Iterat
             f"Add one with lam above 0, such as cf.SumSquares() for the least norm, or fit cf.Spec(cf.{loss.term!r})."
         )
     if is_auto(solver):
-        yield from (each for each in (Pursuit(), LeastNorm()) if each.supports(problem))
+        direct: list[Solver] = [Pursuit(), Balanced(Pursuit()), LeastNorm(), Balanced(LeastNorm()), GradedLeastNorm()]
+        yield from (each for each in direct if each.supports(problem))
     name = "search for λ" if is_auto(solver) else backend(solver).name
     for is_careful in (False, True):
         yield Frontier(solution, solver, name, is_careful)

@@ -30,6 +30,7 @@ from ...spec.term import Term
 from ...spec.terms import Norm1, Norm2, SumSquares
 from ..base import Failure, Log, Proposal, bare_proposal, zero_dual
 from ..loss_duals import Explicit
+from .balance import balanced
 
 MOST_FITS, WIDEST = 60, 1e30  # only guards, on the count and on λ over the first; about ten fits are usual
 # For the penalised fits. Their objective holds the loss too, so a second search asks for more.
@@ -54,7 +55,10 @@ class _Fit(NamedTuple):
 
 @dataclass(frozen=True)
 class Frontier:
-    """If `is_careful`, a limit on ‖r‖ is sought under ‖r‖ and not its square, so that the dual keeps its size."""
+    """If `is_careful`, a limit on ‖r‖ is sought under ‖r‖ and not its square, so that the dual keeps its size.
+
+    Under a limit of 0, the first search balances the rows and the careful one takes them as they are.
+    """
 
     solution: Any
     solver: Any
@@ -82,7 +86,8 @@ def _equivalent(within: Within, radius: float | None, is_careful: bool) -> tuple
         return within.term, within.limit
     if not radius:
         return Norm1(), 0.0
-    return (Norm2(), radius) if is_careful else (SumSquares(), radius**2)
+    square = radius * radius
+    return (SumSquares(), square) if 0 < square < np.inf and not is_careful else (Norm2(), radius)
 
 
 def _is_polyhedral(function: object) -> bool:
@@ -102,8 +107,8 @@ class _Search:
         within: Any = problem.spec.loss
         self.method, self.problem, self.log, self.within = method, problem, log, within
         term, self.limit = _equivalent(within, problem.radius, method.is_careful)
-        self.penalised = problem.with_loss(term)
-        self.function = self.penalised.loss_on(problem.data.block)
+        self.penalised = (problem if self.limit or method.is_careful else balanced(problem, 1)).with_loss(term)
+        self.function = self.penalised.loss_on(self.penalised.data.block)
         self.fits: list[_Fit] = []
         self.inside: _Fit | None = None
         self.outside: _Fit | None = None
@@ -163,7 +168,7 @@ class _Search:
 
     def _first_guess(self) -> float:
         """The λ that weighs the limit's loss against the penalty of coefficients that are large enough to explain b."""
-        problem, b = self.problem, self.problem.data.block.b
+        problem, b = self.penalised, self.problem.data.block.b
         b = b - median(b) if problem.spec.intercept else b
         lengths, length = problem.survey.lengths, np.sqrt(problem.data.block.weights @ b**2)
         guess = np.cos(np.arange(problem.p)) * length / or_one(lengths) * (lengths > 0) / np.sqrt(problem.p)

@@ -95,7 +95,7 @@ class _Ridge:
         """The λ whose residuals have this length. None if even λ = 0 leaves longer ones."""
         from scipy.optimize import brentq
 
-        parts, room = self._coordinates(b), radius**2 - norm(self._outside(b)) ** 2
+        parts, room = self._coordinates(b), np.square(radius) - np.square(norm(self._outside(b)))
 
         def excess(log_lam: float) -> float:
             return float(norm(parts / (1 + self.values * np.exp(-log_lam))) ** 2 - room)

@@ -13,6 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs
 
+from ...certify.limit import Misfit
+from ...data.design import Data, Design
 from ...linalg.matrices import EPS, Array, dense, norm, or_one, squares
 from ...regression import Regression
 from ..active_set import MARGIN, separable_candidate
@@ -25,6 +27,8 @@ from ..picking import MOST_COLLECTED
 STRIDE = 0.35  # λ falls by at most this factor at a time (empirical)
 LOWEST = 1e-13  # over the first λ; below it the correlations are rounding errors
 MOST_STEPS = 80
+MOST_SCALES = 8  # only a guard: each pass resolves rows some ten digits smaller than the last
+HEADROOM = 1e4  # a coefficient whose effect is this many times the residuals' length keeps its sign as they are fitted
 REFINEMENTS = 2  # of a solution from the Gram matrix; each gains what its condition allows
 EXACT = 16 * EPS  # residuals below this share of their terms are rounding errors
 SPECK = 1e-11  # a coefficient whose effect is below this share of b is tried at 0
@@ -42,43 +46,64 @@ class Pursuit:
         return penalty.is_conic and not (penalty.is_grouped or penalty.l2.any())
 
     def solve(self, problem: Regression, start: Proposal | None, log: Log) -> Iterator[Proposal]:
+        """Coefficients that dwarf some rows hide them. Taking most of each off b changes neither signs nor dual."""
         penalty: Any = separable_penalty(problem, 1.0)
-        is_factored, intercept = problem.is_tall, problem.spec.intercept
-        pieces = _Pieces(problem, penalty)
-        reach = pieces.radius + UNREACHABLE * norm(pieces.b)
-        if is_factored and problem.projection.residual_norm > reach:
-            return
-        A, ones, b = unweighted(problem.data, intercept, True) if is_factored else (pieces.A, pieces.ones, pieces.b)
-        unit = ones[:, 0] / norm(ones[:, 0]) if intercept else None
-        if unit is not None:
-            for _ in range(2):  # the second pass removes the first one's rounding
-                b = b - (unit @ b) * unit
-        A = A if isinstance(A, np.ndarray) else A.tocsc()
-        tracker: Any = Tracker(A, b, penalty, unit, log.clock.check, LARGEST_FACTOR)
-        low, high, lam = 0.0, np.inf, STRIDE * tracker.start
-        for _ in range(MOST_STEPS):
-            if not lam > LOWEST * tracker.start:
-                return
-            x, is_exact = tracker.visit(lam)
-            if not low and tracker.solver.unexplained() > reach:  # a stepping stone, which need not be exact
-                lam *= STRIDE
-                continue
-            while not is_exact:
-                x, is_exact = tracker.visit(lam, grow=True)
-            piece = pieces.at(x)
-            if (answer := pieces.answer(piece, lam)) is not None:
-                z, y = answer
+        block, smaller, held = problem.data.block, problem, np.zeros(problem.p)
+        for _ in range(MOST_SCALES):
+            z, y = _follow(smaller, penalty, log)
+            z = held + z
+            if y is not None:
                 yield Proposal(separable_candidate(problem, penalty, z, (1 - MARGIN) * problem.spec.lam * y))
+            misfit = Misfit(problem.statement, z, True)
+            missed = np.where(abs(misfit.residual) > misfit.rounding, misfit.residual, 0.0)
+            most = HEADROOM * norm(np.sqrt(block.weights) * missed) / or_one(problem.survey.lengths[: problem.p])
+            kept = np.clip(z, -most, most)
+            if not missed.any() or np.array_equal(z - kept, held):
                 return
-            low, high = (low, lam) if piece.root < lam else (lam, high)
-            if not piece.support.size and low:
-                return
-            wanted = np.clip(piece.root, STRIDE * lam, lam / STRIDE)
-            lam = float(wanted if low < wanted < high else np.sqrt(low * high))
+            held = z - kept
+            smaller = problem.with_rows(
+                Data(Design(block.A, block.w, problem.data.columns), block.predict(kept) + missed)
+            )
 
     def update(self, problem: Regression, answer: Proposal, log: Log) -> Iterator[Proposal]:
         """Nothing: each fit follows a short path of its own."""
         return iter(())
+
+
+def _follow(problem: Regression, penalty: Separable, log: Log) -> tuple[Array, Array | None]:
+    """The optimum and the loss's dual. Failing that, least squares on the last support, and None."""
+    is_factored, intercept = problem.is_tall, problem.spec.intercept
+    pieces = _Pieces(problem, penalty)
+    reach = pieces.radius + UNREACHABLE * norm(pieces.b)
+    if is_factored and problem.projection.residual_norm > reach:
+        return np.zeros(problem.p), None
+    A, ones, b = unweighted(problem.data, intercept, True) if is_factored else (pieces.A, pieces.ones, pieces.b)
+    unit = ones[:, 0] / norm(ones[:, 0]) if intercept else None
+    if unit is not None:
+        for _ in range(2):  # the second pass removes the first one's rounding
+            b = b - (unit @ b) * unit
+    A = A if isinstance(A, np.ndarray) else A.tocsc()
+    tracker: Any = Tracker(A, b, penalty, unit, log.clock.check, LARGEST_FACTOR)
+    piece = None
+    low, high, lam = 0.0, np.inf, STRIDE * tracker.start
+    for _ in range(MOST_STEPS):
+        if not lam > LOWEST * tracker.start:
+            break
+        x, is_exact = tracker.visit(lam)
+        if not low and tracker.solver.unexplained() > reach:  # a stepping stone, which need not be exact
+            lam *= STRIDE
+            continue
+        while not is_exact:
+            x, is_exact = tracker.visit(lam, grow=True)
+        piece = pieces.at(x)
+        if (answer := pieces.answer(piece, lam)) is not None:
+            return answer
+        low, high = (low, lam) if piece.root < lam else (lam, high)
+        if not piece.support.size and low:
+            break
+        wanted = np.clip(piece.root, STRIDE * lam, lam / STRIDE)
+        lam = float(wanted if low < wanted < high else np.sqrt(low * high))
+    return np.zeros(problem.p) if piece is None else pieces.placed(piece, piece.least), None
 
 
 class _Piece(NamedTuple):
@@ -134,7 +159,7 @@ class _Pieces:
         (least, rest), (falling, image) = gram.fit(self.b), gram.fit(0 * self.b, slopes)
         if norm(rest) <= (noise := self._noise(support, least, 1 / gram.scale)):
             rest = 0 * rest
-        room = self.radius**2 - rest @ rest
+        room = np.square(self.radius) - rest @ rest
         root = float(np.sqrt(room / (image @ image))) if room > 0 else 0.0
         return _Piece(support, columns, slopes, least, -falling, rest, image, root, noise)
 
@@ -144,14 +169,19 @@ class _Pieces:
         level = abs(offsets.target) + abs(offsets.columns[support]) @ abs(values[:-1]) if offsets else 0.0
         return float(EXACT * terms + EPS * level * lengths[-1:].sum())
 
+    def placed(self, piece: _Piece, values: Array) -> Array:
+        """Among zeros for the columns that are not in use."""
+        z = np.zeros(self.problem.p)
+        z[np.append(piece.support, np.arange(self.problem.n, len(z)))] = values
+        return z
+
     def answer(self, piece: _Piece, lam: float) -> tuple[Array, Array] | None:
         """The optimum and the loss's dual, if they lie on this piece, which is the lasso's at `lam`."""
         problem, penalty = self.problem, self.penalty
         if piece.root == np.inf or (not piece.root and (self.radius or piece.rest.any())):
             return None
         values = piece.least - piece.root * piece.direction if self.radius else self._tidy(piece)
-        z = np.zeros(problem.p)
-        z[np.append(piece.support, np.arange(problem.n, problem.p))] = values
+        z = self.placed(piece, values)
         if (values * piece.slopes < 0).any() or (penalty.clip(z[: problem.n]) != z[: problem.n]).any():
             return None
         y = np.sqrt(problem.data.block.weights) * (piece.image + piece.rest / (piece.root or lam))
