@@ -173,7 +173,7 @@ class _Search:
         lengths, length = problem.survey.lengths, np.sqrt(problem.data.block.weights @ b**2)
         guess = np.cos(np.arange(problem.p)) * length / or_one(lengths) * (lengths > 0) / np.sqrt(problem.p)
         loss = self.function.value(b)
-        lam = (np.sqrt(loss * self.limit) or loss / FIRST_STRIDE) / abs(np.float64(problem.penalty(guess)))
+        lam = (np.sqrt(loss * min(self.limit, loss)) or loss / FIRST_STRIDE) / abs(np.float64(problem.penalty(guess)))
         return float(lam) if 0 < lam < np.inf else 1.0
 
     def _next(self) -> float:

@@ -12,12 +12,15 @@ from typing import Any
 import numpy as np
 from scipy.linalg import qr, solve_triangular
 
-from ...linalg.matrices import EPS, Array, dense, norm, or_one, squares
+from ...certify.certificate import Candidate, Dual
+from ...certify.constants import BACKWARD_ERROR
+from ...linalg.matrices import EPS, Array, dense, magnitude, norm, or_one, squares
 from ...regression import Regression
-from ..active_set import separable_candidate
 from ..base import Log, Proposal
+from ..loss_duals import Explicit
 from ..penalised import separable_penalty, unweighted
 from ..picking import MOST_COLLECTED
+from ..separable_duals import multipliers
 from .balance import balanced
 
 NULL_SINGULAR_VALUE = 16 * EPS  # times √columns, for columns of length 1: what rounding their entries can make
@@ -47,13 +50,22 @@ class GradedLeastNorm:
             clipped = penalty.clip(z[:n])
             is_kept = clipped == z[:n]
             if is_kept.all():
-                yield from (Proposal(separable_candidate(problem, penalty, z, y)) for y in duals[:1] + duals[1:][-1:])
+                yield from (_proposal(problem, penalty, z, y) for y in duals[:1] + duals[1:][-1:])
                 return
             z[:n], is_free = clipped, is_free & is_kept
 
     def update(self, problem: Regression, answer: Proposal, log: Log) -> Iterator[Proposal]:
         """Nothing: a neighbour spares it no work."""
         return iter(())
+
+
+def _proposal(problem: Regression, penalty: Any, z: Array, y: Array) -> Proposal:
+    """In a huge column Aᵀy is mostly rounding, which would count as a gap. There the ridge's own slope stands in."""
+    block, lam = problem.data.block, problem.spec.lam
+    gradient, slope = block.rmatvec(y, False), 2 * lam * penalty.l2 * z[: problem.n]
+    is_rounding = abs(gradient - slope) <= BACKWARD_ERROR / 2 * magnitude(block.A.T, abs(y))
+    shrink, penalties, constraints = multipliers(problem, penalty, lam, z, np.where(is_rounding, slope, gradient))
+    return Proposal(Candidate(z, Dual(Explicit(shrink * y), penalties, constraints), [None] * len(constraints)))
 
 
 def _least_norm(problem: Regression, stretch: Array, z: Array) -> tuple[Array, Array]:
