@@ -85,6 +85,11 @@ class Solution(NamedTuple):
             advice = "Take any offset off the data, lower λ, or drop columns that nearly depend on others"
         elif log.clock.spent > log.clock.limit:
             reason, advice = f"the time limit of {log.clock.limit:g} s ran out", "Raise time_limit"
+        elif self.problem.radius == 0:
+            advice = (
+                "The system may be too ill-conditioned for a limit of 0. Set the limit to the data's noise, "
+                "or drop rows or columns that nearly depend on others"
+            )
         elif self.problem.is_limited:
             advice += ". If the limit is about the least loss that can be reached, raise it a little"
         pointer = " The best attempt is this error's `fit`." if fit else ""
