@@ -26,6 +26,7 @@ MOST_STACKED_SQUARES = 1 << 16  # entries; larger fits with their own rows take 
 MOST_ENTRIES = 1 << 24  # in one fit's rows if they are copied, or in one factor of sparse data
 # A batch has about so many entries in its largest array: enough to pay for its fixed cost, yet in the cache.
 BATCH_ENTRIES = 1 << 20
+ROW_VECTORS = 8  # beside A, that a fit and its check hold at once
 # Matrix products with fewer targets than the first are slow. The second limits their entries.
 FEWEST_TARGETS, MOST_TARGET_ENTRIES = 128, 1 << 23
 
@@ -62,6 +63,6 @@ def _unshifted_method(model: Regression, fits: int, rows: int, shares_design: bo
 def batch_shares(rows: Any, variables: int, has_only_targets: bool) -> Any:
     """The share of a batch that a fit with so many rows takes. Under a squared loss on one design, A is not copied."""
     if not has_only_targets:
-        return (rows + variables) * variables / BATCH_ENTRIES
+        return (rows + variables) * (variables + ROW_VECTORS) / BATCH_ENTRIES
     entries = rows + variables  # with four such arrays in the cache at once
     return np.minimum(4 * entries / BATCH_ENTRIES, np.maximum(1 / FEWEST_TARGETS, entries / MOST_TARGET_ENTRIES))

@@ -119,13 +119,13 @@ def _descend(
     gradient: Array,
     z: Array,
 ) -> int:
-    """Pivot on the watched rows, with no step that moves them by over `width`. Returns the number of steps, or −1.
+    """Pivot on the watched rows, until they have moved by about half of `width`. Returns the number of steps, or −1.
 
     y is 0 on the basic rows, and `gradient` is Mᵀy over all rows, watched or not.
     """
     p, count = M.shape
     move, times, jumps, rows = np.empty(count), np.empty(count), np.empty(count), np.empty(count, np.intp)
-    slopes, edge = np.empty(p), np.empty(p)
+    slopes, edge, moved = np.empty(p), np.empty(p), np.zeros(count if width < np.inf else 0)
     for steps in range(PIVOTS_PER_VARIABLE * p):
         # Pricing: fill the basis, and then release the row whose edge is the steepest.
         _slopes_of_basis(edges, gradient, slopes)
@@ -196,6 +196,10 @@ def _descend(
         for k in range(p):
             if k != place:
                 _add(edges[k], -_row_times(M, entering, edges[k]), edges[place])
+        if len(moved):  # beyond the band, the rows that are not watched would hold it back
+            _add(moved, time, move)
+            if _dot(moved, moved) > count * (width / 2) ** 2:
+                return steps + 1
     return -1
 
 
