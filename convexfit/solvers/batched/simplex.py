@@ -94,7 +94,9 @@ class BatchSimplex:
         lower = -upper
         upper[: -len(z)] *= np.isinf(self.upper[is_limit])
         point = z * lengths
-        minimise(M.T.copy(), np.append(self.d[is_limit], point), lower, upper, len(y) - len(z), point, y)
+        minimise(
+            M.T.copy(), np.append(self.d[is_limit], point), lower, upper, len(y) - len(z), np.eye(len(z)), point, y
+        )
         return point / lengths
 
     def _clear_specks(self, points: Array, lengths: Array) -> None:

@@ -22,6 +22,7 @@ LEAST_PIVOT = 1e-9  # a row that moves by under this share of its terms is taken
 PERTURBATION = 1e-11
 GOLDEN = 0.6180339887498949  # its multiples, less their whole parts, are spread evenly
 MOST_ROUNDS, PIVOTS_PER_VARIABLE = 30, 50  # far more than is usual, so this many is taken for a cycle
+FITS_PER_RESTART = 32  # so that rounding errors do not pile up in the edges that fits hand on
 # Of tall data, a round watches only a band of rows with small residuals. All three values are empirical.
 FEWEST_WATCHED, WATCHED_PER_ROOT, BAND_GROWTH = 1000, 4.0, 1.25
 SAMPLED_ROWS = 256  # enough to give the band's width to a fifth
@@ -225,11 +226,16 @@ def _band_width(v: Array, share: float) -> float:
     return width
 
 
-@compiled("boolean(float64[:, ::1], float64[::1], float64[::1], float64[::1], intp, float64[::1], float64[::1])")
-def minimise(M: Array, d: Array, lower: Array, upper: Array, extra: int, z: Array, y: Array) -> bool:
-    """Move z, which meets the constraints, to an optimal vertex, and fill in its slopes y. False after a failure."""
+@compiled(
+    "boolean(float64[:, ::1], float64[::1], float64[::1], float64[::1], intp, float64[:, ::1], float64[::1], float64[::1])"
+)
+def minimise(M: Array, d: Array, lower: Array, upper: Array, extra: int, edges: Array, z: Array, y: Array) -> bool:
+    """Move z, which meets the constraints, to an optimal vertex, and fill in its slopes y. False after a failure.
+
+    The first steps go along `edges`. Those of a neighbour's vertex suit correlated columns better than the axes do.
+    """
     p, count = M.shape
-    basis, edges, gradient, v, perturbed = np.full(p, EMPTY), np.eye(p), np.empty(p), np.empty(count), d.copy()
+    basis, gradient, v, perturbed = np.full(p, EMPTY), np.empty(p), np.empty(count), d.copy()
     least = np.inf
     for i in range(extra, count):
         least = min(least, abs(d[i]) if d[i] else np.inf)
@@ -313,7 +319,7 @@ def minimise_each(
 ) -> None:
     """Each fit's first `sizes` rows of [A 1], behind the rows M that all share. Each starts from the one before."""
     (extra, p), n = M.shape, A.shape[2]
-    z, previous = np.empty(p), start.copy()
+    z, previous, edges = np.empty(p), start.copy(), np.eye(p)
     for fit in range(len(b)):
         count = extra + sizes[fit]
         own = np.empty((p + 3, count))
@@ -328,6 +334,8 @@ def minimise_each(
             own[p, i], own[p + 1, i], own[p + 2, i] = d[i], extra_lower[fit, i], extra_upper[fit, i]
         for i in range(sizes[fit]):
             own[p, extra + i], own[p + 1, extra + i], own[p + 2, extra + i] = b[fit, i], lower[fit, i], upper[fit, i]
-        is_solved[fit] = minimise(own[:p], own[p], own[p + 1], own[p + 2], extra, z, slopes[fit, :count])
+        is_solved[fit] = minimise(own[:p], own[p], own[p + 1], own[p + 2], extra, edges, z, slopes[fit, :count])
+        if not is_solved[fit] or fit % FITS_PER_RESTART == 0:
+            edges = np.eye(p)
         for j in range(p * is_solved[fit]):
             points[fit, j] = previous[j] = z[j] / lengths[fit, j]
