@@ -59,6 +59,15 @@ class BandRoot:
         return x
 
 
+def band_root(H: sp.sparray, width: int, damping: float, floor: Array | float) -> BandRoot:
+    """Of one matrix that is a band as it stands. That is quicker than to list its products for many."""
+    band = np.zeros((width + 1, H.shape[0]), order="F")
+    for k in range(width + 1):
+        band[width - k, k:] = H.diagonal(k)
+    band[-1] += damping * band[-1] + floor
+    return BandRoot(slice(None), band, band[:0])
+
+
 class Band:
     """Factorises for one pattern and many weights. The last `border` variables of `order` are outside the band."""
 

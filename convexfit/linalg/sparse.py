@@ -10,11 +10,11 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import LinAlgError
 
-from .band import Band
+from .band import Band, band_root
 from .coupling import Coupling
 from .fill import SMALL_CORE, check_fill, core_size
 from .interrupts import interruptibly
-from .matrices import Array, gram, or_one, scaled, squares, with_values
+from .matrices import CACHED_ENTRIES, Array, gram, or_one, scaled, squares, with_values
 from .products import Products, term_counts
 from .roots import TINY
 
@@ -87,6 +87,7 @@ class SparseRows:
         self.S = S if S.has_sorted_indices else S.sorted_indices()  # a copy, since others may share S's indices
         self._last = last
         self._pattern = pattern
+        self._is_fresh = True
 
     @cached_property
     def transposed(self) -> sp.csc_array:
@@ -109,12 +110,16 @@ class SparseRows:
         return self._squares @ D
 
     @cached_property
-    def is_banded(self) -> bool:
-        """With the variables in their own order, and no coupling."""
+    def _width(self) -> int:
         S = self.S
         is_filled = np.diff(S.indptr) > 0
         widths = S.indices[S.indptr[1:][is_filled] - 1] - S.indices[S.indptr[:-1][is_filled]]
-        return self._pattern is None and bool(widths.max(initial=0) <= WIDEST_BAND)
+        return int(widths.max(initial=0))
+
+    @property
+    def is_banded(self) -> bool:
+        """With the variables in their own order, and no coupling."""
+        return self._pattern is None and self._width <= WIDEST_BAND
 
     @cached_property
     def band(self) -> Band | None:
@@ -149,6 +154,9 @@ class SparseRows:
 
     def inverse(self, D: Array, damping: float, floor: Array | float) -> Inverse:
         """By a banded Cholesky factorisation where there is a band."""
+        is_first, self._is_fresh = self._is_fresh, False
+        if self.is_banded and is_first and self.S.nnz > CACHED_ENTRIES:  # a closed form needs no second one
+            return band_root(self.transposed @ scaled(self.S, D), self._width, damping, floor).solve
         if self.is_banded and self.band is not None:
             return self.band.factor(D, damping, floor).solve
         return self.augmented(D, damping, floor)

@@ -13,7 +13,7 @@ from __future__ import annotations
 import numpy as np
 
 from ...linalg.matrices import EPS, Array
-from ..compiling import ROWS, VALUES, compiled, inlined
+from ..compiling import ROWS, VALUES, VECTOR, compiled, inlined
 
 EMPTY = -1  # a place in the basis that holds no row yet
 NOISE = 4 * EPS  # a slope may be out of its range by this share of its terms
@@ -226,9 +226,7 @@ def _band_width(v: Array, share: float) -> float:
     return width
 
 
-@compiled(
-    "boolean(float64[:, ::1], float64[::1], float64[::1], float64[::1], intp, float64[:, ::1], float64[::1], float64[::1])"
-)
+@compiled(f"boolean(float64[:, ::1]{3 * VECTOR}, intp, float64[:, ::1]{2 * VECTOR})")
 def minimise(M: Array, d: Array, lower: Array, upper: Array, extra: int, edges: Array, z: Array, y: Array) -> bool:
     """Move z, which meets the constraints, to an optimal vertex, and fill in its slopes y. False after a failure.
 
