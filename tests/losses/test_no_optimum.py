@@ -3,6 +3,7 @@
 import pickle
 from dataclasses import replace
 
+import cvxpy as cp
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -159,3 +160,10 @@ def test_each_fit_of_a_batch_is_judged_on_its_own_rows(loss):
     reached = (np.logaddexp(0, -b[2] * eta) if loss.takes_labels else kl_div(b[2], np.exp(eta))).sum()
     assert evidence.is_optimal.tolist() == [True, True, False]
     assert evidence.gap[2] == pytest.approx(reached - fits[2].objective, rel=1e-9)
+
+
+def test_a_direction_on_a_curved_constraints_surface_is_no_answer():
+    A, b = np.array([[2, 0]] * 3 + [[1, 0]] * 2 + [[1, 1]]), [6, 50, 0, 0, 0, 3]
+    spec = cf.Spec(cf.Poisson(), constraints=lambda x: [cp.norm2(x[1:]) <= x[0]], intercept=True)
+    with pytest.raises(cf.SolveError, match="grow without limit"):
+        cf.solve(spec, A, b)

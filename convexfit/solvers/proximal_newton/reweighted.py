@@ -24,7 +24,7 @@ from ...regression import Regression
 from ..base import Failure, Log, Proposal
 from ..loss_duals import Explicit
 from ..strategies import wants_factor
-from .separation import Separation
+from .separation import Separation, check_curved_constraints
 from .steps import (
     MODEL_TOL,
     highest,
@@ -160,6 +160,7 @@ class ProximalNewton:
                     separation.follow(target - z, target)
                 if moves.relative <= CONVERGED_MOVE or last_move / 2 < moves.relative <= STAGNATED_MOVE:
                     separation.search(partial(slopes_at, rows.loss, target))
+                    check_curved_constraints(problem, partial(slopes_at, rows.loss, target), log.clock.check)
                     _note_rank(problem, found.problem)
                     log.steps.append(f"took {count} Newton steps, the last by {found.best.solver.name}")
                     state = found, solves + count
@@ -177,6 +178,7 @@ class ProximalNewton:
         except Failure:
             if found is not None:
                 separation.search(None)
+                check_curved_constraints(problem, partial(slopes_at, rows.loss, target), log.clock.check)
                 yield from _proposed((found, 0), found, rows, is_converged=False)
             raise
 

@@ -107,7 +107,7 @@ class SampledNewton:
                 corrected = _updated(corrected, z - last_z, last_gradient - gradient)
             candidate = self._step(problem, z, gradient, corrected, log)
             length = _length(problem, candidate.point - z)
-            rate, log.latest = length / last_length, candidate.point
+            rate, log.latest = length / last_length if last_length else 0.0, candidate.point
             if length * np.fmin(rate, 1) <= goal:
                 Separation(problem, log.clock.check).search(partial(_slopes, problem.statement.loss, z))
                 log.steps.append(f"took {count} steps on all {problem.survey.rows:,} rows")

@@ -17,16 +17,18 @@ import scipy.sparse as sp
 
 from ...certify.recession import Sides, falling_rows, is_broken, row_moves, sides_of
 from ...conic.rows import Expression
+from ...convex.cones import Nonnegative, Zero
 from ...data.block import Block
-from ...errors import NoOptimumError, listing
+from ...errors import NoOptimumError, SolveError, listing
 from ...linalg.matrices import Array, dense, gram, or_one, peak, scaled
 from ...linalg.sparse import LastFactorisation, SparseRows
-from ...problem import Operator
+from ...problem import Membership, Operator
 from ...regression import Regression
 from ..picking import MOST_COLLECTED
 from .steps import STIFFEST, highest
 
 FAINT = 1e-8  # a slope below this share of the largest may be lost in the others' rounding errors
+VANISHED = 1e-11  # Newton's steps follow a direction of recession until its slopes are well below this share
 NULL_EIGENVALUE = 1e-13  # of the Gram matrix of unit columns, for each of them: a few hundred ε
 SPECK = 1e-11  # an entry of a direction below this share of the largest is what rounding left of a 0
 MOST_ROUNDS, REFINEMENTS = 4, 3  # each round ties more rows
@@ -199,6 +201,34 @@ class Separation:
         if found.x is None:
             return None
         return found.x @ basis * (found.fun < -0.5)  # any direction can be stretched until one move is 1
+
+
+def check_curved_constraints(problem: Regression, slopes: Callable[[Block], Array], check_time: Any) -> None:
+    """Refuse a point that may be far along a direction on a curved constraint's surface, which no search here finds.
+
+    That is so if some rows' slopes have vanished, and the data is separated but for such constraints.
+    """
+    flat = [each for each in problem.constraints if not _is_curved(each)]
+    if len(flat) == len(problem.constraints):
+        return
+    least, largest = problem.data.fold(partial(_slope_range, problem.statement.loss, slopes), highest)
+    if -least > VANISHED * largest:
+        return
+    try:
+        Separation(problem.with_only(problem.penalties, flat), check_time).search(slopes)
+    except NoOptimumError:
+        raise SolveError(
+            "No answer was certified: some rows are fitted with certainty, and the coefficients may grow without limit "
+            "within the constraint function. Add a penalty, such as cf.SumSquares() with a small lam, or cf.Bounds."
+        ) from None
+
+
+def _is_curved(constraint: object) -> bool:
+    if not isinstance(constraint, Membership):
+        return False
+    return constraint.set.H is not None or not all(
+        isinstance(cone, Zero | Nonnegative) for cone in constraint.set.cones
+    )
 
 
 def _around_null_space(M: sp.csr_array) -> Array | None:
