@@ -173,10 +173,14 @@ class Regression:
         return [each for each in self.penalties if len(each.entries) and self.spec.lam]
 
     @property
+    def counted_terms(self) -> list[PlacedTerm]:
+        """The terms on x that bear on the answer, in the penalty or under a limit."""
+        return [*self.counted_penalties, *(term for limit in self.limits for term in limit.terms)]
+
+    @property
     def cones(self) -> list[Cone]:
         """The cones of the constraints, and of the terms that have only a conic form."""
-        terms = (*self.counted_penalties, *(term for limit in self.limits for term in limit.terms))
-        functions = (self.conic_loss, *(each.function for each in terms))
+        functions = (self.conic_loss, *(each.function for each in self.counted_terms))
         sets = [each.epigraph for each in functions if isinstance(each, ConicFunction)]
         sets += [each.set for each in self.constraints if isinstance(each, Membership)]
         return [cone for each in sets for cone in each.cones]

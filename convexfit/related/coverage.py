@@ -96,6 +96,5 @@ def _about_few_rows(deciding: Array, names: list[str], is_limited: bool) -> list
 
 
 def _selects(problem: Regression) -> bool:
-    terms = (*problem.counted_penalties, *(term for limit in problem.limits for term in limit.terms))
-    shapes = [each.function for each in terms if each.operator.is_diagonal]
+    shapes = [each.function for each in problem.counted_terms if each.operator.is_diagonal]
     return any(isinstance(each, Balls) or (isinstance(each, Box) and each.is_linear) for each in shapes)

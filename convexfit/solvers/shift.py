@@ -42,12 +42,11 @@ class Shift:
     @staticmethod
     def of(problem: Regression) -> Shift | None:
         """None if no term has a centre. A loss that is no function of b − Ax keeps the origin 0."""
-        terms = (*problem.counted_penalties, *(term for limit in problem.limits for term in limit.terms))
-        if all(each.operator.centre is None for each in terms):
+        if all(each.operator.centre is None for each in problem.counted_terms):
             return None
         if problem.spec.loss.is_loss_only:  # then all that is gained is that held coefficients are exact
             return Shift(problem, np.zeros(problem.n))
-        parts = [(each.term, each.operator.columns, each.operator.centre) for each in terms]
+        parts = [(each.term, each.operator.columns, each.operator.centre) for each in problem.counted_terms]
         return Shift(problem, common_centre(parts, problem.n))
 
     @cached_property

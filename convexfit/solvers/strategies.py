@@ -88,8 +88,7 @@ def _conditionings(problem: Regression) -> list[Conditioning]:
         return list(Conditioning)
     lengths = problem.survey.lengths[: problem.n]
     has_mixed_units = lengths.max() > MIXED_UNITS * lengths.min(where=lengths > 0, initial=np.inf)
-    terms = (*problem.counted_penalties, *(term for limit in problem.limits for term in limit.terms))
-    operators = [each.operator for each in terms]
+    operators = [each.operator for each in problem.counted_terms]
     operators += [each.operator for each in problem.constraints if isinstance(each, Membership)]
     if has_mixed_units and not all(each.is_diagonal for each in operators):
         return [Conditioning.CONSTRAINT, Conditioning.COLUMN, Conditioning.ORTHOGONAL]
