@@ -6,7 +6,7 @@ import numpy as np
 import convexfit as cf
 
 
-class DeadZone(cf.Term):
+class Insensitive(cf.Term):
     width: float
 
     def expression(self, v, w):

@@ -14,7 +14,7 @@ from statsmodels.datasets import engel, stackloss
 
 import convexfit as cf
 from tests.back_ends import BACK_ENDS
-from tests.own_terms import DeadZone, Expectile, LogCosh
+from tests.own_terms import Expectile, Insensitive, LogCosh
 from tests.samples import correlated, noisy
 
 LOSSES = [cf.SumSquares(), cf.Norm1(), cf.Norm2(), cf.Huber(0.8), cf.Quantile(0.3), cf.NormInf()]
@@ -118,7 +118,7 @@ def test_standardize_penalises_unit_variance_columns(kind):
 
 
 @pytest.mark.parametrize("role", ["loss", "penalty", "constraint"])
-@pytest.mark.parametrize("term", [DeadZone(0.3), Expectile(0.8), LogCosh()], ids=repr)
+@pytest.mark.parametrize("term", [Insensitive(0.3), Expectile(0.8), LogCosh()], ids=repr)
 def test_a_term_of_ones_own(term, role):
     (A, b), x, w = noisy(40, 4), cp.Variable(4), np.linspace(0.5, 2, 40)
     own, squares = term.expression(x, np.ones(4)), w @ (b - A @ x) ** 2

@@ -7,7 +7,7 @@ import pytest
 import convexfit as cf
 from tests import catalogue, exact, frozen, kinds
 from tests.back_ends import BACK_ENDS
-from tests.own_terms import DeadZone
+from tests.own_terms import Insensitive
 from tests.samples import noisy
 
 EXACT_PROBLEMS = frozen.exact_problems()
@@ -62,7 +62,7 @@ def test_at_most_one_in_a_thousand_with_built_in_terms_is_refused():
 def test_an_outlier_that_hides_the_gap_of_ones_own_term_is_refused():
     A, b = noisy(40, 3)
     with pytest.raises(cf.SolveError, match="No answer was certified"):
-        cf.solve(cf.Spec(DeadZone(0.25)), A, np.append(1e18, b[1:]))
+        cf.solve(cf.Spec(Insensitive(0.25)), A, np.append(1e18, b[1:]))
 
 
 def test_an_optimum_that_float64_cannot_hold_is_refused():
@@ -133,7 +133,7 @@ def test_a_shifted_copy_of_a_column_adds_nothing(spec, copies):
 def test_an_exact_fit_within_a_dead_zone(level):
     A, b = noisy(60, 6)
     b = level * A.sum(axis=1) + b / abs(b).max() / 2
-    fit = cf.solve(cf.Spec(DeadZone(1.0), cf.Norm1(operator=cf.Difference(1))), A, b)
+    fit = cf.solve(cf.Spec(Insensitive(1.0), cf.Norm1(operator=cf.Difference(1))), A, b)
     assert fit.objective == pytest.approx(0, abs=1e-13)
 
 

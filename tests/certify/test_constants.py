@@ -11,7 +11,7 @@ from convexfit.certify.optimality import certify
 from convexfit.convex.cones import Zero
 from convexfit.regression import Regression
 from convexfit.solvers.base import bare_proposal
-from tests.own_terms import DeadZone
+from tests.own_terms import Insensitive
 
 from .claims import EPS, HALF_AND_TWICE, UNITS, check, floats, in_cone, singles, stated
 
@@ -190,6 +190,6 @@ def test_the_spread_of_b_is_its_typical_deviation_or_at_most_its_level_if_it_is_
 
 
 def test_a_dead_zone_has_the_exact_fit_of_a_square():
-    problem = stated(cf.Spec(DeadZone(0.5)), [[1], [1], [1]], [-2, 0, 2])
-    evidence = certify(problem, bare_proposal(Regression(cf.Spec(DeadZone(0.5)), problem.data)).candidate, 1e-8)
+    problem = stated(cf.Spec(Insensitive(0.5)), [[1], [1], [1]], [-2, 0, 2])
+    evidence = certify(problem, bare_proposal(Regression(cf.Spec(Insensitive(0.5)), problem.data)).candidate, 1e-8)
     assert evidence.scale.exact_fit == (32 * EPS) ** 2 * 3 * 1.5

@@ -12,7 +12,7 @@ import numpy as np
 import convexfit as cf
 from tests.catalogue import make_penalty, pick
 from tests.exact import rational
-from tests.own_terms import DeadZone
+from tests.own_terms import Insensitive
 
 ROBUST = ["l1", "l1", "quantile", "huber", "dead zone"]
 BUILT_IN = ["squares", "l1", "l2", "linf", "huber", "quantile"]
@@ -52,7 +52,7 @@ class Planted:
             "linf": (cf.NormInf(), 1),
             "huber": (cf.Huber(unit), 2),
             "quantile": (cf.Quantile(0.25), 1),
-            "dead zone": (DeadZone(unit / 4), 1),
+            "dead zone": (Insensitive(unit / 4), 1),
         }[self.loss]
         penalty, _ = make_penalty(self.penalty, np.ones(len(self.coef)) * column_units / unit)
         return cf.Spec(loss, penalty, self.lam * unit**degree, intercept=self.has_intercept)

@@ -17,7 +17,7 @@ from tests.catalogue import case
 from tests.samples import TINY, TINY_RIDGE, noisy
 
 
-class HalfDeadZone(cf.Term):
+class HalfInsensitive(cf.Term):
     def expression(self, v, w):
         return w @ cp.pos(cp.abs(v) - 0.5)
 
@@ -35,7 +35,7 @@ SPECS = {
     "simplex": cf.l2_regression(constraints=[cf.Bounds(0), cf.SumTo(1)]),
     "budget": cf.l1_regression(constraints=cf.AtMost(cf.Norm1(), 1)),
     "function": cf.l2_regression(constraints=lambda x: [cp.norm(x) <= 1, x[0] >= x[1]]),
-    "custom": cf.Spec(HalfDeadZone()),
+    "custom": cf.Spec(HalfInsensitive()),
 }
 
 
