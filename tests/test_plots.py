@@ -47,7 +47,7 @@ def test_of_many_coefficients_few_are_named(ax):
     path = cf.path(cf.lasso(), *noisy(30, 2000))
     plots.coefficient_paths(path, ax)
     moving = path.coefs.any(axis=0).sum()
-    assert legend(ax)[plots.MOST_NAMED :] == [f"{moving - plots.MOST_NAMED} others"]
+    assert legend(ax)[plots.coefficients.MOST_NAMED :] == [f"{moving - plots.coefficients.MOST_NAMED} others"]
     assert f"{2000 - moving:,} of 2,000" in ax.get_title()
 
 
@@ -116,7 +116,7 @@ def test_residuals_against_the_prediction(ax, kind):
 
 
 def test_several_fits_against_some_of_the_rows(ax, monkeypatch):
-    monkeypatch.setattr(plots, "MOST_POINTS", 20)
+    monkeypatch.setattr(plots.fitted, "MOST_POINTS", 20)
     fits = {"L1": cf.solve(cf.l1_regression(), A, b), "L2": cf.solve(cf.l2_regression(), A, b)}
     plots.residuals(fits, A, b, ax, against=np.arange(60), label="t")
     assert legend(ax) == ["20 of 60 rows", "L1", "L2"]

@@ -13,13 +13,17 @@ import typer
 
 from ..display import plain
 from ..errors import ConvexFitError, InfeasibleError, SolveError
-from . import commands, fitting
+from .checking import verify
+from .comparing import compare
 from .demo import demo
+from .fitting import fit
 from .options import with_groups
 from .output import Exit, in_options
+from .predicting import predict
+from .tuning import cv, path
 
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
-for command in (demo, fitting.fit, commands.compare, commands.path, commands.cv, commands.verify, commands.predict):
+for command in (demo, fit, compare, path, cv, verify, predict):
     app.command()(with_groups(command))
 
 

@@ -11,25 +11,25 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from .building import plain_problem
-from .certify.certificate import Verdict
-from .conic.backends import Backend, backend, installed
-from .data.design import Data, Design
-from .data.inputs import prepare
-from .display import Grid, Shown
-from .errors import InfeasibleError, NoOptimumError, SolveError, SpecError, listing, require, suggestion
-from .fit import Fit
-from .linalg.matrices import Array, dense, relative_distance
-from .linalg.threads import one_pool
-from .quiet import quietly
-from .regression import Regression
-from .review.judging import Judge, point_of
-from .review.translating import translate_problem
-from .solvers.base import Clock
-from .solving import solve_problem
-from .spec.arguments import brief, checked_time_limit, checked_tol, flag
-from .spec.model import Spec, checked
-from .spec.presets import lasso
+from ..building import plain_problem
+from ..certify.certificate import Verdict
+from ..conic.backends import Backend, backend, installed
+from ..data.design import Data, Design
+from ..data.inputs import prepare
+from ..display import Grid, Shown
+from ..errors import InfeasibleError, NoOptimumError, SolveError, SpecError, listing, require, suggestion
+from ..fit import Fit
+from ..linalg.matrices import Array, dense, relative_distance
+from ..linalg.threads import one_pool
+from ..quiet import quietly
+from ..regression import Regression
+from ..review.judging import Judge, point_of
+from ..review.translating import translate_problem
+from ..solvers.base import Clock
+from ..solving import solve_problem
+from ..spec.arguments import brief, checked_time_limit, checked_tol, flag
+from ..spec.model import Spec, checked
+from ..spec.presets import lasso
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -104,7 +104,7 @@ class Comparison(Shown):
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Accuracy against time."""
-        from .plots import accuracy_against_time
+        from ..plots import accuracy_against_time
 
         return accuracy_against_time(self, ax)
 

@@ -1,0 +1,32 @@
+"""Somebody's answer beside the optimum."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .canvas import GREY, axes, label_of, legend_beside
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from ..review import Review
+
+
+def answer_against_optimum(review: Review, ax: Axes | None = None) -> Axes:
+    """The coefficients that `verify` was given, beside the certified ones. Of many, those that differ most."""
+    ax = axes(ax, "coefficient", "")
+    given, count = review.coef, len(review.coef)
+    best = np.full(count, np.nan) if review.fit is None else review.fit.coef
+    shown = np.arange(count) if count <= 20 else np.argsort(-abs(given - np.nan_to_num(best)), kind="stable")[:20]
+    places = np.arange(len(shown))
+    ax.hlines(places, given[shown], best[shown], color=GREY)
+    ax.plot(best[shown], places, "o", color="tab:green", markerfacecolor="none", markersize=9, label="optimum")
+    ax.plot(given[shown], places, "x", color="black", label="answer")
+    ax.set_yticks(places, [label_of(review.names[j]) for j in shown])
+    ax.set_ylim(len(shown) - 0.5, -0.5)
+    some = f"; the 20 of {count:,} coefficients that differ most" * (count > 20)
+    ax.set_title(f"The answer is {review.verdict}{some}", fontsize="medium")
+    legend_beside(ax, *ax.get_legend_handles_labels())
+    return ax

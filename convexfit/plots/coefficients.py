@@ -1,0 +1,101 @@
+"""Coefficients along a path, across related fits, and with their intervals."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import date
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..linalg.matrices import Array
+from .canvas import GREY, MOST_POINTS, axes, label_of, lam_axis, legend_beside
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from ..related import Bootstrap, Fits
+    from ..selection import Path
+
+MOST_NAMED = 7  # the eighth default colour is grey
+MOST_SIGNALS = 5
+MOST_TICKS = 12
+
+
+def coefficient_paths(path: Path, ax: Axes | None = None) -> Axes:
+    """Each coefficient against λ. The largest are coloured and named, and those that stay 0 are left out.
+
+    A signal is drawn against position instead, at a few of its λ.
+    """
+    if path.sparsity.views:
+        return _signals(path, axes(ax, "position", "fit"))
+    ax, order = axes(ax, "λ", "coefficient"), np.argsort(path.lams)
+    lam_axis(ax, path.lams)
+    return _coefficient_lines(ax, path.lams[order], path.coefs[order], path.names)
+
+
+def _signals(path: Path, ax: Axes) -> Axes:
+    order, n = np.argsort(path.lams), path.coefs.shape[1]
+    shown = np.unique(np.linspace(0, len(order) - 1, MOST_SIGNALS).round().astype(int))
+    places = np.arange(0, n, -(-n // MOST_POINTS))
+    lines = [ax.plot(places, path.coefs[i, places], linewidth=1)[0] for i in order[shown]]
+    counts = (f"{path.sparsity.count(path.coefs[i]):,} {path.sparsity.noun}" for i in order[shown])
+    legend_beside(ax, lines, [f"λ = {lam:.3g}: {n}" for lam, n in zip(path.lams[order[shown]], counts, strict=True)])
+    return ax
+
+
+def coefficients_by_fit(fits: Fits, ax: Axes | None = None) -> Axes:
+    """Each coefficient against the fits' labels if those are rising numbers or dates, and else against their order."""
+    ax, places = axes(ax, "fit", "coefficient"), np.arange(len(fits))
+    from matplotlib.dates import ConciseDateFormatter
+
+    if all(isinstance(each, Real) for each in fits.labels) or all(isinstance(each, date) for each in fits.labels):
+        ax.xaxis.update_units(fits.labels)
+        if (np.diff(numbers := np.asarray(ax.convert_xunits(fits.labels), float)) > 0).all():
+            if isinstance(fits.labels[0], date):
+                ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
+            return _coefficient_lines(ax, numbers, fits.coefs, fits.names)
+    ticks = places[:: len(fits) // MOST_TICKS + 1]
+    ax.set_xticks(ticks, [label_of(fits.labels[i]) for i in ticks], rotation=30, ha="right")
+    drawn = len(ax.lines)
+    _coefficient_lines(ax, places, fits.coefs, fits.names)
+    for line in ax.lines[drawn + 1 :]:  # but for the line at 0
+        line.set(linestyle="", marker="o")  # since nothing lies between two names
+    return ax
+
+
+def _coefficient_lines(ax: Axes, x: Array, coefs: Array, names: Sequence[str]) -> Axes:
+    from matplotlib.collections import LineCollection
+
+    peaks = abs(coefs).max(axis=0)
+    moving = np.argsort(-peaks, kind="stable")[: np.count_nonzero(peaks)]
+    named, others = moving[:MOST_NAMED], moving[MOST_NAMED:]
+    ax.axhline(0, color="black", linewidth=0.6)
+    lines: list[Any] = [ax.plot(x, coefs[:, j], marker="." if len(x) < 15 else "")[0] for j in named]
+    labels = [label_of(names[j]) for j in named]
+    if len(others):
+        curves = [np.column_stack([x, coefs[:, j]]) for j in others]
+        rest = LineCollection(curves, colors=GREY, linewidths=0.5, zorder=1, rasterized=len(others) > 500)
+        lines, labels = [*lines, ax.add_collection(rest)], [*labels, f"{len(others):,} others"]
+        ax.autoscale_view()
+    if lines:
+        legend_beside(ax, lines, labels)
+    if len(moving) < len(peaks):
+        ax.set_title(f"{len(peaks) - len(moving):,} of {len(peaks):,} coefficients stay at 0", fontsize="medium")
+    return ax
+
+
+def intervals(found: Bootstrap, ax: Axes | None = None) -> Axes:
+    """Each coefficient with its bootstrap percentiles. Of many, those that stand out most."""
+    shown, coef = found.shown(), found.fit.coef
+    ax = axes(ax, f"coefficient, with the middle {100 * found.level:g}% of the resamples", "", 1.2 + 0.25 * len(shown))
+    places = np.arange(len(shown))
+    ax.axvline(0, color=GREY, linewidth=0.8)
+    ax.hlines(places, found.lower[shown], found.upper[shown], color="tab:blue", linewidth=2)
+    ax.plot(coef[shown], places, "o", color="black", markersize=5)
+    ax.set_yticks(places, [label_of(found.fits.names[j]) for j in shown])
+    ax.set_ylim(len(shown) - 0.5, -0.5)
+    if len(shown) < len(coef):
+        ax.set_title(f"The {len(shown)} of {len(coef):,} coefficients that stand out most", fontsize="medium")
+    return ax

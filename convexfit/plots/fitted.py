@@ -1,0 +1,99 @@
+"""Fits drawn over their data."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..data.alignment import in_row_order, row_index
+from ..data.arrays import Named, floats
+from ..data.inputs import prepare
+from ..errors import DataError, SpecError
+from ..fit import Model
+from ..linalg.matrices import Array, dense
+from ..spec.arguments import brief
+from ..spec.labels import is_dask
+from ..spec.losses import Hinge, Logistic
+from .canvas import GREY, MOST_POINTS, axes, label_of, legend_beside, style
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def residuals(
+    fits: Model | Mapping[str, Model], A: Any, b: Any, ax: Axes | None = None, *, against: Any = None, label: str = ""
+) -> Axes:
+    """The data and one fit, or several by name, with the residuals in a strip below.
+
+    The horizontal axis, named `label`, is `against`: a number for each row. By default it is the position if A is
+    None, A's only column, or else the first fit's prediction. Of very many rows, evenly spaced ones are drawn. The
+    strip is `ax.figure.axes[-1]`. A logistic or Poisson fit is drawn as its probability or rate.
+    """
+    named = dict(fits) if isinstance(fits, Mapping) else {"fit": fits}
+    if not named or not all(isinstance(fit, Model) for fit in named.values()):
+        raise SpecError(f"fits must be a Fit, or a dict of them by name; got {brief(fits)}.")
+    rows, target, kept, count = _some_rows(A, b, classifier := next((f for f in named.values() if f.classes), None))
+    are_chances = all(isinstance(fit.spec.loss, Logistic) for fit in named.values())
+    target = (target + 1) / 2 if are_chances else target
+    predictions = [_height(fit, rows, are_chances) for fit in named.values()]
+    is_curve = against is not None or A is None or rows.values.shape[1] == 1
+    if against is not None:
+        if np.shape(against) != (count,):
+            raise DataError(
+                f"against must hold one number for each of the {count} rows; got shape {np.shape(against)}."
+            )
+        x = floats(in_row_order(against, row_index(A, b), "against"), "against")[kept]
+    elif A is None:
+        x, label = np.arange(count)[kept], label or "position"
+    elif is_curve:
+        x, label = dense(rows.values).ravel(), label or (rows.names or ["A"])[0]
+    else:
+        name, first = next(iter(named.items()))
+        x = np.asarray(first.predict(rows))
+        label = label or ("Ax + c" if first.spec.loss.is_loss_only else "prediction") + f" of {name}" * (len(named) > 1)
+    ax, order, size = axes(ax, "", "b", height=5.2), np.argsort(x), float(np.clip(60 / np.sqrt(len(x)), 1, 5))
+    dots: dict[str, Any] = {"marker": "o", "linestyle": "", "markersize": size, "markeredgewidth": 0}
+    dots["rasterized"] = len(x) > 2000
+    strip = _strip_below(ax)
+    strip.axhline(0, color="black", linewidth=0.6)
+    lines = ax.plot(x, target, color=GREY, **dots)
+    for k, predicted in enumerate(predictions):
+        lines += ax.plot(x[order], predicted[order], **{} if is_curve or not k else dots)
+        strip.plot(x, target - predicted, color=lines[-1].get_color(), **dots)
+    style(strip, label_of(label), "residual")
+    ax.tick_params(labelbottom=False)
+    if classifier and classifier.classes:
+        ax.set_yticks([0 if are_chances else -1, 1], [label_of(str(each)) for each in classifier.classes])
+    shown = "data" if len(x) == count else f"{len(x):,} of {count:,} rows"
+    legend_beside(ax, lines, [shown, *map(label_of, named)])
+    return ax
+
+
+def _height(fit: Model, rows: Named, are_chances: bool) -> Array:
+    """A fit's estimate of b. Beside other fits to labels of ±1, a probability is stretched over that range."""
+    height = np.asarray(fit.predict(rows, "link" if isinstance(fit.spec.loss, Hinge) else "mean"))
+    return 2 * height - 1 if isinstance(fit.spec.loss, Logistic) and not are_chances else height
+
+
+def _strip_below(ax: Axes) -> Axes:
+    """Give the lowest third of an Axes' room to a new one."""
+    if (room := ax.get_subplotspec()) is None:
+        left, bottom, width, height = ax.get_position().bounds
+        ax.set_position((left, bottom + 0.35 * height, width, 0.65 * height))
+        return ax.figure.add_axes((left, bottom, width, 0.3 * height), sharex=ax)
+    grid = room.subgridspec(2, 1, height_ratios=(2, 1))
+    ax.set_subplotspec(grid[0])
+    return ax.figure.add_subplot(grid[1], sharex=ax)
+
+
+def _some_rows(A: Any, b: Any, classifier: Model | None) -> tuple[Named, Array, slice, int]:
+    """Up to MOST_POINTS evenly spaced rows of A and b in memory, which rows they are, and how many there are in all."""
+    data = prepare(A, b, None, classifier.spec.loss, classifier.classes) if classifier else prepare(A, b)
+    matrix, target = (
+        each.copy().compute_chunk_sizes() if np.isnan(each.shape[0]) else each for each in (data.A, data.b)
+    )
+    kept = slice(None, None, -(-matrix.shape[0] // MOST_POINTS))
+    matrix, target = (each[kept].compute() if is_dask(each) else each[kept] for each in (matrix, target))
+    return Named(floats(matrix, "A"), data.columns.given), floats(target, "b"), kept, data.b.shape[0]
