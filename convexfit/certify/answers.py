@@ -26,6 +26,7 @@ class Appraisal(NamedTuple):
     verdict: Verdict
     objective: float
     gap: float
+    violation: float = 0.0
 
 
 class Reference:
@@ -83,4 +84,4 @@ class Reference:
         elif ours.is_feasible and above_ours - 2 * theirs.error > (0 if ours.is_optimal else allowed + self.allowance):
             verdict = Verdict.SUBOPTIMAL
         gap = excess and min(excess / (max(theirs.scale.objective, ours.scale.objective) or excess), 1.0)
-        return Appraisal(verdict, objective, float(gap))
+        return Appraisal(verdict, objective, float(gap), float(theirs.violation))

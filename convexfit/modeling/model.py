@@ -35,7 +35,10 @@ _MOST_SHOWN = 4  # of the constraints that conflict
 
 
 class Model:
-    """`problem` is the user's and receives the results. `stand_ins` gives, by id, parameters to replace variables."""
+    """`problem` is the user's and receives the results. `stand_ins` gives, by id, parameters to replace variables.
+
+    `posed` is the problem as its writer meant it.
+    """
 
     def __init__(self, problem: cp.Problem, stand_ins: Mapping[int, cp.Parameter] | None = None) -> None:
         self.problem, self._stand_ins = problem, stand_ins or {}
@@ -57,9 +60,9 @@ class Model:
 
     def _pose(self, formulas: Formulas) -> None:
         with quietly():
-            self._posed = as_meant(self._written, formulas)
+            self.posed = as_meant(self._written, formulas)
         self._formulas = formulas
-        self._regression = RegressionRoute(self._posed)
+        self._regression = RegressionRoute(self.posed)
         self._general: General | None = None
         self._scatter: Scatter | None = None
         self._has_tried_scatter = False
@@ -67,7 +70,7 @@ class Model:
     def _refresh(self) -> None:
         """Evaluate the functions of parameters. One that has left its sign can no longer prove convexity by it."""
         refuse_unset(self._parameters)
-        while unsigned := self._formulas.refresh(self._posed):
+        while unsigned := self._formulas.refresh(self.posed):
             self._pose(Formulas(self._formulas.unsigned | unsigned))
 
     def _replaced(self, node: Node) -> Node:
@@ -157,7 +160,7 @@ class Model:
     def _as_written(
         self, request: Request, named: Backend | None, deadline: float
     ) -> tuple[Diagnostics, Solution | None]:
-        posed = self._posed
+        posed = self.posed
         with quietly():
             refuse_nan(self._constants + posed.parameters())
             _densify(posed.parameters())

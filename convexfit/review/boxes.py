@@ -9,21 +9,17 @@ from typing import Any
 import numpy as np
 
 from ..convex.conic_forms import ConicFunction
-from ..convex.conjugates import Balls, Box
 from ..data.block import Block
 from ..data.design import Data
 from ..errors import SolveError
 from ..fit import Fit
 from ..linalg.matrices import Array, magnitude
 from ..placing import PlacedTerm
-from ..regression import Regression, is_parabola
+from ..regression import Regression
 from ..solving import solve_problem
 from ..spec.constraints import AtMost, Bounds
 from ..spec.model import Spec
 from .variants import shifted, with_ones
-
-# A multiplier within this share of its limit is short of it by far more than a certified gap could explain.
-INSIDE = 0.99
 
 
 def least_loss(problem: Regression, z: Array, step: Array) -> float:
@@ -36,20 +32,6 @@ def least_loss(problem: Regression, z: Array, step: Array) -> float:
 def least_penalty(problem: Regression, z: Array, step: Array) -> float:
     """Likewise for λ times the penalty."""
     return problem.spec.lam * sum(least_value(each, z, step) for each in problem.counted_penalties)
-
-
-def fixed_by(penalty: PlacedTerm, lam: float, x: Array, dual: Array | None) -> Array:
-    """The columns where a penalty is strictly convex, or is at a kink with the dual well inside its set."""
-    if not (lam and penalty.operator.is_diagonal):
-        return np.zeros(0, int)
-    shape, columns = penalty.function, penalty.operator.columns
-    is_fixed = np.full(len(columns), is_parabola(shape))
-    slopes = None if dual is None else dual[penalty.entries] / lam
-    if slopes is not None and isinstance(shape, Box) and shape.is_linear:
-        is_fixed = (penalty.operator.at(x) == 0) & (INSIDE * shape.lower < slopes) & (slopes < INSIDE * shape.upper)
-    elif slopes is not None and isinstance(shape, Balls):
-        is_fixed = np.repeat(shape.dual_norms(slopes) < INSIDE, shape.sizes)
-    return columns[is_fixed]
 
 
 def best_within(problem: Regression, lower: Array, upper: Array) -> tuple[Fit, float]:

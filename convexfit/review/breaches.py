@@ -21,17 +21,7 @@ from ..spec.constraints import AtMost, Constraint, Range, written
 from ..spec.model import Spec
 from ..spec.terms import NormInf
 from .boxes import least_value
-
-
-class Breach(NamedTuple):
-    """A constraint that does not hold.
-
-    `amount` is how far its left side is beyond the limit. For a function, it is the largest change of a coefficient
-    on the way to the nearest point that meets it.
-    """
-
-    constraint: str
-    amount: float
+from .judgement import Breach
 
 
 class Leeway(NamedTuple):

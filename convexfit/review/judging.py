@@ -7,7 +7,6 @@ intercept if the spec has one.
 from __future__ import annotations
 
 from functools import cached_property, partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -18,23 +17,20 @@ from ..certify.limit import Misfit
 from ..data.block import Block
 from ..errors import InfeasibleError, NoOptimumError, SolveError
 from ..fit import Fit
-from ..linalg.matrices import Array, or_one
+from ..linalg.matrices import Array, norm, or_one, relative_distance
 from ..regression import Regression
 from ..solving import solution
 from ..spec.terms import SumSquares
-from .boxes import best_within, fixed_by, least_loss, least_penalty, predict_alike
-from .breaches import Breach, Leeway, breaches
+from .boxes import best_within, least_loss, least_penalty, predict_alike
+from .breaches import Leeway, breaches
+from .judgement import Breach, Judgement
+from .optimal_set import fixed_entries, pulled_towards
+from .rounding import UNROUNDED, Interval, Rounding
 
 # Two certified objectives that differ by less than this share are the same.
 TIE = 1e-12
-
-
-class Judgement(NamedTuple):
-    verdict: Verdict
-    objective: float
-    gap: float
-    breaches: tuple[Breach, ...] = ()
-    is_rounded: bool = False  # optimal only as the rounding of an optimum
+# Halvings of the interval in which the end of the optimal intercepts lies, for a distance that is right to two digits.
+BISECTIONS = 10
 
 
 def point_of(fit: Fit) -> Array:
@@ -65,39 +61,45 @@ class Judge:
         except SolveError as error:
             self.fit, self.trouble = error.fit if self._reference else None, error
 
-    def __call__(self, z: Array, half: float = 0.0) -> Judgement:
-        """Judge z, each entry of which may have been rounded by up to `half`."""
+    def __call__(self, z: Array, rounding: Rounding = UNROUNDED) -> Judgement:
+        """Judge z, which may have been rounded or truncated in this way."""
         if not np.isfinite(z).all():
-            return Judgement(Verdict.UNDETERMINED, np.nan, np.nan)
+            return Judgement(Verdict.UNDETERMINED)
         with np.errstate(all="ignore"):
             found = self._appraise(z)
             try:
-                verdict, broken, is_rounded = self._judge(z, half, found)
+                verdict, broken, cut = self._judge(z, rounding, found)
             except SolveError:  # in a problem solved along the way
-                verdict, broken, is_rounded = Verdict.UNDETERMINED, (), False
-        return Judgement(verdict, found.objective, found.gap, broken, is_rounded)
+                verdict, broken, cut = Verdict.UNDETERMINED, (), ""
+            distance = np.nan if self.trouble else relative_distance(z, self.optimum)
+        return Judgement(verdict, found.objective, found.gap, found.violation, distance, broken, cut)
 
-    def _judge(self, z: Array, half: float, found: Appraisal) -> tuple[Verdict, tuple[Breach, ...], bool]:
-        if half and not self.trouble and (abs(z - self.optimum) <= self._step(half)).all():
-            return Verdict.OPTIMAL, (), True
-        if (broken := self.breaches(z, half, self.tol)) or isinstance(self.trouble, InfeasibleError):
-            return Verdict.INFEASIBLE, broken, False
-        if isinstance(self.trouble, NoOptimumError):  # whose proof is a direction in which any point improves
-            return Verdict.SUBOPTIMAL, (), False
-        if found.verdict == Verdict.OPTIMAL and not (half and self.breaches(z, 0.0, self.tol)):
-            return Verdict.OPTIMAL, (), False
-        if half and self.has_optimum_near(z, half):
-            return Verdict.OPTIMAL, (), True
-        if half and not self.trouble:
-            return Verdict.SUBOPTIMAL, (), False
+    def _judge(self, z: Array, rounding: Rounding, found: Appraisal) -> tuple[Verdict, tuple[Breach, ...], str]:
+        origins = dict(rounding.origins(z, self.sizes)) if rounding else {}
+        for cut, interval in origins.items():
+            if not self.trouble and interval.widened(ANSWER_ROUNDING * abs(self.optimum)).holds(self.optimum):
+                return Verdict.OPTIMAL, (), cut
+        broken, is_conflict = self.breaches(z, 0.0, self.tol), isinstance(self.trouble, InfeasibleError)
+        if found.verdict == Verdict.OPTIMAL and not broken and not isinstance(self.trouble, NoOptimumError):
+            return Verdict.OPTIMAL, (), ""
+        for cut, interval in origins.items():
+            if self.has_optimum_in(interval):
+                return Verdict.OPTIMAL, (), cut
+        if broken and rounding:
+            broken = self.breaches(z, rounding.unit(z) / 2, self.tol)
+        if broken or is_conflict:
+            return Verdict.INFEASIBLE, broken, ""
+        # The proof that there is no optimum is a direction in which any point improves.
+        if isinstance(self.trouble, NoOptimumError) or (rounding and not self.trouble):
+            return Verdict.SUBOPTIMAL, (), ""
         undercuts = self.fit is not None and found.objective < self.fit.certificate.lower_bound
-        if undercuts and not half and (broken := self.breaches(z, 0.0, 0.0)):
-            return Verdict.INFEASIBLE, broken, False  # a slight breach that pays is not slight
-        return Verdict.SUBOPTIMAL if found.verdict == Verdict.SUBOPTIMAL else Verdict.UNDETERMINED, (), False
+        if undercuts and not rounding and (broken := self.breaches(z, 0.0, 0.0)):
+            return Verdict.INFEASIBLE, broken, ""  # a slight breach that pays is not slight
+        return Verdict.SUBOPTIMAL if found.verdict == Verdict.SUBOPTIMAL else Verdict.UNDETERMINED, (), ""
 
     def _appraise(self, z: Array) -> Appraisal:
         if self._reference is None:
-            return Appraisal(Verdict.UNDETERMINED, self.objective(z), np.nan)
+            return Appraisal(Verdict.UNDETERMINED, self.objective(z), np.nan, np.nan)
         return self._reference.appraise(z, self.tol)
 
     def objective(self, z: Array) -> float:
@@ -126,35 +128,38 @@ class Judge:
         by_effect = np.where(lengths > 0, (effect + left or 1.0) / or_one(lengths), x.max() or 1.0)
         return np.minimum(by_effect, x.max() if effect > 1e-6 * left else np.inf)
 
-    def breaches(self, z: Array, half: float, tol: float) -> tuple[Breach, ...]:
+    @cached_property
+    def sizes(self) -> Array:
+        """What a solver's error in each entry is a share of."""
+        return np.maximum(abs(self.optimum), np.append(self._typical, [0.0] * self.problem.spec.intercept))
+
+    def breaches(self, z: Array, half: Array | float, tol: float) -> tuple[Breach, ...]:
         """The constraints broken by more than rounding by `half` and the relative `tol` explain."""
-        n, share = self.problem.n, tol + ANSWER_ROUNDING
+        if not (self.problem.limits or self.problem.is_limited):
+            return ()
+        n, share, half = self.problem.n, tol + ANSWER_ROUNDING, np.broadcast_to(half, z.shape)
         missed = self._missed_limit(z, half, share) if self.problem.is_limited else ()
         if not self.problem.limits:
             return missed
-        usual = half + share * abs((z if self.fit is None else self.optimum)[:n])
+        usual = half[:n] + share * abs((z if self.fit is None else self.optimum)[:n])
         return missed + breaches(self.problem, z[:n], Leeway(usual, usual + share * self._typical, share))
 
-    def _missed_limit(self, z: Array, half: float, share: float) -> tuple[Breach, ...]:
+    def _missed_limit(self, z: Array, half: Array, share: float) -> tuple[Breach, ...]:
         """The same for a limit on the residuals. Where the optimum has a 0, the answer may have a speck."""
-        problem, step = self.problem.centred().statement, np.full(len(z), half)
-        specks = np.zeros(len(z))
+        problem, specks = self.problem.centred().statement, np.zeros(len(z))
         specks[: self.problem.n] = share * self._typical * (self.optimum[: self.problem.n] == 0)
         misfit = Misfit(problem, z if problem.offsets is None else problem.offsets.from_user(z))
         # In the user's own columns, a coefficient's rounding also moves the predictions by its column's offset.
-        leeway = misfit.reach(step) + (half * abs(problem.offsets.columns).sum() if problem.offsets else 0.0)
+        leeway = misfit.reach(half) + (half[:-1] @ abs(problem.offsets.columns) if problem.offsets else 0.0)
         leeway += misfit.excused(specks, share)
         breach = Breach(self.problem.spec.loss.written("r"), misfit.loss - misfit.set.limit)
         return (breach,) if misfit.violation(leeway) > share else ()
 
-    def _step(self, half: Array | float) -> Array:
-        return half * (1 + 1e-9) + ANSWER_ROUNDING * abs(self.optimum)  # a tie may round either way
-
-    def has_optimum_near(self, z: Array, half: Array | float) -> bool:
-        """Whether some optimum, not only ours, is within ±half of z in every entry."""
+    def has_optimum_in(self, interval: Interval) -> bool:
+        """Whether some optimum, not only ours, lies in it."""
         if self.fit is None or self.trouble:
             return False
-        step, fixed = self._step(half), self._fixed
+        z, step, fixed = interval.centre, interval.half + ANSWER_ROUNDING * abs(self.optimum), self._fixed
         if not (is_far := abs(z - self.optimum) > step).any():
             return True
         z, step = np.where(fixed, self.optimum, z), np.where(fixed, 0, step)
@@ -172,12 +177,35 @@ class Judge:
     @cached_property
     def _fixed(self) -> Array:
         """Marks entries in which all optima agree."""
-        assert self.fit is not None
-        fit, fixed = self.fit, np.zeros(self.problem.p, bool)
-        has_dual = fit.objective - fit.certificate.lower_bound <= 1e-7 * abs(fit.objective)
-        for penalty, dual in zip(self.problem.penalties, fit.multipliers.penalties, strict=True):
-            fixed[fixed_by(penalty, self.problem.spec.lam, fit.coef, dual if has_dual else None)] = True
-        return fixed
+        assert self.fit is not None and self._reference is not None
+        return fixed_entries(self.problem.centred(), self.fit, self._reference.evidence.slopes.loss)
+
+    @property
+    def is_unique(self) -> bool:
+        """Whether ours is known to be the only optimum."""
+        return bool(self._fixed.all())
+
+    def nearest(self, z: Array) -> Array:
+        """The optimum that is nearest to z."""
+        if self.is_unique:
+            return self.optimum
+        assert self._reference is not None
+        other = pulled_towards(self.problem, self.optimum, z, self._reference.evidence.scale.objective)
+        other = self._with_nearest_intercept(other, z[-1]) if self.problem.spec.intercept else other
+        return min(self.optimum, other, key=lambda each: norm(each - z))
+
+    def _with_nearest_intercept(self, optimum: Array, wanted: float) -> Array:
+        """A loss with kinks may leave the intercept an interval to choose from, as a median does."""
+        inside, outside, trial = optimum[-1], wanted, wanted
+        most = self.gap(optimum) + TIE
+        for _ in range(BISECTIONS):
+            if self.gap(np.append(optimum[:-1], trial)) <= most:
+                inside = trial
+            else:
+                outside = trial
+            if (trial := (inside + outside) / 2) == wanted:
+                break
+        return np.append(optimum[:-1], inside)
 
     def _may_have_optimum(self, z: Array, step: Array) -> bool:
         """A quick necessary condition for an optimum within ±step of z."""

@@ -20,6 +20,7 @@ from ..spec.model import Spec
 from .candidates import Answer, Candidate, candidates
 from .conventions import Sizes, counted
 from .judging import TIE, Judge
+from .rounding import Interval
 from .screen import MANY_COLUMNS, Screen, stand_in
 from .variants import with_ones
 
@@ -155,7 +156,7 @@ class _Search:
             return None
         if not candidate.intercept.is_reported:  # take the one that gives the optimum's mean prediction
             z = np.append(z[:-1], judge.optimum[-1] + self.means @ (judge.optimum - z)[:-1])
-        if self.answer.half and judge.has_optimum_near(z, half):
+        if self.answer.half and judge.has_optimum_in(Interval.around(z, half)):
             return 0.0
         gap = _nearest_gap(judge, z, half)
         if USUAL_GAP < gap <= accuracy:

@@ -22,10 +22,11 @@ from ..spec.columns import Columns
 from ..spec.labels import ABSENT, check_numbering, in_memory, is_numbering, labels, numbering, places
 from ..spec.model import Spec, checked
 from . import matching
-from .breaches import Breach
 from .candidates import Answer
-from .judging import Judge, Judgement
+from .judgement import Breach, Judgement
+from .judging import Judge
 from .matching import Explanation, Match
+from .rounding import Rounding
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -111,7 +112,7 @@ def verify(
     problem = Regression(checked(spec), prepare(A, b, weights, spec.loss))
     answer = Answer(_coefficients(coef, problem), _intercept(intercept), half)
     z, judge = answer.point(spec), Judge(problem, tol)
-    found = judge(z, half)
+    found = judge(z, Rounding(decimals))
     if not spec.intercept and answer.intercept:
         found = _with_stray_intercept(found, answer.intercept, judge)
     explained = None
@@ -196,7 +197,7 @@ def _summary(found: Judgement, judge: Judge, decimals: int | None) -> str:
         return f"{verdict}: the answer breaks a constraint. The least feasible objective is {fit.objective:.10g}."
     if found.verdict == Verdict.UNDETERMINED:
         return f"{verdict}: no proof either way. The objective is {value} and the least is {fit.objective:.10g}."
-    if found.is_rounded:
+    if found.cut:
         return f"{verdict}: the answer is an optimum rounded to {decimals} decimal{'s' * (decimals != 1)}."
     text = f"{verdict}: the objective is {value} and the least possible is {fit.objective:.10g}"
     if found.verdict == Verdict.OPTIMAL or decimals is None:
@@ -213,7 +214,7 @@ def _advice(
         return f" It is the optimum rounded: pass decimals={places} to accept that."
     if explained is None or explained.matches:
         return ""
-    if (classes := judge.problem.data.classes) and judge(-z, half).verdict == Verdict.OPTIMAL:
+    if (classes := judge.problem.data.classes) and judge(-z, Rounding(decimals)).verdict == Verdict.OPTIMAL:
         return f" It is the optimum with the classes swapped: predictions above 0 must favour {classes[1]!r}."
     if explained.lam is not None:
         return f" It is the optimum for λ ≈ {explained.lam:.3g}, which no usual convention gives."

@@ -22,7 +22,7 @@ def reference(problem, candidate):
 
 def appraised(ours, answer, tol=1e-8):
     with np.errstate(all="ignore"):
-        return ours.appraise(floats(answer), tol)
+        return ours.appraise(floats(answer), tol)[:3]
 
 
 def verdict_for(is_within):

@@ -121,7 +121,7 @@ def test_among_many_columns_only_those_that_can_move_are_searched(penalty, monke
 
 def test_rounding_is_checked_digit_by_digit():
     assert cf.verify(cf.ridge(0.1), *TINY, [2.243, 1.464], decimals=3)
-    assert not cf.verify(cf.ridge(0.1), *TINY, [2.242, 1.464], decimals=3)
+    assert not cf.verify(cf.ridge(0.1), *TINY, [2.244, 1.464], decimals=3)
     assert all(cf.verify(cf.l2_regression(), [1], [0.125], tie, decimals=2) for tie in (0.12, 0.13))
     assert cf.verify(cf.l2_regression(), [1], [1234], 1200, decimals=-2)
     assert "decimals=2" in cf.verify(cf.ridge(0.1), *TINY, [2.24, 1.46]).summary

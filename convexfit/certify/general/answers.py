@@ -1,0 +1,107 @@
+"""Somebody else's answer to a general model, measured on the model as it is written, beside our certified optimum.
+
+Every scale comes from our own optimum and from how much the model changes around it. So neither a wrong answer nor a
+constant in the objective buys slack.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from ...linalg.matrices import Array
+from ..answers import Appraisal
+from ..certificate import Certificate, Verdict
+from ..constants import ANSWER_ROUNDING
+from .constants import TINY_OPTIMUM
+
+# An entry's size may be an offset. So it counts as at most this many of the user's own units,
+MOST_UNITS = 100.0
+# and this share of its variable's largest entry, since that is what a solver's errors are relative to.
+SHARE_OF_LARGEST = 1e-3
+# A change is measured over these shares of the entries' sizes, and scaled up. Longer steps would often leave a domain.
+OBJECTIVE_STEP, CONSTRAINT_STEP = 0.1, 1e-3
+# An objective that is more than this many times its own change holds a constant, which does not count.
+MOST_CONSTANT = 10
+
+
+class Written(Protocol):
+    """A model's values at a point. They are NaN where it has none."""
+
+    def objective(self, z: Array) -> float:
+        """To be minimised."""
+
+    def sides(self, z: Array) -> Array:
+        """What the constraints' rows compare with 0."""
+
+    def symmetrised(self, z: Array) -> Array:
+        """With each square matrix made symmetric, as some atoms need it."""
+
+
+class Yardstick:
+    """`largest` holds, for each entry of the optimum, the largest entry of its variable."""
+
+    def __init__(self, model: Written, optimum: Array, largest: Array) -> None:
+        self._model, self._optimum = model, optimum
+        self.sizes = np.maximum(abs(optimum), np.minimum(largest, 1))
+        self.reach = np.minimum(self.sizes, MOST_UNITS) + SHARE_OF_LARGEST * largest  # what an error is a share of
+
+    def _change(self, function: Callable[[Array], Array | float], step: Array) -> Array:
+        """The most that a function changes over a few such steps from the optimum. NaN if all leave its domain."""
+        rng = np.random.default_rng(0)
+        first, second = step * rng.choice([-1, 1], (2, len(step))) * rng.uniform(0.7, 1.3, (2, len(step)))
+        steps = np.array([first, self._model.symmetrised(second), self._model.symmetrised(step)])
+        values = np.array([function(self._optimum + each) for each in (*steps, *-steps)])
+        changes = abs(values - function(self._optimum))
+        return np.fmax.reduce(np.where(np.isfinite(changes), changes, np.nan))
+
+    @cached_property
+    def _swings(self) -> tuple[float, float]:
+        """How much the objective changes over the entries' own sizes, and over what no offset can enlarge."""
+        steps = OBJECTIVE_STEP * self.sizes, OBJECTIVE_STEP * np.minimum(self.sizes, SHARE_OF_LARGEST * self.reach + 1)
+        whole, short = (float(self._change(self._model.objective, step)) / OBJECTIVE_STEP for step in steps)
+        return whole, short
+
+    @cached_property
+    def row_sizes(self) -> Array:
+        return np.nan_to_num(self._change(self._model.sides, CONSTRAINT_STEP * self.reach) / CONSTRAINT_STEP)
+
+    def scale(self, least: float) -> float:
+        """What a gap is a share of, given the least objective. One that is about 0 has no size of its own."""
+        whole, short = self._swings
+        return float(np.fmax(np.fmin(abs(least), MOST_CONSTANT * whole), TINY_OPTIMUM * short))
+
+
+def relative_violations(excess: Array, sizes: Array) -> Array:
+    """A row that is not defined at the point counts as met, since the atom's domain is a constraint of its own."""
+    with np.errstate(all="ignore"):
+        return np.where(excess > 0, excess / sizes, 0.0)
+
+
+class Standard:
+    """Our own objective and its certificate, both for minimising, as the standard for others."""
+
+    def __init__(self, objective: float, certificate: Certificate, scale: float, tol: float) -> None:
+        self.objective, self.bound, self.scale = objective, min(certificate.lower_bound, objective), scale
+        self.allowed = tol * scale + ANSWER_ROUNDING * abs(objective) + certificate.rounding
+        # Where our own bound is not that close, nothing better than our own answer can be asked for.
+        self.allowed = max(self.allowed, objective - self.bound)
+
+    def appraise(self, objective: float, bound: float | None = None) -> Appraisal:
+        """Judge the objective of a feasible point. If we completed the point, `bound` is the least it can have."""
+        excess = objective - self.objective
+        least_excess = excess if bound is None else bound - self.objective
+        verdict = Verdict.UNDETERMINED
+        if excess <= self.allowed:
+            verdict = Verdict.OPTIMAL
+        elif least_excess > 0:
+            verdict = Verdict.SUBOPTIMAL
+        gap = 1.0 if excess == np.inf else max(excess, 0.0) and min(excess / max(self.scale, excess), 1.0)
+        return Appraisal(verdict, objective, float(gap))
+
+    def is_undercut(self, objective: float) -> bool:
+        """Whether the objective is lower than any feasible point's. A slight breach that pays is not slight."""
+        return objective < self.bound - self.allowed

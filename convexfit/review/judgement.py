@@ -1,0 +1,34 @@
+"""What a judge says of one answer, be it to a spec or to a general model."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..certify.certificate import Verdict
+from ..linalg.matrices import Array
+
+
+class Breach(NamedTuple):
+    """A constraint that does not hold.
+
+    `amount` is how far its left side is beyond the limit. For a function in a spec, it is the largest change of a
+    coefficient on the way to the nearest point that meets it. It is NaN where that depends on a variable left out.
+    """
+
+    constraint: str
+    amount: float
+
+
+class Judgement(NamedTuple):
+    """`violation` is the worst constraint's, relative to its terms. `distance` is relative, from our own optimum."""
+
+    verdict: Verdict
+    objective: float = np.nan
+    gap: float = np.nan
+    violation: float = np.nan
+    distance: float = np.nan
+    breaches: tuple[Breach, ...] = ()
+    cut: str = ""  # "rounded" or "truncated", if the answer is optimal only as an optimum cut short that way
+    point: Array | None = None  # of a general model: the best feasible point that the answer may stand for

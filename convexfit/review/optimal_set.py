@@ -1,0 +1,106 @@
+"""Whether a spec has other optima than ours, and which of them is nearest to a point.
+
+Every optimum is complementary to our dual. So wherever a term is strictly convex, or has its multiplier well inside the
+conjugate's domain, all optima give its argument the same value.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..convex.conjugates import Balls, Box, Diamond
+from ..data.block import Block
+from ..errors import SolveError, SpecError
+from ..fit import Fit
+from ..linalg.matrices import Array, dense, norm, or_one
+from ..placing import PlacedTerm
+from ..regression import Regression, is_parabola
+from ..solving import solve_problem
+from ..spec.terms import SumSquares
+
+# A multiplier within this share of its limit is short of it by far more than a certified gap could explain.
+INSIDE = 0.99
+# Scaled columns are independent if their Gram matrix has no eigenvalue below this, which is far above its rounding.
+INDEPENDENT = 1e-11
+MOST_FREE = 3000  # columns; the Gram matrix of more is not worth forming
+# The pull towards an answer is worth this share of the objective: above a solver's error, and yet slight.
+PULL = 1e-7
+
+
+def fixed_entries(problem: Regression, fit: Fit, loss_dual: Any) -> Array:
+    """Marks entries of the point in which all optima are known to agree."""
+    fixed = np.zeros(problem.p, bool)
+    has_dual = fit.objective - fit.certificate.lower_bound <= 1e-7 * abs(fit.objective)
+    for penalty, dual in zip(problem.penalties, fit.multipliers.penalties, strict=True):
+        fixed[_fixed_by(penalty, problem.spec.lam, fit.coef, dual if has_dual else None)] = True
+    free = np.flatnonzero(~fixed)
+    if not 0 < len(free) <= min(MOST_FREE, problem.survey.rows):
+        return fixed
+    rows = _held_rows(problem, loss_dual if has_dual and np.ndim(loss_dual) else None)
+    if rows is None:
+        return fixed
+    gram: Array = problem.data.fold(partial(_gram, rows, free), np.add)
+    lengths = or_one(np.sqrt(np.diag(gram)))
+    return fixed | (np.linalg.eigvalsh(gram / np.outer(lengths, lengths))[0] > INDEPENDENT)
+
+
+def _fixed_by(penalty: PlacedTerm, lam: float, x: Array, dual: Array | None) -> Array:
+    """The columns where a penalty is strictly convex, or is at a kink with the dual well inside its set."""
+    if not (lam and penalty.operator.is_diagonal):
+        return np.zeros(0, int)
+    shape, columns = penalty.function, penalty.operator.columns
+    is_fixed = np.full(len(columns), is_parabola(shape))
+    slopes = None if dual is None else dual[penalty.entries] / lam
+    if slopes is not None and isinstance(shape, Box) and shape.is_linear:
+        is_fixed = (penalty.operator.at(x) == 0) & _is_inside(shape, slopes)
+    elif slopes is not None and isinstance(shape, Balls):
+        is_fixed = np.repeat(shape.dual_norms(slopes) < INSIDE, shape.sizes)
+    return columns[is_fixed]
+
+
+def _is_inside(box: Box, slopes: Array) -> Array:
+    return (INSIDE * box.lower < slopes) & (slopes < INSIDE * box.upper)
+
+
+def _held_rows(problem: Regression, dual: Array | None) -> Array | slice | None:
+    """The rows whose prediction is the same at all optima. None if none is known."""
+    shape, is_alone = problem.loss_shape, not problem.counted_penalties
+    if problem.is_likelihood or is_parabola(shape) or (isinstance(shape, Balls) and is_alone):
+        return slice(None)
+    if dual is not None and isinstance(shape, Box):
+        return _is_inside(problem.loss_on(problem.data.block), dual)
+    if dual is not None and isinstance(shape, Diamond) and is_alone:  # rows with a multiplier are at the least maximum
+        return abs(dual) > (1 - INSIDE) * abs(dual).max() / len(dual)
+    return None
+
+
+def _gram(rows: Array | slice, columns: Array, block: Block) -> Array:
+    """Of these rows and columns of [A 1]."""
+    n = block.A.shape[1]
+    part = block.A[rows][:, columns[columns < n]]
+    gram = dense(part.T @ part)
+    if columns[-1] < n:
+        return gram
+    sums = np.ones(part.shape[0]) @ part
+    return np.block([[gram, sums[:, None]], [sums, part.shape[0]]])
+
+
+def pulled_towards(problem: Regression, optimum: Array, z: Array, scale: float) -> Array:
+    """The optimum under a slight pull towards z's coefficients, or the one given if that cannot be solved for."""
+    spec, n = problem.spec, problem.n
+    if not (size := max(norm(optimum[:n]), norm(z[:n]))):
+        return optimum
+    if not problem.is_limited:  # an exact fit's objective is 0, but it changes as the predictions do
+        effect = norm(optimum[:n] * problem.centred().survey.lengths[:n]) / np.sqrt(problem.survey.total_weight)
+        scale = max(scale, float(problem.statement.uniform_loss(effect)))
+    try:
+        pull = SumSquares(center=z[:n], scale=PULL * (scale or 1.0) / size**2)
+        penalty = sum((spec.lam * term for term in spec.penalty or ()), pull)
+        fit = solve_problem(Regression(replace(spec, penalty=penalty, lam=1.0), problem.data))
+    except (SolveError, SpecError, OverflowError):
+        return optimum
+    return np.append(fit.coef, [fit.intercept] * spec.intercept)
