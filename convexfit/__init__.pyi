@@ -34,8 +34,10 @@ from .related import Bootstrap as Bootstrap
 from .related import Fits as Fits
 from .related import bootstrap as bootstrap
 from .related import solve_many as solve_many
+from .review import Grades as Grades
 from .review import Review as Review
 from .review import Translation as Translation
+from .review import grade as grade
 from .review import translate as translate
 from .review import verify as verify
 from .selection import CrossValidation as CrossValidation

@@ -51,6 +51,8 @@ class Verdict(StrEnum):
     SUBOPTIMAL = "suboptimal"  # a better point is known
     INFEASIBLE = "infeasible"
     UNDETERMINED = "undetermined"
+    MISSTATED = "misstated"  # the point is optimal, but the objective or the duals claimed with it are not
+    MALFORMED = "malformed"  # one of a class's answers could not be read
 
     def __repr__(self) -> str:
         return repr(self.value)

@@ -18,11 +18,12 @@ def answer_against_optimum(review: Review, ax: Axes | None = None) -> Axes:
     """The coefficients that `verify` was given, beside the certified ones. Of many, those that differ most."""
     ax = axes(ax, "coefficient", "")
     given, count = review.coef, len(review.coef)
-    best = np.full(count, np.nan) if review.fit is None else review.fit.coef
+    best = np.full(count, np.nan) if review.optimum is None else review.optimum[:count]
     shown = np.arange(count) if count <= 20 else np.argsort(-abs(given - np.nan_to_num(best)), kind="stable")[:20]
     places = np.arange(len(shown))
     ax.hlines(places, given[shown], best[shown], color=GREY)
-    ax.plot(best[shown], places, "o", color="tab:green", markerfacecolor="none", markersize=9, label="optimum")
+    if review.optimum is not None:
+        ax.plot(best[shown], places, "o", color="tab:green", markerfacecolor="none", markersize=9, label="optimum")
     ax.plot(given[shown], places, "x", color="black", label="answer")
     ax.set_yticks(places, [label_of(review.names[j]) for j in shown])
     ax.set_ylim(len(shown) - 0.5, -0.5)

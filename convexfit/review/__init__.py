@@ -1,6 +1,8 @@
 """Other people's answers and parameters: judge them, explain them, and translate a spec into their terms."""
 
+from .grading import Grades, grade
+from .reviews import Review
 from .translating import Translation, translate
-from .verifying import Review, verify
+from .verifying import verify
 
-__all__ = ["Review", "Translation", "translate", "verify"]
+__all__ = ["Grades", "Review", "Translation", "grade", "translate", "verify"]

@@ -11,21 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.design import Data
-from ..linalg.matrices import Array
 from ..spec.model import Spec
 from ..spec.term import Term
 from ..spec.terms import SumSquares
 from .conventions import Sizes, counted, family, routines
 from .readings import Reading, readings, rescaled
-
-
-class Answer(NamedTuple):
-    coef: Array
-    intercept: float
-    half: float  # the most that rounding has moved a number
-
-    def point(self, spec: Spec) -> Array:
-        return np.append(self.coef, [self.intercept] * spec.intercept)
 
 
 class _Intercept(NamedTuple):
@@ -50,17 +40,17 @@ class Candidate(NamedTuple):
     reading: Reading
 
 
-def _intercepts(spec: Spec, answer: Answer) -> Iterator[_Intercept]:
-    if spec.intercept or not answer.intercept:
+def _intercepts(spec: Spec, is_given: bool) -> Iterator[_Intercept]:
+    if spec.intercept or not is_given:
         yield _Intercept(is_fitted=spec.intercept)
     else:
         yield _Intercept("an intercept added")
-    if not answer.intercept and spec.intercept:
+    if not is_given and spec.intercept:
         yield _Intercept("the intercept dropped", is_fitted=False)
         yield _Intercept("the intercept fitted but not given (pass it as intercept=)", is_reported=False)
-    elif not answer.intercept:
+    elif not is_given:
         yield _Intercept("an intercept added but not given (scikit-learn and glmnet add one)", is_reported=False)
-    if (answer.intercept or spec.intercept) and family(spec) not in (None, "none") and not spec.constraints:
+    if (is_given or spec.intercept) and family(spec) not in (None, "none") and not spec.constraints:
         what = "the intercept" if spec.intercept else "an intercept added and"
         library = "liblinear (LinearSVC)" if spec.loss.takes_labels else "statsmodels"
         yield _Intercept(f"{what} penalised, as {library} or a column of ones would have it", is_penalised=True)
@@ -83,11 +73,11 @@ def _columns(spec: Spec, intercept: _Intercept, rows: float) -> Iterator[_Column
             yield _Columns((*scaled, "coefficients left in standardised units", *divisor), True, False, widening)
 
 
-def candidates(spec: Spec, data: Data, answer: Answer) -> Iterator[tuple[frozenset[str], Candidate]]:
-    """Each candidate, after the set of changes that make it."""
+def candidates(spec: Spec, data: Data, has_intercept: bool) -> Iterator[tuple[frozenset[str], Candidate]]:
+    """Each candidate for an answer with or without an intercept, after the set of changes that make it."""
     # Many changes at once come from a library's defaults. Other specs are also the slow ones to solve.
     most = np.inf if routines(spec) else 2
-    for intercept in _intercepts(spec, answer):
+    for intercept in _intercepts(spec, has_intercept):
         sizes = Sizes(data, intercept.is_fitted)
         for reading, columns in product(readings(spec, sizes), _columns(spec, intercept, sizes.m)):
             solved = replace(reading.spec, intercept=intercept.is_fitted, standardize=columns.standardize)

@@ -21,6 +21,7 @@ class Reading(NamedTuple):
     spec: Spec
     words: str = ""
     stops_early: bool = False  # in some library that has this objective
+    is_rescaled: bool = False  # whether it is the spec at another λ
 
 
 def readings(spec: Spec, sizes: Sizes) -> Iterator[Reading]:
@@ -32,7 +33,7 @@ def readings(spec: Spec, sizes: Sizes) -> Iterator[Reading]:
     if not terms and spec.loss.is_loss_only:
         yield _default_ridge(spec, sizes)
     if terms and sizes.rows > sizes.data.columns.count:  # or it would explain any fit through all the rows
-        yield Reading("unpenalised", replace(spec, lam=0.0), "no penalty")
+        yield Reading("unpenalised", replace(spec, lam=0.0), "no penalty", is_rescaled=True)
     if any(term.center is not None for term in terms):
         uncentred = sum(replace(term, center=None) for term in terms)
         yield Reading("uncentred", replace(spec, penalty=uncentred), "no center")  # type: ignore[arg-type]
@@ -87,7 +88,9 @@ def _scalings(spec: Spec, alpha: float, sizes: Sizes) -> Iterator[Reading]:
         if found.penalty != spec.penalty:
             words += " on " + " + ".join(f"{term.scale:.4g} {bare(term)}" for term in counted(found))
         words += f", which is {formula} at {first.symbol} = {alpha:.6g}" + _credit(users, first)
-        yield Reading(f"{formula} {alpha}", found, words, any(each.stops_early for each in users))
+        yield Reading(
+            f"{formula} {alpha}", found, words, any(each.stops_early for each in users), found.penalty == spec.penalty
+        )
 
 
 def _credit(users: list[Routine], convention: Convention) -> str:

@@ -72,6 +72,13 @@ class Rounding:
         firsts = (next((each for each in family if each.leaves(z)), None) for family in families)
         return [each for each in firsts if each]
 
+    def as_written(self, z: Array) -> Rounding:
+        """This rounding if z keeps to it, and else the one that z's own digits show."""
+        if self and self.leaves(z):
+            return self
+        seen = Rounding.seen_in(z)
+        return Rounding(seen[0].decimals, seen[-1].digits) if seen else UNROUNDED
+
     def __bool__(self) -> bool:
         return self.decimals is not None or self.digits is not None
 
@@ -104,12 +111,17 @@ class Rounding:
         inner = outer if self.digits is None else self.unit(z * (1 - 1e-13)) / 2
         return Interval(z - np.where(z > 0, inner, outer), z + np.where(z < 0, inner, outer))
 
+    def hull(self, z: Array) -> Interval:
+        """What rounds or truncates to z."""
+        unit = self.unit(z)
+        return Interval(z - np.where(z > 0, unit / 2, unit), z + np.where(z < 0, unit / 2, unit))
+
     def origins(self, z: Array, sizes: Array) -> Iterator[tuple[str, Interval]]:
         """Each way to cut a number short, with what gives z that way. `sizes` scale a solver's error."""
         if not self:
             return
         unit = self.unit(z)
-        noise = np.minimum(SOLVER_ERROR * sizes, NEAR_TIE * unit.max(initial=0))
+        noise = np.minimum(SOLVER_ERROR * sizes, NEAR_TIE * np.fmax.reduce(unit, initial=0))
         yield "rounded", self.rounded(z).widened(noise)
         if self.leaves(z):
             dropped = np.where(unit > 0, unit * (1 - OPEN_END), noise)

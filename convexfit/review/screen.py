@@ -72,13 +72,18 @@ def _products(z: Array, block: Block) -> tuple[float, float, float]:
     return float((w * r) @ r), float((w * r) @ p), float((w * p) @ p)
 
 
+def needs_stand_in(problem: Regression) -> bool:
+    terms = problem.spec.loss, *(problem.spec.penalty or ())
+    return problem.n > MANY_COLUMNS and any(type(term) is Norm2 for term in terms)
+
+
 def stand_in(problem: Regression, z: Array, half: Array) -> Regression | None:
     """A problem that has z as an optimum exactly if this one does. None if a norm's kink at 0 leaves that open.
 
     A large problem has each ‖v‖ replaced by ‖v‖² / (2‖v at z‖), which has the same gradient at z.
     """
     spec, x = problem.spec, z[: problem.n]
-    if problem.n <= MANY_COLUMNS or not any(type(term) is Norm2 for term in (spec.loss, *(spec.penalty or ()))):
+    if not needs_stand_in(problem):
         return problem
 
     def squared(term: Term, value: float) -> Term:

@@ -22,7 +22,7 @@ def reference(problem, candidate):
 
 def appraised(ours, answer, tol=1e-8):
     with np.errstate(all="ignore"):
-        return ours.appraise(floats(answer), tol)[:3]
+        return ours.appraise(floats(answer), tol)
 
 
 def verdict_for(is_within):
@@ -113,14 +113,14 @@ def test_an_outlier_buys_nothing(share, is_within):
 
 @pytest.mark.parametrize("junk", [np.nan, np.inf, 1e300])
 def test_an_answer_without_an_objective_is_beaten_by_any_feasible_point(junk):
-    assert appraised(mean(), [junk]) == ("suboptimal", np.inf, 1)
-    assert appraised(mean(constraints=cf.Bounds(lower=5)), [junk]) == ("undetermined", np.inf, 1)
+    assert appraised(mean(), [junk])[:3] == ("suboptimal", np.inf, 1)
+    assert appraised(mean(constraints=cf.Bounds(lower=5)), [junk])[:3] == ("undetermined", np.inf, 1)
 
 
 def test_the_gap_is_relative_to_the_larger_objective_and_at_most_one():
-    assert appraised(mean(), [2]) == ("optimal", 2, 0)
-    assert appraised(mean(), [3]) == ("suboptimal", 4, approx(0.5))
-    assert appraised(mean(y=(-8, 8)), [3]) == ("suboptimal", 4, 1)  # the bound is −16
+    assert appraised(mean(), [2])[:3] == ("optimal", 2, 0)
+    assert appraised(mean(), [3])[:3] == ("suboptimal", 4, approx(0.5))
+    assert appraised(mean(y=(-8, 8)), [3])[:3] == ("suboptimal", 4, 1)  # the bound is −16
 
 
 @either_side
@@ -152,7 +152,7 @@ def test_beyond_tol_of_the_bound_it_is_enough_to_be_above_our_certified_point():
 
 def test_zero_is_the_optimal_answer_to_a_target_of_zero():
     ours = reference(stated(cf.l2_regression(), ONES, [0, 0]), claim([0], [0, 0]))
-    assert appraised(ours, [0]) == ("optimal", 0, 0)
+    assert appraised(ours, [0])[:3] == ("optimal", 0, 0)
 
 
 def test_our_own_point_is_not_beaten_at_a_tighter_tol():

@@ -113,7 +113,7 @@ def test_among_many_columns_only_those_that_can_move_are_searched(penalty, monke
     A[:, :2], spec = b[:, None], cf.Spec(cf.SumSquares(), penalty, b @ b / 7)
     coef = cf.solve(spec, A, b).coef
     coef[:2] = coef[:2].sum() * np.array([0.3, 0.7])
-    assert cf.verify(spec, A, b, coef.round(3), decimals=3).summary.endswith("rounded to 3 decimals.")
+    assert "an optimum rounded to 3 decimals" in cf.verify(spec, A, b, coef.round(3), decimals=3).summary
     monkeypatch.delattr(judging, "best_within")
     for column in 0, 299:
         assert cf.verify(spec, A, b, coef.round(3) + 0.003 * np.eye(300)[column], decimals=3).verdict == "suboptimal"

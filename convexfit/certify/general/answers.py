@@ -102,6 +102,12 @@ class Standard:
         gap = 1.0 if excess == np.inf else max(excess, 0.0) and min(excess / max(self.scale, excess), 1.0)
         return Appraisal(verdict, objective, float(gap))
 
+    def appraise_bound(self, bound: float) -> Verdict:
+        """Judge the lower bound that somebody's dual gives."""
+        if np.isnan(bound):
+            return Verdict.UNDETERMINED
+        return Verdict.OPTIMAL if bound >= self.objective - self.allowed else Verdict.SUBOPTIMAL
+
     def is_undercut(self, objective: float) -> bool:
         """Whether the objective is lower than any feasible point's. A slight breach that pays is not slight."""
         return objective < self.bound - self.allowed

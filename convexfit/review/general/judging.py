@@ -63,11 +63,13 @@ class ModelJudge:
         given = ~np.isnan(z)
         with borrowed(self.problem):
             found = self._judge(z, given, rounding)
-        distance = np.nan if self.trouble else relative_distance(z[given], self.optimum[given])
+        distance = np.nan if self.trouble or not given.any() else relative_distance(z[given], self.optimum[given])
         return found._replace(objective=self.sense * found.objective, distance=distance)
 
     def _judge(self, z: Array, given: Array, rounding: Rounding) -> Judgement:
-        as_it_is = self._as_it_is(z) if given.all() and self._is_evaluable else Judgement(Verdict.UNDETERMINED)
+        if not (given.any() or self.trouble):
+            return Judgement(Verdict.OPTIMAL, self.standard.objective, 0.0, 0.0, point=self.optimum)
+        as_it_is = self._as_it_is(z) if given.all() and self.is_evaluable else Judgement(Verdict.UNDETERMINED)
         if as_it_is.verdict == Verdict.OPTIMAL or isinstance(self.trouble, InfeasibleError):
             return as_it_is._replace(verdict=Verdict.INFEASIBLE) if self.trouble else as_it_is
         if as_it_is.verdict != Verdict.UNDETERMINED and not rounding:
@@ -143,11 +145,11 @@ class ModelJudge:
     def standard(self) -> Standard:
         objective, certificate = self.minimised(self.diagnostics)
         with borrowed(self.problem):
-            scale = self.yardstick.scale(objective) if self._is_evaluable else abs(objective)
+            scale = self.yardstick.scale(objective) if self.is_evaluable else abs(objective)
         return Standard(objective, certificate, scale, self.tol)
 
     @cached_property
-    def _is_evaluable(self) -> bool:
+    def is_evaluable(self) -> bool:
         """Whether cvxpy's value of the model can be trusted. It solves for some, or has none at a domain's edge."""
         return not any(map(is_closed, nodes([self.problem.objective, *self.problem.constraints])))
 
@@ -176,7 +178,7 @@ class ModelJudge:
 
     def _unexcused(self, z: Array, rounding: Rounding, conflict: tuple[Breach, ...]) -> tuple[Breach, ...]:
         """The constraints that rounding is too slight to explain. Failing any, those that conflict with the answer."""
-        if not self._is_evaluable:
+        if not self.is_evaluable:
             return conflict
         excesses = self.written.excesses(z)  # a row that holds a variable left out is NaN, and so counts as met
         excused = max(np.nanmax(rounding.unit(z) / self.yardstick.reach, initial=0), self.tol)

@@ -1,0 +1,177 @@
+"""Review answers to a cvxpy problem. An answer is the point, the duals and the objective, with NaN for any gap."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from ...certify.certificate import Verdict
+from ...errors import DataError, listing, suggestion
+from ...linalg.matrices import Array
+from ...modeling.trees import written
+from ...spec.arguments import brief
+from ..claims import Claim, Explanation
+from ..examining import Examiner, Finding, Rules
+from ..judgement import Judgement
+from ..reviews import Condition, Review
+from ..rounding import Rounding
+from .duals import Duals, Multipliers
+from .entries import Entries, shaped
+from .judging import ModelJudge
+from .kkt import conditions
+from .rivals import Variations
+
+
+class ModelExaminer(Examiner):
+    def __init__(self, problem: cp.Problem, rules: Rules) -> None:
+        self.problem, self.rules, self.entries = problem, rules, Entries(problem.variables())
+        count, verb = len(problem.constraints), "minimise" if isinstance(problem.objective, cp.Minimize) else "maximise"
+        self.title = f"{verb} {written(problem.objective.expr)}" + f" under {count:,} constraint{'s' * (count > 1)}" * (
+            count > 0
+        )
+
+    def answer(self, values: Any, duals: Any, objective: Any) -> Array:
+        point = self.entries.flat(self._by_variable(values))
+        claimed = np.nan if objective is None else shaped(objective, (), "objective").item()
+        if duals is not None and self.problem.is_mixed_integer():
+            raise DataError("A problem with integer variables has no duals. Leave them out.")
+        answer = np.concatenate([point, self._multipliers.flat({} if duals is None else duals), [claimed]])
+        if np.isnan(answer).all():
+            names = listing(each.name() for each in self.entries.variables)
+            raise DataError(f"The answer is empty. Give {{variable: value}} for some of {names}.")
+        return answer
+
+    def read(self, given: Any) -> Array:
+        """Among the keys, constraints have their duals, and "objective" has the objective."""
+        if not hasattr(given, "items") or self._is_lone_vector(given):
+            return self.answer(given, None, None)
+        values = {key: value for key, value in given.items() if not isinstance(key, cp.Constraint)}
+        duals = {key: value for key, value in given.items() if isinstance(key, cp.Constraint)}
+        is_named = any(each.name() == "objective" for each in self.entries.variables)
+        return self.answer(values, duals or None, None if is_named else values.pop("objective", None))
+
+    def _is_lone_vector(self, given: Any) -> bool:
+        """Whether it is a pandas object that holds the entries of the only variable."""
+        variables = self.entries.variables
+        return len(variables) == 1 and not isinstance(given, Mapping) and variables[0].name() not in given
+
+    def _by_variable(self, values: Any) -> dict[cp.Variable, Any]:
+        variables = self.entries.variables
+        if not isinstance(values, Mapping):
+            if len(variables) != 1:
+                raise DataError(
+                    f"The problem has {len(variables)} variables, so the answer must say which is which; "
+                    f"got {brief(values)}. Give {{variable: value}}."
+                )
+            return {variables[0]: values}
+        found = {self._variable(key): value for key, value in values.items()}
+        if len(found) < len(values):
+            raise DataError("The answer gives one variable twice, by itself and by its name. Give it once.")
+        return found
+
+    def _variable(self, key: Any) -> cp.Variable:
+        variables = self.entries.variables
+        found = [each for each in variables if each is key or (isinstance(key, str) and each.name() == key)]
+        if len(found) == 1:
+            return found[0]
+        names = [each.name() for each in variables]
+        if isinstance(key, str) and not found:
+            raise DataError(f"The problem has no variable {key!r}. {suggestion(key, names)}")
+        raise DataError(
+            f"An answer's keys must each be one whole variable of the problem ({listing(names)}); "
+            f"got {written(key) if isinstance(key, cp.Expression | cp.Constraint) else brief(key)}. "
+            "Use the very objects that the problem was built from, and give duals as duals=."
+        )
+
+    @cached_property
+    def _multipliers(self) -> Multipliers:
+        return Multipliers(self.problem.constraints)
+
+    @cached_property
+    def _judge(self) -> ModelJudge:
+        return ModelJudge(self.problem, self.rules.tol)
+
+    @cached_property
+    def _duals(self) -> Duals:
+        return Duals(self._judge, self._multipliers)
+
+    @cached_property
+    def _variations(self) -> Variations:
+        return Variations(self._judge)
+
+    @property
+    def trouble(self) -> Exception | None:
+        return self._judge.trouble
+
+    @property
+    def optimum(self) -> Array:
+        return self._judge.optimum
+
+    @property
+    def best(self) -> str:
+        return f"the {'least' if self._judge.sense > 0 else 'greatest'} possible is {self._judge.objective + 0.0:.10g}"
+
+    @property
+    def weights(self) -> Array:
+        return 1 / self._judge.yardstick.sizes
+
+    def judged(self, z: Array, rounding: Rounding) -> Judgement:
+        return self._judge.judge(z, rounding)
+
+    def nearest(self, z: Array) -> Array:
+        return self._judge.nearest(z)
+
+    def explained(self, claim: Claim, found: Judgement) -> Explanation:
+        return self._variations.explaining(claim, found)
+
+    def review(self, answer: Array) -> Review:
+        z, y, objective = answer[: self.entries.count], answer[self.entries.count : -1], answer[-1]
+        finding, given, reveal = self.finding(z), ~np.isnan(z), self.rules.reveal
+        tests = () if self.trouble else self._tests(finding, z, y, objective)
+        facts, point = self.facts(finding), finding.found.point
+        return Review(
+            title=self.title,
+            names=tuple(np.array(self.entries.names, object)[given]),
+            coef=z[given],
+            optimum=finding.nearest[given] if reveal and finding.nearest is not None else None,
+            values=self.entries.values(np.where(given, z, point)) if reveal and point is not None else None,
+            conditions=tests if reveal else tuple(Condition(name, holds) for name, holds, _ in tests),
+            **facts | self._on_claims(facts, tests, y),
+        )
+
+    def _tests(self, finding: Finding, z: Array, y: Array, objective: float) -> tuple[Condition, ...]:
+        rounding, has_duals = self.rules.rounding, not np.isnan(y).all()
+        are_right = self._duals.are_optimal(y, rounding) if has_duals else True
+        tests = conditions(self._duals, finding.found, None if are_right else y, rounding)
+        claims = [Condition("claimed duals", are_right)] * has_duals
+        if not np.isnan(objective):
+            claims.append(self._objective_test(objective, finding.found))
+        return *tests, *claims
+
+    def _objective_test(self, claimed: float, found: Judgement) -> Condition:
+        """It may be the optimal value, or the value at an accepted point as that was rounded."""
+        standard, optimal = self._judge.standard, self._judge.objective
+        values = np.array([optimal, found.objective if found.verdict == Verdict.OPTIMAL else optimal])
+        origins = self.rules.rounding.origins(np.array([claimed]), np.array([standard.scale]))
+        holds = any(interval.holds(value) for _, interval in origins for value in values)
+        error = abs(claimed - optimal)
+        holds = holds or bool((abs(claimed - values) <= standard.allowed).any())
+        return Condition("claimed objective", holds, error and error / max(standard.scale, error))
+
+    def _on_claims(self, facts: dict[str, Any], tests: tuple[Condition, ...], y: Array) -> dict[str, Any]:
+        """What changes in a review of an optimal point, if the claims beside it do not hold."""
+        doubted = [each for each in tests if each.name.startswith("claimed") and not each.holds]
+        if not doubted or facts["verdict"] != Verdict.OPTIMAL:
+            return {}
+        wrong = [each.name for each in doubted if each.holds is not None]
+        if not wrong:
+            return {"verdict": Verdict.UNDETERMINED, "summary": "Undetermined: the duals could not be tested."}
+        hint = self._duals.hint(y, self.rules.rounding) if "claimed duals" in wrong and self.rules.explain else ""
+        grounds = f"Misstated: any values given are optimal, but not the {' or the '.join(wrong)}."
+        optimal = f" Of the objective, {self.best}." * (self.rules.reveal and "claimed objective" in wrong)
+        hint = hint or f"Check the {' and the '.join(wrong)}."
+        return {"verdict": Verdict.MISSTATED, "summary": f"{grounds}{optimal} {hint}", "hint": hint}
