@@ -34,9 +34,11 @@ from .related import Bootstrap as Bootstrap
 from .related import Fits as Fits
 from .related import bootstrap as bootstrap
 from .related import solve_many as solve_many
+from .review import Exact as Exact
 from .review import Grades as Grades
 from .review import Review as Review
 from .review import Translation as Translation
+from .review import exact as exact
 from .review import grade as grade
 from .review import translate as translate
 from .review import verify as verify

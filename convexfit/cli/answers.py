@@ -10,10 +10,10 @@ import convexfit as cf
 
 from ..errors import DataError, listing
 from ..files.documents import read_document
+from ..review.coefficients import taken_apart
 from ..spec.arguments import brief
+from ..spec.columns import Columns
 from .options import as_number, split
-
-_INTERCEPT = ("intercept", "(intercept)", "const")
 
 
 def typed_answer(values: list[str]) -> Any:
@@ -56,9 +56,8 @@ def with_intercept_apart(answer: Any, intercept: Any, spec: cf.Spec, names: Sequ
         known = set(names)
         # `csv_text` writes an apostrophe before a name that a spreadsheet would run.
         answer = {name if name in known else name.removeprefix("'"): value for name, value in answer.items()}
-        found = [name for name in answer if name.lower() in _INTERCEPT and name not in known]
-        if found and intercept is None:
-            intercept = answer.pop(found[0])
+        if intercept is None:
+            answer, intercept = taken_apart(answer, Columns(len(names), tuple(names)))
     if spec.intercept and intercept is None:
         raise DataError("The model has an intercept. Give the answer's with --intercept, or pass --no-intercept.")
     return answer, 0.0 if intercept is None else intercept

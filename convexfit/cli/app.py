@@ -13,7 +13,7 @@ import typer
 
 from ..display import plain
 from ..errors import ConvexFitError, InfeasibleError, SolveError
-from .checking import verify
+from .checking import grade, verify
 from .comparing import compare
 from .demo import demo
 from .fitting import fit
@@ -23,7 +23,7 @@ from .predicting import predict
 from .tuning import cv, path
 
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
-for command in (demo, fit, compare, path, cv, verify, predict):
+for command in (demo, fit, compare, path, cv, verify, grade, predict):
     app.command()(with_groups(command))
 
 

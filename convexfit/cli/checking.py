@@ -1,23 +1,28 @@
-"""`convexfit verify`. Typer reads the annotations at run time."""
+"""`convexfit verify` and `convexfit grade`. Typer reads the annotations at run time."""
 
 import re
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 import convexfit as cf
 
-from ..errors import SpecError
+from ..errors import DataError, SpecError
 from .options import (
     Json,
     ModelOptions,
+    Output,
     Plot,
     TableOptions,
     Tol,
 )
 from .output import Exit, Outputs, in_options, present
+
+Decimals = Annotated[int | None, Option(help="Accept the optimum rounded or truncated to so many decimals.")]
+Digits = Annotated[int | None, Option(help="Accept it rounded or truncated to so many significant digits.")]
+Reveal = Annotated[bool, Option("--reveal/--no-reveal", help="Whether to show the solution, or only a hint.")]
 
 
 def verify(
@@ -28,7 +33,9 @@ def verify(
     ] = None,
     answer: Annotated[Path | None, Option(help="A file with the answer, instead of --coef.")] = None,
     intercept: Annotated[float | None, Option(help="The answer's intercept.")] = None,
-    decimals: Annotated[int | None, Option(help="How many decimals the answer was rounded to.")] = None,
+    decimals: Decimals = None,
+    digits: Digits = None,
+    reveal: Reveal = True,
     tol: Tol = 1e-8,
     json: Json = False,
     plot: Plot = None,
@@ -42,12 +49,59 @@ def verify(
     claimed, filed_intercept = filed_answer(answer) if answer else (typed_answer(coef or []), None)
     table = data.read(spec)
     x, c = with_intercept_apart(claimed, filed_intercept if intercept is None else intercept, spec, table.names)
-    result = cf.verify(spec, table.A, table.b, x, intercept=c, decimals=decimals, weights=table.weights, tol=tol)
+    rules: dict[str, Any] = {"decimals": decimals, "digits": digits, "tol": tol, "reveal": reveal}
+    result = _in_options(cf.verify(spec, table.A, table.b, x, intercept=c, weights=table.weights, **rules))
     outputs.write_plot(result.plot)
-    matches = [{"lam": each.lam, "description": each.description} for each in result.matches]
-    facts = {"verdict": result.verdict, "objective": result.objective, "gap": result.gap, "matches": matches}
-    summary = re.sub(r"\b(decimals|tol)=", r"--\1 ", in_options(result.summary)).replace("  ", " ")
-    facts |= {"summary": summary, "breaches": [each._asdict() for each in result.breaches]}
-    present(json, spec, table, replace(result, summary=summary).report(), facts)
+    present(json, spec, table, result.report(), _facts(result))
     codes = {cf.Verdict.OPTIMAL: Exit.DONE, cf.Verdict.UNDETERMINED: Exit.UNDECIDED}
     return codes.get(result.verdict, Exit.WRONG_ANSWER)
+
+
+def grade(
+    data: TableOptions,
+    model: ModelOptions,
+    answers: Annotated[Path, Option(help="A table with a row for each student: a name, then the coefficients.")],
+    student: Annotated[str | None, Option(help="The column of the students' names; by default the first.")] = None,
+    answers_decimal: Annotated[str | None, Option(help="The decimal mark in that table: '.' or ','.")] = None,
+    decimals: Decimals = None,
+    digits: Digits = None,
+    reveal: Reveal = True,
+    tol: Tol = 1e-8,
+    json: Json = False,
+    output: Output = None,
+) -> None:
+    """Judge a class's answers."""
+    from ..files.answers import read_class
+    from ..review.coefficients import INTERCEPT_NAMES
+    from ..review.grading import COLUMNS
+
+    spec, outputs = model.resolve(), Outputs([data.file, model.spec, answers], table=output)
+    table = data.read(spec)
+    handed_in, notes = read_class(answers, table.names, INTERCEPT_NAMES, student, answers_decimal)
+    if spec.intercept and any(isinstance(each, tuple) and each[1] is None for each in handed_in.values()):
+        raise DataError(f"The model has an intercept. Give {answers} a column 'intercept', or pass --no-intercept.")
+    rules: dict[str, Any] = {"decimals": decimals, "digits": digits, "tol": tol, "reveal": reveal}
+    grades = cf.grade(spec, table.A, table.b, handed_in, weights=table.weights, **rules)
+    grades = replace(grades, reviews={name: _in_options(review) for name, review in grades.items()})
+    rows = (
+        [name, *(None if cell != cell else cell for cell in row)]
+        for name, row in zip(grades, grades.rows(), strict=True)
+    )
+    outputs.write_table(["name", *COLUMNS], rows)
+    facts = [{"name": name, **_facts(review)} for name, review in grades.items()]
+    present(json, spec, table, [*notes, *grades.report()], {"answers": facts, "notes_on_answers": notes})
+
+
+def _in_options(review: "cf.Review") -> "cf.Review":
+    def reworded(text: str) -> str:
+        return re.sub(
+            r"\b(decimals|digits|tol)=(?=(\d?))", lambda found: f"--{found[1]}{' ' * bool(found[2])}", in_options(text)
+        )
+
+    return replace(review, summary=reworded(review.summary), hint=reworded(review.hint))
+
+
+def _facts(review: "cf.Review") -> dict[str, Any]:
+    facts = {key: getattr(review, key) for key in ("verdict", "objective", "gap", "distance", "summary", "hint")}
+    matches = [{"lam": each.lam, "description": each.description} for each in review.matches]
+    return facts | {"matches": matches, "breaches": [each._asdict() for each in review.breaches]}
