@@ -30,6 +30,9 @@ STORAGE_CAP = 1e-2
 # Somebody else's answer may be this far from an optimum in each entry: a few roundings.
 ANSWER_ROUNDING = 4 * EPS
 
+# Two certified objectives that differ by less than this share are the same.
+TIE = 1e-12
+
 # On an exact fit it may be this far, which is what a stable solver reaches at a condition number of a few hundred.
 EXACT_ANSWER_ROUNDING = 1e-13
 

@@ -22,6 +22,8 @@ RESOLUTION = 1e-9
 CHANCE = 1e-3
 # Few digits let many rivals fit. For a mere hint, the chance of that may be this large.
 CHANCE_OF_HINT = 0.1
+# An answer that is not right to the digits that were asked for is in doubt already.
+CHANCE_PAST_ROUNDING = 0.03
 # An iteration that stops early looks somewhat like a larger penalty. So to overturn a verdict, a rival must be this
 # many times nearer than the right optimum, and more if it has a weight to choose.
 FAR_BETTER, FAR_BETTER_IF_FREE = 30, 1000
@@ -72,6 +74,7 @@ class Claim:
         self.rounding = rounding.as_written(z[self.given])
         self.interval = self.rounding.hull(np.where(self.given, z, 0.0))
         self.weights = np.where(self.given, weights, 0.0)
+        self._decisive_chance = CHANCE_PAST_ROUNDING if rounding and self.rounding == rounding else CHANCE
         self.own_miss = float(self.miss(optimum))
 
     def miss(self, points: Array) -> Any:
@@ -92,11 +95,18 @@ class Claim:
         differs = abs(rival - self.optimum) * self.weights > self._noise / len(rival)
         if self.is_optimum or (dimensions := int(np.count_nonzero(differs)) - free) < 1:
             return Likeness()
-        miss, blur = float(self.miss(rival)), norm((self.interval.half * self.weights)[differs])
-        share, chance = miss / self.own_miss, min((miss + blur) / (self.own_miss + blur), 1) ** dimensions
+        share = float(self.miss(rival)) / self.own_miss
+        chance = min(self._error(rival, differs) / self._error(self.optimum, differs), 1) ** dimensions
         most = 1 / FAR_BETTER_IF_FREE if free else min(CHANCE ** (1 / dimensions), 0.5)
-        is_hint = share <= most and chance <= CHANCE_OF_HINT / 10**free
-        return Likeness(share, is_hint, is_hint and share <= 1 / FAR_BETTER and chance <= CHANCE)
+        is_hint = share <= most and chance <= (CHANCE_PAST_ROUNDING if free else CHANCE_OF_HINT)
+        return Likeness(share, is_hint, is_hint and share <= 1 / FAR_BETTER and chance <= self._decisive_chance)
+
+    def _error(self, point: Array, entries: Array) -> float:
+        """How far the answer is from a point rounded, or truncated. Less than their usual error is mere luck."""
+        z = np.where(self.given, self.z, 0.0)
+        unit, weights = self.rounding.unit(z), self.weights * entries
+        errors = (norm((z + shift - point) * weights) for shift in (0, np.sign(z) * unit / 2))
+        return max(min(errors), norm(unit * weights) / np.sqrt(12))
 
 
 class Family:
@@ -123,19 +133,19 @@ class Family:
 
     def fitted(self, claim: Claim, guess: float | None = None) -> tuple[float, Likeness]:
         """The weight whose optimum is nearest to the answer, by the secant method from a guess or from our own."""
-        if guess is None:
-            last, found = (self.own, self._optimum), (self.own + self._step, self._neighbour)
-        else:
-            last, found = (self.own, self._optimum), (guess, self._solve(guess))
+        is_guessed = guess is not None and abs(guess - self.own) >= self._least_change
+        last, found = (self.own, self._optimum), (self.own + self._step, self._neighbour)
+        if guess is not None and is_guessed:
+            found = guess, self._solve(guess)
         best, least = (self.own, Likeness()), claim.own_miss
         for step in range(MOST_SECANT_STEPS):
             if (point := found[1]) is None:
                 break
-            if step or guess is not None:
+            if step or is_guessed:
                 if not (miss := float(claim.miss(point))) < least:
                     break
-                best, least = (found[0], self._likeness(claim, found[0], point)), miss
-                if best[1].is_hint:
+                best, least = (found[0], claim.likeness(point, free=1)), miss
+                if best[1].is_hint or not miss:
                     break
             weight, expected = _on_secant(claim, last, (found[0], point))
             if not claim.miss(expected) < least / 2 or abs(weight - self.own) < self._least_change:
@@ -143,17 +153,16 @@ class Family:
             last, found = (found[0], point), (weight, self._solve(weight))
         return best
 
-    def _likeness(self, claim: Claim, weight: float, point: Array) -> Likeness:
-        """A fit by least squares leaves some entries just outside their rounding, which a better one would not."""
-        if abs(weight - self.own) < self._least_change:
-            return Likeness()
-        room = claim.interval.half / 4
-        return claim.likeness(point + np.clip(claim.interval.nearest(point) - point, -room, room), free=1)
-
 
 def _on_secant(claim: Claim, one: tuple[float, Array], other: tuple[float, Array]) -> tuple[float, Array]:
     """The weight, at least 0, at which the line through two optima comes nearest to the answer; and that point."""
     slope = (other[1] - one[1]) / (other[0] - one[0])
-    direction, wanted = slope * claim.weights, (np.nan_to_num(claim.z) - other[1]) * claim.weights
-    weight = max(other[0] + float(direction @ wanted) / (float(direction @ direction) or np.inf), 0.0)
+    direction, wanted = slope * claim.weights, (claim.interval.centre - other[1]) * claim.weights
+    change = float(direction @ wanted) / (float(direction @ direction) or np.inf)
+    # Least squares may leave some entries outside their rounding, where another weight leaves none.
+    is_moving = direction != 0
+    ends = np.sort((np.array(claim.interval) - other[1])[:, is_moving] / slope[is_moving], axis=0)
+    if is_moving.any() and (first := ends[0].max()) <= (last := ends[1].min()):
+        change = (first + last) / 2
+    weight = max(other[0] + change, 0.0)
     return weight, other[1] + (weight - other[0]) * slope

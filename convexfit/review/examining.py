@@ -17,6 +17,7 @@ from .reviews import Review
 from .rounding import SOLVER_ERROR, Rounding
 
 WRONG = Verdict.SUBOPTIMAL, Verdict.INFEASIBLE
+DEFAULT_TOLERANCE = 1e-8
 # An iterative solver at its defaults may leave a gap of up to this.
 SLIGHT_GAP = 1e-2
 
@@ -26,7 +27,7 @@ class Rules:
     """How answers are to be judged, and how much a review may say."""
 
     rounding: Rounding
-    tol: float
+    tol: float | None
     explain: bool
     reveal: bool
 
@@ -93,7 +94,7 @@ class Examiner(ABC):
         is_ours = found.verdict == Verdict.OPTIMAL and found.distance <= RESOLUTION
         nearest = self.optimum if is_ours else self.nearest(z)
         found = found._replace(distance=relative_distance(z[given], nearest[given]))
-        if is_ours or (found.cut and self.rules.rounding.leaves(z[given])):
+        if is_ours:
             return Finding(found, nearest)
         claim = Claim(z, self.rules.rounding, nearest, self.weights)
         if found.verdict in WRONG and self.rules.explain:
@@ -154,7 +155,7 @@ class Examiner(ABC):
         if reveal:
             has_objective = found.verdict != Verdict.INFEASIBLE and not np.isnan(found.objective)
             sentences += [
-                f"The objective is {value} and {self.best}." if has_objective else f"If feasible, {self.best}."
+                f"The objective is {value} and {self.best}." if has_objective else f"Of the objective, {self.best}."
             ]
             gap = f"relative gap is {found.gap:.1e}, and the " * has_objective
             sentences += [f"The {gap}relative distance to the nearest optimum is {found.distance:.1e}."]

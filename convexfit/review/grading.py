@@ -101,7 +101,7 @@ def grade(
     cvxpy problem maps variables or their names to values, and may map constraints to duals and "objective" to that.
     An answer that cannot be read gets the verdict "malformed".
     """
-    rules = checked_rules(spec, decimals, digits, tol, explain, reveal)
+    rules = checked_rules(decimals, digits, tol, explain, reveal)
     if is_problem(spec):
         from .general.examiner import ModelExaminer
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..certify.answers import Appraisal, Reference
 from ..certify.certificate import Verdict
-from ..certify.constants import ANSWER_ROUNDING
+from ..certify.constants import ANSWER_ROUNDING, TIE
 from ..certify.limit import Misfit
 from ..data.block import Block
 from ..errors import InfeasibleError, NoOptimumError, SolveError
@@ -27,8 +27,6 @@ from .judgement import Breach, Judgement
 from .optimal_set import fixed_entries, pulled_towards
 from .rounding import UNROUNDED, Interval, Rounding
 
-# Two certified objectives that differ by less than this share are the same.
-TIE = 1e-12
 # Halvings of the interval in which the end of the optimal intercepts lies, for a distance that is right to two digits.
 BISECTIONS = 10
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..certify.constants import TIE
 from ..errors import SolveError, SpecError
 from ..linalg.matrices import Array
 from ..regression import Regression
@@ -18,7 +19,7 @@ from ..spec.terms import SumSquares
 from .candidates import candidates
 from .claims import CHANCE, FAR_BETTER, FAR_BETTER_IF_FREE, OTHER_WEIGHT, Claim, Explanation, Family, Match
 from .conventions import counted
-from .judging import TIE, Judge, point_of
+from .judging import Judge, point_of
 from .rivals import Rival, Rivalry
 from .screen import MANY_COLUMNS, Screen
 

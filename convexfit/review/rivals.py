@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ..certify.constants import TIE
 from ..data.design import Data
 from ..data.survey import moments, spreads
 from ..errors import SolveError, SpecError
@@ -17,7 +18,7 @@ from ..solvers.proximal_newton.steps import null_point
 from .candidates import Candidate
 from .claims import Claim
 from .conventions import Sizes
-from .judging import TIE, Judge
+from .judging import Judge
 from .rounding import Interval
 from .screen import Screen, needs_stand_in, stand_in
 from .variants import with_ones

@@ -12,7 +12,7 @@ from ..linalg.matrices import Array, or_one
 from ..regression import Regression
 from .claims import Claim, Explanation
 from .coefficients import coefficients, intercept_of, taken_apart
-from .examining import Examiner, Rules
+from .examining import DEFAULT_TOLERANCE, Examiner, Rules
 from .judgement import Breach, Judgement
 from .judging import Judge
 from .matching import Conventions
@@ -36,7 +36,7 @@ class SpecExaminer(Examiner):
 
     @cached_property
     def _judge(self) -> Judge:
-        return Judge(self.problem, self.rules.tol)
+        return Judge(self.problem, self.rules.tol or DEFAULT_TOLERANCE)
 
     @property
     def trouble(self) -> Exception | None:

@@ -17,9 +17,6 @@ from .reviews import Review
 from .rounding import Rounding
 from .spec_examiner import SpecExaminer
 
-TOLERANCE = 1e-8
-# Answers to a general model come from general solvers, whose defaults aim at 1e-8 and often miss it.
-GENERAL_TOLERANCE = 1e-6
 NOT_GIVEN: Any = type("NotGiven", (), {"__repr__": lambda self: "…"})()
 
 
@@ -49,7 +46,7 @@ def verify(
     digits. So it is if it is feasible with an objective within the relative `tol` of the best, unless it is plainly
     another model's optimum. `explain=False` skips the search for hints, and `reveal=False` keeps the solution hidden.
     """
-    rules = checked_rules(spec, decimals, digits, tol, explain, reveal)
+    rules = checked_rules(decimals, digits, tol, explain, reveal)
     if not is_problem(spec):
         checked(spec)
         refuse_unused("a spec", duals=duals, objective=objective)
@@ -73,10 +70,9 @@ def is_problem(model: Any) -> bool:
     return "cvxpy" in sys.modules and isinstance(model, sys.modules["cvxpy"].Problem)
 
 
-def checked_rules(model: Any, decimals: Any, digits: Any, tol: Any, explain: Any, reveal: Any) -> Rules:
-    rounding = Rounding.checked(decimals, digits)
-    usual = GENERAL_TOLERANCE if is_problem(model) and not rounding else TOLERANCE
-    return Rules(rounding, usual if tol is None else checked_tol(tol), flag(explain, "explain"), flag(reveal, "reveal"))
+def checked_rules(decimals: Any, digits: Any, tol: Any, explain: Any, reveal: Any) -> Rules:
+    tol = None if tol is None else checked_tol(tol)
+    return Rules(Rounding.checked(decimals, digits), tol, flag(explain, "explain"), flag(reveal, "reveal"))
 
 
 def refuse_unused(kind: str, **given: Any) -> None:

@@ -86,12 +86,12 @@ class Standard:
 
     def __init__(self, objective: float, certificate: Certificate, scale: float, tol: float) -> None:
         self.objective, self.bound, self.scale = objective, min(certificate.lower_bound, objective), scale
-        self.allowed = tol * scale + ANSWER_ROUNDING * abs(objective) + certificate.rounding
+        rounding = ANSWER_ROUNDING * abs(objective) + certificate.rounding
         # Where our own bound is not that close, nothing better than our own answer can be asked for.
-        self.allowed = max(self.allowed, objective - self.bound)
+        self.allowed = max(tol * scale + rounding, objective - self.bound)
 
     def appraise(self, objective: float, bound: float | None = None) -> Appraisal:
-        """Judge the objective of a feasible point. If we completed the point, `bound` is the least it can have."""
+        """Judge the objective of a feasible point, or of the best that we found in a set, which has this `bound`."""
         excess = objective - self.objective
         least_excess = excess if bound is None else bound - self.objective
         verdict = Verdict.UNDETERMINED

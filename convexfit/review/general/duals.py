@@ -92,7 +92,7 @@ class Duals:
     def origins(self, y: Array, rounding: Rounding) -> list[Interval]:
         """Where the multipliers may have been. Those left out are NaN."""
         intervals = [each for _, each in rounding.origins(y, self._sizes)] or [Interval.around(y)]
-        return [each.widened(DUAL_ERROR * self.judge.tol * self._sizes) for each in intervals]
+        return [each.widened(DUAL_ERROR * self.judge.error * self._sizes) for each in intervals]
 
     def are_optimal(self, y: Array, rounding: Rounding) -> bool | None:
         """None if that could not be decided."""

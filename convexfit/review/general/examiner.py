@@ -15,7 +15,7 @@ from ...linalg.matrices import Array
 from ...modeling.trees import written
 from ...spec.arguments import brief
 from ..claims import Claim, Explanation
-from ..examining import Examiner, Finding, Rules
+from ..examining import DEFAULT_TOLERANCE, Examiner, Finding, Rules
 from ..judgement import Judgement
 from ..reviews import Condition, Review
 from ..rounding import Rounding
@@ -24,6 +24,9 @@ from .entries import Entries, shaped
 from .judging import ModelJudge
 from .kkt import conditions
 from .rivals import Variations
+
+# By default cvxpy solves QPs with OSQP and SDPs with SCS, which leave errors of about this size in each entry.
+USUAL_ERROR = 3e-5
 
 
 class ModelExaminer(Examiner):
@@ -93,7 +96,9 @@ class ModelExaminer(Examiner):
 
     @cached_property
     def _judge(self) -> ModelJudge:
-        return ModelJudge(self.problem, self.rules.tol)
+        if self.rules.tol is not None:
+            return ModelJudge(self.problem, self.rules.tol)
+        return ModelJudge(self.problem, DEFAULT_TOLERANCE, 0.0 if self.rules.rounding else USUAL_ERROR)
 
     @cached_property
     def _duals(self) -> Duals:
@@ -159,7 +164,7 @@ class ModelExaminer(Examiner):
         origins = self.rules.rounding.origins(np.array([claimed]), np.array([standard.scale]))
         holds = any(interval.holds(value) for _, interval in origins for value in values)
         error = abs(claimed - optimal)
-        holds = holds or bool((abs(claimed - values) <= standard.allowed).any())
+        holds = holds or bool((abs(claimed - values) <= standard.allowed + self._judge.error * standard.scale).any())
         return Condition("claimed objective", holds, error and error / max(standard.scale, error))
 
     def _on_claims(self, facts: dict[str, Any], tests: tuple[Condition, ...], y: Array) -> dict[str, Any]:

@@ -27,6 +27,8 @@ from .solved import Solved, borrowed
 from .written import WrittenModel
 
 _TROUBLES = {Code.INFEASIBLE: InfeasibleError, Code.UNBOUNDED: NoOptimumError}
+# A gap or a violation of this many times the entries' error is more than that error could cause.
+PLAINLY_OFF = 1e3
 # The pull towards an answer is worth this share of the objective: far above a solver's error, and yet slight.
 PULL = 1e-5
 # Even so it moves a unique optimum a little, so another counts only within this share of our own distance.
@@ -39,8 +41,9 @@ class ModelJudge:
     A point is a vector of `entries`, with NaN for those left out. The user's variables keep their values.
     """
 
-    def __init__(self, problem: cp.Problem, tol: float = 1e-6) -> None:
-        self.problem, self.tol, self.sense = problem, tol, sense(problem)
+    def __init__(self, problem: cp.Problem, tol: float = 1e-8, error: float = 0.0) -> None:
+        """Beside points within `tol`, it accepts those whose entries are within a relative `error` of an optimum."""
+        self.problem, self.tol, self.error, self.sense = problem, tol, max(error, tol), sense(problem)
         self.entries = Entries(problem.variables())
         self._boxed: dict[bytes, tuple[Solved, cp.Parameter, cp.Parameter]] = {}
         self._pulled: dict[bytes, tuple[Solved, cp.Parameter]] = {}
@@ -72,10 +75,12 @@ class ModelJudge:
         as_it_is = self._as_it_is(z) if given.all() and self.is_evaluable else Judgement(Verdict.UNDETERMINED)
         if as_it_is.verdict == Verdict.OPTIMAL or isinstance(self.trouble, InfeasibleError):
             return as_it_is._replace(verdict=Verdict.INFEASIBLE) if self.trouble else as_it_is
-        if as_it_is.verdict != Verdict.UNDETERMINED and not rounding:
+        is_plainly_off = self.error == self.tol or max(as_it_is.gap, as_it_is.violation) > PLAINLY_OFF * self.error
+        if as_it_is.verdict != Verdict.UNDETERMINED and not rounding and is_plainly_off:
             return as_it_is
         reach = self.yardstick.reach[given]
-        origins = dict(rounding.origins(z[given], reach)) or {"": Interval.around(z[given], self.tol * reach)}
+        origins = dict(rounding.origins(z[given], reach)) or {"": Interval.around(z[given])}
+        origins = {cut: interval.widened(self.error * reach) for cut, interval in origins.items()}
         found = self._best_origin(origins, given)
         if found.verdict == Verdict.INFEASIBLE:
             return as_it_is._replace(verdict=found.verdict, breaches=self._unexcused(z, rounding, found.breaches))
@@ -99,7 +104,7 @@ class ModelJudge:
         return Judgement(verdict, objective, gap, violation, breaches=breaches, point=z)
 
     def _best_origin(self, origins: dict[str, Interval], given: Array) -> Judgement:
-        """Optimal if any of the intervals holds an optimum. Otherwise the verdict on the first."""
+        """Optimal if any of the intervals holds a feasible point within `tol`. Otherwise the verdict on the first."""
         for cut, interval in origins.items():
             if not self.trouble and interval.holds(self.optimum[given]):
                 return Judgement(Verdict.OPTIMAL, self.standard.objective, 0.0, 0.0, cut=cut, point=self.optimum)
