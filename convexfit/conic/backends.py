@@ -6,10 +6,13 @@ import ctypes
 import math
 import sys
 import time
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
+from importlib import metadata
 from typing import Any, NamedTuple
 
 from ..errors import SpecError, listing, suggestion
@@ -52,6 +55,7 @@ class _Dialect(NamedTuple):
 
     tolerances: tuple[str, ...] = ()
     finest: float = 0.0  # the tightest tolerance worth asking for, by experience
+    admitted: tuple[float, float] = (0.0, math.inf)  # it refuses a tolerance outside this range
     time_limit: str | None = None
     iteration_limit: str = ""  # of a first-order solver, or of one that has no clock
     default_iterations: int = 0  # of a solver that has no clock, and is held to a time limit by its iterations
@@ -72,6 +76,7 @@ def _ecos_interrupted(raw: Any) -> bool:
 _HIGHS = _Dialect(
     ("primal_feasibility_tolerance", "dual_feasibility_tolerance"),
     finest=1e-10,
+    admitted=(1e-10, math.inf),
     time_limit="time_limit",
     gaps=("mip_rel_gap",),
     integer_options={"mip_abs_gap": 0.0, "mip_feasibility_tolerance": _INTEGER_TOLERANCE},
@@ -105,6 +110,7 @@ _DIALECTS = {
     "GUROBI": _Dialect(
         ("FeasibilityTol", "OptimalityTol", "BarConvTol", "BarQCPConvTol"),
         finest=1e-9,
+        admitted=(1e-9, 1e-2),
         time_limit="TimeLimit",
         gaps=("MIPGap",),
         integer_options={"MIPGapAbs": 0.0, "IntFeasTol": _INTEGER_TOLERANCE},
@@ -112,6 +118,7 @@ _DIALECTS = {
     "CPLEX": _Dialect(
         ("simplex.tolerances.feasibility", "simplex.tolerances.optimality", "barrier.convergetol"),
         finest=1e-9,
+        admitted=(1e-9, 1e-1),
         time_limit="timelimit",
         gaps=("mip.tolerances.mipgap",),
         integer_options={"mip.tolerances.absmipgap": 0.0, "mip.tolerances.integrality": _INTEGER_TOLERANCE},
@@ -128,6 +135,7 @@ _DIALECTS = {
     "SCIP": _Dialect(
         ("numerics/feastol",),
         finest=1e-7,
+        admitted=(1e-10, 1e-3),
         time_limit="limits/time",
         gaps=(),
         was_interrupted=lambda raw: raw.get("scip_status") == "userinterrupt",
@@ -142,10 +150,15 @@ _DIALECTS = {
 }
 # Variants of other solvers, left out when "every back end" is meant.
 _VARIANTS = ("ECOS_BB", "SCIPY", "GLPK_MI", "DIFFCP")
+# The packages that are not called as their solvers are.
+_PACKAGES = {"HIGHS": "highspy", "SCIP": "pyscipopt", "ECOS_BB": "ecos", "GUROBI": "gurobipy", "GLPK": "cvxopt"}
 
 
 class Run(NamedTuple):
-    """What a solver did. `solution` is cvxpy's, ready for `problem.unpack`; it is None after an error."""
+    """What a solver did. `solution` is cvxpy's, ready for `problem.unpack`; it is None after an error.
+
+    `settings` are the options that the solver got, with those that cvxpy adds and without our time limit.
+    """
 
     status: str
     solution: Any = None
@@ -153,6 +166,21 @@ class Run(NamedTuple):
     solve_seconds: float = 0.0
     iterations: int | None = None
     error: str | None = None
+    settings: Mapping[str, Any] = {}
+
+
+_tally: ContextVar[list[int] | None] = ContextVar("tally", default=None)
+
+
+@contextmanager
+def counting_iterations() -> Iterator[list[int]]:
+    """Collect the number of iterations of each run that this thread makes meanwhile."""
+    counts: list[int] = []
+    token = _tally.set(counts)
+    try:
+        yield counts
+    finally:
+        _tally.reset(token)
 
 
 @dataclass(frozen=True)
@@ -183,6 +211,32 @@ class Backend:
         """Whether we know how to hold its search over integers to a relative gap."""
         return self._dialect.gaps is not None
 
+    @property
+    def version(self) -> str | None:
+        """That of the Python package which holds it."""
+        return package_version(_PACKAGES.get(self.name, self.name))
+
+    def check_options(self, options: Mapping[str, Any]) -> None:
+        """Refuse options that the solver does not know or take. Only it can tell, so it is given a tiny LP."""
+        import cvxpy as cp
+        from scipy.optimize import OptimizeWarning
+
+        try:
+            with compiling(), solver_call(), warnings.catch_warnings():
+                warnings.simplefilter("error", OptimizeWarning)  # SciPy only warns of an unknown option
+                x = cp.Variable(2)
+                toy = cp.Problem(cp.Minimize(cp.sum(x)), [x >= 1])
+                data, chain, _ = toy.get_problem_data(self.name, solver_opts=dict(options))
+                known = getattr(chain.solver, "ALLOWED_SOLVER_OPTS", options)  # cvxpy drops DAQP's others in silence
+                if unknown := [key for key in options if key not in known]:
+                    raise SpecError(f"There is no option {unknown[0]!r}. {suggestion(unknown[0], known)}")
+                self._call(chain, toy, data, self._keywords({}, options), False)
+        except SolverCrash as crash:
+            raise SpecError(
+                f"{self.name} refuses the options {dict(options)!r}: {str(crash).rstrip('.')}. "
+                "Use the names and values of its own manual."
+            ) from None
+
     def check_time_limit(self, seconds: float | None) -> None:
         """Refuse a time limit that the solver would not hear of."""
         can_keep_limit = self.has_clock or self._dialect.default_iterations  # see `_affordable_iterations`
@@ -193,8 +247,22 @@ class Backend:
                 f"Leave out time_limit, or name one of {others}."
             )
 
+    def with_tolerances(self, options: Mapping[str, Any], accuracy: float, has_integers: bool) -> dict[str, Any]:
+        """Add the tolerances that `options` lack, as near to `accuracy` as it admits. Unlike `settings`, no more."""
+        dialect = self._dialect
+        least, most = dialect.admitted
+        tolerances = dict.fromkeys(dialect.tolerances, min(max(accuracy, least), most))
+        if has_integers:
+            tolerances |= dict.fromkeys(dialect.gaps or (), accuracy)
+        if not tolerances:
+            raise SpecError(
+                f"convexfit knows no tolerance of {self.name} to set to {accuracy:g}. "
+                "Leave out accuracy, and give the solver's own options."
+            )
+        return self._keywords(tolerances, options)
+
     def settings(self, accuracy: float | None, seconds: float | None, has_integers: bool) -> dict[str, Any]:
-        """The solver's own options for this accuracy and, if it has a clock, this time. None leaves its defaults."""
+        """The solver's own options for this accuracy and, if it has a clock, this time. None leaves the defaults."""
         dialect = self._dialect
         options = {} if accuracy is None else self._accuracy_options(accuracy, has_integers)
         if dialect.time_limit is not None and seconds is not None and seconds < math.inf:
@@ -209,7 +277,7 @@ class Backend:
         options: Mapping[str, Any] | None = None,
         verbose: bool = False,
     ) -> Run:
-        """Solve a cvxpy problem without touching its values, at the solver's defaults unless `accuracy` is given.
+        """Solve a cvxpy problem without touching its values, at cvxpy's defaults unless `accuracy` is given.
 
         `options` are the solver's own, and override ours. Nothing is printed unless `verbose`. A failure is a result,
         with the status "solver_error" or "not_applicable". Only Ctrl-C and a time limit that cannot be kept raise.
@@ -226,17 +294,26 @@ class Backend:
                 status = "not_applicable" if isinstance(error, cp.SolverError) else "solver_error"
                 return Run(status, error=_one_line(error))
         built = time.perf_counter()
+        build_seconds = built - start
         left = math.inf if seconds is None else seconds - (built - called)
         ours, verbose = self.settings(accuracy, left, problem.is_mixed_integer()), verbose or is_aloud()
         try:
             with solver_call(verbose):
                 if left < math.inf and not self.has_clock:
                     ours[self._dialect.iteration_limit] = self._affordable_iterations(chain, problem, data, left)
-                raw = self._call(chain, problem, data, self._keywords(ours, options or {}), verbose)
+                    built = time.perf_counter()  # the trial is no part of the solve
+                keywords = self._keywords(ours, options or {})
+                raw = self._call(chain, problem, data, keywords, verbose)  # which writes cvxpy's defaults into them
                 solution = chain.invert(raw, inverse)
         except SolverCrash as crash:
-            return Run("solver_error", None, built - start, time.perf_counter() - built, error=str(crash))
-        run = Run(solution.status, None, built - start, time.perf_counter() - built, solution.attr.get("num_iters"))
+            return Run("solver_error", None, build_seconds, time.perf_counter() - built, error=str(crash))
+        solve_seconds, iterations = time.perf_counter() - built, solution.attr.get("num_iters")
+        if iterations is not None and (counts := _tally.get()) is not None:
+            counts.append(int(iterations))
+        settings = _flattened(options or {}) | _flattened(keywords)
+        if self._dialect.time_limit not in _flattened(options or {}):
+            settings.pop(self._dialect.time_limit, None)
+        run = Run(solution.status, None, build_seconds, solve_seconds, iterations, settings=settings)
         if solution.status == "solver_error":
             return run._replace(error=f"{self.name} stopped without an answer")
         return run._replace(solution=solution)
@@ -277,8 +354,23 @@ class Backend:
         return int(min(max(_TRIAL_COST * (seconds - spent) / spent, 1), dialect.default_iterations))
 
 
+def _flattened(keywords: Mapping[str, Any]) -> dict[Any, Any]:
+    flat: dict[Any, Any] = {}
+    for key, value in keywords.items():
+        flat |= value if isinstance(value, Mapping) else {key: value}
+    return flat
+
+
 def _one_line(error: BaseException) -> str:
     return " ".join(str(error).split()) or type(error).__name__
+
+
+@cache
+def package_version(package: str) -> str | None:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return None
 
 
 @cache
