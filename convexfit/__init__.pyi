@@ -3,7 +3,9 @@ from . import plots as plots
 from .building import build as build
 from .certify.certificate import Certificate as Certificate
 from .certify.certificate import Verdict as Verdict
+from .comparison import Benchmark as Benchmark
 from .comparison import Comparison as Comparison
+from .comparison import benchmark as benchmark
 from .comparison import compare as compare
 from .convex.conjugates import Box as Box
 from .errors import ConvexFitError as ConvexFitError

@@ -6,6 +6,7 @@ from typer import Option
 
 import convexfit as cf
 
+from ..comparison.rows import written
 from .options import (
     Json,
     ModelOptions,
@@ -25,6 +26,8 @@ def compare(
     refine: Annotated[bool, Option("--refine", help="Condition, polish and retry, as `fit` does.")] = False,
     form: Annotated[str | None, Option(help="Pose a squared loss as a qp, an socp or an sdp.")] = None,
     tol: Tol = 1e-8,
+    accuracy: Annotated[float | None, Option(help="Each solver's own tolerances. --tol is for the verdict.")] = None,
+    repeats: Annotated[int, Option(help="Report the best time of so many runs, and their spread.")] = 1,
     time_limit: Annotated[float | None, Option(help="Seconds for each back end.")] = None,
     json: Json = False,
     plot: Plot = None,
@@ -43,9 +46,12 @@ def compare(
         refine=refine,
         form=form,
         tol=tol,
+        accuracy=accuracy,
+        repeats=repeats,
         time_limit=time_limit,
     )
     rows = [row.to_dict() for row in result]
-    outputs.write_table(list(rows[0]), (list(row.values()) for row in rows))
+    cells = (row | {"settings": written(row["settings"])} for row in rows)
+    outputs.write_table(list(rows[0]), (list(row.values()) for row in cells))
     outputs.write_plot(result.plot)
     present(json, spec, table, result.report(), {"solvers": rows})

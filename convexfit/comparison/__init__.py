@@ -1,5 +1,5 @@
-"""Solvers side by side, each measured against a certified optimum."""
+"""Solvers side by side, each measured against a certified optimum. `benchmark` loads its workers on first use."""
 
-from .comparing import Comparison, compare
+import lazy_loader
 
-__all__ = ["Comparison", "compare"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -3,7 +3,7 @@
 from .answers import answer_against_optimum
 from .coefficients import coefficient_paths, coefficients_by_fit, intervals
 from .fitted import residuals
-from .solvers import accuracy_against_time
+from .solvers import accuracy_against_time, performance_profile, time_against_size
 from .tuning import cv_curve, error_against_sparsity, l_curve, residual_against_norm
 
 __all__ = [
@@ -15,6 +15,8 @@ __all__ = [
     "error_against_sparsity",
     "intervals",
     "l_curve",
+    "performance_profile",
     "residual_against_norm",
     "residuals",
+    "time_against_size",
 ]

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..comparison.report import Benchmark, Contender
+from ..comparison.rows import Row
+from ..errors import SpecError, listing
 from ..linalg.matrices import Array
-from .canvas import axes, legend_beside
+from .canvas import axes, label_of, legend_beside
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
 
     from ..comparison import Comparison
 
@@ -20,27 +25,164 @@ _VERDICTS = {
     "infeasible": ("tab:purple", "s"),
     "undetermined": ("tab:gray", "D"),
 }
+_MARKERS = "os^Dv<>Ph*p"  # one more than there are colours, so that pairs of them do not repeat
+_DASHES = ("-", "--", ":", "-.", (0, (6, 1, 1, 1, 1, 1)), (0, (1, 3)))
+_LEAST_ERROR = 1e-16  # where an error of 0 is drawn
+_TIME = "time to build and solve (ms)"
+_SIZE_CLASS = 1.5  # problems within this factor of the smallest of them count as one size
 
 
-def accuracy_against_time(comparison: Comparison, ax: Axes | None = None) -> Axes:
-    """Each solver's relative gap against its time, marked by our verdict. Lower left is better."""
-    ax = axes(ax, "time to build and solve (ms)", "relative gap")
-    from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+def performance_profile(report: Benchmark, ax: Axes | None = None) -> Axes:
+    """Dolan and Moré's profile: the share of problems that each solver solves within a factor of the fastest time."""
+    _check(report, "performance_profile")
+    ax = axes(ax, "time, as a multiple of the fastest solver's", "share of problems solved")
+    from matplotlib.ticker import PercentFormatter
 
-    floor, drawn = 1e-16, [row for row in comparison if np.isfinite(row.gap)]
-    times, gaps = np.array([[1e3 * row.seconds, max(row.gap, floor)] for row in drawn]).reshape(-1, 2).T
-    ax.set(xscale="log", yscale="log", ylim=(floor / 10, 30), yticks=10.0 ** np.arange(-16, 1, 4))
+    ratios = report.ratios()
+    end = 1.5 * max([2.0, *(ratio for each in ratios.values() for ratio in each if ratio < np.inf)])
+    lines = []
+    for place, (contender, style) in enumerate(_styles(report)):
+        own = ratios[contender]
+        steps = np.unique([1.0, *own[own < np.inf], end])
+        shares = [(own <= step).mean() for step in steps]
+        # Each line is thinner than the one before, so that lines which coincide can all be seen.
+        width = 2.6 - 1.5 * place / len(ratios)
+        lines += ax.step(steps, shares, where="post", linewidth=width, **style | {"marker": ""})
+    ax.set(xscale="log", xlim=(1, end), ylim=(-0.02, 1.02))
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    _plain_ticks(ax.xaxis)
+    return _finished(ax, lines)
+
+
+def time_against_size(report: Benchmark, ax: Axes | None = None) -> Axes:
+    """Each run's time against its problem's size. A line joins a solver's medians on the problems that it solved."""
+    _check(report, "time_against_size")
+    ax = axes(ax, "size (variables + rows + non-zeros)", _TIME)
+    groups, lines = report.by_contender(), []
+    for contender, style in _styles(report):
+        rows = [row for row in groups[contender] if row.seconds]
+        sizes = np.array([row.variables + row.rows + row.nonzeros for row in rows], float)
+        times = np.array([1e3 * row.seconds for row in rows])
+        is_solved = np.array([row.is_solved for row in rows], bool)
+        _scatter(ax, sizes, times, is_solved, style)
+        lines += ax.plot(*_medians_by_size(sizes[is_solved], times[is_solved]), markersize=5, **style)
+    ax.set(xscale="log", yscale="log")
+    _plain_ticks(ax.xaxis)
+    _plain_ticks(ax.yaxis)
+    return _finished(ax, [*lines, _hollow_key()])
+
+
+def accuracy_against_time(result: Comparison | Benchmark, ax: Axes | None = None) -> Axes:
+    """Each answer's error against its time. Lower left is better.
+
+    For one problem, the error is the gap, and each point has its solver's name and our verdict. For a benchmark, it is
+    the larger of the gap and the violation, and a line joins each solver's medians at the several accuracies.
+    """
+    is_many = isinstance(result, Benchmark)
+    ax = axes(ax, _TIME, "relative gap or violation" if is_many else "relative gap")
+    ax.set(xscale="log", yscale="log", ylim=(_LEAST_ERROR / 10, 30), yticks=10.0 ** np.arange(-16, 1, 4))
+    tolerance = ax.axhline(result.tol, color="black", linestyle="--", linewidth=0.8, label="tolerance")
+    keys = _work_and_precision(ax, result) if isinstance(result, Benchmark) else _verdicts(ax, result)
+    _plain_ticks(ax.xaxis)
+    return _finished(ax, [*keys, tolerance])
+
+
+def _work_and_precision(ax: Axes, report: Benchmark) -> list[Any]:
+    groups = report.by_contender()
+    medians: dict[str, list[tuple[float, float]]] = {}
+    styles = {}
+    for contender, style in _styles(report):
+        rows = [row for row in groups[contender] if np.isfinite(_error(row))]
+        times = np.array([1e3 * row.seconds for row in rows])
+        errors = np.clip([_error(row) for row in rows], _LEAST_ERROR, 1.0)
+        _scatter(ax, times, errors, np.array([row.is_solved for row in rows], bool), style)
+        styles[contender.solver] = style | {"linestyle": "-", "label": label_of(contender.solver)}
+        if rows:
+            medians.setdefault(contender.solver, []).append((np.median(times), np.median(errors)))
+    lines = []
+    for solver, style in styles.items():
+        points = np.reshape(medians.get(solver, []), (-1, 2))
+        lines += ax.plot(*points.T, markersize=7, markeredgecolor="white", zorder=3, **style)
+    return [*lines, _hollow_key()]
+
+
+def _verdicts(ax: Axes, comparison: Comparison) -> list[Any]:
+    drawn = [row for row in comparison if np.isfinite(row.gap)]
+    times = np.array([1e3 * row.seconds for row in drawn])
+    gaps = np.clip([row.gap for row in drawn], _LEAST_ERROR, 1.0)
     ax.set_xlim((times.min() / 1.5, times.max() * max(2, (times.max() / times.min()) ** 0.25)) if drawn else (1, 10))
-    ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if not drawn or times.max() < 100 * times.min() else (1,)))
-    ax.xaxis.set(major_formatter=FuncFormatter(lambda value, _: f"{value:g}"), minor_formatter=NullFormatter())
-    ax.axhline(comparison.tol, color="black", linestyle="--", linewidth=0.8, label="tolerance")
+    lines = []
     for verdict, (colour, marker) in _VERDICTS.items():
         if chosen := [i for i, row in enumerate(drawn) if row.verdict == verdict]:
-            ax.plot(times[chosen], gaps[chosen], marker, color=colour, markersize=8, label=verdict)
-    _name_points(ax, times, gaps, [row.solver for row in drawn])
-    if failed := [row.solver for row in comparison if not np.isfinite(row.gap)]:
-        ax.set_title(f"No answer to measure from {', '.join(failed)}", fontsize="medium")
-    legend_beside(ax, *ax.get_legend_handles_labels())
+            lines += ax.plot(times[chosen], gaps[chosen], marker, color=colour, markersize=8, label=verdict)
+    _name_points(ax, times, gaps, [label_of(row.solver) for row in drawn])
+    if failed := [label_of(row.solver) for row in comparison if not np.isfinite(row.gap)]:
+        ax.set_title(f"No answer to measure from {listing(failed, 4)}", fontsize="medium")
+    return lines
+
+
+def _check(report: Any, plot: str) -> None:
+    if not isinstance(report, Benchmark):
+        raise SpecError(f"{plot} needs the result of cf.benchmark; got a {type(report).__name__}.")
+
+
+def _error(row: Row) -> float:
+    return float(np.fmax(row.gap, row.violation))
+
+
+def _styles(report: Benchmark) -> Iterator[tuple[Contender, dict[str, Any]]]:
+    """A colour and a marker for each solver, and a dash for each accuracy. They come from loose to tight."""
+    contenders = list(report.by_contender())
+    solvers = list(dict.fromkeys(each.solver for each in contenders))
+    levels = sorted({each.accuracy for each in contenders}, key=lambda level: -(level or np.inf))
+    for contender in sorted(contenders, key=lambda each: (solvers.index(each.solver), levels.index(each.accuracy))):
+        place, looseness = solvers.index(contender.solver), len(levels) - 1 - levels.index(contender.accuracy)
+        style = {
+            "color": f"C{place}",
+            "marker": _MARKERS[place % len(_MARKERS)],
+            "linestyle": _DASHES[looseness % len(_DASHES)],
+            "label": label_of(report.name_of(contender)),
+        }
+        yield contender, style
+
+
+def _scatter(ax: Axes, x: Array, y: Array, is_solved: Array, style: dict[str, Any]) -> None:
+    """Faint points behind the medians, hollow for a run that did not solve its problem."""
+    colour, marker = style["color"], style["marker"]
+    ax.scatter(x[is_solved], y[is_solved], 14, marker=marker, color=colour, alpha=0.35, linewidths=0)
+    ax.scatter(x[~is_solved], y[~is_solved], 18, marker=marker, color=colour, alpha=0.7, facecolors="none", lw=0.7)
+
+
+def _hollow_key() -> Any:
+    from matplotlib.lines import Line2D
+
+    return Line2D([], [], linestyle="", marker="o", markersize=5, color="0.3", fillstyle="none", label="not solved")
+
+
+def _medians_by_size(sizes: Array, times: Array) -> tuple[list[float], list[float]]:
+    typical, medians = [], []
+    while len(sizes):
+        is_alike = sizes <= _SIZE_CLASS * sizes.min()
+        typical.append(np.median(sizes[is_alike]))
+        medians.append(np.median(times[is_alike]))
+        sizes, times = sizes[~is_alike], times[~is_alike]
+    return typical, medians
+
+
+def _plain_ticks(axis: Axis) -> None:
+    """Write a log axis's ticks as plain numbers, at 1, 2 and 5 unless it spans many decades."""
+    from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+
+    low, high = axis.get_view_interval()
+    locator = MaxNLocator(4) if high < 4 * low else LogLocator(subs=(1, 2, 5) if high < 500 * low else (1,))
+    formatter = FuncFormatter(lambda value, _: f"{value:,.10g}")
+    axis.set(major_locator=locator, major_formatter=formatter, minor_formatter=NullFormatter())
+
+
+def _finished(ax: Axes, keys: list[Any]) -> Axes:
+    ax.grid(color="0.92", linewidth=0.6)
+    ax.set_axisbelow(True)
+    legend_beside(ax, keys, [key.get_label() for key in keys])
     return ax
 
 

@@ -107,6 +107,8 @@ def test_predicting_labels_around_a_dropped_row(run):
 def test_compare(run):
     rows = run(f"compare {TINY} --solver scs,osqp --refine --json").data["solvers"]
     assert [(row["solver"], row["verdict"]) for row in rows] == [("SCS", "optimal"), ("OSQP", "optimal")]
+    [row] = run(f"compare {TINY} --solver scs --accuracy 1e-3 --repeats 2 --json").data["solvers"]
+    assert row["settings"] == {"eps_abs": 1e-3, "eps_rel": 1e-3} and row["spread"] >= 0
 
 
 @pytest.mark.parametrize(

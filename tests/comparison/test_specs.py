@@ -1,4 +1,4 @@
-"""Solvers side by side."""
+"""Solvers side by side on a spec."""
 
 import subprocess
 import sys
@@ -107,8 +107,14 @@ def test_the_frame_has_a_line_for_each_row():
     [
         ({"solvers": ["SCZ"]}, "Installed"),
         ({"solvers": []}, "at least one"),
-        ({"solvers": {"OSQP": {"max_iter": 5}}}, "got the mapping .*max_iter"),
-        ({"solvers": [("OSQP", {"max_iter": 5})]}, "no solver .*max_iter"),
+        ({"solvers": {"mine": 3}}, r"solvers\['mine'\]: .* or a function; got 3"),
+        ({"solvers": [lambda *_: 0, lambda *_: 1]}, "Two solvers have the label '<lambda>'"),
+        ({"solvers": ("auto", {"tol": 1})}, "takes no options"),
+        ({"solvers": ("sklearn", {"max_itr": 1})}, "refuses the options .*max_itr"),
+        ({"solvers": ("SCS", {"max_iters": 5}), "refine": True}, "Drop one"),
+        ({"accuracy": 0}, "accuracy must be"),
+        ({"accuracy": [1e-3, 1e-6]}, "cf.benchmark"),
+        ({"repeats": 0}, "repeats must be"),
         ({"refine": "yes"}, "refine"),
         ({"refine": True, "form": "sdp"}, "Drop one"),
         ({"form": "lp"}, "no form"),
@@ -137,8 +143,8 @@ assert not any(imported[-len(rows):]), imported
 
 
 def test_an_infinite_time_limit_lifts_the_default_one(monkeypatch):
-    monkeypatch.setattr("convexfit.comparison.comparing.PATIENCE", 0)
-    monkeypatch.setattr("convexfit.comparison.comparing.PER_ENTRY", 1e-15)
+    monkeypatch.setattr("convexfit.comparison.settings.PATIENCE", 0)
+    monkeypatch.setattr("convexfit.comparison.settings.PER_ENTRY", 1e-15)
     for limit, status in ((None, "user_limit"), (np.inf, "optimal")):
         assert cf.compare(cf.l1_regression(), *noisy(), solvers="CLARABEL", time_limit=limit)[0].status == status
 
@@ -153,7 +159,7 @@ def test_a_solver_with_no_clock_runs_only_without_a_time_limit(refine, monkeypat
 
 
 def test_a_solver_that_cycles_is_stopped(monkeypatch):
-    monkeypatch.setattr("convexfit.comparison.comparing.PATIENCE", 0.1)
+    monkeypatch.setattr("convexfit.comparison.settings.PATIENCE", 0.1)
     A, b = load_diabetes(return_X_y=True, scaled=False)
     [row] = cf.compare(cf.lasso(40), A[:, [0, 2, 3]] * 1e-7, b * 1e7, solvers="HIGHS")
     assert row.status in ("user_limit", "optimal", "unbounded")  # older HiGHS claims the last instead

@@ -1,0 +1,61 @@
+"""What a comparison needs of a problem, be it a spec with data or a cvxpy model."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from typing import Any, NamedTuple, Protocol
+
+from ..conic.backends import SolverCrash, solver_call
+from .rows import Row
+
+
+class Size(NamedTuple):
+    """`rows` are those of A, or a model's scalar constraints. `nonzeros` are those of A, or of a model's constants."""
+
+    variables: int
+    rows: int
+    nonzeros: int
+
+
+class Case(Protocol):
+    """A point is an array for a spec, and a list with a value for each variable for a model."""
+
+    size: Size
+
+    def posed(self, form: str | None) -> AbstractContextManager[Any]:
+        """The cvxpy problem, with nothing compiled or solved yet."""
+
+    def point(self, posed: Any) -> Any:
+        """The values that the posed problem's variables hold."""
+
+    def refined(self, name: str, tol: float, seconds: float | None) -> Row:
+        """A run of `solve` or `optimize`."""
+
+    def called(self, function: Callable[..., Any]) -> Row:
+        """A run of the user's function, which changes nothing for later runs."""
+
+    def judge(self, tol: float) -> Any:
+        """Solve for the reference. The judge has `trouble`, and can be called with a point that `shown` gives."""
+
+    def shown(self, point: Any) -> Any:
+        """The point as the user gets it."""
+
+
+def timed_call(call: Callable[[], Any], read: Callable[[Any], Row]) -> Row:
+    """The row that `read` makes of what foreign code returns, with that code's time. Its failure is a row too."""
+    seconds = 0.0
+    try:
+        with solver_call(verbose=True):
+            start = time.perf_counter()
+            try:
+                answer = call()
+            finally:
+                seconds = time.perf_counter() - start
+            row = read(answer)
+    except (SolverCrash, SystemExit) as crash:
+        cause = crash.__cause__ or crash
+        row = Row(status="solver_error", error=f"{type(cause).__name__}: {crash}")
+    return replace(row, solve_seconds=seconds)

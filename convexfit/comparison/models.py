@@ -1,0 +1,149 @@
+"""A cvxpy problem, as a case to compare solvers on. It is lent to each run and then put back as it was."""
+
+from __future__ import annotations
+
+import copy
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+import scipy.sparse as sp
+
+from ..errors import DataError, SpecError, listing
+from ..modeling.diagnostics import Code, Diagnostics
+from ..modeling.optimizing import optimize
+from ..modeling.results import leaves
+from ..modeling.screening import refuse_unset
+from ..modeling.trees import dense
+from ..quiet import quietly
+from ..review.general.judging import ModelJudge
+from ..spec.arguments import brief
+from .case import Size, timed_call
+from .rows import Row
+
+# `optimize`'s codes that cvxpy has no status for.
+_STATUSES = {
+    Code.NUMERICAL: "not_certified",
+    Code.NOT_APPLICABLE: "not_applicable",
+    Code.NO_SOLVER: "not_applicable",
+    Code.NOT_CONVEX: "not_applicable",
+}
+
+
+class ModelCase:
+    def __init__(self, problem: cp.Problem) -> None:
+        self.problem, self.variables = problem, problem.variables()
+        if not self.variables:
+            raise SpecError(f"The problem has no variables, so no solver has anything to do; got {brief(problem)}.")
+        refuse_unset(problem.parameters())
+        self._data = problem.constants() + problem.parameters()
+        with quietly():
+            nonzeros = sum(_nonzeros(each.value) for each in self._data)
+        rows = sum(each.size for each in problem.constraints)
+        self.size = Size(int(sum(each.size for each in self.variables)), int(rows), nonzeros)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ModelCase, (self.problem,)
+
+    @contextmanager
+    def posed(self, form: str | None = None) -> Iterator[cp.Problem]:
+        """The problem itself, not a copy, since a user's function knows its variables from outside.
+
+        cvxpy keeps all that a run can change in the attributes of the problem and of its leaves.
+        """
+        if form is not None:
+            raise SpecError(f"form={form!r} rewrites a spec, but this is a cvxpy problem. Leave `form` out.")
+        problem, unknowns = self.problem, leaves(self.problem)
+        saved = [(each, dict(vars(each))) for each in (problem, *unknowns, *self._data)]
+        try:
+            with quietly():
+                _become(problem, vars(cp.Problem(problem.objective, problem.constraints)))
+            for each in unknowns:
+                each.save_value(None)
+            for each in self._data:
+                each._value = copy.deepcopy(each._value)
+            yield problem
+        finally:
+            for each, attributes in saved:
+                _become(each, attributes)
+
+    def point(self, posed: cp.Problem) -> list[Any] | None:
+        return self._point({})
+
+    def _point(self, given: Mapping[int, Any]) -> list[Any] | None:
+        """The values given by id, or else those that the variables hold. None if there are none at all."""
+        with quietly():
+            values = [given.get(each.id, each.value) for each in self.variables]
+        unset = [each.name() for each, value in zip(self.variables, values, strict=True) if value is None]
+        if len(unset) == len(values):
+            return None
+        if unset:
+            raise DataError(f"The answer has no value for {listing(unset)}. Give one for each variable.")
+        return [np.array(dense(value)) for value in values]
+
+    def refined(self, name: str, tol: float, seconds: float | None) -> Row:
+        with self.posed() as problem:
+            start = time.perf_counter()
+            found = optimize(problem, solver=name, tol=tol, time_limit=seconds)
+            spent = time.perf_counter() - start
+            return Row(
+                status=_STATUSES.get(found.problem, problem.status),
+                solve_seconds=spent,
+                iterations=_iterations(problem),
+                error=None if found else found.info,
+                point=self.point(problem),
+            )
+
+    def called(self, function: Callable[..., Any]) -> Row:
+        with self.posed() as problem:
+            return timed_call(lambda: function(problem), self._read)
+
+    def _read(self, answer: Any) -> Row:
+        status = self.problem.status  # None unless the function solved it in place
+        point = self._point(self._values(answer))
+        if point is None and status is None:
+            raise DataError(
+                f"The function returned {brief(answer)} and left no values in the variables. "
+                "Return {variable: value}, or solve the problem that it is given."
+            )
+        error = answer.info if isinstance(answer, Diagnostics) and not answer else None
+        return Row(status=status or cp.OPTIMAL, iterations=_iterations(self.problem), error=error, point=point)
+
+    def _values(self, answer: Any) -> dict[int, Any]:
+        """The values that a function returned, by their variables' ids."""
+        if isinstance(answer, Mapping):
+            return {self._variable(key).id: value for key, value in answer.items()}
+        if answer is None or isinstance(answer, Diagnostics) or len(self.variables) > 1:
+            return {}
+        # `problem.solve()` returns the objective, which is not the value of a scalar variable.
+        is_objective = np.isscalar(answer) and answer in (self.problem.value, self.problem.objective.value)
+        return {} if is_objective else {self.variables[0].id: answer}
+
+    def _variable(self, key: Any) -> cp.Variable:
+        found = [each for each in self.variables if each is key or (isinstance(key, str) and each.name() == key)]
+        if len(found) != 1:
+            names = listing(each.name() for each in self.variables)
+            raise DataError(f"The answer's key {brief(key)} is not one variable of the problem. Use {names}.")
+        return found[0]
+
+    def judge(self, tol: float) -> ModelJudge:
+        return ModelJudge(self.problem, tol)
+
+    def shown(self, point: list[Any]) -> dict[cp.Variable, Any]:
+        return dict(zip(self.variables, point, strict=True))
+
+
+def _become(owner: object, attributes: Mapping[str, Any]) -> None:
+    owner.__dict__ = dict(attributes)
+
+
+def _nonzeros(value: Any) -> int:
+    return int(value.count_nonzero() if sp.issparse(value) else np.count_nonzero(value))
+
+
+def _iterations(problem: cp.Problem) -> int | None:
+    count = problem.solver_stats and problem.solver_stats.num_iters
+    return None if count is None else int(count)

@@ -1,0 +1,139 @@
+"""Run one solver on one case, and time it."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+
+from ..conic.backends import Backend, counting_iterations
+from ..errors import SpecError
+from ..linalg.threads import one_pool
+from ..spec.presets import lasso
+from .case import Case
+from .entries import ESTIMATORS, Entry
+from .estimators import check_estimator, estimated
+from .rows import Row
+from .settings import Settings
+from .specs import SpecCase
+
+# A dense solver has about a variable for each row and column, and no clock. Beyond so many it outlasts our patience.
+MOST_DENSE_VARIABLES = 1500
+
+
+def check_suited(case: Case, entries: Sequence[Entry], settings: Settings) -> None:
+    """Raise now for whatever would stop the runs later."""
+    for entry in entries:
+        if entry.options and entry.is_back_end and settings.refine:
+            raise SpecError(
+                f"The options {entry.options!r} are for {entry.name} on the problem as built, but with refine=True "
+                "convexfit chooses them. Drop one of the two."
+            )
+        if entry.options and entry.name in ESTIMATORS:
+            check_estimator(case, entry)
+    is_streamed = isinstance(case, SpecCase) and case.problem.data.streamed
+    if settings.form is not None or (is_streamed and any(map(settings.is_as_built, entries))):
+        with case.posed(settings.form):
+            pass
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One row's work."""
+
+    case: Case
+    entry: Entry
+    settings: Settings
+
+    @property
+    def limit(self) -> float:
+        return self.settings.limit(self.entry, self.case.size)
+
+    def warmed_up(self) -> Trial:
+        if self.entry.function is None:
+            _warm_up(self.entry.name, self.settings.refine)
+        return self
+
+    def fastest(self, run: Callable[[], Row]) -> Row:
+        """The fastest of the repeats of `run`, or the first that fails or overruns, with the facts of the trial."""
+        rows = []
+        for _ in range(self.settings.repeats):
+            rows.append(row := run())
+            if row.status in ("solver_error", "not_applicable") or row.seconds >= self.limit:
+                break
+        else:
+            times = [each.seconds for each in rows]
+            row = rows[times.index(min(times))]
+            row = replace(row, spread=max(times) - min(times) if len(times) > 1 else math.nan)
+        entry, size = self.entry, self.case.size
+        row = replace(row, solver=entry.label, version=entry.version, settings=row.settings or entry.options)
+        row = replace(row, accuracy=self.settings.accuracy, time_limit=self.limit)
+        return replace(row, variables=size.variables, rows=size.rows, nonzeros=size.nonzeros)
+
+    @one_pool
+    def run(self) -> Row:
+        """One run. If ours had to import something, such as a compiler, that run is not counted."""
+        if self.entry.function is not None:
+            return self.case.called(self.entry.function)
+        modules = len(sys.modules)
+        row = self._run_named()
+        has_imported = len(sys.modules) > modules
+        return self._run_named() if has_imported and row.seconds < self.limit / 2 else row
+
+    def _run_named(self) -> Row:
+        try:
+            if self.entry.name in ESTIMATORS:
+                return estimated(self.case, self.entry, self.settings.accuracy)
+            return self._as_built() if self.settings.is_as_built(self.entry) else self._refined()
+        except SpecError as refusal:
+            return Row(status="not_applicable", error=str(refusal))
+
+    @property
+    def _told_limit(self) -> float | None:
+        """In a worker, a solver with no clock runs freely: holding it to a number of iterations would handicap it."""
+        is_deaf = self.entry.is_back_end and not Backend(self.entry.name).has_clock
+        return None if self.limit == math.inf or (self.settings.is_firm and is_deaf) else self.limit
+
+    def _as_built(self) -> Row:
+        solver, settings, size = Backend(self.entry.name), self.settings, self.case.size
+        if solver.is_dense and settings.time_limit is None and size.variables + size.rows > MOST_DENSE_VARIABLES:
+            raise SpecError(f"{solver.name} is for small problems. Set time_limit to run it anyway.")
+        options = dict(self.entry.options)
+        verbose = bool(options.pop("verbose", False))
+        with self.case.posed(settings.form) as posed:
+            if settings.accuracy is not None:
+                options = solver.with_tolerances(options, settings.accuracy, posed.is_mixed_integer())
+            run = solver.run(posed, seconds=self._told_limit, options=options, verbose=verbose)
+            if run.status == "not_applicable":
+                raise SpecError(f"{solver.name} does not take this kind of problem.")
+            point = None
+            if run.solution is not None and run.solution.primal_vars:
+                for variable in posed.variables():  # one that occurs only as x**0 has none, and any will do
+                    variable.save_value(run.solution.primal_vars.get(variable.id, np.zeros(variable.shape)))
+                point = self.case.point(posed)
+        return Row(
+            status=run.status,
+            build_seconds=run.build_seconds,
+            solve_seconds=run.solve_seconds,
+            iterations=None if run.iterations is None else int(run.iterations),
+            error=run.error,
+            settings=run.settings,
+            point=point,
+        )
+
+    def _refined(self) -> Row:
+        tol = self.settings.accuracy or self.settings.tol
+        with counting_iterations() as counts:
+            row = self.case.refined(self.entry.name, tol, self._told_limit)
+        return replace(row, iterations=sum(counts) if counts else row.iterations, settings={"tol": tol})
+
+
+@cache
+def _warm_up(name: str, refine: bool) -> None:
+    """Pay for imports and other one-off work on a toy problem, so that no solver is charged for them."""
+    toy = SpecCase(lasso(0.1), [[1, 0], [2, 1], [1, 3]], [4, 5, 7])
+    Trial(toy, Entry(name, name), Settings(refine))._run_named()

@@ -1,0 +1,54 @@
+"""The keywords that `compare` and `benchmark` share."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from ..conic.backends import Backend
+from ..errors import SpecError
+from ..spec.arguments import checked_time_limit, checked_tol, flag, number, whole
+from .case import Size
+from .entries import Entry
+
+# A solver can cycle for ever. Unless told otherwise, it gets these seconds, and more for each non-zero of the data.
+PATIENCE, PER_ENTRY = 10.0, 1e-4
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`is_firm` says that the run is in a worker process, which is ended if it overruns."""
+
+    refine: bool = False
+    form: str | None = None
+    tol: float = 1e-8
+    time_limit: float | None = None
+    repeats: int = 1
+    accuracy: float | None = None
+    is_firm: bool = False
+
+    @staticmethod
+    def checked(refine: Any, form: Any, tol: Any, time_limit: Any, repeats: Any) -> Settings:
+        refine = flag(refine, "refine")
+        if refine and form is not None:
+            raise SpecError(
+                f"form={form!r} applies to the problem as built, which refine=True rewrites. Drop one of them."
+            )
+        return Settings(refine, form, checked_tol(tol), checked_time_limit(time_limit), whole(repeats, "repeats", 1))
+
+    def is_as_built(self, entry: Entry) -> bool:
+        return entry.is_back_end and not self.refine
+
+    def seconds(self, size: Size) -> float:
+        return self.time_limit or PATIENCE + PER_ENTRY * size.nonzeros
+
+    def limit(self, entry: Entry, size: Size) -> float:
+        """The seconds that a run may take. Outside a worker, only a solver that looks at a clock can be held to any."""
+        has_default = self.is_as_built(entry) and Backend(entry.name).has_clock
+        is_asked = self.time_limit is not None and not entry.is_foreign
+        return self.seconds(size) if self.is_firm or has_default or is_asked else math.inf
+
+
+def checked_accuracy(value: Any) -> float | None:
+    return None if value is None else number(value, "accuracy", 1e-14, 0.1)

@@ -1,0 +1,118 @@
+"""A spec with its data, as a case to compare solvers on."""
+
+from __future__ import annotations
+
+import copy
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from ..building import plain_problem
+from ..data.inputs import prepare
+from ..errors import DataError, InfeasibleError, NoOptimumError, SolveError, SpecError
+from ..fit import Model
+from ..linalg.matrices import Array
+from ..quiet import quietly
+from ..regression import Regression
+from ..review.judging import Judge, point_of
+from ..review.verifying import _coefficients, _intercept
+from ..solving import solve
+from ..spec.model import Spec, checked
+from .case import Size, timed_call
+from .rows import Row
+
+
+class SpecCase:
+    def __init__(self, spec: Spec, A: Any, b: Any, weights: Any = None) -> None:
+        self.spec, self._given = checked(spec), (A, b, weights)
+        self.problem = Regression(spec, prepare(A, b, weights, spec.loss))
+        self.size = _size(self.problem)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SpecCase, (self.spec, *self._given)
+
+    @contextmanager
+    def posed(self, form: str | None) -> Iterator[Any]:
+        with quietly():
+            built = plain_problem(self.problem, form)
+        yield built
+
+    def point(self, posed: Any) -> Array:
+        names = ("coef", "intercept") if self.spec.intercept else ("coef",)
+        return np.concatenate([np.ravel(posed.var_dict[name].value) for name in names])
+
+    def refined(self, name: str, tol: float, seconds: float | None) -> Row:
+        A, b, weights = self._given
+        fit, status, error = None, "optimal", None
+        start = time.perf_counter()
+        try:
+            fit = solve(self.spec, A, b, weights=weights, solver=name, tol=tol, time_limit=seconds)
+        except NoOptimumError as failure:
+            status, error = "no_optimum", str(failure)
+        except SolveError as failure:
+            fit, status, error = failure.fit, "not_certified", str(failure)
+        except InfeasibleError as failure:
+            status, error = "infeasible", str(failure)
+        except SpecError as failure:
+            status, error = "not_applicable", str(failure)
+        spent = time.perf_counter() - start
+        return Row(status=status, solve_seconds=spent, error=error, point=None if fit is None else point_of(fit))
+
+    def called(self, function: Callable[..., Any]) -> Row:
+        A, b, weights = map(_own, self._given)
+        keywords = {} if weights is None else {"weights": weights}
+        return timed_call(lambda: function(self.spec, A, b, **keywords), self._read)
+
+    def _read(self, answer: Any) -> Row:
+        coef, intercept = self._parts(answer)
+        point = _coefficients(coef, self.problem)
+        intercept = _intercept(intercept)
+        if intercept and not self.spec.intercept:
+            raise DataError(f"The answer has the intercept {intercept:g}, but the spec has none. Fit without one.")
+        point = np.append(point, intercept) if self.spec.intercept else point
+        return Row(status="optimal", point=point, iterations=iterations_of(answer))
+
+    def _parts(self, answer: Any) -> tuple[Any, Any]:
+        """The coefficients and the intercept, from whichever form a function returns."""
+        if answer is None:
+            raise DataError("The function returned None. Return the coefficients, (coef, intercept) or a Fit.")
+        if isinstance(answer, Model):
+            return answer.named if answer.names else answer.coef, answer.intercept
+        if hasattr(type(answer), "fit") and hasattr(answer, "coef_"):
+            return answer.coef_, answer.intercept_
+        if isinstance(answer, tuple) and len(answer) == 2 and (isinstance(answer[0], Mapping) or np.ndim(answer[0])):
+            return answer
+        if self.spec.intercept and isinstance(answer, np.ndarray | list) and np.shape(answer) == (self.problem.p,):
+            return answer[:-1], answer[-1]
+        return answer, 0.0
+
+    def judge(self, tol: float) -> Judge:
+        return Judge(self.problem, tol)
+
+    def shown(self, point: Array) -> Array:
+        return point
+
+
+def iterations_of(estimator: Any) -> int | None:
+    count = getattr(estimator, "n_iter_", None)
+    return None if count is None else int(np.max(count))
+
+
+def _size(problem: Regression) -> Size:
+    A, rows = problem.data.A, problem.survey.rows
+    if problem.data.streamed:  # counting would cost a pass over it
+        return Size(problem.p, rows, rows * problem.n)
+    return Size(problem.p, rows, int(A.count_nonzero() if sp.issparse(A) else np.count_nonzero(A)))
+
+
+def _own(given: Any) -> Any:
+    """Data through which a function cannot change the user's. A memory map may be too large to copy."""
+    if not isinstance(given, np.memmap):
+        return copy.deepcopy(given)
+    view = given.view()
+    view.flags.writeable = False
+    return view
