@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -68,7 +68,7 @@ class Comparison(Shown):
 
     def table(self) -> Grid:
         """The rows, with the violation and the spread only where there are any."""
-        columns = {
+        columns: dict[str, list[Any]] = {
             "solver": [row.solver for row in self],
             "claims": [row.status for row in self],
             "verdict": ["no answer" if row.point is None else row.verdict for row in self],
@@ -126,7 +126,7 @@ def compare(
     `solve` or `optimize`. `form` is `build`'s. A solver's failure is a row, never an exception.
     """
     settings = Settings.checked(refine, form, tol, time_limit, repeats)
-    if np.ndim(accuracy):
+    if isinstance(accuracy, Iterable) and np.ndim(accuracy):
         raise SpecError(f"compare takes one accuracy; got {brief(accuracy)}. For several, call cf.benchmark.")
     settings = replace(settings, accuracy=checked_accuracy(accuracy))
     entries, case = checked_entries(solvers), case_of(spec, A, b, weights)

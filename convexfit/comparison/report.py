@@ -30,7 +30,9 @@ class Contender(NamedTuple):
 
     @property
     def level(self) -> str:
-        return "default" if self.accuracy is None else f"{self.accuracy:.3g}"
+        if self.accuracy is None:
+            return "default"
+        return np.format_float_scientific(self.accuracy, precision=2, trim="-", exp_digits=1)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

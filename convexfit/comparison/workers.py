@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import io
 import math
 import os
@@ -128,6 +129,7 @@ def _settle(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to act on
     # loky takes growing memory for a leak and replaces the process, which would lose what it holds.
     loky.process_executor._MAX_MEMORY_LEAK_SIZE = math.inf
+    gc.freeze()  # or a collection would search all that was imported, and add that to some solver's time
     threading.Thread(target=_end_with, args=(psutil.Process(parent),), daemon=True).start()
 
 

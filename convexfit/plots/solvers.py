@@ -47,7 +47,7 @@ def performance_profile(report: Benchmark, ax: Axes | None = None) -> Axes:
         shares = [(own <= step).mean() for step in steps]
         # Each line is thinner than the one before, so that lines which coincide can all be seen.
         width = 2.6 - 1.5 * place / len(ratios)
-        lines += ax.step(steps, shares, where="post", linewidth=width, **style | {"marker": ""})
+        lines += ax.step(steps, shares, where="post", linewidth=width, markersize=0, **style)
     ax.set(xscale="log", xlim=(1, end), ylim=(-0.02, 1.02))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     _plain_ticks(ax.xaxis)
@@ -65,7 +65,7 @@ def time_against_size(report: Benchmark, ax: Axes | None = None) -> Axes:
         times = np.array([1e3 * row.seconds for row in rows])
         is_solved = np.array([row.is_solved for row in rows], bool)
         _scatter(ax, sizes, times, is_solved, style)
-        lines += ax.plot(*_medians_by_size(sizes[is_solved], times[is_solved]), markersize=5, **style)
+        lines += ax.plot(*_medians_by_size(sizes[is_solved], times[is_solved]), markersize=4, **style)
     ax.set(xscale="log", yscale="log")
     _plain_ticks(ax.xaxis)
     _plain_ticks(ax.yaxis)
@@ -76,7 +76,7 @@ def accuracy_against_time(result: Comparison | Benchmark, ax: Axes | None = None
     """Each answer's error against its time. Lower left is better.
 
     For one problem, the error is the gap, and each point has its solver's name and our verdict. For a benchmark, it is
-    the larger of the gap and the violation, and a line joins each solver's medians at the several accuracies.
+    the larger of the gap and the violation, and a line joins a solver's geometric means at each accuracy.
     """
     is_many = isinstance(result, Benchmark)
     ax = axes(ax, _TIME, "relative gap or violation" if is_many else "relative gap")
@@ -89,7 +89,7 @@ def accuracy_against_time(result: Comparison | Benchmark, ax: Axes | None = None
 
 def _work_and_precision(ax: Axes, report: Benchmark) -> list[Any]:
     groups = report.by_contender()
-    medians: dict[str, list[tuple[float, float]]] = {}
+    means: dict[str, list[Array]] = {}
     styles = {}
     for contender, style in _styles(report):
         rows = [row for row in groups[contender] if np.isfinite(_error(row))]
@@ -98,10 +98,10 @@ def _work_and_precision(ax: Axes, report: Benchmark) -> list[Any]:
         _scatter(ax, times, errors, np.array([row.is_solved for row in rows], bool), style)
         styles[contender.solver] = style | {"linestyle": "-", "label": label_of(contender.solver)}
         if rows:
-            medians.setdefault(contender.solver, []).append((np.median(times), np.median(errors)))
+            means.setdefault(contender.solver, []).append(np.exp(np.log([times, errors]).mean(axis=1)))
     lines = []
     for solver, style in styles.items():
-        points = np.reshape(medians.get(solver, []), (-1, 2))
+        points = np.reshape(means.get(solver, []), (-1, 2))
         lines += ax.plot(*points.T, markersize=7, markeredgecolor="white", zorder=3, **style)
     return [*lines, _hollow_key()]
 
@@ -147,7 +147,7 @@ def _styles(report: Benchmark) -> Iterator[tuple[Contender, dict[str, Any]]]:
 
 
 def _scatter(ax: Axes, x: Array, y: Array, is_solved: Array, style: dict[str, Any]) -> None:
-    """Faint points behind the medians, hollow for a run that did not solve its problem."""
+    """Faint points behind the lines, hollow for a run that did not solve its problem."""
     colour, marker = style["color"], style["marker"]
     ax.scatter(x[is_solved], y[is_solved], 14, marker=marker, color=colour, alpha=0.35, linewidths=0)
     ax.scatter(x[~is_solved], y[~is_solved], 18, marker=marker, color=colour, alpha=0.7, facecolors="none", lw=0.7)
@@ -170,19 +170,26 @@ def _medians_by_size(sizes: Array, times: Array) -> tuple[list[float], list[floa
 
 
 def _plain_ticks(axis: Axis) -> None:
-    """Write a log axis's ticks as plain numbers, at 1, 2 and 5 unless it spans many decades."""
+    """Write a log axis's ticks as plain numbers unless they are long, and more than one a decade if there is room."""
     from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
     low, high = axis.get_view_interval()
-    locator = MaxNLocator(4) if high < 4 * low else LogLocator(subs=(1, 2, 5) if high < 500 * low else (1,))
-    formatter = FuncFormatter(lambda value, _: f"{value:,.10g}")
-    axis.set(major_locator=locator, major_formatter=formatter, minor_formatter=NullFormatter())
+    if high < 4 * low:
+        axis.set_major_locator(MaxNLocator(4))
+    elif high < 1000 * low:
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 50 * low else (1, 3)))
+    if high < 1000 * low or high < 1e5:
+        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
+    axis.set_minor_formatter(NullFormatter())
 
 
 def _finished(ax: Axes, keys: list[Any]) -> Axes:
+    from matplotlib import rc_context
+
     ax.grid(color="0.92", linewidth=0.6)
     ax.set_axisbelow(True)
-    legend_beside(ax, keys, [key.get_label() for key in keys])
+    with rc_context({"legend.handlelength": 3.5}):  # long enough to show a dash beside a marker
+        legend_beside(ax, keys, [key.get_label() for key in keys])
     return ax
 
 

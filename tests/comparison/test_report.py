@@ -67,7 +67,7 @@ def test_time_against_size_joins_only_what_was_solved(ax):
 
 
 def test_accuracy_against_time_joins_the_accuracies(ax):
-    loose, tight = made_up([[1], [3]], accuracy=1e-3, violation=1e-2), made_up([[5], [7]], accuracy=1e-9)
+    loose, tight = made_up([[1], [4]], accuracy=1e-3, violation=1e-2), made_up([[4], [9]], accuracy=1e-9)
     report = cf.Benchmark(tight.rows + loose.rows, 4, 1e-6, {})
     assert_allclose(plots.accuracy_against_time(report, ax).lines[1].get_xydata(), [[2000, 1e-2], [6000, 1e-16]])
     assert report.summary().index.tolist() == [("A", 1e-9), ("A", 1e-3)]
