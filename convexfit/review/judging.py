@@ -19,6 +19,7 @@ from ..errors import InfeasibleError, NoOptimumError, SolveError
 from ..fit import Fit
 from ..linalg.matrices import Array, norm, or_one, relative_distance
 from ..regression import Regression
+from ..solvers.base import Clock
 from ..solving import solution
 from ..spec.terms import SumSquares
 from .boxes import best_within, least_loss, least_penalty, predict_alike
@@ -44,13 +45,13 @@ def _squared_residual(z: Array, block: Block) -> float:
 class Judge:
     """Solves a problem once, then judges any number of points. `trouble` says why `fit` is uncertified or None."""
 
-    def __init__(self, problem: Regression, tol: float = 1e-8) -> None:
+    def __init__(self, problem: Regression, tol: float = 1e-8, time_limit: float | None = None) -> None:
         self.problem, self.tol = problem, tol
         self.fit: Fit | None = None
         self.trouble: InfeasibleError | SolveError | None = None
         self._reference: Reference | None = None
         try:
-            found = solution(problem, tol=min(tol, 1e-8))
+            found = solution(problem, tol=min(tol, 1e-8), clock=Clock(time_limit))
             if found.best is not None and np.isfinite(found.best.evidence.objective):
                 self._reference = Reference(
                     problem.centred().statement, found.best.proposal.candidate, found.best.evidence

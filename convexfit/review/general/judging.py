@@ -39,14 +39,14 @@ class ModelJudge:
     A point is a vector of `entries`, with NaN for those left out. The user's variables keep their values.
     """
 
-    def __init__(self, problem: cp.Problem, tol: float = 1e-6) -> None:
+    def __init__(self, problem: cp.Problem, tol: float = 1e-6, time_limit: float | None = None) -> None:
         self.problem, self.tol, self.sense = problem, tol, sense(problem)
         self.entries = Entries(problem.variables())
         self._boxed: dict[bytes, tuple[Solved, cp.Parameter, cp.Parameter]] = {}
         self._pulled: dict[bytes, tuple[Solved, cp.Parameter]] = {}
         with borrowed(problem):
             solved = Solved(problem.objective, problem.constraints)
-            self.diagnostics = found = solved()
+            self.diagnostics = found = solved(time_limit)
             if found.problem == Code.NOT_CONVEX:
                 raise SpecError(f"{found.info} Only the answers to a convex problem can be judged.")
             self.written = WrittenModel(solved.model.posed, self.entries, problem.constraints)

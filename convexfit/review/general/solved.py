@@ -41,9 +41,9 @@ class Solved:
     def __init__(self, objective: Any, constraints: Iterable[cp.Constraint]) -> None:
         self.model = Model(cp.Problem(computable(objective), list(constraints)))
 
-    def __call__(self) -> Diagnostics:
+    def __call__(self, time_limit: float | None = None) -> Diagnostics:
         for tol in TOLERANCES:
-            found = self.model.solve(Request("auto", tol, tol and PATIENCE, {}, False), time.perf_counter())
+            found = self.model.solve(Request("auto", tol, PATIENCE if tol else time_limit, {}, False), time.perf_counter())
             if found.problem not in (Code.NUMERICAL, Code.FAILED, Code.LIMIT, Code.NOT_APPLICABLE):
                 break
         return found
