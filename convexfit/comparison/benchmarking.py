@@ -26,8 +26,6 @@ from .workers import Lost, Overran, Worker, packed
 
 # Beyond its limit a run has these seconds, and this share of the limit, to hand over the point that it has reached.
 GRACE, GRACE_SHARE = 1.0, 0.1
-# The reference must be more accurate than the runs. It gets this many times their limit, and at least these seconds.
-REFERENCE_FACTOR, LEAST_REFERENCE_SECONDS = 3, 30.0
 
 
 def benchmark(
@@ -124,7 +122,7 @@ class _Judging:
 
     def __init__(self, worker: Worker, case: Case, settings: Settings) -> None:
         self._worker: Worker | None = worker
-        self._seconds = max(REFERENCE_FACTOR * settings.seconds(case.size), LEAST_REFERENCE_SECONDS)
+        self._seconds = settings.reference_seconds(case.size)
         try:
             worker.hold(partial(Referee, case, settings.tol), self._seconds)
             self.trouble = worker.call(self._seconds, "trouble")

@@ -9,7 +9,11 @@ from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
 from ..conic.backends import SolverCrash, solver_call
+from ..errors import InfeasibleError, NoOptimumError
 from .rows import Row
+
+# To raise one of these is a claim about the problem, and no failure.
+RAISED_CLAIMS: dict[type, str] = {InfeasibleError: "infeasible", NoOptimumError: "no_optimum"}
 
 
 class Size(NamedTuple):
@@ -37,7 +41,7 @@ class Case(Protocol):
     def called(self, function: Callable[..., Any]) -> Row:
         """A run of the user's function, which changes nothing for later runs."""
 
-    def judge(self, tol: float) -> Any:
+    def judge(self, tol: float, seconds: float | None) -> Any:
         """Solve for the reference. The judge has `trouble`, and can be called with a point that `shown` gives."""
 
     def shown(self, point: Any) -> Any:
@@ -57,5 +61,5 @@ def timed_call(call: Callable[[], Any], read: Callable[[Any], Row]) -> Row:
             row = read(answer)
     except (SolverCrash, SystemExit) as crash:
         cause = crash.__cause__ or crash
-        row = Row(status="solver_error", error=f"{type(cause).__name__}: {crash}")
+        row = Row(status=RAISED_CLAIMS.get(type(cause), "solver_error"), error=f"{type(cause).__name__}: {crash}")
     return replace(row, solve_seconds=seconds)

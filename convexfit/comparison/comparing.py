@@ -135,7 +135,7 @@ def compare(
     rows = []
     with Progress("Comparing") as progress:
         progress.expect(len(entries))
-        referee = Referee(case, settings.tol)
+        referee = Referee(case, settings.tol, settings.time_limit and settings.reference_seconds(case.size))
         for trial in trials:
             rows.append(shown(referee.judged(trial.fastest(trial.run)), case))
             progress.advance()

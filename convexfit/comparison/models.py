@@ -129,8 +129,8 @@ class ModelCase:
             raise DataError(f"The answer's key {brief(key)} is not one variable of the problem. Use {names}.")
         return found[0]
 
-    def judge(self, tol: float) -> ModelJudge:
-        return ModelJudge(self.problem, tol)
+    def judge(self, tol: float, seconds: float | None) -> ModelJudge:
+        return ModelJudge(self.problem, tol, seconds)
 
     def shown(self, point: list[Any]) -> dict[cp.Variable, Any]:
         return dict(zip(self.variables, point, strict=True))

@@ -23,8 +23,8 @@ class Referee:
     """Solves a case once for the reference, and then judges any number of rows."""
 
     @one_pool
-    def __init__(self, case: Case, tol: float) -> None:
-        self.case, self.judge = case, case.judge(tol)
+    def __init__(self, case: Case, tol: float, seconds: float | None = None) -> None:
+        self.case, self.judge = case, case.judge(tol, seconds)
 
     def trouble(self) -> str | None:
         """Why the reference is undecided. A proof that there is no optimum decides it."""

@@ -129,7 +129,8 @@ class Trial:
         tol = self.settings.accuracy or self.settings.tol
         with counting_iterations() as counts:
             row = self.case.refined(self.entry.name, tol, self._told_limit)
-        return replace(row, iterations=sum(counts) if counts else row.iterations, settings={"tol": tol})
+        settings = {"refine": True, "tol": tol} if self.entry.is_back_end else {"tol": tol}
+        return replace(row, iterations=sum(counts) if counts else row.iterations, settings=settings)
 
 
 @cache

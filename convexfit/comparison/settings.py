@@ -14,6 +14,8 @@ from .entries import Entry
 
 # A solver can cycle for ever. Unless told otherwise, it gets these seconds, and more for each non-zero of the data.
 PATIENCE, PER_ENTRY = 10.0, 1e-4
+# The reference must be more accurate than the runs. It gets this many times their limit, and at least these seconds.
+REFERENCE_FACTOR, LEAST_REFERENCE_SECONDS = 3, 30.0
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,9 @@ class Settings:
 
     def seconds(self, size: Size) -> float:
         return self.time_limit or PATIENCE + PER_ENTRY * size.nonzeros
+
+    def reference_seconds(self, size: Size) -> float:
+        return max(REFERENCE_FACTOR * self.seconds(size), LEAST_REFERENCE_SECONDS)
 
     def limit(self, entry: Entry, size: Size) -> float:
         """The seconds that a run may take. Outside a worker, only a solver that looks at a clock can be held to any."""

@@ -13,7 +13,7 @@ import scipy.sparse as sp
 
 from ..building import plain_problem
 from ..data.inputs import prepare
-from ..errors import DataError, InfeasibleError, NoOptimumError, SolveError, SpecError
+from ..errors import DataError, InfeasibleError, NoOptimumError, SolveError
 from ..fit import Model
 from ..linalg.matrices import Array
 from ..quiet import quietly
@@ -22,7 +22,7 @@ from ..review.judging import Judge, point_of
 from ..review.verifying import _coefficients, _intercept
 from ..solving import solve
 from ..spec.model import Spec, checked
-from .case import Size, timed_call
+from .case import RAISED_CLAIMS, Size, timed_call
 from .rows import Row
 
 
@@ -51,14 +51,10 @@ class SpecCase:
         start = time.perf_counter()
         try:
             fit = solve(self.spec, A, b, weights=weights, solver=name, tol=tol, time_limit=seconds)
-        except NoOptimumError as failure:
-            status, error = "no_optimum", str(failure)
+        except (InfeasibleError, NoOptimumError) as denial:
+            status, error = RAISED_CLAIMS[type(denial)], str(denial)
         except SolveError as failure:
             fit, status, error = failure.fit, "not_certified", str(failure)
-        except InfeasibleError as failure:
-            status, error = "infeasible", str(failure)
-        except SpecError as failure:
-            status, error = "not_applicable", str(failure)
         spent = time.perf_counter() - start
         return Row(status=status, solve_seconds=spent, error=error, point=None if fit is None else point_of(fit))
 
@@ -90,8 +86,8 @@ class SpecCase:
             return answer[:-1], answer[-1]
         return answer, 0.0
 
-    def judge(self, tol: float) -> Judge:
-        return Judge(self.problem, tol)
+    def judge(self, tol: float, seconds: float | None) -> Judge:
+        return Judge(self.problem, tol, seconds)
 
     def shown(self, point: Array) -> Array:
         return point

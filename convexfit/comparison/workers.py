@@ -23,6 +23,8 @@ import psutil
 from cvxpy.lin_ops.lin_utils import ID_COUNTER
 from joblib.externals import loky
 
+from ..modeling.trees import nodes
+
 # Seconds for a process to start and import, which are no part of any call's limit. It is ample for a busy machine.
 START_UP = 120.0
 WATCH_PERIOD = 0.5  # seconds between a worker's looks at whether its parent is alive
@@ -93,7 +95,9 @@ class Worker:
 class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, cp.Problem):  # without its last solver, which cannot be pickled
-            return cp.Problem, (obj.objective, obj.constraints)
+            # The oldest nodes go first. From the root, a long recurrence would be too deep for pickle's recursion.
+            numbered = (node for node in nodes([obj.objective, *obj.constraints]) if hasattr(node, "id"))
+            return _problem, (sorted(numbered, key=lambda node: node.id), obj.objective, obj.constraints)
         module = sys.modules.get(obj.__module__) if isinstance(obj, FunctionType) else None
         is_by_value = module and module.__name__ in cloudpickle.list_registry_pickle_by_value()
         if module is None or is_by_value or not _holds_models(module):
@@ -104,6 +108,10 @@ class _Pickler(cloudpickle.Pickler):
             return super().reducer_override(obj)
         finally:
             cloudpickle.unregister_pickle_by_value(module)
+
+
+def _problem(_: list[Any], objective: Any, constraints: list[Any]) -> cp.Problem:
+    return cp.Problem(objective, constraints)
 
 
 def _holds_models(module: ModuleType) -> bool:

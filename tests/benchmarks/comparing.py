@@ -9,7 +9,7 @@ from .harness import workload
 
 def beyond_solving(problems):
     start = time.perf_counter()
-    report = cf.benchmark(problems, solvers={label: "CLARABEL" for label in range(10)})
+    report = cf.benchmark(problems, solvers=dict.fromkeys(range(10), "CLARABEL"))
     return time.perf_counter() - start - sum(row.seconds for row in report)
 
 

@@ -1,6 +1,7 @@
 """Many problems, with each run in a worker process."""
 
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -14,8 +15,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import convexfit as cf
-from convexfit.comparison import benchmarking
+from convexfit.comparison import benchmarking, settings
 from convexfit.comparison.specs import SpecCase
+from convexfit.comparison.workers import packed
 from tests.samples import TINY, noisy
 
 # A model and a solver at the top of a module, as in a user's script.
@@ -55,16 +57,19 @@ def test_rows_are_those_of_compare():
     assert centre.value is None
 
 
-def test_a_hang_or_a_crash_costs_one_row_and_other_runs_share_a_process():
+def test_a_hang_or_a_crash_costs_one_row_and_other_runs_share_a_process(monkeypatch):
     def pid(*_):
         return [os.getpid(), 0]
 
     solvers = {"1": pid, "raises": lambda *_: 1 / 0, "2": pid, "hangs": lambda *_: time.sleep(600), "3": pid}
     solvers |= {"dies": lambda *_: os._exit(7), "4": pid}
+    monkeypatch.setattr(
+        benchmarking.Trial, "limit", property(lambda trial: 0.1 if trial.entry.label == "hangs" else 60)
+    )
     before = workers()
-    report = cf.benchmark({"ridge": (cf.ridge(1), *TINY)}, solvers=solvers, time_limit=1)
+    report = cf.benchmark({"ridge": (cf.ridge(1), *TINY)}, solvers=solvers)
     rows = {row.solver: row for row in report}
-    assert (rows["hangs"].status, rows["hangs"].seconds) == ("user_limit", 1)
+    assert (rows["hangs"].status, rows["hangs"].seconds) == ("user_limit", 0.1)
     assert rows["dies"].status == "solver_error" and "EXIT(7)" in rows["dies"].error
     first, second, third, fourth = (rows[label].point[0] for label in "1234")
     assert first == second and len({os.getpid(), second, third, fourth}) == 4
@@ -76,15 +81,24 @@ def test_a_reference_that_hangs_leaves_its_problem_undetermined(monkeypatch):
         def __reduce__(self):
             return Hanging, (self.spec, *self._given)
 
-        def judge(self, tol):
+        def judge(self, *_):
             time.sleep(600)
 
     monkeypatch.setattr(benchmarking, "case_of", Hanging)
-    monkeypatch.setattr(benchmarking, "LEAST_REFERENCE_SECONDS", 0.1)
-    monkeypatch.setattr(benchmarking, "REFERENCE_FACTOR", 0)
+    monkeypatch.setattr(settings, "LEAST_REFERENCE_SECONDS", 0.1)
+    monkeypatch.setattr(settings, "REFERENCE_FACTOR", 0)
     report = cf.benchmark({"slow": (cf.ridge(1), *TINY)}, solvers="SCS")
     assert [(row.status, row.outcome) for row in report] == [("optimal", "undetermined")]
     assert "stopped after 0.1 s" in report.troubles["slow"] and report.troubles["slow"] in str(report)
+
+
+def test_a_long_recurrence_can_be_sent():
+    state = start = cp.Variable()
+    for _ in range(100):
+        state = 0.99 * state + 0.01
+    problem, variable = pickle.loads(packed((cp.Problem(cp.Minimize(cp.abs(state - 1))), start)))
+    problem.solve(solver="CLARABEL")
+    assert variable.value == pytest.approx(1)
 
 
 SCRIPT = """

@@ -68,8 +68,8 @@ def test_a_crash_is_a_row_and_ctrl_c_is_not(monkeypatch):
 
 
 def test_conflicting_constraints_are_rows():
-    result = cf.compare(cf.ridge(1, constraints=[cf.Bounds(1), cf.SumTo(1)]), *TINY, solvers=["auto", "CLARABEL"])
-    assert [(row.status, row.verdict) for row in result] == [("infeasible", "infeasible")] * 2
+    result = cf.compare(cf.ridge(1, constraints=[cf.Bounds(1), cf.SumTo(1)]), *TINY, solvers=["auto", "SCS", cf.solve])
+    assert [(row.status, row.verdict, row.outcome) for row in result] == [("infeasible", "infeasible", "solved")] * 3
     assert result.fit is None
 
 
@@ -172,3 +172,10 @@ def test_a_dense_solver_gets_a_large_problem_only_on_request(monkeypatch):
     [row] = cf.compare(cf.ridge(1), A, b, solvers="CLARABEL")
     assert row.status == "not_applicable" and "Set time_limit" in row.error
     assert cf.compare(cf.ridge(1), A, b, solvers="CLARABEL", time_limit=np.inf)[0].verdict == "optimal"
+
+
+def test_a_time_limit_bounds_the_reference_too(monkeypatch):
+    monkeypatch.setattr("convexfit.comparison.settings.LEAST_REFERENCE_SECONDS", 0)
+    result = cf.compare(cf.l1_regression(), *noisy(), solvers=[cf.solve], time_limit=1e-9)
+    assert (result.fit, result[0].outcome) == (None, "undetermined")
+    assert "time limit of 3e-09 s ran out" in result.reference

@@ -43,7 +43,9 @@ class Solved:
 
     def __call__(self, time_limit: float | None = None) -> Diagnostics:
         for tol in TOLERANCES:
-            found = self.model.solve(Request("auto", tol, PATIENCE if tol else time_limit, {}, False), time.perf_counter())
+            found = self.model.solve(
+                Request("auto", tol, PATIENCE if tol else time_limit, {}, False), time.perf_counter()
+            )
             if found.problem not in (Code.NUMERICAL, Code.FAILED, Code.LIMIT, Code.NOT_APPLICABLE):
                 break
         return found
