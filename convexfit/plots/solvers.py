@@ -127,7 +127,8 @@ def _check(report: Any, plot: str) -> None:
 
 
 def _error(row: Row) -> float:
-    return float(np.fmax(row.gap, row.violation))
+    """Without a gap it is unknown, however small the violation."""
+    return np.nan if np.isnan(row.gap) else float(np.fmax(row.gap, row.violation))
 
 
 def _styles(report: Benchmark) -> Iterator[tuple[Contender, dict[str, Any]]]:
@@ -205,7 +206,7 @@ def _name_points(ax: Axes, x: Array, y: Array, names: list[str]) -> None:
             (left, height), name = entry
             start, level = left + (0.06 if turn else 0.02), height + shift
             end = start + 0.02 * len(name)
-            if level > 0.02 and not any(a < end and start < b and abs(level - c) < 0.05 for a, b, c in taken):
+            if 0.02 < level < 1 and not any(a < end and start < b and abs(level - c) < 0.05 for a, b, c in taken):
                 taken.append((start, end, level))
                 waiting = [each for each in waiting if each is not entry]
                 ax.annotate(
