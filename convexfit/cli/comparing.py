@@ -6,7 +6,6 @@ from typer import Option
 
 import convexfit as cf
 
-from ..comparison.rows import written
 from .options import (
     Json,
     ModelOptions,
@@ -34,6 +33,8 @@ def compare(
     output: Output = None,
 ) -> None:
     """Solve on each back end, and judge what each one claims."""
+    from ..comparison.rows import written
+
     spec, outputs = model.resolve(), Outputs([data.file, model.spec], plot, output)
     table = data.read(spec)
     solvers = split(solver) or None

@@ -17,7 +17,7 @@ from numpy.testing import assert_allclose
 import convexfit as cf
 from convexfit.comparison import benchmarking, settings
 from convexfit.comparison.specs import SpecCase
-from convexfit.comparison.workers import packed
+from convexfit.comparison.workers import Worker, packed
 from tests.samples import TINY, noisy
 
 # A model and a solver at the top of a module, as in a user's script.
@@ -99,6 +99,14 @@ def test_a_long_recurrence_can_be_sent():
     problem, variable = pickle.loads(packed((cp.Problem(cp.Minimize(cp.abs(state - 1))), start)))
     problem.solve(solver="CLARABEL")
     assert variable.value == pytest.approx(1)
+
+
+def test_new_cvxpy_objects_in_a_worker_come_after_those_that_arrive():
+    latest = [cp.Variable() for _ in range(1000)][-1]
+    with Worker() as worker:
+        worker.hold(lambda: [latest.id, cp.Variable().id])
+        arrived, new = worker.call(120, "copy")
+    assert new > arrived == latest.id
 
 
 SCRIPT = """
