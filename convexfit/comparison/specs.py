@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -14,12 +14,11 @@ import scipy.sparse as sp
 from ..building import plain_problem
 from ..data.inputs import prepare
 from ..errors import DataError, InfeasibleError, NoOptimumError, SolveError
-from ..fit import Model
 from ..linalg.matrices import Array
 from ..quiet import quietly
 from ..regression import Regression
+from ..review.coefficients import coefficients, intercept_of, taken_apart
 from ..review.judging import Judge, point_of
-from ..review.verifying import _coefficients, _intercept
 from ..solving import solve
 from ..spec.model import Spec, checked
 from .case import RAISED_CLAIMS, Size, timed_call
@@ -65,8 +64,8 @@ class SpecCase:
 
     def _read(self, answer: Any) -> Row:
         coef, intercept = self._parts(answer)
-        point = _coefficients(coef, self.problem)
-        intercept = _intercept(intercept)
+        point = coefficients(coef, self.problem.data.columns)
+        intercept = intercept_of(intercept)
         if intercept and not self.spec.intercept:
             raise DataError(f"The answer has the intercept {intercept:g}, but the spec has none. Fit without one.")
         point = np.append(point, intercept) if self.spec.intercept else point
@@ -76,15 +75,11 @@ class SpecCase:
         """The coefficients and the intercept, from whichever form a function returns."""
         if answer is None:
             raise DataError("The function returned None. Return the coefficients, (coef, intercept) or a Fit.")
-        if isinstance(answer, Model):
-            return answer.named if answer.names else answer.coef, answer.intercept
         if hasattr(type(answer), "fit") and hasattr(answer, "coef_"):
             return answer.coef_, answer.intercept_
-        if isinstance(answer, tuple) and len(answer) == 2 and (isinstance(answer[0], Mapping) or np.ndim(answer[0])):
-            return answer
         if self.spec.intercept and isinstance(answer, np.ndarray | list) and np.shape(answer) == (self.problem.p,):
             return answer[:-1], answer[-1]
-        return answer, 0.0
+        return taken_apart(answer, self.problem.data.columns)
 
     def judge(self, tol: float, seconds: float | None) -> Judge:
         return Judge(self.problem, tol, seconds)
