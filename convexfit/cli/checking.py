@@ -77,7 +77,10 @@ def grade(
 
     spec, outputs = model.resolve(), Outputs([data.file, model.spec, answers], table=output)
     table = data.read(spec)
-    handed_in, notes = read_class(answers, table.names, INTERCEPT_NAMES, student, answers_decimal)
+    try:
+        handed_in, notes = read_class(answers, table.names, INTERCEPT_NAMES, student, answers_decimal)
+    except DataError as error:
+        raise DataError(_about_the_answers(str(error))) from None
     if spec.intercept and any(isinstance(each, tuple) and each[1] is None for each in handed_in.values()):
         raise DataError(f"The model has an intercept. Give {answers} a column 'intercept', or pass --no-intercept.")
     rules: dict[str, Any] = {"decimals": decimals, "digits": digits, "tol": tol, "reveal": reveal}
@@ -90,6 +93,14 @@ def grade(
     outputs.write_table(["name", *COLUMNS], rows)
     facts = [{"name": name, **_facts(review)} for name, review in grades.items()]
     present(json, spec, table, [*notes, *grades.report()], {"answers": facts, "notes_on_answers": notes})
+
+
+def _about_the_answers(message: str) -> str:
+    """The reader's advice names the options for the data file."""
+    message = message.replace("--decimal", "--answers-decimal")
+    if re.search("--(header|skip|delimiter|encoding|sheet)", message):
+        return f"{message} That option is for the data, so save the answers as a plain UTF-8 CSV with one header row."
+    return message
 
 
 def _in_options(review: "cf.Review") -> "cf.Review":

@@ -25,12 +25,16 @@ def compare(
     refine: Annotated[bool, Option("--refine", help="Condition, polish and retry, as `fit` does.")] = False,
     form: Annotated[str | None, Option(help="Pose a squared loss as a qp, an socp or an sdp.")] = None,
     tol: Tol = 1e-8,
+    accuracy: Annotated[float | None, Option(help="Each solver's own tolerances. --tol is for the verdict.")] = None,
+    repeats: Annotated[int, Option(help="Report the best time of so many runs, and their spread.")] = 1,
     time_limit: Annotated[float | None, Option(help="Seconds for each back end.")] = None,
     json: Json = False,
     plot: Plot = None,
     output: Output = None,
 ) -> None:
     """Solve on each back end, and judge what each one claims."""
+    from ..comparison.rows import written
+
     spec, outputs = model.resolve(), Outputs([data.file, model.spec], plot, output)
     table = data.read(spec)
     solvers = split(solver) or None
@@ -43,9 +47,12 @@ def compare(
         refine=refine,
         form=form,
         tol=tol,
+        accuracy=accuracy,
+        repeats=repeats,
         time_limit=time_limit,
     )
     rows = [row.to_dict() for row in result]
-    outputs.write_table(list(rows[0]), (list(row.values()) for row in rows))
+    cells = (row | {"settings": written(row["settings"])} for row in rows)
+    outputs.write_table(list(rows[0]), (list(row.values()) for row in cells))
     outputs.write_plot(result.plot)
     present(json, spec, table, result.report(), {"solvers": rows})

@@ -59,7 +59,9 @@ def _columns(sheet: Sheet, features: Sequence[str], others: list[str], names: st
 def _decimal_mark(sheet: Sheet, texts: list[str], given: str | None) -> str:
     mark = given or sheet.decimal or decimal_mark(texts)
     if not mark and (unclear := next((text for text in texts if "," in text and has_two_readings(text)), None)):
-        raise DataError(f"In {unclear!r} the comma may mark decimals or thousands. Pass --answers-decimal , or .")
+        raise DataError(
+            f"In {unclear!r} the comma may mark decimals or thousands. Pass --decimal , or --decimal . to say."
+        )
     return mark or "."
 
 

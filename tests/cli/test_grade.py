@@ -62,6 +62,7 @@ def test_the_solution_can_stay_hidden(grade):
         ("name,v,w\nann,1,2\n", "a column for each of u, v"),
         ("u,v\n1,2\n", "names first"),
         ("name,u,v\nann,1,2\nann,3,4\n", "More than one row is named 'ann'"),
+        ("name;u;v\nann;2.243;1.464\n", "--answers-decimal"),
     ],
 )
 def test_an_unclear_table_is_named(grade, table, message):

@@ -15,7 +15,7 @@ import numpy as np
 from ...linalg.matrices import Array
 from ..answers import Appraisal
 from ..certificate import Certificate, Verdict
-from ..constants import ANSWER_ROUNDING
+from ..constants import ANSWER_ROUNDING, TIE
 from .constants import TINY_OPTIMUM
 
 # An entry's size may be an offset. So it counts as at most this many of the user's own units,
@@ -86,16 +86,20 @@ class Standard:
 
     def __init__(self, objective: float, certificate: Certificate, scale: float, tol: float) -> None:
         self.objective, self.bound, self.scale = objective, min(certificate.lower_bound, objective), scale
-        rounding = ANSWER_ROUNDING * abs(objective) + certificate.rounding
+        self._noise = ANSWER_ROUNDING * abs(objective) + certificate.rounding
         # Where our own bound is not that close, nothing better than our own answer can be asked for.
-        self.allowed = max(tol * scale + rounding, objective - self.bound)
+        self.allowed = max(tol * scale + self._noise, objective - self.bound)
 
-    def appraise(self, objective: float, bound: float | None = None) -> Appraisal:
-        """Judge the objective of a feasible point, or of the best that we found in a set, which has this `bound`."""
+    def appraise(self, objective: float, bound: float | None = None, is_strict: bool = False) -> Appraisal:
+        """Judge the objective of a feasible point, or of the best that we found in a set, which has this `bound`.
+
+        With `is_strict`, a set that is proved to hold no optimum is suboptimal, whatever `tol` is.
+        """
         excess = objective - self.objective
         least_excess = excess if bound is None else bound - self.objective
+        is_beaten = least_excess > TIE * self.scale + self._noise + (self.objective - self.bound)
         verdict = Verdict.UNDETERMINED
-        if excess <= self.allowed:
+        if excess <= self.allowed and not (is_strict and is_beaten):
             verdict = Verdict.OPTIMAL
         elif least_excess > 0:
             verdict = Verdict.SUBOPTIMAL

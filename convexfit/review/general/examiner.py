@@ -98,7 +98,7 @@ class ModelExaminer(Examiner):
     def _judge(self) -> ModelJudge:
         if self.rules.tol is not None:
             return ModelJudge(self.problem, self.rules.tol)
-        return ModelJudge(self.problem, DEFAULT_TOLERANCE, 0.0 if self.rules.rounding else USUAL_ERROR)
+        return ModelJudge(self.problem, DEFAULT_TOLERANCE, error=0.0 if self.rules.rounding else USUAL_ERROR)
 
     @cached_property
     def _duals(self) -> Duals:

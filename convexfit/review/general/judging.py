@@ -41,7 +41,9 @@ class ModelJudge:
     A point is a vector of `entries`, with NaN for those left out. The user's variables keep their values.
     """
 
-    def __init__(self, problem: cp.Problem, tol: float = 1e-8, error: float = 0.0) -> None:
+    def __init__(
+        self, problem: cp.Problem, tol: float = 1e-8, time_limit: float | None = None, error: float = 0.0
+    ) -> None:
         """Beside points within `tol`, it accepts those whose entries are within a relative `error` of an optimum."""
         self.problem, self.tol, self.error, self.sense = problem, tol, max(error, tol), sense(problem)
         self.entries = Entries(problem.variables())
@@ -49,7 +51,7 @@ class ModelJudge:
         self._pulled: dict[bytes, tuple[Solved, cp.Parameter]] = {}
         with borrowed(problem):
             solved = Solved(problem.objective, problem.constraints)
-            self.diagnostics = found = solved()
+            self.diagnostics = found = solved(time_limit)
             if found.problem == Code.NOT_CONVEX:
                 raise SpecError(f"{found.info} Only the answers to a convex problem can be judged.")
             self.written = WrittenModel(solved.model.posed, self.entries, problem.constraints)
@@ -104,18 +106,18 @@ class ModelJudge:
         return Judgement(verdict, objective, gap, violation, breaches=breaches, point=z)
 
     def _best_origin(self, origins: dict[str, Interval], given: Array) -> Judgement:
-        """Optimal if any of the intervals holds a feasible point within `tol`. Otherwise the verdict on the first."""
+        """What was cut short must stand for an optimum, and anything else for a feasible point within `tol`."""
         for cut, interval in origins.items():
             if not self.trouble and interval.holds(self.optimum[given]):
                 return Judgement(Verdict.OPTIMAL, self.standard.objective, 0.0, 0.0, cut=cut, point=self.optimum)
         found = []
         for cut, interval in origins.items():
-            found.append(self._best_in(interval, given))
+            found.append(self._best_in(interval, given, is_strict=bool(cut)))
             if found[-1].verdict == Verdict.OPTIMAL:
                 return found[-1]._replace(cut=cut)
-        return found[0]
+        return next((each for each in found if each.verdict != Verdict.INFEASIBLE), found[0])
 
-    def _best_in(self, interval: Interval, given: Array) -> Judgement:
+    def _best_in(self, interval: Interval, given: Array, is_strict: bool) -> Judgement:
         if (key := given.tobytes()) not in self._boxed:
             picked, lower, upper = self.entries.expression[given], *(cp.Parameter(len(each)) for each in interval)
             objective = cp.Minimize(0) if self.trouble else self.problem.objective
@@ -132,7 +134,8 @@ class ModelJudge:
             is_beaten = found and isinstance(self.trouble, NoOptimumError)
             return Judgement(Verdict.SUBOPTIMAL if is_beaten else Verdict.UNDETERMINED)
         objective, certificate = self.minimised(found)
-        return Judgement(*self.standard.appraise(objective, certificate.lower_bound), point=self.entries.current())
+        appraisal = self.standard.appraise(objective, certificate.lower_bound, is_strict)
+        return Judgement(*appraisal, point=self.entries.current())
 
     @cached_property
     def _mentions(self) -> list[cp.Constraint]:
