@@ -130,7 +130,7 @@ class Examiner(ABC):
             return "It is off only in the last digits. Round all entries, or truncate all, and only at the end."
         if not claim.rounding and found.distance < SLIGHT_GAP**0.5 and found.gap < SLIGHT_GAP:
             return "A solver that stops early is about as far off. Tighten its tolerance, or accept this with tol=."
-        return ""
+        return "" if found.breaches else "No usual mistake explains it."
 
     def facts(self, finding: Finding) -> dict[str, Any]:
         """What any review holds."""

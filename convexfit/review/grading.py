@@ -59,7 +59,7 @@ class Grades(Shown, Mapping[Any, Review]):
 
     def report(self) -> Sequence[str | Grid]:
         rows = [
-            (str(name), verdict, _figure(gap), _figure(distance), remark)
+            (str(name), verdict, _figure(np.nan if verdict == Verdict.INFEASIBLE else gap), _figure(distance), remark)
             for name, (verdict, _, gap, distance, remark) in zip(self, self.rows(), strict=True)
         ]
         kept = range(5) if any(row[2] or row[3] for row in rows) else (0, 1, 4)

@@ -20,8 +20,9 @@ from .candidates import candidates
 from .claims import CHANCE, FAR_BETTER, FAR_BETTER_IF_FREE, OTHER_WEIGHT, Claim, Explanation, Family, Match
 from .conventions import counted
 from .judging import Judge, point_of
+from .readings import MANY_COLUMNS
 from .rivals import Rival, Rivalry
-from .screen import MANY_COLUMNS, Screen
+from .screen import Screen
 
 # A match is dropped when another is this many times nearer to the answer.
 OUTCLASSED = 10

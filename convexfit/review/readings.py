@@ -10,8 +10,12 @@ from typing import NamedTuple
 from ..spec.losses import Poisson
 from ..spec.model import Spec
 from ..spec.term import Term
-from ..spec.terms import Norm2, Quantile, SumSquares
+from ..spec.terms import Norm1, Norm2, NormInf, Quantile, SumSquares
 from .conventions import CONVENTIONS, LIBRARIES, STACKED, Convention, Routine, Sizes, bare, counted, routines
+
+_FITS = {SumSquares: "least squares", Norm1: "the L1 loss", NormInf: "the L∞ loss"}
+# With more columns than this, a norm takes far longer to minimise than its square.
+MANY_COLUMNS = 100
 
 
 class Reading(NamedTuple):
@@ -21,7 +25,7 @@ class Reading(NamedTuple):
     spec: Spec
     words: str = ""
     stops_early: bool = False  # in some library that has this objective
-    is_rescaled: bool = False  # whether it is the spec at another λ
+    is_slight: bool = True  # whether it may move the optimum only slightly, even where λ matters
 
 
 def readings(spec: Spec, sizes: Sizes) -> Iterator[Reading]:
@@ -33,7 +37,7 @@ def readings(spec: Spec, sizes: Sizes) -> Iterator[Reading]:
     if not terms and spec.loss.is_loss_only:
         yield _default_ridge(spec, sizes)
     if terms and sizes.rows > sizes.data.columns.count:  # or it would explain any fit through all the rows
-        yield Reading("unpenalised", replace(spec, lam=0.0), "no penalty", is_rescaled=True)
+        yield Reading("unpenalised", replace(spec, lam=0.0), "no penalty", is_slight=False)
     if any(term.center is not None for term in terms):
         uncentred = sum(replace(term, center=None) for term in terms)
         yield Reading("uncentred", replace(spec, penalty=uncentred), "no center")  # type: ignore[arg-type]
@@ -41,6 +45,9 @@ def readings(spec: Spec, sizes: Sizes) -> Iterator[Reading]:
     if isinstance(spec.loss, Quantile) and spec.loss.tau != 0.5:
         mirrored = replace(spec.loss, tau=1 - spec.loss.tau)
         yield Reading("mirrored", replace(spec, loss=mirrored), f"τ = {mirrored.tau:g}, which is 1 − τ")
+    if not terms and type(spec.loss) in _FITS and sizes.data.columns.count <= MANY_COLUMNS:
+        others = [kind for kind in _FITS if kind is not type(spec.loss)]
+        yield from (Reading(_FITS[kind], replace(spec, loss=kind()), _FITS[kind], is_slight=False) for kind in others)
     if spec.constraints:
         yield Reading("unconstrained", replace(spec, constraints=()), "no constraints")
 
@@ -89,7 +96,7 @@ def _scalings(spec: Spec, alpha: float, sizes: Sizes) -> Iterator[Reading]:
             words += " on " + " + ".join(f"{term.scale:.4g} {bare(term)}" for term in counted(found))
         words += f", which is {formula} at {first.symbol} = {alpha:.6g}" + _credit(users, first)
         yield Reading(
-            f"{formula} {alpha}", found, words, any(each.stops_early for each in users), found.penalty == spec.penalty
+            f"{formula} {alpha}", found, words, any(each.stops_early for each in users), found.penalty != spec.penalty
         )
 
 

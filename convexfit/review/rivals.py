@@ -59,8 +59,8 @@ class Rival:
 
     @property
     def is_one_step_aside(self) -> bool:
-        """Whether it has a single change, and that is not one of λ."""
-        return len(self.changes) == 1 and not self.candidate.reading.is_rescaled
+        """Whether it has a single change, which may be a slight one."""
+        return len(self.changes) == 1 and self.candidate.reading.is_slight
 
     @cached_property
     def _problem(self) -> Regression:

@@ -14,12 +14,10 @@ from ..regression import Regression
 from ..spec.term import Term
 from ..spec.terms import Norm2
 from .boxes import least_loss, least_penalty
-from .readings import other_power
+from .readings import MANY_COLUMNS, other_power
 
 _SHARES = np.geomspace(1e-3, 1, 7)
 STRETCHES = np.concatenate([-_SHARES, _SHARES])
-# With more columns than this, a norm takes far longer to minimise than its square.
-MANY_COLUMNS = 100
 
 
 class Screen:

@@ -129,6 +129,11 @@ def test_the_other_quantile_and_forgotten_constraints():
     explains(cf.verify(cf.ridge(3, constraints=cf.SumTo(1)), A, b, ridge(3)), 3, "no constraints")
 
 
+def test_another_loss():
+    explains(cf.verify(cf.l1_regression(), A, b, ridge(0)), 1, "least squares")
+    explains(cf.verify(cf.l2_regression(), A, b, minimiser(lambda x: cp.norm1(A @ x - b))), 1, "the L1 loss")
+
+
 def test_m_is_the_total_weight():
     weights = 1.0 + np.arange(M) % 3
     model = linear_model.Lasso(0.1, fit_intercept=False).fit(A, b, sample_weight=weights)
