@@ -65,12 +65,20 @@ class _Dialect(NamedTuple):
     integer_options: dict[str, Any] | None = None  # further options for that search
     nested_under: str | None = None  # the keyword under which cvxpy wants all the options
     cvxpy_keywords: tuple[str, ...] = ()  # options of cvxpy's own interface, which stay outside that keyword
+    old_names: Mapping[str, str] = {}  # an option under its old name overrides the one that cvxpy sets under the new
+    iterations: Callable[[Any], int] | None = None  # counts them in the raw result, where cvxpy's count is wrong
 
 
 def _ecos_interrupted(raw: Any) -> bool:
     # After Ctrl-C, ECOS often reports "close to optimal" or "close to infeasible". Its own flag tells the truth.
     read_flag = getattr(ctypes.CDLL(sys.modules["_ecos"].__file__), "check_ctrlc", None)
     return raw["info"]["exitFlag"] == _ECOS_SIGINT or (read_flag is not None and bool(read_flag()))
+
+
+def _highs_iterations(raw: Any) -> int:
+    # After a search over integers, the count of each unused method is −1, and cvxpy adds those in.
+    methods = "simplex", "ipm", "crossover", "pdlp", "qp"
+    return sum(max(getattr(raw["info"], f"{method}_iteration_count", 0), 0) for method in methods)
 
 
 _HIGHS = _Dialect(
@@ -103,8 +111,9 @@ _DIALECTS = {
         time_limit="time_limit",
         iteration_limit="max_iter",
         was_interrupted=lambda raw: raw.info.status == "interrupted",
+        old_names={"polish": "polishing"},
     ),
-    "HIGHS": _HIGHS._replace(accurate_options={"qp_iteration_limit": _MOST_ITERATIONS}),
+    "HIGHS": _HIGHS._replace(accurate_options={"qp_iteration_limit": _MOST_ITERATIONS}, iterations=_highs_iterations),
     "SCIPY": _HIGHS._replace(nested_under="scipy_options"),
     "ECOS_BB": _Dialect(gaps=("mi_rel_eps", "mi_abs_eps"), integer_options={"mi_max_iters": _MOST_ITERATIONS}),
     "GUROBI": _Dialect(
@@ -308,15 +317,25 @@ class Backend:
         except SolverCrash as crash:
             return Run("solver_error", None, build_seconds, time.perf_counter() - built, error=str(crash))
         solve_seconds, iterations = time.perf_counter() - built, solution.attr.get("num_iters")
+        if iterations is not None and self._dialect.iterations:
+            iterations = self._dialect.iterations(raw)
         if iterations is not None and (counts := _tally.get()) is not None:
             counts.append(int(iterations))
-        settings = _flattened(options or {}) | _flattened(keywords)
-        if self._dialect.time_limit not in _flattened(options or {}):
-            settings.pop(self._dialect.time_limit, None)
+        settings = self._in_force(_flattened(options or {}), _flattened(keywords))
         run = Run(solution.status, None, build_seconds, solve_seconds, iterations, settings=settings)
         if solution.status == "solver_error":
             return run._replace(error=f"{self.name} stopped without an answer")
         return run._replace(solution=solution)
+
+    def _in_force(self, theirs: dict[Any, Any], passed: dict[Any, Any]) -> dict[str, Any]:
+        """A run's `settings`, from the user's options and all those that were passed."""
+        dialect, settings = self._dialect, theirs | passed
+        if dialect.time_limit not in theirs:
+            settings.pop(dialect.time_limit, None)
+        for old, new in dialect.old_names.items():
+            if old in settings and new in settings:
+                settings[new] = settings.pop(old)
+        return settings
 
     def _accuracy_options(self, accuracy: float, has_integers: bool) -> dict[str, Any]:
         dialect = self._dialect

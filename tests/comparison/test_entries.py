@@ -44,6 +44,13 @@ def test_a_row_records_the_settings_that_cvxpy_adds():
     assert "max_iter=10000" in str(result)
 
 
+def test_an_option_under_its_old_name_replaces_the_one_that_cvxpy_adds():
+    solvers = [("OSQP", {"polish": False}), ("OSQP", {"polishing": False}), "OSQP"]
+    old, new, polished = cf.compare(cf.lasso(5), *noisy(), solvers=solvers)
+    assert old.objective == new.objective != polished.objective
+    assert old.settings == new.settings == polished.settings | {"polishing": False}
+
+
 @pytest.mark.parametrize("name", [*installed(), "SCIPY"])
 def test_an_unknown_option_is_refused_before_anything_runs(name):
     calls = []

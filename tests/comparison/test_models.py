@@ -55,6 +55,12 @@ def test_integers():
     assert result["HIGHS"].objective == 10 and result["HIGHS"].settings["mip_rel_gap"] == 1e-7
 
 
+def test_a_search_that_presolve_ends_takes_no_iterations():
+    x = cp.Variable(3, integer=True)
+    [row] = cf.compare(cp.Problem(cp.Minimize(cp.sum(x)), [x >= 0.5]), solvers="HIGHS")
+    assert (row.objective, row.iterations) == (3, 0)
+
+
 def test_every_form_of_an_answer():
     problem, x = projection()
 
