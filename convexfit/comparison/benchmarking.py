@@ -15,7 +15,7 @@ from ..errors import SpecError, naming
 from ..related.progress import Progress
 from ..spec.arguments import brief
 from .case import Case
-from .comparing import case_of, shown
+from .comparing import case_of
 from .entries import Entry, checked_entries
 from .referee import Referee, unjudged
 from .report import Benchmark
@@ -63,8 +63,10 @@ def benchmark(
                 if judging.trouble:
                     troubles[name] = judging.trouble
                 for entry, level in plan:
-                    row = judging.judged(_run(runner, Trial(case, entry, level)))
-                    rows.append(replace(shown(row, case), problem=name))
+                    trial = Trial(case, entry, level)
+                    runner.hold(trial.warmed_up)
+                    row = trial.row(partial(_run, runner, trial.limit), judging.judged)
+                    rows.append(replace(row, problem=name))
                     progress.advance()
     except KeyboardInterrupt:
         warnings.warn(f"Interrupted: the benchmark has {len(rows)} of {len(cases) * len(plan)} rows.", stacklevel=2)
@@ -103,18 +105,14 @@ def _check_sendable(entries: list[Entry]) -> None:
             raise SpecError(f"solvers[{entry.label!r}]: {loss} {advice}") from loss
 
 
-def _run(runner: Worker, trial: Trial) -> Row:
-    def once() -> Row:
-        try:
-            return runner.call((1 + GRACE_SHARE) * trial.limit + GRACE, "run")
-        except Overran:
-            error = f"It was stopped for overrunning the limit of {trial.limit:g} s."
-            return Row(status="user_limit", solve_seconds=trial.limit, error=error)
-        except Lost as loss:
-            return Row(status="solver_error", error=str(loss))
-
-    runner.hold(trial.warmed_up)
-    return trial.fastest(once)
+def _run(runner: Worker, limit: float) -> Row:
+    try:
+        return runner.call((1 + GRACE_SHARE) * limit + GRACE, "run")
+    except Overran:
+        error = f"It was stopped for overrunning the limit of {limit:g} s."
+        return Row(status="user_limit", solve_seconds=limit, error=error)
+    except Lost as loss:
+        return Row(status="solver_error", error=str(loss))
 
 
 class _Judging:

@@ -137,7 +137,7 @@ def compare(
         progress.expect(len(entries))
         referee = Referee(case, settings.tol, settings.time_limit and settings.reference_seconds(case.size))
         for trial in trials:
-            rows.append(shown(referee.judged(trial.fastest(trial.run)), case))
+            rows.append(trial.row(trial.run, referee.judged))
             progress.advance()
     return _comparison(case, referee.judge, tuple(rows), settings.tol)
 
@@ -157,10 +157,6 @@ def case_of(problem: Any, A: Any = None, b: Any = None, weights: Any = None) -> 
         given = "a spec without b" if isinstance(problem, Spec) else brief(problem)
         raise SpecError(f"The problem must be a cvxpy.Problem, or a spec with A and b; got {given}.")
     return SpecCase(problem, A, b, weights)
-
-
-def shown(row: Row, case: Case) -> Row:
-    return row if row.point is None else replace(row, point=case.shown(row.point))
 
 
 def _comparison(case: Case, judge: Any, rows: tuple[Row, ...], tol: float) -> Comparison:

@@ -23,13 +23,8 @@ class Entry(NamedTuple):
     function: Callable[..., Any] | None = None
 
     @property
-    def is_foreign(self) -> bool:
-        """Whether it is code that convexfit can give no time limit."""
-        return self.function is not None or self.name in ESTIMATORS
-
-    @property
     def is_back_end(self) -> bool:
-        return not self.is_foreign and self.name != AUTO
+        return self.function is None and self.name not in (AUTO, *ESTIMATORS)
 
     @property
     def version(self) -> str | None:

@@ -30,8 +30,8 @@ class Outcome(StrEnum):
 class Row:
     """One solver's run. `status` is its own claim; the verdict, objective, gap, violation and distance are ours.
 
-    A number is NaN where the solver gave no answer. Of several repeats, the row is the fastest, and `spread` is how
-    much longer the slowest took. Where a problem is solved in one step, all the time counts as solving.
+    A number is NaN where the solver gave no answer. `spread` is how much longer the slowest repeat took than the
+    fastest. Where a problem is solved in one step, all the time counts as solving.
     """
 
     solver: str = ""

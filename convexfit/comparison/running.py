@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import pickle
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -58,33 +59,52 @@ class Trial:
             _warm_up(self.entry.name, self.settings.refine)
         return self
 
-    def fastest(self, run: Callable[[], Row]) -> Row:
-        """The fastest of the repeats of `run`, or the first that fails or overruns, with the facts of the trial."""
+    def row(self, run: Callable[[], Row], judged: Callable[[Row], Row]) -> Row:
+        """The fastest repeat that did not solve the problem, or else the fastest, so that no lucky one hides the rest."""
+        answers: dict[tuple[str, bytes], Row] = {}
+        for each in sorted(self._repeated(run), key=lambda each: each.seconds):
+            # Most solvers give one answer every time, which need be judged only once.
+            answers.setdefault((each.status, pickle.dumps(each.point)), each)
+        row = min((judged(self._described(each)) for each in answers.values()), key=lambda each: each.is_solved)
+        return row if row.point is None else replace(row, point=self.case.shown(row.point))
+
+    def _repeated(self, run: Callable[[], Row]) -> list[Row]:
+        """All the repeats, or only the first that fails or overruns."""
         rows = []
         for _ in range(self.settings.repeats):
             rows.append(row := run())
             if row.status in ("solver_error", "not_applicable") or row.seconds >= self.limit:
-                break
-        else:
-            times = [each.seconds for each in rows]
-            row = rows[times.index(min(times))]
-            row = replace(row, spread=max(times) - min(times) if len(times) > 1 else math.nan)
-        entry, size = self.entry, self.case.size
-        row = replace(row, solver=entry.label, version=entry.version, settings=row.settings or entry.options)
-        row = replace(row, accuracy=self.settings.accuracy, time_limit=self.limit)
-        return replace(row, variables=size.variables, rows=size.rows, nonzeros=size.nonzeros)
+                return [row]
+        times = [row.seconds for row in rows]
+        spread = max(times) - min(times) if len(times) > 1 else math.nan
+        return [replace(row, spread=spread) for row in rows]
+
+    def _described(self, row: Row) -> Row:
+        return replace(
+            row,
+            solver=self.entry.label,
+            version=self.entry.version,
+            settings=row.settings or self.entry.options,
+            accuracy=self.settings.accuracy,
+            time_limit=self.limit,
+            **self.case.size._asdict(),
+        )
 
     @one_pool
     def run(self) -> Row:
-        """One run. If ours had to import something, such as a compiler, that run is not counted."""
+        """One run. If it had to import something, such as a compiler, another takes its place.
+
+        Outside a worker the user would see a function's extra call, and can make its imports beforehand.
+        """
+        modules = len(sys.modules)
+        row = self._once()
+        has_imported = len(sys.modules) > modules
+        may_repeat = self.entry.function is None or self.settings.is_firm
+        return self._once() if has_imported and may_repeat and row.seconds < self.limit / 2 else row
+
+    def _once(self) -> Row:
         if self.entry.function is not None:
             return self.case.called(self.entry.function)
-        modules = len(sys.modules)
-        row = self._run_named()
-        has_imported = len(sys.modules) > modules
-        return self._run_named() if has_imported and row.seconds < self.limit / 2 else row
-
-    def _run_named(self) -> Row:
         try:
             if self.entry.name in ESTIMATORS:
                 return estimated(self.case, self.entry, self.settings.accuracy)
@@ -137,4 +157,4 @@ class Trial:
 def _warm_up(name: str, refine: bool) -> None:
     """Pay for imports and other one-off work on a toy problem, so that no solver is charged for them."""
     toy = SpecCase(lasso(0.1), [[1, 0], [2, 1], [1, 3]], [4, 5, 7])
-    Trial(toy, Entry(name, name), Settings(refine))._run_named()
+    Trial(toy, Entry(name, name), Settings(refine))._once()

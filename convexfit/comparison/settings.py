@@ -49,10 +49,9 @@ class Settings:
         return max(REFERENCE_FACTOR * self.seconds(size), LEAST_REFERENCE_SECONDS)
 
     def limit(self, entry: Entry, size: Size) -> float:
-        """The seconds that a run may take. Outside a worker, only a solver that looks at a clock can be held to any."""
+        """The seconds that a run may take. Outside a worker, only a solver that looks at a clock has a default."""
         has_default = self.is_as_built(entry) and Backend(entry.name).has_clock
-        is_asked = self.time_limit is not None and not entry.is_foreign
-        return self.seconds(size) if self.is_firm or has_default or is_asked else math.inf
+        return self.seconds(size) if self.time_limit or self.is_firm or has_default else math.inf
 
 
 def checked_accuracy(value: Any) -> float | None:

@@ -76,6 +76,16 @@ def test_a_hang_or_a_crash_costs_one_row_and_other_runs_share_a_process(monkeypa
     assert rows["4"].verdict == "suboptimal" and workers() <= before
 
 
+def test_a_function_is_not_charged_for_its_imports_in_the_worker():
+    def tells_if_it_imported(*_):
+        had_to = "a_library" not in sys.modules
+        sys.modules["a_library"] = sys
+        return [float(had_to), 0]
+
+    [row] = cf.benchmark({"ridge": (cf.ridge(1), *TINY)}, solvers=[tells_if_it_imported], time_limit=600)
+    assert row.point[0] == 0
+
+
 def test_a_reference_that_hangs_leaves_its_problem_undetermined(monkeypatch):
     class Hanging(SpecCase):
         def __reduce__(self):

@@ -12,9 +12,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import Ridge
 
 import convexfit as cf
+from convexfit.comparison.rows import Row
 from convexfit.comparison.running import Trial
 from convexfit.conic.backends import Backend, installed
-from tests.samples import TINY, noisy
+from tests.samples import TINY, TINY_RIDGE, noisy
 
 
 def ridge_with_intercept(A, b, lam=1.0, weights=None):
@@ -103,6 +104,21 @@ def test_repeats_report_the_fastest_run_and_the_spread(monkeypatch):
     scales = itertools.count(1)
     [row] = cf.compare(cf.ridge(1), *TINY, solvers=[lambda *_: np.ones(2) * next(scales)], repeats=3)
     assert (row.seconds, row.spread, row.point.tolist()) == (1.0, 4.0, [2, 2])
+
+
+def test_a_lucky_repeat_does_not_hide_a_wrong_one(monkeypatch):
+    runs = iter([(1.0, TINY_RIDGE), (4.0, np.ones(2)), (3.0, np.zeros(2)), (2.0, TINY_RIDGE)])
+    rows = (Row(status="optimal", solve_seconds=seconds, point=np.array(point)) for seconds, point in runs)
+    monkeypatch.setattr(Trial, "run", lambda _: next(rows))
+    [row] = cf.compare(cf.ridge(0.1), *TINY, solvers="auto", repeats=4)
+    assert (row.outcome, row.seconds, row.spread, row.point.tolist()) == ("false_optimal", 3.0, 3.0, [0, 0])
+
+
+@pytest.mark.parametrize("solver", [cf.solve, "sklearn"])
+def test_an_answer_after_the_limit_fails_even_if_it_could_not_be_stopped(solver):
+    late, free = (cf.compare(cf.ridge(1), *TINY, solvers=[solver], time_limit=limit)[0] for limit in (1e-9, None))
+    assert (late.verdict, late.outcome, late.time_limit) == ("optimal", "failed", 1e-9)
+    assert (free.outcome, free.time_limit) == ("solved", np.inf)
 
 
 def test_a_failure_in_any_repeat_is_the_row():

@@ -177,5 +177,5 @@ def test_a_dense_solver_gets_a_large_problem_only_on_request(monkeypatch):
 def test_a_time_limit_bounds_the_reference_too(monkeypatch):
     monkeypatch.setattr("convexfit.comparison.settings.LEAST_REFERENCE_SECONDS", 0)
     result = cf.compare(cf.l1_regression(), *noisy(), solvers=[cf.solve], time_limit=1e-9)
-    assert (result.fit, result[0].outcome) == (None, "undetermined")
+    assert (result.fit, result[0].verdict) == (None, "undetermined")
     assert "time limit of 3e-09 s ran out" in result.reference
