@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
+import scipy.sparse as sp
+
 from ..conic.backends import SolverCrash, solver_call
 from ..errors import InfeasibleError, NoOptimumError
 from .rows import Row
-
-# To raise one of these is a claim about the problem, and no failure.
-RAISED_CLAIMS: dict[type, str] = {InfeasibleError: "infeasible", NoOptimumError: "no_optimum"}
 
 
 class Size(NamedTuple):
@@ -32,8 +32,8 @@ class Case(Protocol):
     def posed(self, form: str | None) -> AbstractContextManager[Any]:
         """The cvxpy problem, with nothing compiled or solved yet."""
 
-    def point(self, posed: Any) -> Any:
-        """The values that the posed problem's variables hold."""
+    def point(self, posed: Any, values: Mapping[int, Any]) -> Any:
+        """From a back end's values for the posed problem's variables, by their ids."""
 
     def refined(self, name: str, tol: float, seconds: float | None) -> Row:
         """A run of `solve` or `optimize`."""
@@ -46,6 +46,17 @@ class Case(Protocol):
 
     def shown(self, point: Any) -> Any:
         """The point as the user gets it."""
+
+
+def nonzeros(values: Any) -> int:
+    return int(values.count_nonzero() if sp.issparse(values) else np.count_nonzero(values))
+
+
+def status_of(error: BaseException, otherwise: str) -> str:
+    """To raise one of two errors is a claim about the problem, and no failure."""
+    if isinstance(error, InfeasibleError):
+        return "infeasible"
+    return "no_optimum" if isinstance(error, NoOptimumError) else otherwise
 
 
 def timed_call(call: Callable[[], Any], read: Callable[[Any], Row]) -> Row:
@@ -61,5 +72,5 @@ def timed_call(call: Callable[[], Any], read: Callable[[Any], Row]) -> Row:
             row = read(answer)
     except (SolverCrash, SystemExit) as crash:
         cause = crash.__cause__ or crash
-        row = Row(status=RAISED_CLAIMS.get(type(cause), "solver_error"), error=f"{type(cause).__name__}: {crash}")
+        row = Row(status=status_of(cause, "solver_error"), error=f"{type(cause).__name__}: {crash}")
     return replace(row, solve_seconds=seconds)

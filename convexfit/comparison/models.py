@@ -10,18 +10,20 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-import scipy.sparse as sp
 
 from ..errors import DataError, SpecError, listing
 from ..modeling.diagnostics import Code, Diagnostics
+from ..modeling.formulas import Formulas
+from ..modeling.meaning import as_meant
 from ..modeling.optimizing import optimize
+from ..modeling.quadratics import multiplied_out
 from ..modeling.results import leaves
 from ..modeling.screening import refuse_unset
-from ..modeling.trees import dense
+from ..modeling.trees import dense, rebuilt_problem
 from ..quiet import quietly
 from ..review.general.judging import ModelJudge
 from ..spec.arguments import brief
-from .case import Size, timed_call
+from .case import Size, nonzeros, timed_call
 from .rows import Row
 
 # `optimize`'s codes that cvxpy has no status for.
@@ -41,26 +43,33 @@ class ModelCase:
         refuse_unset(problem.parameters())
         self._data = problem.constants() + problem.parameters()
         with quietly():
-            nonzeros = sum(_nonzeros(each.value) for each in self._data)
+            entries = sum(nonzeros(each.value) for each in self._data)
         rows = sum(each.size for each in problem.constraints)
-        self.size = Size(int(sum(each.size for each in self.variables)), int(rows), nonzeros)
+        self.size = Size(int(sum(each.size for each in self.variables)), int(rows), entries)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ModelCase, (self.problem,)
 
     @contextmanager
-    def posed(self, form: str | None = None) -> Iterator[cp.Problem]:
+    def posed(self, form: str | None) -> Iterator[cp.Problem]:
+        if form is not None:
+            raise SpecError(f"form={form!r} rewrites a spec, but this is a cvxpy problem. Leave `form` out.")
+        with self._lent() as problem:
+            with quietly():
+                posed = problem if problem.is_dcp() else _by_cvxpys_rules(problem)
+            yield posed
+
+    @contextmanager
+    def _lent(self) -> Iterator[cp.Problem]:
         """The problem itself, not a copy, since a user's function knows its variables from outside.
 
         cvxpy keeps all that a run can change in the attributes of the problem and of its leaves.
         """
-        if form is not None:
-            raise SpecError(f"form={form!r} rewrites a spec, but this is a cvxpy problem. Leave `form` out.")
         problem, unknowns = self.problem, leaves(self.problem)
         saved = [(each, dict(vars(each))) for each in (problem, *unknowns, *self._data)]
         try:
             with quietly():
-                _become(problem, vars(cp.Problem(problem.objective, problem.constraints)))
+                problem.__dict__ = vars(cp.Problem(problem.objective, problem.constraints))
             for each in unknowns:
                 each.save_value(None)
             for each in self._data:
@@ -68,9 +77,11 @@ class ModelCase:
             yield problem
         finally:
             for each, attributes in saved:
-                _become(each, attributes)
+                each.__dict__ = attributes
 
-    def point(self, posed: cp.Problem) -> list[Any] | None:
+    def point(self, posed: cp.Problem, values: Mapping[int, Any]) -> list[Any] | None:
+        for each in self.variables:  # one that occurs only as x**0 has no value, and any will do
+            each.save_value(values.get(each.id, np.zeros(each.shape)))
         return self._point({})
 
     def _point(self, given: Mapping[int, Any]) -> list[Any] | None:
@@ -85,7 +96,7 @@ class ModelCase:
         return [np.array(dense(value)) for value in values]
 
     def refined(self, name: str, tol: float, seconds: float | None) -> Row:
-        with self.posed() as problem:
+        with self._lent() as problem:
             start = time.perf_counter()
             found = optimize(problem, solver=name, tol=tol, time_limit=seconds)
             spent = time.perf_counter() - start
@@ -94,11 +105,11 @@ class ModelCase:
                 solve_seconds=spent,
                 iterations=_iterations(problem),
                 error=None if found else found.info,
-                point=self.point(problem),
+                point=self._point({}),
             )
 
     def called(self, function: Callable[..., Any]) -> Row:
-        with self.posed() as problem:
+        with self._lent() as problem:
             return timed_call(lambda: function(problem), self._read)
 
     def _read(self, answer: Any) -> Row:
@@ -136,12 +147,10 @@ class ModelCase:
         return dict(zip(self.variables, point, strict=True))
 
 
-def _become(owner: object, attributes: Mapping[str, Any]) -> None:
-    owner.__dict__ = dict(attributes)
-
-
-def _nonzeros(value: Any) -> int:
-    return int(value.count_nonzero() if sp.issparse(value) else np.count_nonzero(value))
+def _by_cvxpys_rules(problem: cp.Problem) -> cp.Problem:
+    """Rewrite what is convex by `optimize`'s rules alone, such as x @ x, so that no back end is blamed for it."""
+    numeric = rebuilt_problem(problem, lambda node: cp.Constant(node.value) if isinstance(node, cp.Parameter) else node)
+    return multiplied_out(as_meant(numeric, Formulas()))
 
 
 def _iterations(problem: cp.Problem) -> int | None:

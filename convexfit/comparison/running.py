@@ -9,8 +9,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
-import numpy as np
-
 from ..conic.backends import Backend, counting_iterations
 from ..errors import SpecError
 from ..linalg.threads import one_pool
@@ -130,11 +128,8 @@ class Trial:
             run = solver.run(posed, seconds=self._told_limit, options=options, verbose=verbose)
             if run.status == "not_applicable":
                 raise SpecError(f"{solver.name} does not take this kind of problem.")
-            point = None
-            if run.solution is not None and run.solution.primal_vars:
-                for variable in posed.variables():  # one that occurs only as x**0 has none, and any will do
-                    variable.save_value(run.solution.primal_vars.get(variable.id, np.zeros(variable.shape)))
-                point = self.case.point(posed)
+            has_point = run.solution is not None and run.solution.primal_vars
+            point = self.case.point(posed, run.solution.primal_vars) if has_point else None
         return Row(
             status=run.status,
             build_seconds=run.build_seconds,

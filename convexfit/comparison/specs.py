@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import copy
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from ..building import plain_problem
+from ..data.arrays import floats
 from ..data.inputs import prepare
 from ..errors import DataError, InfeasibleError, NoOptimumError, SolveError
 from ..linalg.matrices import Array
@@ -21,7 +21,7 @@ from ..review.coefficients import coefficients, intercept_of, taken_apart
 from ..review.judging import Judge, point_of
 from ..solving import solve
 from ..spec.model import Spec, checked
-from .case import RAISED_CLAIMS, Size, timed_call
+from .case import Size, nonzeros, status_of, timed_call
 from .rows import Row
 
 
@@ -40,9 +40,10 @@ class SpecCase:
             built = plain_problem(self.problem, form)
         yield built
 
-    def point(self, posed: Any) -> Array:
+    def point(self, posed: Any, values: Mapping[int, Any]) -> Array:
         names = ("coef", "intercept") if self.spec.intercept else ("coef",)
-        return np.concatenate([np.ravel(posed.var_dict[name].value) for name in names])
+        variables = [posed.var_dict[name] for name in names]
+        return np.concatenate([np.ravel(values.get(each.id, np.zeros(each.size))) for each in variables])
 
     def refined(self, name: str, tol: float, seconds: float | None) -> Row:
         A, b, weights = self._given
@@ -50,10 +51,10 @@ class SpecCase:
         start = time.perf_counter()
         try:
             fit = solve(self.spec, A, b, weights=weights, solver=name, tol=tol, time_limit=seconds)
-        except (InfeasibleError, NoOptimumError) as denial:
-            status, error = RAISED_CLAIMS[type(denial)], str(denial)
-        except SolveError as failure:
-            fit, status, error = failure.fit, "not_certified", str(failure)
+        except (InfeasibleError, SolveError) as failure:
+            status, error = status_of(failure, "not_certified"), str(failure)
+            if not isinstance(failure, InfeasibleError | NoOptimumError):
+                fit = failure.fit
         spent = time.perf_counter() - start
         return Row(status=status, solve_seconds=spent, error=error, point=None if fit is None else point_of(fit))
 
@@ -77,9 +78,12 @@ class SpecCase:
             raise DataError("The function returned None. Return the coefficients, (coef, intercept) or a Fit.")
         if hasattr(type(answer), "fit") and hasattr(answer, "coef_"):
             return answer.coef_, answer.intercept_
-        if self.spec.intercept and isinstance(answer, np.ndarray | list) and np.shape(answer) == (self.problem.p,):
-            return answer[:-1], answer[-1]
-        return taken_apart(answer, self.problem.data.columns)
+        coef, intercept = taken_apart(answer, self.problem.data.columns)
+        if self.spec.intercept and intercept is None and isinstance(coef, np.ndarray | list | tuple):
+            entries = np.squeeze(floats(coef, "coef"))
+            if entries.shape == (self.problem.p,):
+                return entries[:-1], entries[-1]
+        return coef, intercept
 
     def judge(self, tol: float, seconds: float | None) -> Judge:
         return Judge(self.problem, tol, seconds)
@@ -94,10 +98,10 @@ def iterations_of(estimator: Any) -> int | None:
 
 
 def _size(problem: Regression) -> Size:
-    A, rows = problem.data.A, problem.survey.rows
+    rows = problem.survey.rows
     if problem.data.streamed:  # counting would cost a pass over it
         return Size(problem.p, rows, rows * problem.n)
-    return Size(problem.p, rows, int(A.count_nonzero() if sp.issparse(A) else np.count_nonzero(A)))
+    return Size(problem.p, rows, nonzeros(problem.data.A))
 
 
 def _own(given: Any) -> Any:

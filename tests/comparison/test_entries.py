@@ -133,6 +133,8 @@ def test_every_form_of_an_answer():
     solvers = {
         "pair": lambda *_: (coef, intercept),
         "point": lambda *_: np.append(coef, intercept),
+        "tuple": lambda *_: (*coef, intercept),
+        "column": lambda *_: np.append(coef, intercept)[:, None],
         "named": lambda *_: ({"v": coef[1], "u": coef[0]}, intercept),
         "fit": cf.solve,
         "estimator": lambda spec, A, b: Ridge(spec.lam).fit(A, b),
@@ -157,6 +159,17 @@ def test_a_function_that_fails_is_a_row(function, message):
     failed, after = cf.compare(cf.ridge(1), *TINY, solvers=[function, "auto"])
     assert (failed.status, failed.point, after.verdict) == ("solver_error", None, "optimal")
     assert message in failed.error
+
+
+def test_an_error_of_ones_own_that_denies_a_solution_is_a_claim():
+    class NoRoom(cf.InfeasibleError):
+        pass
+
+    def denies(*_):
+        raise NoRoom("Phase one failed.")
+
+    [row] = cf.compare(cf.ridge(1), *TINY, solvers=[denies])
+    assert (row.status, row.outcome) == ("infeasible", "false_infeasible")
 
 
 @pytest.mark.parametrize("kind", [np.array, sp.csr_array])

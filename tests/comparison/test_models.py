@@ -46,6 +46,17 @@ def test_a_semidefinite_program(refine):
     assert (result[0].variables, result[0].rows, result.fit) == (9, 1, None)
 
 
+def test_a_model_that_is_convex_only_by_our_rules_reaches_the_back_ends():
+    x, t, weight = cf.sdpvar(3, 1), cf.sdpvar(), cp.Parameter(value=2.0)
+    residual = x - POINT
+    objective = weight * (residual.T @ residual) + t * t - 2 * t
+    problem = cp.Problem(cp.Minimize(objective), [x >= 0, cp.sum(x) == 1])
+    for row in cf.compare(problem, solvers=["CLARABEL", "OSQP"], tol=1e-6):
+        assert row.outcome == "solved", row
+        assert row.objective == pytest.approx(2 * np.sum((ON_SIMPLEX - POINT) ** 2) - 1)
+    assert x.value is None
+
+
 def test_integers():
     x = cp.Variable(3, boolean=True)
     problem = cp.Problem(cp.Maximize([6, 5, 5] @ x), [[3, 2, 2] @ x <= 4])
