@@ -18,7 +18,7 @@ from ..spec.model import Spec
 from .case import Case
 from .entries import checked_entries
 from .referee import Referee
-from .rows import Row, frame_of, what_ran
+from .rows import Row, frame_of, milliseconds, what_ran
 from .running import Trial, check_suited
 from .settings import Settings, checked_accuracy
 from .specs import SpecCase
@@ -76,8 +76,8 @@ class Comparison(Shown):
             "gap": [_number(row.gap, ".0e") for row in self],
             "violation": [_number(row.violation, ".0e") for row in self],
             "distance": [_number(row.distance, ".0e") for row in self],
-            "build+solve ms": [_milliseconds(row) for row in self],
-            "spread": [_number(1e3 * row.spread, ".1f") for row in self],
+            "build+solve ms": [_times(row) for row in self],
+            "spread": ["" if np.isnan(row.spread) else milliseconds(row.spread) for row in self],
             "iters": [row.iterations for row in self],
         }
         for name in ("violation", "spread"):
@@ -98,9 +98,9 @@ def _number(value: float, style: str) -> str:
     return format(value, style) if value else "0"
 
 
-def _milliseconds(row: Row) -> str:
-    building = f"{1e3 * row.build_seconds:.1f} + " if row.build_seconds else ""
-    return f"{building}{1e3 * row.solve_seconds:.1f}" if row.seconds else ""
+def _times(row: Row) -> str:
+    building = f"{milliseconds(row.build_seconds)} + " if row.build_seconds else ""
+    return f"{building}{milliseconds(row.solve_seconds)}" if row.seconds else ""
 
 
 def compare(

@@ -12,7 +12,7 @@ import numpy as np
 from ..display import Figure, Grid, Shown
 from ..linalg.matrices import Array
 from ..spec.arguments import number
-from .rows import Outcome, Row, frame_of, what_ran
+from .rows import Outcome, Row, frame_of, milliseconds, what_ran
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -123,11 +123,12 @@ class Benchmark(Shown):
         if not self.is_complete:
             title = f"Interrupted after {len(self):,} of {self.planned:,} rows. {title}"
         lines = [
-            (self.name_of(contender), *counts, Figure(f"{1e3 * mean:,.1f}"))
+            (self.name_of(contender), *counts, Figure(milliseconds(mean)))
             for contender, (*counts, mean) in self._summary(SHIFT).items()
         ]
         header = ("solver", *(outcome.replace("_", " ") for outcome in Outcome), "mean ms")
-        note = f"The mean is geometric, shifted by {1e3 * SHIFT:g} ms. A run that did not solve counts as its limit."
+        charge = "its time limit" if any(row.time_limit < np.inf for row in self) else "the slowest run of all"
+        note = f"The mean is geometric, shifted by {1e3 * SHIFT:g} ms. A run that did not solve counts as {charge}."
         ran = what_ran((self.name_of(Contender(row.solver, row.accuracy)), row) for row in self)
         parts: list[str | Grid] = [title, Grid(lines, header), note, ran]
         if self.troubles:

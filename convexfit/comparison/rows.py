@@ -82,8 +82,18 @@ def written(settings: Mapping[str, Any]) -> str:
     return ", ".join(f"{name}={value}" for name, value in settings.items())
 
 
+def milliseconds(seconds: float) -> str:
+    """To one decimal, or to one digit where that would show nothing."""
+    return f"{1e3 * seconds:.1g}" if 0 < seconds < 1e-4 else f"{1e3 * seconds:,.1f}"
+
+
 def what_ran(runs: Iterable[tuple[str, Row]]) -> Grid:
-    """The versions and settings of named runs, each once."""
-    known = [(name, row) for name, row in runs if row.version and row.status != "not_applicable"]
-    lines = [(name, row.version, written(row.settings) or "its defaults") for name, row in known]
-    return Grid(list(dict.fromkeys(lines)), ("solver", "version", "settings"))
+    """The versions and settings of named runs, each once. A run that crashed or was stopped left no settings."""
+    found: dict[tuple[str, str], list[str]] = {}
+    for name, row in runs:
+        if row.version and row.status != "not_applicable":
+            settings = found.setdefault((name, row.version), [])
+            if row.point is not None or row.iterations is not None or row.outcome != Outcome.FAILED:
+                settings.append(written(row.settings) or "its defaults")
+    lines = [(*key, each) for key, settings in found.items() for each in dict.fromkeys(settings or ["not recorded"])]
+    return Grid(lines, ("solver", "version", "settings"))

@@ -47,8 +47,22 @@ def test_the_summary_follows_its_definition(times, shift):
 
 
 def test_without_a_limit_a_failure_counts_as_the_slowest_run():
-    summary = made_up([[3.0, None]], time_limit=math.inf).summary()
-    assert_allclose(summary["shifted_geomean"], [3, 3])
+    report = made_up([[3.0, None]], time_limit=math.inf)
+    assert_allclose(report.summary()["shifted_geomean"], [3, 3])
+    assert "counts as the slowest run of all" in str(report)
+    assert "counts as its time limit" in str(made_up([[3.0, None]]))
+
+
+def test_a_short_time_is_not_shown_as_zero():
+    table = made_up([[2e-5, 1.2345678]]).report()[1]
+    assert [line[-1] for line in table.rows] == ["0.02", "1,234.6"]
+
+
+def test_a_run_that_was_stopped_is_not_said_to_have_had_default_settings():
+    stopped = Row(solver="A", status="user_limit", version="1")
+    finished = replace(stopped, iterations=5, settings={"eps": 0.1})
+    report = cf.Benchmark((stopped, finished, replace(stopped, solver="B")), 3, 1e-6, {})
+    assert report.report()[3].rows == [("A", "1", "eps=0.1"), ("B", "1", "not recorded")]
 
 
 def test_a_late_answer_does_not_count():
