@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -30,6 +31,7 @@ _DASHES = ("-", "--", ":", "-.", (0, (6, 1, 1, 1, 1, 1)), (0, (1, 3)))
 _LEAST_ERROR = 1e-16  # where an error of 0 is drawn
 _TIME = "time to build and solve (ms)"
 _SIZE_CLASS = 1.5  # problems within this factor of the smallest of them count as one size
+_MOST_NAMED_MEANS = 12  # beyond so many, their accuracies would hide the points
 
 
 def performance_profile(report: Benchmark, ax: Axes | None = None) -> Axes:
@@ -47,6 +49,8 @@ def performance_profile(report: Benchmark, ax: Axes | None = None) -> Axes:
         shares = [(own <= step).mean() for step in steps]
         # Each line is thinner than the one before, so that lines which coincide can all be seen.
         width = 2.6 - 1.5 * place / len(ratios)
+        if not report.has_levels:  # then the dashes are free to tell the solvers apart without colour
+            style["linestyle"] = _DASHES[place % len(_DASHES)]
         lines += ax.step(steps, shares, where="post", linewidth=width, markersize=0, **style)
     ax.set(xscale="log", xlim=(1, end), ylim=(-0.02, 1.02))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
@@ -89,20 +93,28 @@ def accuracy_against_time(result: Comparison | Benchmark, ax: Axes | None = None
 
 def _work_and_precision(ax: Axes, report: Benchmark) -> list[Any]:
     groups = report.by_contender()
-    means: dict[str, list[Array]] = {}
-    styles = {}
+    means: dict[Contender, Array] = {}
+    styles, unmeasured = {}, Counter[str]()
     for contender, style in _styles(report):
         rows = [row for row in groups[contender] if np.isfinite(_error(row))]
         times = np.array([1e3 * row.seconds for row in rows])
         errors = np.clip([_error(row) for row in rows], _LEAST_ERROR, 1.0)
         _scatter(ax, times, errors, np.array([row.is_solved for row in rows], bool), style)
-        styles[contender.solver] = style | {"linestyle": "-", "label": label_of(contender.solver)}
+        styles[contender.solver] = style | {"linestyle": "-", "markersize": 7, "markeredgecolor": "black", "mew": 0.5}
+        unmeasured[contender.solver] += len(groups[contender]) - len(rows)
         if rows:
-            means.setdefault(contender.solver, []).append(np.exp(np.log([times, errors]).mean(axis=1)))
+            means[contender] = np.exp(np.log([times, errors]).mean(axis=1))
     lines = []
     for solver, style in styles.items():
-        points = np.reshape(means.get(solver, []), (-1, 2))
-        lines += ax.plot(*points.T, markersize=7, markeredgecolor="white", zorder=3, **style)
+        # Leaving out its failures flatters a solver's means, so the legend owns up to them.
+        label = label_of(solver) + (f" ({unmeasured[solver]} not drawn)" if unmeasured[solver] else "")
+        points = [mean for each, mean in means.items() if each.solver == solver and each.accuracy is not None]
+        lines += ax.plot(*np.reshape(points, (-1, 2)).T, zorder=3, **style | {"label": label})
+        if (default := means.get(Contender(solver, None))) is not None:  # it has no place among the accuracies
+            ax.plot(*default, zorder=3, **style)
+    if report.has_levels and 0 < len(means) <= _MOST_NAMED_MEANS:
+        times, errors = np.transpose(list(means.values()))
+        _name_points(ax, times, errors, [each.level for each in means])
     return [*lines, _hollow_key()]
 
 
@@ -175,7 +187,7 @@ def _plain_ticks(axis: Axis) -> None:
     from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
     low, high = axis.get_view_interval()
-    if high < 4 * low:
+    if high < 5 * low:
         axis.set_major_locator(MaxNLocator(4))
     elif high < 1000 * low:
         axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 50 * low else (1, 3)))
@@ -196,6 +208,7 @@ def _finished(ax: Axes, keys: list[Any]) -> Axes:
 
 def _name_points(ax: Axes, x: Array, y: Array, names: list[str]) -> None:
     """Write each name beside its point, moved up or down with a line to it where it would cover something."""
+    ax.autoscale_view()
     # Positions are in shares of the Axes.
     points = (ax.transScale + ax.transLimits).transform(np.column_stack([x, y]))
     taken = [(left - 0.015, left + 0.015, height) for left, height in points]

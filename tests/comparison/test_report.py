@@ -87,6 +87,26 @@ def test_accuracy_against_time_joins_the_accuracies(ax):
     assert report.summary().index.tolist() == [("A", 1e-9), ("A", 1e-3)]
 
 
+def test_the_default_settings_are_named_but_not_joined_to_the_accuracies(ax):
+    parts = [made_up([[seconds]], accuracy=level) for seconds, level in [(3, None), (1, 1e-3), (9, 1e-9)]]
+    report = cf.Benchmark(tuple(part.rows[0] for part in parts), 3, 1e-6, {})
+    _, joined, default = plots.accuracy_against_time(report, ax).lines
+    assert_allclose(joined.get_xdata(), [1000, 9000])
+    assert_allclose(default.get_xdata(), [3000])
+    assert {each.get_text() for each in ax.texts} == {"default", "1e-3", "1e-9"}
+
+
+def test_the_legend_counts_the_runs_that_a_mean_leaves_out(ax):
+    report = made_up([[1, 1], [1, 1]])
+    crashed = replace(report.rows[-1], status="solver_error", outcome=Outcome.FAILED, gap=np.nan)
+    plots.accuracy_against_time(replace(report, rows=(*report.rows[:-1], crashed)), ax)
+    assert [each.get_text() for each in ax.get_legend().get_texts()][:2] == ["A", "B (1 not drawn)"]
+
+
+def test_a_profile_can_be_read_without_colour(ax):
+    assert len({line.get_linestyle() for line in made_up([[1, 2, 3]]).plot(ax).lines}) == 3
+
+
 def test_an_interrupted_report_compares_only_on_finished_problems():
     report = replace(made_up([[1, 1], [1]]), planned=4)
     assert len(report.to_frame()) == 3 and report.summary()["solved"].tolist() == [1, 1]
