@@ -58,7 +58,7 @@ class Trial:
         return self
 
     def row(self, run: Callable[[], Row], judged: Callable[[Row], Row]) -> Row:
-        """The fastest repeat that did not solve the problem, or else the fastest, so that no lucky one hides the rest."""
+        """The fastest repeat that did not solve the problem, or else the fastest: a lucky one must not hide others."""
         answers: dict[tuple[str, bytes], Row] = {}
         for each in sorted(self._repeated(run), key=lambda each: each.seconds):
             # Most solvers give one answer every time, which need be judged only once.

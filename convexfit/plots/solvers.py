@@ -85,6 +85,9 @@ def accuracy_against_time(result: Comparison | Benchmark, ax: Axes | None = None
     is_many = isinstance(result, Benchmark)
     ax = axes(ax, _TIME, "relative gap or violation" if is_many else "relative gap")
     ax.set(xscale="log", yscale="log", ylim=(_LEAST_ERROR / 10, 30), yticks=10.0 ** np.arange(-16, 1, 4))
+    times = [1e3 * row.seconds for row in result if np.isfinite(row.gap)] or [1.0, 10.0]
+    room_for_names = max(2, (max(times) / min(times)) ** 0.25)
+    ax.set_xlim(min(times) / 1.5, max(times) * room_for_names)
     tolerance = ax.axhline(result.tol, color="black", linestyle="--", linewidth=0.8, label="tolerance")
     keys = _work_and_precision(ax, result) if isinstance(result, Benchmark) else _verdicts(ax, result)
     _plain_ticks(ax.xaxis)
@@ -94,7 +97,8 @@ def accuracy_against_time(result: Comparison | Benchmark, ax: Axes | None = None
 def _work_and_precision(ax: Axes, report: Benchmark) -> list[Any]:
     groups = report.by_contender()
     means: dict[Contender, Array] = {}
-    styles, unmeasured = {}, Counter[str]()
+    styles: dict[str, dict[str, Any]] = {}
+    unmeasured: Counter[str] = Counter()
     for contender, style in _styles(report):
         rows = [row for row in groups[contender] if np.isfinite(_error(row))]
         times = np.array([1e3 * row.seconds for row in rows])
@@ -107,9 +111,9 @@ def _work_and_precision(ax: Axes, report: Benchmark) -> list[Any]:
     lines = []
     for solver, style in styles.items():
         # Leaving out its failures flatters a solver's means, so the legend owns up to them.
-        label = label_of(solver) + (f" ({unmeasured[solver]} not drawn)" if unmeasured[solver] else "")
+        style["label"] = label_of(solver) + (f" ({unmeasured[solver]} not drawn)" if unmeasured[solver] else "")
         points = [mean for each, mean in means.items() if each.solver == solver and each.accuracy is not None]
-        lines += ax.plot(*np.reshape(points, (-1, 2)).T, zorder=3, **style | {"label": label})
+        lines += ax.plot(*np.reshape(points, (-1, 2)).T, zorder=3, **style)
         if (default := means.get(Contender(solver, None))) is not None:  # it has no place among the accuracies
             ax.plot(*default, zorder=3, **style)
     if report.has_levels and 0 < len(means) <= _MOST_NAMED_MEANS:
@@ -122,7 +126,6 @@ def _verdicts(ax: Axes, comparison: Comparison) -> list[Any]:
     drawn = [row for row in comparison if np.isfinite(row.gap)]
     times = np.array([1e3 * row.seconds for row in drawn])
     gaps = np.clip([row.gap for row in drawn], _LEAST_ERROR, 1.0)
-    ax.set_xlim((times.min() / 1.5, times.max() * max(2, (times.max() / times.min()) ** 0.25)) if drawn else (1, 10))
     lines = []
     for verdict, (colour, marker) in _VERDICTS.items():
         if chosen := [i for i, row in enumerate(drawn) if row.verdict == verdict]:
@@ -208,7 +211,6 @@ def _finished(ax: Axes, keys: list[Any]) -> Axes:
 
 def _name_points(ax: Axes, x: Array, y: Array, names: list[str]) -> None:
     """Write each name beside its point, moved up or down with a line to it where it would cover something."""
-    ax.autoscale_view()
     # Positions are in shares of the Axes.
     points = (ax.transScale + ax.transLimits).transform(np.column_stack([x, y]))
     taken = [(left - 0.015, left + 0.015, height) for left, height in points]
