@@ -29,7 +29,7 @@ def build(spec: Spec, A: Any, b: Any, *, weights: Any = None, form: str | None =
     `form` rewrites a squared loss as a "qp" (as by default), an "socp" or an "sdp". All have the same solution. Where
     the whole objective is a sum of squares, the last two minimise its root, which solvers handle at any scale.
     """
-    return plain_problem(Regression(spec, prepare(A, b, weights, checked(spec).loss)), form)
+    return plain_problem(Regression(spec, prepare(A, b, weights, checked(spec))), form)
 
 
 def plain_problem(problem: Regression, form: str | None = None) -> cp.Problem:

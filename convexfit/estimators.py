@@ -9,15 +9,19 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from .data.alignment import check_order, row_index
-from .data.arrays import Named, labelled, unmasked
+from .data.arrays import Named, SparseFrame, is_frame, labelled, unmasked
+from .data.frames import is_numeric, noted_categories
+from .data.inputs import design_matrix
 from .errors import DataError, SpecError, listing, require, suggestion
-from .fit import Fit, as_kind
+from .fit import Fit, as_kind, features
 from .related import solve_many
 from .selection import cross_validate
 from .solving import solve
+from .spec.columns import Columns
 from .spec.labels import is_numbering, labels
 from .spec.losses import Logistic, Poisson
 from .spec.model import Spec, checked
+from .spec.names import categories_of, regrouped
 from .spec.presets import l2_regression, ridge
 from .spec.terms import SumSquares
 
@@ -90,13 +94,19 @@ class _Estimator(BaseEstimator):
         check_order({"X": X, "y": y, "sample_weight": sample_weight}, axes=[0])
         self._labels, rows = labels(X, 1), row_index(X, y)
         X, y, sample_weight = unmasked(X, "X"), unmasked(y, "y"), unmasked(sample_weight, "sample_weight")
-        X, y, weights = self._validated(X, y, sample_weight, **options)
+        has_labels = isinstance(X, SparseFrame) or (is_frame(X) and not is_numeric(X))
+        values, names = design_matrix(X, intercept=self._spec().intercept) if has_labels else (X, None)
+        values, y, weights = self._validated(values, y, sample_weight, **options)
+        if has_labels:  # scikit-learn's own attributes describe the columns as they were given
+            validate_data(self, X, skip_check_array=True)
+        elif self._labels and not is_numbering(self._labels):
+            names = regrouped(self._labels, noted_categories(X))
+        self.names_ = Columns(values.shape[1], names).names
         if rows is not None:  # for labelled masks among the splits
             import pandas as pd
 
             y = pd.Series(y, rows) if y.ndim == 1 else pd.DataFrame(y, rows)
-        names = getattr(self, "feature_names_in_", None if is_numbering(self._labels) else self._labels)
-        return X if names is None else Named(X, tuple(names)), y, weights
+        return Named(values, names), y, weights
 
     def _keep(self, fit: Fit) -> Self:
         """Keep the answer but not the fit, which would carry the training data into every pickle."""
@@ -106,7 +116,10 @@ class _Estimator(BaseEstimator):
 
     def _link(self, X: Any) -> np.ndarray:
         check_is_fitted(self, "coef_")
-        fitted = getattr(self, "_labels", None)  # which an estimator pickled by an earlier release lacks
+        # An estimator that an earlier release pickled lacks these two.
+        fitted, names = getattr(self, "_labels", None), getattr(self, "names_", ())
+        if categories_of(names):
+            return features(unmasked(X, "X"), len(names), names) @ self.coef_.T + self.intercept_
         if fitted and not hasattr(self, "feature_names_in_") and set(fitted) & set(labels(X, 1) or ()):
             X = labelled(X, "X", fitted).values
         return validate_data(self, unmasked(X, "X"), reset=False, **_MATRIX) @ self.coef_.T + self.intercept_
@@ -252,6 +265,9 @@ class _Tuned(_Estimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         spec, score = self._spec(), _SCORES.get(str(self.scoring), self.scoring)
         score = "loss" if str(score) == "neg_log_loss" and self._has_loss(Logistic) else score
+        if spec.penalty is None:
+            twin = type(self).__name__.removesuffix("CV")
+            raise SpecError(f"There is no λ to choose, as '{spec}' has no penalty. Add one, or use {twin}.")
         A, b, weights = self._data(X, y, sample_weight, ensure_min_samples=2)
         check_order({"X": X, "y": y, "groups": groups}, axes=[0])
         if groups is not None and (isinstance(self.cv, str) or not hasattr(self.cv, "split")):
@@ -271,8 +287,8 @@ class ConvexRegressor(_Regressor, _Given):
 
     Setting `spec__lam` clears `lam`, so that a search over either one takes effect.
 
-    After `fit` it has `coef_`, `intercept_`, `objective_`, `certificate_`, `solver_` and `spec_`. If y has a column
-    for each of several targets, all but the last have a row or an entry for each.
+    After `fit` it has `coef_`, `intercept_`, `objective_`, `certificate_`, `solver_`, `spec_` and `names_`. If y has a
+    column for each of several targets, all but the last two have a row or an entry for each.
     """
 
     _default = l2_regression(intercept=True)

@@ -13,13 +13,15 @@ from .certify.certificate import Certificate
 from .data.arrays import Named, check_finite
 from .data.inputs import design_matrix, identity
 from .data.targets import Classes
-from .display import Grid, Shown
+from .display import Grid, Shown, frame
 from .errors import DataError, SpecError, listing, suggestion
 from .linalg.matrices import Array, is_dense
+from .prices.table import Limits
 from .spec.columns import Columns
 from .spec.labels import is_dask, is_numbering, is_reordering, labels, numbering
 from .spec.losses import TargetLoss
 from .spec.model import Spec
+from .spec.names import categories_of, features_of
 from .spec.operators import Difference
 from .spec.sparsity import NONZEROS, Sparsity, coupling, is_smooth
 from .spec.term import Term
@@ -34,6 +36,7 @@ class Model(Shown):
     """A spec with its coefficients: all that prediction needs. `names` is None if the columns had none.
 
     `classes` holds the two labels in sorted order, if the loss takes labels. A prediction above 0 favours the second.
+    `target` is the name of b, if it had one.
     """
 
     spec: Spec
@@ -41,22 +44,34 @@ class Model(Shown):
     intercept: float
     names: tuple[str, ...] | None
     classes: Classes | None = field(default=None, kw_only=True)
+    target: str | None = field(default=None, kw_only=True)
 
     @property
     def named(self) -> dict[str, float]:
         """The coefficients by column name. Columns without names are x0, x1 and so on."""
         return dict(zip(Columns(len(self.coef), self.names).names, self.coef.tolist(), strict=True))
 
+    @property
+    def scales(self) -> Array | None:
+        """Each column's size, by which a report ranks the coefficients. None if it has no need to, or cannot."""
+        return None
+
+    def to_frame(self) -> Any:
+        """A pandas frame with a row for each coefficient and for `intercept`, and the column `coef`."""
+        names = Columns(len(self.coef), self.names).names
+        return frame({"coef": np.append(self.coef, self.intercept)}, index=[*names, intercept_name(names)])
+
     def predict(self, A: Any, kind: str = "link") -> Any:
         """A @ coef + intercept. As a "mean" it is the second class's probability or the rate; as a "label", the class.
 
-        A frame's columns are matched by name; a flat list is one row, or the only column.
+        A frame's columns are matched by name, and its labels coded as the fit's were. A flat list is one row, or the
+        only column.
         """
         link = features(A, len(self.coef), self.names) @ self.coef + self.intercept
         return as_kind(link, kind, self.spec.loss, self.classes)
 
     def coefficient_table(self) -> list[str | Grid]:
-        """The coefficients, or the largest of them when they are many."""
+        """The coefficients, or those with the largest effect when they are many."""
         columns, count = Columns(len(self.coef), self.names), len(self.coef)
         rows: list[Sequence[object]] = [("(intercept)", self.intercept)] if self.spec.intercept else []
         if count <= MOST_SHOWN:
@@ -64,8 +79,11 @@ class Model(Shown):
         sparsity = Sparsity.of(self.spec, columns, self._is_curve)
         entries = sparsity.entries(self.coef)
         nonzero, most = np.flatnonzero(entries), MOST_SHOWN // 2 if sparsity.views else MOST_SHOWN
-        largest = nonzero[np.argsort(-abs(entries[nonzero]), kind="stable")[:most]]
-        some = f"; the {most} largest are shown" * (len(nonzero) > most)
+        scales = None if sparsity.views or len(nonzero) <= most else self.scales
+        largest = strongest(entries, scales, most)
+        some = f"; the {most} {'largest' if scales is None else 'with the largest effect'} are shown" * (
+            len(nonzero) > most
+        )
         shown = np.linspace(0, count - 1, most).astype(int) if sparsity.views else largest
         table = Grid([*rows, *((columns.name(j), float(self.coef[j])) for j in shown)], ("column", "coefficient"))
         if not sparsity.views:
@@ -83,6 +101,20 @@ class Model(Shown):
 
     def report(self) -> Sequence[str | Grid]:
         return [str(self.spec), *self.coefficient_table()]
+
+
+def strongest(values: Array, scales: Array | None, most: int) -> Array:
+    """The places of the non-zeros: of all in order, or else of the `most` with the largest effect, by that."""
+    nonzero = np.flatnonzero(values)
+    if len(nonzero) <= most:
+        return nonzero
+    effects = abs(values if scales is None else values * scales)[nonzero]
+    return nonzero[np.argsort(-effects, kind="stable")[:most]]
+
+
+def intercept_name(names: Sequence[str]) -> str:
+    """In a frame. A column of the user's own may be called "intercept"."""
+    return "(intercept)" if "intercept" in names else "intercept"
 
 
 def as_kind(link: Any, kind: str, loss: Term, classes: Classes | None) -> Any:
@@ -111,11 +143,13 @@ def features(A: Any, count: int, names: Sequence[str] | None) -> Any:
                 f"A is None, which means the identity, but the fit has the columns {listing(names)}. Give them."
             )
         return identity(count)
+    # A labelled vector is one row of a frame, unless the fit has only one feature.
     entries = labels(A) if getattr(A, "ndim", None) == 1 else None
-    if entries and (count > 1 or (names and names[0] in entries and not is_numbering(entries))):  # one row of a frame
-        A = Named(np.asarray(A)[None, :], entries)
+    own = features_of(names or ())
+    if entries and ((len(own) or count) > 1 or (own and own[0] in entries and not is_numbering(entries))):
+        A = frame([list(np.asarray(A))], entries) if categories_of(names) else Named(np.asarray(A)[None, :], entries)
     matrix, found = design_matrix(A, names, flat_is_row=count > 1)
-    if found and not names and any(is_reordering(found, own) for own in (Columns(count).names, numbering(count))):
+    if found and not names and any(is_reordering(found, each) for each in (Columns(count).names, numbering(count))):
         raise DataError(
             f"A has the columns {listing(found)}, and those of the fit have only positions, so the order is unclear. "
             "Put them in the order of their numbers, or pass A.to_numpy() to take them as they stand."
@@ -172,8 +206,8 @@ class Fit(Model):
     rank: int | None = None
     lazy: dict[str, Any] = field(default_factory=dict)  # values, or functions that compute them on first use
 
-    def _lazy(self, name: str) -> Any:
-        value = self.lazy[name]
+    def _lazy(self, name: str, default: Any = None) -> Any:
+        value = self.lazy.get(name, default)
         return value() if callable(value) else value
 
     @cached_property
@@ -192,7 +226,19 @@ class Fit(Model):
     @cached_property
     def active(self) -> tuple[str, ...]:
         """The constraints that the answer meets with equality, in the columns' names."""
-        return self._lazy("active") if "active" in self.lazy else ()
+        return self._lazy("active", ())
+
+    @cached_property
+    def constraints(self) -> Limits:
+        """Each limit with its value, slack and price. A fit that is not optimal has no prices."""
+        found = self._lazy("constraints", Limits())
+        if self.certificate.verdict == "optimal":
+            return found
+        return Limits(tuple(each._replace(price=np.nan, unique=None) for each in found))
+
+    @property
+    def scales(self) -> Array | None:
+        return self._lazy("scales")
 
     def report(self) -> Sequence[str | Grid]:
         evidence, columns = self.certificate, len(self.coef) + self.spec.intercept
@@ -207,8 +253,6 @@ class Fit(Model):
             facts.append(("classes", f"{self.classes[0]!r} (y = −1), {self.classes[1]!r} (y = +1)"))
         if evidence.rounding:
             facts.append(("rounding", f"{evidence.rounding:.1e} of the objective is put down to float64"))
-        if (len(self.coef) <= LONGEST_DESCRIBED or not self._is_curve) and self.active:
-            facts.append(("active constraints", listing(self.active)))
         if evidence.verdict == "infeasible":
             facts.append(("violation", f"{evidence.violation:.1e} (relative)"))
         if self.rank is not None and self.rank < columns:
@@ -216,4 +260,6 @@ class Fit(Model):
         if self.cross_check is not None:
             facts.append(("cross-check", f"{self.solver}'s own point is {self.cross_check:.1e} from the closed form"))
         facts.append(("solver", f"{self.solver}, {1e3 * self.seconds:,.1f} ms"))
-        return [str(self.spec), Grid(facts), *self.coefficient_table()]
+        is_described = (len(self.coef) <= LONGEST_DESCRIBED or not self._is_curve) and self.active
+        prices = self.constraints.active_report() if is_described else []
+        return [str(self.spec), Grid(facts), *self.coefficient_table(), *prices]

@@ -33,8 +33,8 @@ def closed_form(spec: Spec, A: Any, b: Any, *, weights: Any = None, method: str 
     clock = Clock()
     if method not in METHODS:
         raise SpecError(f"There is no method {method!r}. {suggestion(method, METHODS)}")
-    data = prepare(A, b, weights)
-    problem = Regression(checked(spec), data, may_factor=method == "auto" or data.streamed)
+    data = prepare(A, b, weights, checked(spec))
+    problem = Regression(spec, data, may_factor=method == "auto" or data.streamed)
     if not problem.has_formula:
         raise SpecError(f"Only squares without constraints have a closed form; got {spec}. Use solve instead.")
     plan = closed_forms(problem.centred()) if method == "auto" else [(ClosedForm(method), Conditioning.COLUMN)]

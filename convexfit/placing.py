@@ -93,6 +93,7 @@ class PlacedTerm(Penalty):
 
     @staticmethod
     def of(term: Term, columns: Columns, stretch: Array | None = None) -> PlacedTerm:
+        term = term.resolved(columns)
         view, weights = term.place(columns)
         entries = _marked(once(weights) * term.scale != 0, view.size)
         shape = _conjugate_for(term, weights) if len(entries) else Box(0.0, 0.0)

@@ -22,7 +22,7 @@ from .data.design import Data
 from .data.factor import Factor, Projection, factor, projection
 from .data.offsets import Offsets
 from .data.streamed import refuse_to_collect
-from .data.survey import Survey, spreads, survey
+from .data.survey import Survey, column_scales, spreads, survey
 from .data.targets import SIGNS, are_signs, check_counts, coded
 from .errors import SpecError
 from .linalg.matrices import Array
@@ -167,6 +167,11 @@ class Regression:
     @property
     def projection(self) -> Projection:
         return projection(self.data, self.spec.intercept)
+
+    @property
+    def scales(self) -> Array:
+        """Each column's size. Times its coefficient, that is its effect on the fit."""
+        return column_scales(self.centred().data, self.spec.intercept)
 
     @property
     def counted_penalties(self) -> list[PlacedTerm]:

@@ -10,19 +10,17 @@ import numpy as np
 from .certify.certificate import Candidate
 from .certify.evidence import Evidence, Slopes
 from .certify.limit import Misfit
-from .convex.cones import Nonnegative, Zero
+from .convex.sublevel import Sublevel
 from .data.block import is_counted
 from .data.design import Data
-from .fit import Fit, Multipliers
+from .fit import MOST_SHOWN, Fit, Multipliers
 from .linalg.matrices import Array, relative_distance
 from .placing import PlacedConstraint
-from .problem import Budget, Constraint
+from .prices.kinks import loss_kinks
+from .prices.sensitivity import Sensitivity, is_used_up
+from .prices.table import Limit
 from .regression import Regression
 from .solvers.base import Log
-from .spec.columns import Columns
-
-# A budget counts as used up within this share of its limit.
-USED_UP = 1e-9
 
 
 def fit_of(problem: Regression, candidate: Candidate, evidence: Evidence, solver: str, log: Log) -> Fit:
@@ -30,12 +28,15 @@ def fit_of(problem: Regression, candidate: Candidate, evidence: Evidence, solver
     # A streamed fit's residuals come from the user's own array, so that they stay lazy.
     data, point = (problem.data, evidence.answer) if problem.data.streamed else (centred.data, evidence.stored)
     slopes, places = evidence.slopes, [(each.view.size, each.entries) for each in problem.penalties]
-    limit = _limit_if_reached(centred, evidence.stored)
-    lazy = {
+    lazy: dict[str, Any] = {
         "residuals": _residuals(problem, data, point, candidate.is_precise or data is not centred.data),
         "multipliers": partial(_multipliers, _loss_slopes(problem.data, slopes), places, problem.limits, slopes),
-        "active": partial(_described, problem.limits, slopes, evidence.stored, problem.data.columns, limit),
     }
+    if spec.constraints or problem.is_limited:
+        sensitivity = _sensitivity(centred, candidate, evidence, lazy["residuals"])
+        lazy |= {"active": sensitivity.active, "constraints": sensitivity.limits}
+    if problem.n > MOST_SHOWN and _has_many_effects(problem, evidence.answer):
+        lazy["scales"] = centred.scales
     has_rank = problem.is_plain and spec.intercept in centred.data.design.factors
     return Fit(
         spec=spec,
@@ -43,6 +44,7 @@ def fit_of(problem: Regression, candidate: Candidate, evidence: Evidence, solver
         intercept=float(evidence.answer[-1]) if spec.intercept else 0.0,
         names=problem.data.columns.given,
         classes=problem.data.classes,
+        target=problem.data.columns.target,
         objective=float(evidence.objective),
         certificate=certificate,
         solver=solver,
@@ -76,14 +78,29 @@ def _cross_check(centred: Regression, own: Array | None, answer: Array) -> float
     return relative_distance(own if centred.offsets is None else centred.offsets.to_user(own), answer)
 
 
-def _binding(part: Constraint, slopes: list[tuple[Any, Array]], point: Array) -> Array:
-    """For each row of a constraint, whether the point meets it with equality but for rounding."""
-    if isinstance(part, Budget):
-        return np.array([sum(each.value(point) for each in part.penalties) >= part.limit - USED_UP * abs(part.limit)])
-    ((operator, multiplier),), kinds = slopes, {type(cone) for cone in part.set.cones}
-    if part.set.H is not None or not kinds <= {Zero, Nonnegative}:
-        return multiplier != 0
-    return (multiplier != 0) | (operator.at(point) == 0) | (kinds == {Zero})
+def _has_many_effects(problem: Regression, point: Array) -> bool:
+    """Whether a report may have to choose among the coefficients. Measuring the columns can cost a pass over A."""
+    return np.count_nonzero(point) > MOST_SHOWN or any(each.centre is not None for each in problem.counted_terms)
+
+
+def _sensitivity(centred: Regression, candidate: Candidate, evidence: Evidence, residuals: Any) -> Sensitivity:
+    shape, seen = centred.loss_shape, centred.survey
+    size = seen.target_length / seen.total_weight**0.5
+    kinks = partial(
+        loss_kinks, shape.function if isinstance(shape, Sublevel) else shape, residuals, centred.data.w, size
+    )
+    return Sensitivity(
+        constraints=centred.limits,
+        penalties=centred.penalties,
+        lam=centred.spec.lam,
+        columns=centred.data.columns,
+        x=evidence.stored[: centred.n],
+        slopes=evidence.slopes,
+        duals=candidate.dual.constraints,
+        within=_within(centred, evidence) if centred.is_limited else None,
+        loss_kinks=kinks,
+        unknowns=centred.p,
+    )
 
 
 def _by_limit(limits: list[PlacedConstraint], values: Any) -> list[list[Any]]:
@@ -92,24 +109,14 @@ def _by_limit(limits: list[PlacedConstraint], values: Any) -> list[list[Any]]:
     return [[next(rest) for _ in limit.parts] for limit in limits]
 
 
-def _limit_if_reached(centred: Regression, point: Array) -> tuple[str, ...]:
-    """A loss that is a constraint, if the point meets it with equality."""
-    if not centred.is_limited:
-        return ()
-    misfit = Misfit(centred.statement, point)
-    with np.errstate(all="ignore"):
-        is_reached = not misfit.set.limit or misfit.blurred_loss() >= (1 - USED_UP) * misfit.set.limit
-    return (centred.spec.loss.written("r"),) if is_reached else ()
-
-
-def _described(
-    limits: list[PlacedConstraint], slopes: Slopes, point: Array, columns: Columns, first: tuple[str, ...]
-) -> tuple[str, ...]:
-    parts = zip((part for limit in limits for part in limit.parts), slopes.constraints, strict=True)
-    masks = _by_limit(limits, (_binding(part, own, point) for part, own in parts))
-    return first + tuple(
-        word for limit, own in zip(limits, masks, strict=True) for word in limit.describe(own, columns)
-    )
+@np.errstate(all="ignore")
+def _within(centred: Regression, evidence: Evidence) -> Limit:
+    """The limit of a loss that is a constraint. No limit below 0 can be met, so the price of 0 is not unique."""
+    misfit = Misfit(centred.statement, evidence.stored)
+    label, value, limit = centred.spec.loss.written("r"), misfit.loss, misfit.set.limit
+    is_active = is_used_up(misfit.blurred_loss(), limit)
+    slack, price = (0.0, misfit.set.multiplier(evidence.slopes.loss)) if is_active else (limit - value, 0.0)
+    return Limit(label, value, limit, slack, price, is_active, limit > 0)
 
 
 def _loss_slopes(data: Data, slopes: Slopes) -> Array | None:

@@ -48,7 +48,7 @@ def solve(
     `InfeasibleError` names the constraints that conflict.
     """
     clock = Clock(checked_time_limit(time_limit))
-    data = prepare(A, b, weights, checked(spec).loss)
+    data = prepare(A, b, weights, checked(spec))
     return solve_problem(Regression(spec, data, wants_factor(spec, data, solver)), solver=solver, tol=tol, clock=clock)
 
 

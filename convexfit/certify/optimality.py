@@ -73,8 +73,9 @@ def _measure(problem: Problem, candidate: Candidate, tol: float, is_thorough: bo
 
     # The penalties.
     is_penalised = bool(np.count_nonzero(problem.lam))
-    in_turn = sorted(zip(problem.penalties, dual.penalties, strict=True), key=_turn) if is_penalised else []
-    slopes = [tangents.add_penalty(penalty, own, problem.lam) for penalty, own in in_turn]
+    slopes: list[Any] = list(zip(problem.penalties, dual.penalties, strict=True)) if is_penalised else []
+    for i, (penalty, own) in sorted(enumerate(slopes), key=lambda each: _turn(each[1])):
+        slopes[i] = tangents.add_penalty(penalty, own, problem.lam)
     values = [tangents.value(penalty) for penalty in problem.penalties]
     stored_values = (
         values if candidate.correction is None else [tangents.stored_value(each) for each in problem.penalties]

@@ -22,10 +22,11 @@ class BootstrapOptions:
     bootstrap: Annotated[int | None, _resampling("Add standard errors and intervals, from so many resamples.")] = None
     level: Annotated[float | None, _resampling("The intervals' level; by default 0.95.")] = None
     seed: Annotated[int | None, _resampling("Seeds the resamples; by default 0.")] = None
+    groups: Annotated[str | None, _resampling("A column of labels; whole groups of rows are drawn.")] = None
 
     def keywords(self) -> dict[str, Any]:
         """Empty without a bootstrap."""
-        given = {"resamples": self.bootstrap, "level": self.level, "seed": self.seed}
+        given = {"resamples": self.bootstrap, "level": self.level, "seed": self.seed, "groups": self.groups}
         given = {name: value for name, value in given.items() if value is not None}
         if given and self.bootstrap is None:
             raise SpecError(f"--{next(iter(given))} acts on a bootstrap. Add --bootstrap 1000, or leave it out.")
@@ -56,14 +57,16 @@ def fit(
     """Fit a model and certify the answer."""
     specs, resamples = model.resolve_each(), resampling.keywords()
     spec, outputs = next(iter(specs.values())), Outputs([data.file, model.spec], plot, output, save)
-    table = data.read(spec, may_be_several=True)
+    table = data.read(spec, may_be_several=True, groups=resampling.groups)
     cases, options = _cases(table, specs), {"weights": table.weights, **vars(solving)}
     if len(cases) > 1 and (save or (plot and resamples)):
         raise SpecError(
             f"--{'save' if save else 'plot'} is for one fit; got {len(cases)}. Give one --target and --tau."
         )
     if resamples:
-        report, facts = _with_error_bars(table, cases, outputs, options | resamples | {"n_jobs": jobs})
+        report, facts = _with_error_bars(
+            table, cases, outputs, options | resamples | {"n_jobs": jobs, "groups": table.groups}
+        )
     elif len(cases) > 1:
         report, facts = _several(table, cases, outputs, options | {"n_jobs": jobs})
     else:

@@ -79,21 +79,21 @@ class TableOptions(FileOptions):
     weights: Annotated[str | None, _columns("--weights", "--weight", help="The column of row weights.")] = None
     categorical: Annotated[list[str] | None, _columns(help="Columns of labels, whatever they look like.")] = None
 
-    def read(self, spec: "cf.Spec", may_be_several: bool = False) -> "Table":
+    def read(self, spec: "cf.Spec", may_be_several: bool = False, groups: str | None = None) -> "Table":
         """For a loss that takes labels, b holds them as the file does."""
         try:
-            table = self._read(self.target, spec.intercept, may_be_several)
+            table = self._read(self.target, spec.intercept, may_be_several, groups)
         except DataError as error:  # A comma parts two targets, unless a column has the whole name.
             if not any("," in each and f"no column {each!r}" in str(error) for each in self.target):
                 raise
-            table = self._read(split(self.target), spec.intercept, may_be_several)
+            table = self._read(split(self.target), spec.intercept, may_be_several, groups)
         if spec.loss.takes_labels:
             return table.with_labels()
         if spec.loss.is_loss_only and (classes := table.coding.classes):
             raise DataError(f"The model needs counts, but the target holds {listing(classes)}. Use --model logistic.")
         return table
 
-    def _read(self, targets: list[str], intercept: bool, may_be_several: bool) -> "Table":
+    def _read(self, targets: list[str], intercept: bool, may_be_several: bool, groups: str | None) -> "Table":
         if len(targets) > 1 and not may_be_several:
             raise SpecError(f"Only `fit` takes several targets; got {listing(targets)}. Run this for each in turn.")
         return cf.read_table(
@@ -102,6 +102,7 @@ class TableOptions(FileOptions):
             features=None if self.features is None else split(self.features),
             exclude=split(self.exclude),
             weights=self.weights,
+            groups=groups,
             categorical=split(self.categorical),
             intercept=intercept,
             **self.keywords(),
@@ -136,6 +137,7 @@ class ModelOptions:
     delta: Annotated[float | None, _model(help="Where Huber's loss turns linear; by default 1.")] = None
     no_intercept: Annotated[bool, _model("--no-intercept", help="Fit no intercept.")] = False
     standardize: Annotated[bool, _model("--standardize", help="Penalise as if columns had variance 1.")] = False
+    nonneg: Annotated[bool, _model("--nonneg", help="Hold every coefficient at 0 or above; not the intercept.")] = False
 
     def resolve(self) -> "cf.Spec":
         specs = self.resolve_each()
@@ -169,11 +171,12 @@ class ModelOptions:
             lam=spec.lam if self.lam is None else self.lam,
             intercept=spec.intercept and not self.no_intercept,
             standardize=spec.standardize or self.standardize,
+            constraints=[*spec.constraints, *[cf.Bounds(lower=0)] * self.nonneg],
         )
 
-    def resolve_for_tuning(self) -> "cf.Spec":
+    def resolve_for_tuning(self, may_be_baseline: bool = False) -> "cf.Spec":
         spec = self.resolve()
-        if spec.penalty is None:
+        if spec.penalty is None and not may_be_baseline:
             raise SpecError(f"This command varies λ, and '{spec}' has no penalty; {self._way_to_a_penalty()}.")
         if self.lam is not None:
             raise SpecError("This command varies λ, so --lam has no effect. List values with --lams, or leave it out.")

@@ -81,8 +81,9 @@ def fit_data(fit: cf.Fit) -> dict[str, Any]:
         key: getattr(fit.certificate, key) for key in ("verdict", "gap", "lower_bound", "violation", "rounding")
     }
     history = {key: getattr(fit, key) for key in ("active", "rank", "solver", "cross_check", "steps", "seconds")}
+    limits = {"constraints": [each._asdict() for each in fit.constraints]}
     answer = {"coef": fit.named, "intercept": fit.intercept} | ({"classes": fit.classes} if fit.classes else {})
-    return {**answer, "objective": fit.objective, **evidence, **history}
+    return {**answer, "objective": fit.objective, **evidence, **history, **limits}
 
 
 def in_options(message: str) -> str:

@@ -1,11 +1,14 @@
 """`convexfit path` and `convexfit cv`. Typer reads the annotations at run time."""
 
+from dataclasses import replace
 from typing import Annotated
 
 from typer import Option
 
 import convexfit as cf
 
+from ..errors import SpecError
+from .folds import FoldOptions
 from .options import (
     Json,
     Lams,
@@ -49,12 +52,14 @@ def cv(
     data: TableOptions,
     model: ModelOptions,
     solving: SolverOptions,
+    folding: FoldOptions,
     lams: Lams = None,
-    folds: Annotated[str, Option(help="A number of folds, loo or gcv.")] = "10",
     score: Annotated[
         str | None, Option(help="mse, mae, error_rate, auc or loss. By default mse if the loss is squared, else loss.")
     ] = None,
-    seed: Annotated[int, Option(help="Seeds the shuffle of the rows.")] = 0,
+    one_se: Annotated[
+        bool, Option("--one-se", help="Refit at the largest λ within one standard error of the best.")
+    ] = False,
     jobs: Annotated[int, Option(help="How many folds to fit at once; -1 for one per core.")] = 1,
     json: Json = False,
     plot: Plot = None,
@@ -62,18 +67,23 @@ def cv(
     output: Output = None,
 ) -> None:
     """Choose λ by cross-validation, and refit on all rows."""
-    spec, outputs = model.resolve_for_tuning(), Outputs([data.file, model.spec], plot, output, save)
-    table = data.read(spec)
-    result = cf.cross_validate(
-        spec, table.A, table.b, weights=table.weights, lams=_lams(lams), score=score, seed=seed, n_jobs=jobs,
-        folds=int(folds) if folds.isdecimal() else folds, **vars(solving),
-    )  # fmt: skip
+    spec = model.resolve_for_tuning(may_be_baseline=model.model is not None or model.spec is not None)
+    if spec.penalty is None and (lams or one_se):
+        raise SpecError(f"--{'lams' if lams else 'one-se'} is about λ, and '{spec}' has no penalty. Leave it out.")
+    outputs = Outputs([data.file, model.spec], plot, output, save)
+    table = data.read(spec, groups=folding.column())
+    folds, how = folding.of(table)
+    options = {"weights": table.weights, "lams": _lams(lams), "score": score, "n_jobs": jobs, **vars(solving)}
+    result = cf.cross_validate(spec, table.A, table.b, folds=folds, seed=folding.seed, **options)
+    result = replace(result, folds=result.folds + how)
+    refit = result.fit_1se if one_se else result.fit
     curve = {key: getattr(result, key).tolist() for key in ("lams", "scores", "standard_errors")}
-    outputs.write_fit(result.fit, table)
+    outputs.write_fit(refit, table)
     outputs.write_table(["lam", result.score, "standard_error"], zip(*curve.values(), strict=True))
     outputs.write_plot(result.plot)
-    chosen = {"lam": result.lam, "lam_1se": result.lam_1se, "score": result.score, **curve, **fit_data(result.fit)}
-    present(json, result.fit.spec, table, [*result.report(), *result.fit.report()], chosen)
+    chosen = {key: getattr(result, key) for key in ("lam", "lam_1se", "lam_matters", "score", "folds")}
+    report = [*result.report(), *["The fit at lam_1se:"] * one_se, *refit.report()]
+    present(json, refit.spec, table, report, chosen | curve | fit_data(refit))
 
 
 def _lams(given: list[str] | None) -> list[float] | None:

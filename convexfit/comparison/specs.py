@@ -28,7 +28,7 @@ from .rows import Row
 class SpecCase:
     def __init__(self, spec: Spec, A: Any, b: Any, weights: Any = None) -> None:
         self.spec, self._given = checked(spec), (A, b, weights)
-        self.problem = Regression(spec, prepare(A, b, weights, spec.loss))
+        self.problem = Regression(spec, prepare(A, b, weights, spec))
         self.size = _size(self.problem)
 
     def __reduce__(self) -> tuple[Any, ...]:

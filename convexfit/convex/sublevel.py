@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -23,15 +24,23 @@ class Sublevel:
 
     def support(self, y: Array) -> float:
         """The largest yᵀv on the set, which is the least μ · (limit + f*(y / μ)) over μ > 0."""
-        f = self.function
         if not (self.limit and y.any()):
             return 0.0
+        multiplier = np.float64(self.multiplier(y))
+        return float(multiplier * self.limit + (squares / multiplier if (squares := self._squares(y)) else 0.0))
+
+    def multiplier(self, y: Array) -> float:
+        """That μ, which is how fast the support function grows with the limit."""
+        f = self.function
         if not isinstance(f, Box):
-            return float(self.limit * f.dual_norms(y).max())
-        squares = (f.curvature * y) @ y / 2
-        least_in_box = (y / np.where(y > 0, f.upper, f.lower)).max()
-        multiplier = np.maximum(np.sqrt(squares / self.limit), least_in_box)
-        return float(multiplier * self.limit + squares / multiplier)
+            return float(f.dual_norms(y).max())
+        least_in_box = (y / np.where(y > 0, f.upper, f.lower)).max() + 0.0
+        return float(
+            np.maximum(np.sqrt(squares / self.limit), least_in_box) if (squares := self._squares(y)) else least_in_box
+        )
+
+    def _squares(self, y: Array) -> Any:
+        return (self.function.curvature * y) @ y / 2 if isinstance(self.function, Box) else 0.0
 
     def tangent(self, v: Array, dual: Array) -> Tangent:
         """Any slope gives one. The gap is negative only where v is outside the set."""

@@ -12,7 +12,7 @@ import scipy.sparse as sp
 from ..errors import DataError, listing, suggestion
 from ..linalg.matrices import Array, Matrix, is_dense
 from ..spec.arguments import brief
-from ..spec.labels import ABSENT, in_memory, is_dask, is_numbering, is_xarray, labels, places
+from ..spec.labels import in_memory, is_dask, is_numbering, is_xarray, labels, places
 
 
 class Named(NamedTuple):
@@ -22,35 +22,79 @@ class Named(NamedTuple):
     names: Sequence[str] | None = None
 
 
-def _is_frame(value: Any) -> bool:
-    return hasattr(type(value), "columns") and not (is_dask(value) and value.ndim == 1)
+class SparseFrame(sp.csr_array):
+    """A sparse table's A. Like a frame, it has `columns` and a length, and its rows keep the columns' names.
+
+    What SciPy makes from it in any other way has no names.
+    """
+
+    names: tuple[str, ...] | None = None
+
+    @classmethod
+    def of(cls, matrix: Matrix, names: tuple[str, ...] | None) -> SparseFrame:
+        frame = cls(matrix)
+        frame.names = names
+        return frame
+
+    @property
+    def columns(self) -> tuple[str, ...] | None:
+        return self.names
+
+    @property
+    def values(self) -> sp.csr_array:
+        return sp.csr_array(self)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, key: Any) -> Any:
+        part, rest = self.values[key], key[1:] if isinstance(key, tuple) else ()
+        has_all_columns = all(each is ... or (isinstance(each, slice) and each == slice(None)) for each in rest)
+        return SparseFrame.of(part, self.names) if has_all_columns and np.ndim(part) == 2 else part
+
+
+def is_frame(value: Any) -> bool:
+    """By `__class__`, which sees through a proxy such as formulaic's model matrix."""
+    return hasattr(value.__class__, "columns") and not (sp.issparse(value) or (is_dask(value) and value.ndim == 1))
+
+
+def is_pandas(value: Any) -> bool:
+    """Or Dask's copy of its interface."""
+    return hasattr(value.__class__, "loc") and hasattr(value.__class__, "dtypes")
+
+
+def column_names(value: Any, what: str, wanted: Sequence[str] = ()) -> tuple[str, ...]:
+    """Of a frame or a named matrix, checked to be distinct and to hold those that are `wanted`."""
+    if hasattr(type(value), "collect"):
+        raise DataError(f"{what} must be a frame held in memory; got {type(value).__name__}. Collect it first.")
+    given: Any = value.names if isinstance(value, Named) else labels(value, 1)
+    names, known = given if isinstance(given, tuple) else tuple(map(str, given)), set(given)
+    if len(known) < len(names):
+        repeats = [repr(name) for name, count in Counter(names).items() if count > 1]
+        raise DataError(f"{what} has more than one column named {listing(repeats)}. Give each column its own name.")
+    if missing := [name for name in wanted if name not in known]:
+        raise DataError(
+            f"{what} lacks columns that the fit uses: {listing(map(repr, missing))}. "
+            + suggestion(missing[0], [name for name in names if name not in wanted] or names)
+        )
+    return names
 
 
 def labelled(value: Any, what: str, wanted: Sequence[str] | None = None) -> Named:
     """The values of a frame, or of its `wanted` columns in that order, with their names. Anything else as it is."""
-    if not isinstance(value, Named) and not _is_frame(value):
+    if type(value) is np.ndarray:
+        return Named(value)
+    if not isinstance(value, Named) and not is_frame(value):
         if hasattr(value, "to_frame"):  # a series, which is one column whatever its name
             name = getattr(value, "name", None)
             values = _dask_values(value.to_frame(), None, what) if is_dask(value) else value
             return Named(values, (name,) if name and isinstance(name, str) else None)
         value = _unwrapped(value, what)
-    if hasattr(type(value), "collect"):
-        raise DataError(f"{what} must be a frame held in memory; got {type(value).__name__}. Collect it first.")
-    given = value.names if isinstance(value, Named) else labels(value, 1)
-    if given is None:
+    if isinstance(value, Named) and value.names is None:
         return value
-    names = tuple(map(str, given))
-    if repeats := [repr(name) for name, count in Counter(names).items() if count > 1]:
-        raise DataError(f"{what} has more than one column named {listing(repeats)}. Give each column its own name.")
-    picked = None
+    names, picked = column_names(value, what, wanted or ()), None
     if wanted is not None and names != tuple(wanted):
-        picked = places(names, wanted, what, DataError)
-        if missing := [name for name, place in zip(wanted, picked, strict=True) if place == ABSENT]:
-            raise DataError(
-                f"{what} lacks columns that the fit uses: {listing(map(repr, missing))}. "
-                + suggestion(missing[0], [name for name in names if name not in wanted] or names)
-            )
-        names = tuple(wanted)
+        names, picked = tuple(wanted), places(names, wanted, what, DataError)
     if isinstance(value, Named):
         return Named(value.values if picked is None else value.values[:, picked], names)
     return Named(
@@ -60,6 +104,8 @@ def labelled(value: Any, what: str, wanted: Sequence[str] | None = None) -> Name
 
 def _unwrapped(value: Any, what: str) -> Named:
     """An array, with the names of its columns if it is an xarray or a list of labelled rows."""
+    if isinstance(value, SparseFrame):
+        return Named(value.values, value.names)
     if is_xarray(value) and not hasattr(type(value), "data"):
         raise DataError(f"{what} must be one array; got an xarray {type(value).__name__}. Pick one of its variables.")
     names = labels(value, 1)
@@ -68,11 +114,16 @@ def _unwrapped(value: Any, what: str) -> Named:
     return Named(value) if names is None or is_numbering(names) else Named(floats(value, what, names), names)
 
 
+def _about_labels(what: str) -> str:
+    advice = ' If a column holds labels, make it categorical, as with .astype("category") or .cast(pl.Categorical).'
+    return advice if what == "A" else ""
+
+
 def _refuse_columns(odd: list[str], what: str) -> None:
     if odd:
         raise DataError(
             f"{what} must hold numbers, but these columns do not: {listing(odd)}. "
-            "Convert them, turn them into indicator columns, or leave them out."
+            f"Convert them to numbers, or leave them out.{_about_labels(what)}"
         )
 
 
@@ -83,15 +134,16 @@ def _dask_values(frame: Any, places: list[int] | None, what: str) -> Any:
 
 
 def _frame_values(native: Any, places: list[int] | None, names: Sequence[str], what: str) -> Array:
+    if is_pandas(native):  # which is far quicker than Narwhals' schema on thousands of columns
+        native, places = native.iloc[:, slice(None) if places is None else places], None
+        if all(kind.kind in "biuf" for kind in set(native.dtypes)):
+            return native.to_numpy(dtype=float, na_value=np.nan)
     import narwhals as nw
 
     frame = nw.from_native(native, eager_only=True, pass_through=True)
     if not isinstance(frame, nw.DataFrame):
         raise DataError(f"{what} is a {type(native).__name__}, which Narwhals cannot read. Pass a NumPy array.")
     frame = frame if places is None else frame[:, places]
-    # Asking pandas itself is far quicker than Narwhals' schema on thousands of columns.
-    if frame.implementation.is_pandas() and all(kind.kind in "biuf" for kind in set(frame.to_native().dtypes)):
-        return frame.to_native().to_numpy(dtype=float, na_value=np.nan)
     kinds = zip(names, frame.schema.dtypes(), strict=True)
     odd = [f"{name!r} ({kind})" for name, kind in kinds if not (kind.is_numeric() or kind in (nw.Boolean, nw.Object))]
     _refuse_columns(odd, what)
@@ -153,7 +205,8 @@ def _from_objects(array: Array, what: str, names: Sequence[str] | None) -> Array
     cells = array.reshape(-1)
     first = next(i for i in range(cells.size) if convert(cells[i : i + 1]) is None)
     place = f" at {where(np.unravel_index(first, array.shape), names)}" if array.ndim else ""
-    raise DataError(f"{what} must hold real numbers; got {brief(cells[first])}{place}. Convert or remove it.")
+    advice = _about_labels(what) if names and isinstance(cells[first], str) else ""
+    raise DataError(f"{what} must hold real numbers; got {brief(cells[first])}{place}. Convert or remove it.{advice}")
 
 
 def where(place: Any, names: Sequence[str] | None) -> str:

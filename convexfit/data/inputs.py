@@ -12,17 +12,25 @@ from ..errors import DataError
 from ..linalg.matrices import dense
 from ..spec.columns import Columns
 from ..spec.labels import is_dask
+from ..spec.model import Spec
 from . import streamed
 from .alignment import aligned, row_index
 from .arrays import check_finite, floats, labelled
+from .coding import coded_anew, coded_like
 from .design import Data, Design
+from .frames import target_name
 from .targets import Classes, coded
 
 
 def design_matrix(
-    A: Any, wanted: Sequence[str] | None = None, flat_is_row: bool = False
-) -> tuple[Any, tuple[str, ...] | None]:
-    """A as a matrix, with its column names. A Dask array or a large, tall memory map is not read."""
+    A: Any, wanted: Sequence[str] | None = None, flat_is_row: bool = False, intercept: bool = True
+) -> tuple[Any, Any]:
+    """A as a matrix, with its column names. A Dask array or a large, tall memory map is not read.
+
+    Categorical columns are coded as in the `wanted` columns of an earlier fit, or else for a model's `intercept`.
+    """
+    if type(A) is not np.ndarray:
+        A = coded_anew(A, intercept) if wanted is None else coded_like(A, wanted)
     values, names = labelled(A, "A", wanted)
     mapped = (
         isinstance(values, np.memmap) and values.size > streamed.MAPPED_BLOCK and len(values) ** 2 >= 4 * values.size
@@ -32,7 +40,7 @@ def design_matrix(
         raise DataError(f"A must be a matrix with at least one row and one column; got shape {values.shape}.")
     if values.ndim == 1:
         values, names = (values[None, :], None) if flat_is_row else (values[:, None], names)
-    return values, None if names is None else tuple(names)
+    return values, names
 
 
 def identity(n: int) -> sp.csr_array:
@@ -65,19 +73,20 @@ def _vector(value: Any, what: str, rows: float) -> Any:
     return values[:, 0] if values.ndim == 2 else values
 
 
-def prepare(A: Any, b: Any, weights: Any = None, loss: Any = None, classes: Classes | None = None) -> Data:
+def prepare(A: Any, b: Any, weights: Any = None, spec: Spec | None = None, classes: Classes | None = None) -> Data:
     """Check the shapes of the user's data and wrap it. Nothing is copied that need not be, and nothing is changed.
 
-    If the `loss` takes labels, they become −1 and +1: by the `classes` of an earlier fit, or else by their order.
+    If the spec's loss takes labels, they become −1 and +1: by the `classes` of an earlier fit, or else by their order.
+    Whether it has an intercept decides the indicators of a categorical column.
     """
-    index = row_index(A, b, weights)
+    index, name = row_index(A, b, weights), None if type(A) is type(b) is np.ndarray else target_name(A, b)
     b, weights = aligned(A, b, weights)
-    matrix, names = design_matrix(identity_for(b) if A is None else A)
-    if loss is not None and loss.takes_labels:
+    matrix, names = design_matrix(identity_for(b) if A is None else A, intercept=spec is None or spec.intercept)
+    if spec is not None and spec.loss.takes_labels:
         b, classes = coded(b, classes)
     target = _vector(b, "b", matrix.shape[0])
     w = None if weights is None else _vector(weights, "weights", matrix.shape[0])
-    columns = Columns(matrix.shape[1], names, index if A is None else None)
+    columns = Columns(matrix.shape[1], names, index if A is None else None, name)
     if is_dask(matrix):
         from .chunked import chunked
 

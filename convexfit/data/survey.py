@@ -153,6 +153,19 @@ def moments(data: Data) -> tuple[Array, Array]:
     return data.design.moments
 
 
+def column_scales(data: Data, intercept: bool) -> Array:
+    """How far a unit of each coefficient moves the predictions, by root mean square, less what an intercept takes up.
+
+    It is quicker than `moments`, and good enough to rank by, on data without large offsets.
+    """
+    seen, n = survey(data, intercept), data.columns.count
+    variances = once(seen.squares[:n]) / seen.total_weight
+    if intercept:
+        sums = data.fold(_sums)[0] if seen.gram is None else seen.gram[n]
+        variances = np.maximum(variances - (sums[:n] / seen.total_weight) ** 2, 0)
+    return np.broadcast_to(np.sqrt(variances), n)
+
+
 def spreads(data: Data, intercept: bool) -> Array:
     """What `standardize` multiplies each coefficient by: its column's standard deviation.
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 from collections.abc import Iterable
 
 MISSING = ("NA", "N/A", "n/a", "NaN", "nan", "#N/A", "NULL", "null", "<NA>", "?", ".", "\\N")
@@ -20,19 +19,9 @@ def _number_pattern(point: str, thousands: str) -> re.Pattern[str]:
 _NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 _AS_FLOAT = {".": str.maketrans("", "", ", '’"), ",": str.maketrans(",", ".", ". '’")}
 _SIGNS = str.maketrans("−–．，", "--.,")
-_INVISIBLE = re.compile("\0(?![^\0])|[\u200b\ufeff]")
 _BRACKETED = re.compile(r"^\((.+)\)$")
 CURRENCY = re.compile(r" ?[$€£¥₹] ?")
 _TWO_READINGS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
-
-
-def tidy(cell: object) -> str:
-    """A cell as text, with single spaces, composed accents, and one spelling of truth values and whole numbers."""
-    if cell is None or cell != cell:
-        return ""
-    text = repr(float(cell) + 0.0).removesuffix(".0") if isinstance(cell, float) else str(cell)
-    text = unicodedata.normalize("NFC", " ".join(_INVISIBLE.sub("", text).split()))
-    return text.lower() if text.lower() in ("true", "false") else text
 
 
 def _bare(text: str) -> str:

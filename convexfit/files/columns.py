@@ -9,8 +9,9 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import pandas as pd
 
+from ..data.coding import tidy
 from ..errors import DataError, listing
-from .cells import CURRENCY, MISSING_NUMBER, UNCOMPUTED, decimal_mark, has_two_readings, is_number, number, tidy
+from .cells import CURRENCY, MISSING_NUMBER, UNCOMPUTED, decimal_mark, has_two_readings, is_number, number
 from .sheet import Reading, Sheet, check_size, count, locate
 from .totals import check_totals
 

@@ -15,8 +15,9 @@ import chardet
 import numpy as np
 import pandas as pd
 
+from ..data.coding import tidy
 from ..errors import DataError
-from .cells import decimal_mark, is_number, number, tidy
+from .cells import decimal_mark, is_number, number
 from .dialect import SPACES, find_decimal, find_delimiter
 from .layout import TOP_ROWS, find_layout
 from .sheet import Reading, Sheet, check_size

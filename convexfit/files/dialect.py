@@ -8,8 +8,9 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
+from ..data.coding import tidy
 from ..errors import DataError
-from .cells import decimal_mark, has_two_readings, is_number, tidy
+from .cells import decimal_mark, has_two_readings, is_number
 from .coding import Coding
 from .sheet import Reading
 

@@ -14,10 +14,12 @@ import numpy as np
 from ..data.targets import SIGNS, Classes
 from ..display import Grid
 from ..errors import DataError, SpecError, listing
-from ..fit import Fit, Model
+from ..fit import MOST_SHOWN, Fit, Model
 from ..spec.arguments import brief, number
+from ..spec.columns import Columns
 from ..spec.model import Spec
-from .coding import Categories, Coding
+from ..spec.names import Categories, categories_of, features_of
+from .coding import Coding
 from .documents import check_output, read_document, write_whole
 
 if TYPE_CHECKING:
@@ -33,22 +35,21 @@ class SavedFit(Model):
 
     coding: Coding
     record: Mapping[str, Any]
+    _scales: np.ndarray | None = None
 
-    def read(self, path: str | os.PathLike[str], **options: Any) -> Table:
+    @property
+    def scales(self) -> np.ndarray | None:
+        return self._scales
+
+    def read(self, path: Any, **options: Any) -> Table:
         """New rows in the fit's columns. Takes `drop_missing`, `missing` and the layout keywords of `read_table`."""
         from .table import read_like
 
-        return read_like(self.coding, Path(path), **options)
+        return read_like(self.coding, path, **options)
 
     def predict(self, A: Any, kind: str = "link") -> Any:
         """Predictions for a file, for a frame with the original columns, or for a matrix."""
-        if isinstance(A, str | os.PathLike):
-            A = self.read(A).A
-        elif self.coding.categories and not set(self.coding.categories).isdisjoint(getattr(A, "columns", ())):
-            from .table import code_frame
-
-            A = code_frame(self.coding, A).A
-        return super().predict(A, kind)
+        return super().predict(self.read(A).A if isinstance(A, str | os.PathLike) else A, kind)
 
     def report(self) -> Sequence[str | Grid]:
         facts = [(f"{key} when saved", self.record[key]) for key in ("objective", "verdict") if key in self.record]
@@ -56,10 +57,10 @@ class SavedFit(Model):
 
 
 def save_fit(fit: Model, path: str | os.PathLike[str], table: Table | None = None) -> None:
-    """Write a fit as JSON. With the `table` that it was fitted on, the file keeps the labels of text columns too."""
+    """Write a fit as JSON. With the `table` that it was fitted on, the file keeps how to read new files like that."""
     if not isinstance(fit, Model):
         raise SpecError(f"save_fit takes a Fit and then a path; got {brief(fit)} first.")
-    coding = table.coding if table else fit.coding if isinstance(fit, SavedFit) else Coding(tuple(fit.named))
+    coding = table.coding if table else fit.coding if isinstance(fit, SavedFit) else _coding(fit)
     if len(coding.names) != len(fit.coef) or fit.names not in (None, coding.names):
         raise DataError(f"The fit is on {listing(fit.named)}, but the table has {listing(coding.names)}. Pass its own.")
     record = dict(fit.record) if isinstance(fit, SavedFit) else {}
@@ -74,11 +75,17 @@ def save_fit(fit: Model, path: str | os.PathLike[str], table: Table | None = Non
         "coef": fit.coef.tolist(),
         "intercept": fit.intercept,
         "classes": _classes(fit, coding),
+        "scales": fit.scales.tolist() if len(fit.coef) > MOST_SHOWN and fit.scales is not None else None,
         **record,
         "table": asdict(coding),
     }
     check_fit_output(Path(path), [table.path] if table else [])
     write_whole(Path(path), (json.dumps(document, indent=2, allow_nan=False) + "\n").encode())
+
+
+def _coding(fit: Model) -> Coding:
+    names = Columns(len(fit.coef), fit.names).names
+    return Coding(features_of(names), categories_of(names), fit.target)
 
 
 def _classes(fit: Model, coding: Coding) -> Classes | None:
@@ -110,7 +117,7 @@ def load_fit(path: str | os.PathLike[str]) -> SavedFit:
 
 
 def _saved_fit(document: dict[str, Any]) -> SavedFit:
-    """Version 2 added the classes."""
+    """Version 2 added the classes and the scales."""
     table = document["table"]
     categories = {name: Categories(_texts(c["levels"]), c["baseline"]) for name, c in table["categories"].items()}
     features, classes, columns = (_texts(table[key]) for key in ("features", "classes", "columns"))
@@ -126,7 +133,14 @@ def _saved_fit(document: dict[str, Any]) -> SavedFit:
     intercept = number(document["intercept"], "the intercept")
     spec = Spec.from_dict(document["spec"])
     labels = _labels(document["classes"]) if spec.loss.takes_labels else None
-    return SavedFit(spec, coef, intercept, names, coding, record, classes=labels)
+    scales = (
+        None if document.get("scales") is None else np.array([number(each, "a scale") for each in document["scales"]])
+    )
+    if scales is not None and len(scales) != len(coef):
+        raise ValueError("its scales and coefficients do not match.")
+    return SavedFit(
+        spec, coef, intercept, names and coding.names, coding, record, scales, classes=labels, target=coding.target
+    )
 
 
 def _labels(values: Any) -> Classes:

@@ -7,6 +7,7 @@ import contextlib
 import gzip
 import io
 import lzma
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -16,9 +17,13 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 
+from ..data.arrays import column_names, is_frame, is_pandas
+from ..data.coding import levels_of, tidy
+from ..data.frames import categorical_columns, column_at
 from ..errors import ConvexFitError, DataError, SpecError, listing, require, suggestion
+from ..spec.labels import is_dask
 from .arrays import read_mat, read_npy, read_npz
-from .cells import UNCOMPUTED, tidy
+from .cells import MISSING, UNCOMPUTED
 from .delimited import read_delimited
 from .sheet import LIMITS, Reading, Sheet, check_size, count
 from .workbook import read_workbook
@@ -53,22 +58,55 @@ _UNNAMED = re.compile(r"|Unnamed: 0(\.\d+)*")
 
 
 @contextlib.contextmanager
-def open_sheet(path: Path, reading: Reading, /, **options: Any) -> Iterator[Sheet]:
-    """The file's cells. Within the block, any complaint about data starts with the file's name."""
+def open_sheet(source: Any, reading: Reading, /, **options: Any) -> Iterator[Sheet]:
+    """The cells of a file or a frame. Within the block, any complaint about data starts with the file's name."""
     for key in options.keys() - set(_OPTIONS):
         raise SpecError(f"There is no option {key!r} for reading a table. {suggestion(key, _OPTIONS)}")
+    path, reading = path_of(source), replace(reading, **options)
     try:
-        sheet = _read(path, replace(reading, **options))
+        sheet = _read(path, reading) if path else _read_frame(source, reading)
         if sheet.sparse is None:
             _name_columns(sheet)
+        if sheet.sparse is None and path:  # in a frame, an empty row is one of missing values
             _drop_empty_rows(sheet)
             _check_one_header(sheet)
         yield sheet
     except DataError as error:
-        named = DataError(f"{path}: {error}")
+        named = DataError(f"{path}: {error}" if path else str(error))
         if " --" in str(error):
             named.add_note("In Python, an option such as --drop-missing is the keyword drop_missing.")
         raise named from error.__cause__
+
+
+def path_of(source: Any) -> Path | None:
+    """None for a frame."""
+    if is_frame(source) and not is_dask(source):
+        return None
+    if not isinstance(source, str | os.PathLike):
+        raise DataError(f"A table is read from a path, or from a frame in memory; got {type(source).__name__}.")
+    return Path(source)
+
+
+def _read_frame(native: Any, reading: Reading) -> Sheet:
+    """Its rows count from 0. The labels of its categorical columns are no marks of a missing value."""
+    _check_options(reading, set(), "frame")
+    names = [tidy(name) for name in column_names(native, "The frame")]
+    if not (names and len(native)):
+        raise DataError(f"The frame holds no data; got shape {native.shape}. Give it rows and columns.")
+    for key in reading.wanted:
+        if not isinstance(key, str) and str(key) in names and 0 <= key < len(names) and names[key] != str(key):
+            raise DataError(f"{key} is one column's position and another's name. Write the name as text: '{key}'.")
+    levels = {names[j]: levels_of(column_at(native, j)) for j in categorical_columns(native)}
+    if tuple(reading.missing) == MISSING:
+        reading.missing = list(set(MISSING).difference(*levels.values()))
+    cells = native.copy() if is_pandas(native) else {j: column_at(native, j).to_numpy() for j in range(len(names))}
+    return replace(Sheet.of(reading, pd.DataFrame(cells), names, first_row=0), levels=levels)
+
+
+def _check_options(reading: Reading, own: set[str], kind: str) -> None:
+    for option in sorted(set().union(*_OWN_OPTIONS.values()) - own):
+        if getattr(reading, option) != getattr(Reading, option):
+            raise DataError(f"--{option} does not apply to a {kind}. Leave it out.")
 
 
 def _read(path: Path, reading: Reading) -> Sheet:
@@ -76,9 +114,7 @@ def _read(path: Path, reading: Reading) -> Sheet:
     if suffix in _UNREAD:
         raise DataError(f"{suffix} files are not read. Save the table as CSV, xlsx, Parquet, npz or mat.")
     reader = _READERS.get(suffix, read_delimited)
-    for option in sorted(set().union(*_OWN_OPTIONS.values()) - _OWN_OPTIONS.get(reader, set())):
-        if getattr(reading, option) != getattr(Reading, option):
-            raise DataError(f"--{option} does not apply to a {suffix or 'text'} file. Leave it out.")
+    _check_options(reading, _OWN_OPTIONS.get(reader, set()), f"{suffix or 'text'} file")
     with path.open("rb") as file:
         check_size(path.stat().st_size, "bytes")
         stream = file if file.seekable() else io.BytesIO(file.read(LIMITS["bytes"] + 1))

@@ -7,8 +7,9 @@ import re
 from collections.abc import Sequence
 from statistics import multimode
 
+from ..data.coding import tidy
 from ..errors import DataError
-from .cells import MISSING_NUMBER, UNCOMPUTED, is_number, tidy
+from .cells import MISSING_NUMBER, UNCOMPUTED, is_number
 from .sheet import Reading, count, is_position
 
 TOP_ROWS = 100

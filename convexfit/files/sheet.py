@@ -11,9 +11,10 @@ from zipfile import ZipFile
 import numpy as np
 import pandas as pd
 
+from ..data.coding import tidy
 from ..errors import DataError, suggestion
 from ..spec.arguments import flag, whole
-from .cells import MISSING, number, tidy
+from .cells import MISSING, number
 from .coding import Coding
 
 LIMITS = {  # They keep a small or damaged file from filling the memory.
@@ -83,6 +84,7 @@ class Sheet:
     decimal: str | None = None  # The decimal mark that the top of the file uses.
     groups: dict[str, list[str]] = field(default_factory=dict)  # The columns of each matrix in a MATLAB or NumPy file.
     spare: dict[str, str] = field(default_factory=dict)  # Columns that are features only on request, and why.
+    levels: dict[str, tuple[str, ...]] = field(default_factory=dict)  # Of a frame's categorical columns, in order.
 
     @classmethod
     def of(cls, reading: Reading, frame: pd.DataFrame, names: Sequence[str] | None, first_row: int = 1) -> Self:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import os
+import contextlib
+import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -12,39 +13,59 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..data.arrays import Named
+from ..data.arrays import SparseFrame, is_pandas
+from ..data.coding import tidy, with_indicators
+from ..data.frames import notes_on
 from ..display import Grid, Shown
 from ..errors import DataError, listing
-from .cells import MISSING, MISSING_NUMBER, tidy
-from .coding import Categories, Coding
+from ..linalg.matrices import dense, is_dense
+from ..spec.names import with_baselines
+from .cells import MISSING
+from .coding import Coding
 from .columns import select
-from .formats import open_sheet
-from .sheet import Key, Reading, Sheet, count, locate, several
+from .formats import open_sheet, path_of
+from .sheet import Key, Reading, Sheet, check_size, count, locate, several
 
 _CHANCE_STEPS = 3  # A column may count up by one this often by chance.
 _SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
 
 
+class Features(pd.DataFrame):
+    """A table's A. It owns its `values`, so they may be written to. Whatever is made from it is a plain frame."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self.columns)
+
+    @property
+    def values(self) -> np.ndarray:
+        values = self.to_numpy()
+        with contextlib.suppress(ValueError):
+            values.flags.writeable = True
+        return values
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Table(Shown):
-    """A file's data, ready for `solve(spec, table.A, table.b, weights=table.weights)`."""
+    """The data of a file or a frame, ready for `solve(spec, table.A, table.b, weights=table.weights)`."""
 
-    A: Named
+    A: Features | SparseFrame
     b: np.ndarray | None
     weights: np.ndarray | None
-    rows: np.ndarray  # For each row of A, its number in the file.
+    rows: np.ndarray  # For each row of A, its number in the file, or its position in the frame.
     coding: Coding
     notes: tuple[str, ...]  # Everything that was left out or converted.
     path: Path | None
     targets: tuple[str, ...] = ()  # If there are several, b has a column for each.
+    groups: np.ndarray | None = None  # For each row, its label in the column of groups.
 
     @property
     def names(self) -> tuple[str, ...]:
         return self.coding.names
 
-    def read(self, path: str | os.PathLike[str], **options: Any) -> Table:
+    def read(self, path: Any, **options: Any) -> Table:
         """New rows in this table's columns and indicators, for `fit.predict`. See `SavedFit.read`."""
-        return read_like(self.coding, Path(path), **options)
+        return read_like(self.coding, path, **options)
 
     def with_labels(self) -> Table:
         """The same with b as the file writes it, for a loss that takes labels: as text, or as whole numbers."""
@@ -62,36 +83,38 @@ class Table(Shown):
 
 
 def read_table(
-    path: str | os.PathLike[str],
+    path: Any,
     target: Key | Iterable[Key] | None = None,
     *,
     features: Key | Iterable[Key] | None = None,
     exclude: Key | Iterable[Key] = (),
     weights: Key | None = None,
+    groups: Key | None = None,
     categorical: Key | Iterable[Key] = (),
     drop_missing: bool = False,
     intercept: bool = True,
     missing: str | Iterable[str] = MISSING,
     **layout: Any,
 ) -> Table:
-    """Read a table from text, xlsx, Parquet, NumPy or MATLAB. Columns are given by name or by position from 0.
+    """Read a table from text, xlsx, Parquet, NumPy or MATLAB, or from a pandas or Polars frame.
 
-    With a list of targets, b has a column for each, for `solve_many`.
+    Columns are given by name or by position from 0. With a list of targets, b has a column for each, for `solve_many`.
+    `groups` is a column of labels that says which rows belong together, and is no feature.
     Text columns become indicators of all labels but the first, which the intercept stands for; with
     `intercept=False` the first text column keeps them all. `layout` overrides what is otherwise worked out:
     `header`, `delimiter`, `decimal`, `encoding`, `sheet` and `skip`.
     """
-    path = Path(path)
     chosen = None if features is None else several(features)
     excluded, forced = several(exclude), several(categorical)
     targets = several(target)
-    wanted = [*targets, *several(weights), *(chosen or ()), *excluded]
-    with open_sheet(path, Reading(wanted, forced), missing=missing, drop_missing=drop_missing, **layout) as sheet:
-        y, w = _targets(sheet, targets), _single(sheet, weights, "weights")
-        xs = _features(sheet, chosen, excluded, y, w)
-        declared = set(sheet.find(forced)) - set(w)
-        _check_last_row(sheet, exempt=declared)
-        used = y + w if sheet.sparse is not None else xs + y + w
+    wanted = [*targets, *several(weights), *several(groups), *(chosen or ()), *excluded]
+    reading = Reading(wanted, [*forced, *several(groups)])
+    with open_sheet(path, reading, missing=missing, drop_missing=drop_missing, **layout) as sheet:
+        y, w, g = _targets(sheet, targets), _single(sheet, weights, "weights"), _single(sheet, groups, "groups")
+        xs = _features(sheet, chosen, excluded, y, w, g)
+        declared = {*sheet.find(forced), *sheet.levels.keys() - y, *set(g).difference(xs, y)} - set(w)
+        _check_last_row(sheet, exempt=declared - set(g))
+        used = y + w + g if sheet.sparse is not None else xs + y + w + g
         frame = select(sheet, used, declared, undecided=set(xs + y) - set(w))
         coding = _find_coding(sheet, frame, xs, y, intercept)
         notes = sheet.reading.notes
@@ -102,26 +125,27 @@ def read_table(
         b = frame[y if len(y) > 1 else y[0]].to_numpy(copy=True) if y else None
         if coding.classes:
             b = np.where(b == coding.classes[1], 1.0, -1.0)
-        row_weights = _weights(frame[w[0]]) if w else None
-        A = coding.matrix(sheet, frame)
-        return Table(A, b, row_weights, np.array(frame.index), coding, tuple(notes), path, tuple(y))
+        table = replace(_table(coding, sheet, frame, path), b=b, targets=tuple(y))
+        return replace(
+            table, weights=_weights(frame[w[0]]) if w else None, groups=frame[g[0]].to_numpy() if g else None
+        )
 
 
-def read_like(coding: Coding, path: Path, **options: Any) -> Table:
+def read_like(coding: Coding, source: Any, **options: Any) -> Table:
     """Read new rows into the columns of an earlier table."""
-    known = MISSING_NUMBER & {level for each in coding.categories.values() for level in each.levels}
-    options.setdefault("missing", set(MISSING) - known)  # A fit that has the label "?" keeps it.
-    with open_sheet(path, Reading(coding.features, list(coding.categories), coding), **options) as sheet:
+    labels = {level for each in coding.categories.values() for level in each.levels}
+    options.setdefault("missing", set(MISSING) - labels)  # A fit that has the label "?" keeps it.
+    with open_sheet(source, Reading(coding.features, list(coding.categories), coding), **options) as sheet:
         if not sheet.has_header:
             sheet.frame.columns = _names_by_position(coding, len(sheet.names))
-        return _code_like(coding, sheet, path)
-
-
-def code_frame(coding: Coding, frame: Any) -> Table:
-    """Put a pandas or Polars frame into the columns of an earlier table. Messages count its rows from 0."""
-    columns = {tidy(name): np.asarray(frame[name]) for name in frame.columns}
-    reading = Reading(fitted=coding, missing=())
-    return _code_like(coding, Sheet.of(reading, pd.DataFrame(columns), list(columns), first_row=0), None)
+        features = set(coding.features)
+        places = zip(coding.features, sheet.named(coding.features), strict=True)
+        respelt = {found[0]: name for name, found in places if len(found) == 1 and found[0] not in features}
+        sheet.frame = sheet.frame.rename(columns=respelt)
+        if absent := [name for name in coding.features if name not in sheet.names]:
+            raise DataError(f"The fit needs {listing(map(repr, absent))}, but the columns are {listing(sheet.names)}.")
+        frame = select(sheet, coding.features if sheet.sparse is None else [], list(coding.categories))
+        return _table(coding, sheet, frame, source)
 
 
 def read_vector(path: Path) -> tuple[list[str] | None, list[float]]:
@@ -138,14 +162,16 @@ def read_vector(path: Path) -> tuple[list[str] | None, list[float]]:
 
 
 def _find_coding(sheet: Sheet, frame: pd.DataFrame, xs: list[str], y: list[str], intercept: bool) -> Coding:
-    """The labels of each text column, in sorted order."""
+    """The labels of each text column, in sorted order, or in that of a frame's own categories."""
     labels = {name: tuple(sorted(column.unique())) for name, column in frame.select_dtypes("category").items()}
-    categories: dict[str, Categories] = {}
-    described = []
-    for name in filter(labels.__contains__, xs):
-        categories[name] = each = Categories(labels[name], labels[name][0] if intercept or categories else None)
+    levels = {name: labels[name] for name in xs if name in labels}
+    for name in levels.keys() & sheet.levels.keys():
+        occurring = set(levels[name])
+        levels[name] = tuple(level for level in sheet.levels[name] if level in occurring)
+    categories, described = with_baselines(levels, intercept), []
+    for name, each in categories.items():
         baseline = f", baseline {each.baseline!r}" if each.baseline else ""
-        described.append(f"{name} ({count(len(each.indicated), 'indicator')}{baseline})")
+        described.append(f"{name} ({count(len(each.indicators(name)), 'indicator')}{baseline})")
     if described:
         sheet.reading.notes.append(f"Text columns became indicators: {listing(described)}.")
     if len(y) > 1 and (texts := [name for name in y if name in labels]):
@@ -162,16 +188,22 @@ def _find_coding(sheet: Sheet, frame: pd.DataFrame, xs: list[str], y: list[str],
     return Coding(tuple(xs), categories, target, classes, tuple(sheet.names), sheet.delimiter, decimal)
 
 
-def _code_like(coding: Coding, sheet: Sheet, path: Path | None) -> Table:
-    features = set(coding.features)
-    places = zip(coding.features, sheet.named(coding.features), strict=True)
-    respelt = {found[0]: name for name, found in places if len(found) == 1 and found[0] not in features}
-    sheet.frame = sheet.frame.rename(columns=respelt)
-    if absent := [name for name in coding.features if name not in sheet.names]:
-        raise DataError(f"The fit needs {listing(map(repr, absent))}, but the columns are {listing(sheet.names)}.")
-    frame = select(sheet, coding.features if sheet.sparse is None else [], list(coding.categories))
-    A = coding.matrix(sheet, frame)
-    return Table(A, None, None, np.array(frame.index), coding, tuple(sheet.reading.notes), path)
+def _table(coding: Coding, sheet: Sheet, frame: pd.DataFrame, source: Any) -> Table:
+    """With A alone, from the `frame` of the columns in use, or straight from a sparse sheet."""
+    names, rows = coding.names.checked(), np.array(frame.index)
+    if sheet.sparse is not None:
+        values = sheet.sparse[:, sheet.names.get_indexer(names)]
+        values = values.toarray() if 2 * values.nnz > math.prod(values.shape) else values
+    else:
+        check_size(len(frame) * len(names), "cells")
+        is_plain = not coding.categories
+        values = frame[list(names)].to_numpy(float) if is_plain else dense(with_indicators(frame, names, rows))
+    if is_dense(values):
+        A = Features(values, source.index[rows] if is_pandas(source) else None, pd.Index(names, object), copy=False)
+        A.attrs = notes_on(coding.categories, coding.target)
+    else:
+        A = SparseFrame.of(values, names)
+    return Table(A, None, None, rows, coding, tuple(sheet.reading.notes), path_of(source))
 
 
 def _targets(sheet: Sheet, keys: list[Key]) -> list[str]:
@@ -188,16 +220,18 @@ def _single(sheet: Sheet, key: Key | None, role: str) -> list[str]:
     return found
 
 
-def _features(sheet: Sheet, chosen: list[Key] | None, exclude: list[Key], y: list[str], w: list[str]) -> list[str]:
+def _features(
+    sheet: Sheet, chosen: list[Key] | None, exclude: list[Key], y: list[str], w: list[str], g: list[str]
+) -> list[str]:
     if set(y) & set(w):
         raise DataError(f"Column {w[0]!r} cannot be both the target and the weights.")
     excluded = set(sheet.find(exclude))
-    left_out = {*excluded, *y, *w}
+    left_out = {*excluded, *y, *w, *g}
     if chosen is not None:
         by_name = set(sheet.find([key for key in chosen if key not in sheet.groups]))
         if both := by_name.intersection(y):
             raise DataError(f"Column {min(both)!r} is also among --features. Take it out of them.")
-        left_out -= by_name - excluded  # The weights may be a feature too.
+        left_out -= by_name - excluded  # The weights or the groups may be a feature too.
         xs = [name for name in dict.fromkeys(sheet.find(chosen)) if name not in left_out]
     else:
         if len(matrices := [name for name, group in sheet.groups.items() if set(group) - left_out]) > 1:

@@ -10,8 +10,9 @@ from zipfile import ZipFile
 
 import pandas as pd
 
+from ..data.coding import tidy
 from ..errors import DataError, listing, require, suggestion
-from .cells import UNCOMPUTED, is_number, tidy
+from .cells import UNCOMPUTED, is_number
 from .layout import TOP_ROWS, find_layout
 from .sheet import Reading, Sheet, check_size, open_archive
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from datetime import date
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..fit import strongest
 from ..linalg.matrices import Array
 from .canvas import GREY, MOST_POINTS, axes, label_of, lam_axis, legend_beside
 
@@ -24,15 +24,19 @@ MOST_TICKS = 12
 
 
 def coefficient_paths(path: Path, ax: Axes | None = None) -> Axes:
-    """Each coefficient against λ. The largest are coloured and named, and those that stay 0 are left out.
+    """Each coefficient against λ. Those with the largest effect are named, and those that stay 0 are left out.
 
     A signal is drawn against position instead, at a few of its λ.
     """
     if path.sparsity.views:
-        return _signals(path, axes(ax, "position", "fit"))
-    ax, order = axes(ax, "λ", "coefficient"), np.argsort(path.lams)
+        return _signals(path, axes(ax, "position", label_of(path.target or "fit")))
+    ax, order = axes(ax, "λ", coefficient_label(path.target)), np.argsort(path.lams)
     lam_axis(ax, path.lams)
-    return _coefficient_lines(ax, path.lams[order], path.coefs[order], path.names)
+    return _coefficient_lines(ax, path.lams[order], path.coefs[order], path)
+
+
+def coefficient_label(target: str | None) -> str:
+    return f"coefficient for {label_of(target)}" if target else "coefficient"
 
 
 def _signals(path: Path, ax: Axes) -> Axes:
@@ -47,7 +51,7 @@ def _signals(path: Path, ax: Axes) -> Axes:
 
 def coefficients_by_fit(fits: Fits, ax: Axes | None = None) -> Axes:
     """Each coefficient against the fits' labels if those are rising numbers or dates, and else against their order."""
-    ax, places = axes(ax, "fit", "coefficient"), np.arange(len(fits))
+    ax, places = axes(ax, "fit", coefficient_label(fits.target)), np.arange(len(fits))
     from matplotlib.dates import ConciseDateFormatter
 
     if all(isinstance(each, Real) for each in fits.labels) or all(isinstance(each, date) for each in fits.labels):
@@ -55,22 +59,23 @@ def coefficients_by_fit(fits: Fits, ax: Axes | None = None) -> Axes:
         if (np.diff(numbers := np.asarray(ax.convert_xunits(fits.labels), float)) > 0).all():
             if isinstance(fits.labels[0], date):
                 ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
-            return _coefficient_lines(ax, numbers, fits.coefs, fits.names)
+            return _coefficient_lines(ax, numbers, fits.coefs, fits)
     ticks = places[:: len(fits) // MOST_TICKS + 1]
     ax.set_xticks(ticks, [label_of(fits.labels[i]) for i in ticks], rotation=30, ha="right")
     drawn = len(ax.lines)
-    _coefficient_lines(ax, places, fits.coefs, fits.names)
+    _coefficient_lines(ax, places, fits.coefs, fits)
     for line in ax.lines[drawn + 1 :]:  # but for the line at 0
         line.set(linestyle="", marker="o")  # since nothing lies between two names
     return ax
 
 
-def _coefficient_lines(ax: Axes, x: Array, coefs: Array, names: Sequence[str]) -> Axes:
+def _coefficient_lines(ax: Axes, x: Array, coefs: Array, result: Path | Fits) -> Axes:
     from matplotlib.collections import LineCollection
 
     peaks = abs(coefs).max(axis=0)
-    moving = np.argsort(-peaks, kind="stable")[: np.count_nonzero(peaks)]
-    named, others = moving[:MOST_NAMED], moving[MOST_NAMED:]
+    moving, names = np.flatnonzero(peaks), result.names
+    named = strongest(peaks, result.scales if len(moving) > MOST_NAMED else None, MOST_NAMED)
+    others = np.setdiff1d(moving, named)
     ax.axhline(0, color="black", linewidth=0.6)
     lines: list[Any] = [ax.plot(x, coefs[:, j], marker="." if len(x) < 15 else "")[0] for j in named]
     labels = [label_of(names[j]) for j in named]
@@ -89,7 +94,8 @@ def _coefficient_lines(ax: Axes, x: Array, coefs: Array, names: Sequence[str]) -
 def intervals(found: Bootstrap, ax: Axes | None = None) -> Axes:
     """Each coefficient with its bootstrap percentiles. Of many, those that stand out most."""
     shown, coef = found.shown(), found.fit.coef
-    ax = axes(ax, f"coefficient, with the middle {100 * found.level:g}% of the resamples", "", 1.2 + 0.25 * len(shown))
+    label = f"{coefficient_label(found.fit.target)}, with the middle {100 * found.level:g}% of the resamples"
+    ax = axes(ax, label, "", 1.2 + 0.25 * len(shown))
     places = np.arange(len(shown))
     ax.axvline(0, color=GREY, linewidth=0.8)
     ax.hlines(places, found.lower[shown], found.upper[shown], color="tab:blue", linewidth=2)

@@ -7,15 +7,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..data.alignment import in_row_order, row_index
+from ..data.alignment import aligned, in_row_order, row_index
 from ..data.arrays import Named, floats
+from ..data.frames import target_name
 from ..data.inputs import prepare
 from ..errors import DataError, SpecError
-from ..fit import Model
+from ..fit import Model, features
 from ..linalg.matrices import Array, dense
 from ..spec.arguments import brief
 from ..spec.labels import is_dask
 from ..spec.losses import Hinge, Logistic
+from ..spec.names import categories_of
 from .canvas import GREY, MOST_POINTS, axes, label_of, legend_beside, style
 
 if TYPE_CHECKING:
@@ -34,10 +36,12 @@ def residuals(
     named = dict(fits) if isinstance(fits, Mapping) else {"fit": fits}
     if not named or not all(isinstance(fit, Model) for fit in named.values()):
         raise SpecError(f"fits must be a Fit, or a dict of them by name; got {brief(fits)}.")
-    rows, target, kept, count = _some_rows(A, b, classifier := next((f for f in named.values() if f.classes), None))
+    name, first = next(iter(named.items()))
+    classifier = next((each for each in named.values() if each.classes), None)
+    rows, target, kept, count = _some_rows(A, b, first, classifier)
     are_chances = all(isinstance(fit.spec.loss, Logistic) for fit in named.values())
     target = (target + 1) / 2 if are_chances else target
-    predictions = [_height(fit, rows, are_chances) for fit in named.values()]
+    predictions = [_height(fit, _rows_for(fit, A, rows, kept), are_chances) for fit in named.values()]
     is_curve = against is not None or A is None or rows.values.shape[1] == 1
     if against is not None:
         if np.shape(against) != (count,):
@@ -50,10 +54,10 @@ def residuals(
     elif is_curve:
         x, label = dense(rows.values).ravel(), label or (rows.names or ["A"])[0]
     else:
-        name, first = next(iter(named.items()))
         x = np.asarray(first.predict(rows))
         label = label or ("Ax + c" if first.spec.loss.is_loss_only else "prediction") + f" of {name}" * (len(named) > 1)
-    ax, order, size = axes(ax, "", "b", height=5.2), np.argsort(x), float(np.clip(60 / np.sqrt(len(x)), 1, 5))
+    ax = axes(ax, "", label_of(target_name(A, b) or first.target or "b"), height=5.2)
+    order, size = np.argsort(x), float(np.clip(60 / np.sqrt(len(x)), 1, 5))
     dots: dict[str, Any] = {"marker": "o", "linestyle": "", "markersize": size, "markeredgewidth": 0}
     dots["rasterized"] = len(x) > 2000
     strip = _strip_below(ax)
@@ -88,9 +92,19 @@ def _strip_below(ax: Axes) -> Axes:
     return ax.figure.add_subplot(grid[1], sharex=ax)
 
 
-def _some_rows(A: Any, b: Any, classifier: Model | None) -> tuple[Named, Array, slice, int]:
+def _rows_for(fit: Model, A: Any, rows: Named, kept: slice) -> Named:
+    """With and without an intercept, a categorical column has different indicators."""
+    if not categories_of(fit.names) or fit.names == rows.names:
+        return rows
+    return Named(features(A, len(fit.coef), fit.names)[kept], fit.names)
+
+
+def _some_rows(A: Any, b: Any, first: Model, classifier: Model | None) -> tuple[Named, Array, slice, int]:
     """Up to MOST_POINTS evenly spaced rows of A and b in memory, which rows they are, and how many there are in all."""
-    data = prepare(A, b, None, classifier.spec.loss, classifier.classes) if classifier else prepare(A, b)
+    if categories_of(first.names):
+        b, _ = aligned(A, b, None)
+        A = Named(features(A, len(first.coef), first.names), first.names)
+    data = prepare(A, b, None, classifier.spec, classifier.classes) if classifier else prepare(A, b)
     matrix, target = (
         each.copy().compute_chunk_sizes() if np.isnan(each.shape[0]) else each for each in (data.A, data.b)
     )

@@ -9,7 +9,7 @@ import numpy as np
 from ..linalg.matrices import Array
 from ..spec.arguments import number
 from ..spec.sparsity import NONZEROS
-from .canvas import axes, lam_axis, thin_ticks
+from .canvas import axes, label_of, lam_axis, thin_ticks
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -21,7 +21,7 @@ _SCORES = {"mse": "mean squared error", "mae": "mean absolute error", "error_rat
 
 def residual_against_norm(path: Path, A: Any = None, b: Any = None, ax: Axes | None = None) -> Axes:
     """The squared residual against ‖x‖₁, on the training rows and on any held-out rows A and b."""
-    ax = axes(ax, "‖x‖₁", "squared residual ‖b − Ax‖²")
+    ax = axes(ax, "‖x‖₁", _of("squared residual", path.target) if path.target else "squared residual ‖b − Ax‖²")
     return _trade_off(ax, path, abs(path.coefs).sum(axis=1), path.squared_residuals, A, b)
 
 
@@ -31,12 +31,16 @@ def error_against_sparsity(
     """The error rate against the count of |xᵢ| > threshold, on the training rows and on any held-out A and b."""
     counts = path.nonzeros(threshold)
     counted = "coefficients with |xᵢ|" if path.sparsity is NONZEROS else f"{path.sparsity.noun}, of size"
-    ax = axes(ax, f"number of {counted} > {number(threshold, 'threshold'):g}", "error rate")
+    ax = axes(ax, f"number of {counted} > {number(threshold, 'threshold'):g}", _of("error rate", path.target))
     from matplotlib.ticker import MaxNLocator, PercentFormatter
 
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     return _trade_off(ax, path, counts, path.error_rates, A, b)
+
+
+def _of(measure: str, target: str | None) -> str:
+    return f"{measure} of {label_of(target)}" if target else measure
 
 
 def _trade_off(ax: Axes, path: Path, x: Array, measure: Any, A: Any, b: Any) -> Axes:
@@ -51,7 +55,13 @@ def _trade_off(ax: Axes, path: Path, x: Array, measure: Any, A: Any, b: Any) -> 
 def cv_curve(result: CrossValidation, ax: Axes | None = None) -> Axes:
     """The held-out score against λ, with a band of one standard error and the two chosen λ."""
     own_loss = f"{type(result.fit.spec.loss).__name__} loss"
-    ax = axes(ax, "λ", f"held-out {own_loss if result.score == 'loss' else _SCORES.get(result.score, result.score)}")
+    score = own_loss if result.score == "loss" else _SCORES.get(result.score, label_of(result.score))
+    ax = axes(ax, "λ", _of(f"held-out {score}", result.fit.target))
+    ax.set_title(result.folds + ": λ has no effect" * (not result.lam_matters), fontsize="medium")
+    if result.fit.spec.penalty is None:
+        ax.errorbar([0], result.scores, result.standard_errors, fmt="o", capsize=4)
+        ax.set(xlabel="", xticks=[0], xticklabels=["no penalty"], title=result.folds)
+        return ax
     order = np.argsort(result.lams)
     order = order[np.isfinite(result.scores[order])]
     lams, scores, errors = result.lams[order], result.scores[order], result.standard_errors[order]
@@ -64,7 +74,6 @@ def cv_curve(result: CrossValidation, ax: Axes | None = None) -> Axes:
     ax.axvline(result.lam_1se, color="black", linestyle=":", linewidth=1, label=f"one-s.e. λ = {result.lam_1se:.3g}")
     if result.score != "auc" and 0 < 30 * scores.min() < scores.max():  # or the valley would be too flat to see
         ax.set_yscale("log")
-    ax.set_title(result.folds, fontsize="medium")
     ax.legend()
     return ax
 

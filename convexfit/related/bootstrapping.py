@@ -13,7 +13,7 @@ from ..data.block import is_counted
 from ..data.inputs import prepare
 from ..display import Figure, Grid, Shown, frame
 from ..errors import DataError, SolveError, listing
-from ..fit import MOST_SHOWN, Fit
+from ..fit import MOST_SHOWN, Fit, intercept_name
 from ..linalg.matrices import Array
 from ..linalg.threads import one_pool
 from ..regression import Regression
@@ -25,7 +25,7 @@ from ..spec.labels import in_memory
 from ..spec.model import Spec, checked
 from .coverage import Claims, claims
 from .family import Family
-from .fits import Fits, intercept_name
+from .fits import Fits
 from .identification import undetermined
 from .influence import Influence
 from .jobs import Settings
@@ -64,7 +64,7 @@ def bootstrap(
             "A is None, so each row has a coefficient of its own, which a resample would lose. Give a matrix."
         )
     count, level = whole(resamples, "resamples", 2), number(level, "level", 0, 1, strict=True)
-    data = prepare(A, b, weights, checked(spec).loss)
+    data = prepare(A, b, weights, checked(spec))
     units = _units(data, groups)
     problem = Regression(spec, data, wants_factor(spec, data, solver))
     fit = solve_problem(problem, solver=solver, tol=tol, clock=Clock(settings.seconds_left()))

@@ -15,12 +15,13 @@ import numpy as np
 from ..certify.certificate import Certificate, Verdict
 from ..display import Grid, Shown, frame
 from ..errors import DataError, listing, naming, suggestion
-from ..fit import Fit, as_kind, features, predictions
+from ..fit import Fit, as_kind, features, intercept_name, predictions, strongest
 from ..linalg.matrices import Array
 from ..linalg.threads import one_pool
 from ..reporting import fit_of
 from ..solving import solution
 from ..spec.arguments import brief
+from ..spec.losses import Within
 from .family import Family
 from .jobs import Settings
 from .points import UNKNOWN_RANK, Points
@@ -78,6 +79,20 @@ class Fits(Shown):
         """Of the columns."""
         return self._family.columns.names
 
+    @cached_property
+    def scales(self) -> Array:
+        """Each column's size, by which a plot ranks the coefficients: its largest in some of the fits."""
+        return np.max([_scales(self._family, i) for i in self._shown], axis=0)
+
+    @property
+    def _shown(self) -> Array:
+        return np.linspace(0, len(self) - 1, min(len(self), SHOWN_FITS)).round().astype(int)
+
+    @property
+    def target(self) -> str | None:
+        """The name of b, if all the fits share one."""
+        return self._family.columns.target if self._family.b.ndim == 1 else None
+
     def __len__(self) -> int:
         return len(self._family)
 
@@ -125,17 +140,19 @@ class Fits(Shown):
 
     def report(self) -> list[str | Grid]:
         count, specs = len(self), list(dict.fromkeys(map(str, self._family.specs[:SHOWN_FITS])))
-        shown = np.linspace(0, count - 1, min(count, SHOWN_FITS)).round().astype(int)
+        shown, kept = self._shown, np.arange(len(self.names))
+        if len(kept) > SHOWN_COLUMNS:
+            kept = np.sort(strongest(abs(self.coefs).max(axis=0), self.scales, SHOWN_COLUMNS))
         header, columns = ["fit", "objective"], [self.objectives[shown]]
         if any(spec.intercept for spec in self._family.specs):
             header, columns = [*header, "(intercept)"], [*columns, self.intercepts[shown]]
-        table = np.column_stack([*columns, self.coefs[shown, :SHOWN_COLUMNS]]).tolist()
+        table = np.column_stack([*columns, self.coefs[np.ix_(shown, kept)]]).tolist()
         counted = "1 fit" if count == 1 else f"{count:,} fits"
         summary = f"{counted}, certified optimal with a relative gap of at most {self.gaps.max(initial=0):.1e}."
         if count > SHOWN_FITS or len(self.names) > SHOWN_COLUMNS:
             summary += " This is a part of the table; to_frame() has it all."
         rows = [[str(self.labels[i]), *row] for i, row in zip(shown, table, strict=True)]
-        grid = Grid(rows, [*header, *self.names[:SHOWN_COLUMNS]])
+        grid = Grid(rows, [*header, *(self.names[j] for j in kept)])
         return [*specs[: len(specs) == 1], summary, grid, *self._dependent()]
 
     def _dependent(self) -> list[str]:
@@ -155,9 +172,9 @@ class Fits(Shown):
     def _fit(self, i: int) -> Fit:
         own, family = self._points.take(i), self._family[i : i + 1]
         details, spec = _Details(family, own, self._settings), family.spec(0)
-        lazy: dict[str, Any] = {
-            name: partial(attrgetter(f"fit.{name}"), details) for name in ("residuals", "multipliers")
-        }
+        has_limits = bool(spec.constraints) or isinstance(spec.loss, Within)
+        solved_again = ["residuals", "multipliers", *["active", "constraints"] * has_limits]
+        lazy = {name: partial(attrgetter(f"fit.{name}"), details) for name in solved_again}
         return Fit(
             spec=spec,
             coef=own.coefs.copy(),
@@ -170,13 +187,18 @@ class Fits(Shown):
             steps=(f"{own.solvers}, among {len(self):,} related fits", "certificate: optimal"),
             seconds=self._seconds_each,
             rank=None if own.ranks == UNKNOWN_RANK else int(own.ranks),
-            lazy=lazy | {"active": partial(attrgetter("fit.active"), details) if spec.constraints else ()},
+            target=self.target,
+            lazy=lazy | {"scales": partial(_scales, family, 0)},
         )
+
+
+def _scales(family: Family, i: int) -> Array:
+    return family.problem(i, "auto").scales
 
 
 @dataclass(frozen=True)
 class _Details:
-    """A fit's residuals, multipliers and active constraints, which would take too much memory to keep for every fit."""
+    """A fit's residuals, multipliers and constraints, which would take too much memory to keep for every fit."""
 
     family: Family
     own: Points
@@ -199,8 +221,3 @@ class _Details:
                 raise DataError("the data has changed since it was fitted. Fit it again, or pass a copy next time.")
             candidate = found.best.proposal.candidate._replace(is_precise=True)
             return fit_of(problem, candidate, replace(evidence, answer=answer, stored=stored), again.solver, found.log)
-
-
-def intercept_name(names: Sequence[str]) -> str:
-    """In a frame. A column of the user's own may be called "intercept"."""
-    return "(intercept)" if "intercept" in names else "intercept"

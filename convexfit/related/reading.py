@@ -12,8 +12,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..data.alignment import aligned, row_index
-from ..data.arrays import Named, check_finite, floats, labelled
+from ..data.arrays import Named, check_finite, floats, is_frame, labelled
 from ..data.design import Design
+from ..data.frames import categorical_columns, target_name
 from ..data.inputs import design_matrix, identity_for
 from ..data.streamed import checked_weights
 from ..data.targets import SIGNS, Classes, coded, coded_with_gaps
@@ -31,11 +32,11 @@ Labels = Sequence[Any]  # a range, if the fits have only positions
 
 
 def family_of(spec: Any, A: Any, b: Any, weights: Any = None, rows: Any = None) -> Family:
-    row_labels = row_index(A, b, weights)
+    row_labels, name = row_index(A, b, weights), target_name(A, b)
     b, weights = aligned(A, b, weights)
-    matrix, names = design_matrix(identity_for(b, may_be_many=True) if A is None else A)
-    count, is_streamed = matrix.shape[0], is_dask(matrix) or isinstance(matrix, np.memmap)
     specs, spec_labels = ([spec], None) if isinstance(spec, Spec) else _listed(spec, "spec", SpecError)
+    matrix, names = _design(identity_for(b, may_be_many=True) if A is None else A, specs)
+    count, is_streamed = matrix.shape[0], is_dask(matrix) or isinstance(matrix, np.memmap)
     parts, part_labels = (None, None) if rows is None else _listed(rows, "rows", DataError)
     b, classes = _coded(b, specs, may_have_gaps=rows is not None)
     b, target_labels = _columns(b, "b", count, is_dask(matrix))
@@ -51,11 +52,21 @@ def family_of(spec: Any, A: Any, b: Any, weights: Any = None, rows: Any = None) 
     picks = None if parts is None else picks_of(parts, count, row_labels, lambda i: named(labels[i]))
     shares_design = not is_streamed and picks is None and (w is None or w.ndim == 1)
     matrix = matrix if shares_design or is_streamed or is_dense(matrix) else matrix.tocsr()
-    columns = Columns(matrix.shape[1], names, row_labels if A is None else None)
+    columns = Columns(matrix.shape[1], names, row_labels if A is None else None, name)
     family = Family(specs, matrix, columns, b, w, picks, labels, is_streamed, None, classes=classes)
     _check_values(family)
     design = Design(matrix, None if w is None else floats(w, "weights"), columns) if shares_design else None
     return replace(family, design=design)
+
+
+def _design(A: Any, specs: list[Any]) -> tuple[Any, Any]:
+    intercepts = {each.intercept for each in specs if isinstance(each, Spec)}
+    if len(intercepts) > 1 and is_frame(A) and categorical_columns(A):
+        raise SpecError(
+            "Only some of the specs have an intercept, so they need different indicators for A's categorical columns. "
+            "Fit each kind in a call of its own, or choose one coding with read_table."
+        )
+    return design_matrix(A, intercept=False not in intercepts)
 
 
 def _coded(b: Any, specs: list[Any], may_have_gaps: bool) -> tuple[Any, Classes | None]:

@@ -88,7 +88,7 @@ def exact(spec: Spec, A: Any, b: Any, *, weights: Any = None) -> Exact:
     from .rational.solving import solved
     from .rational.stating import MOST_ENTRIES, MOST_UNKNOWNS, check_size
 
-    data = prepare(A, b, weights, checked(spec).loss)
+    data = prepare(A, b, weights, checked(spec))
     if data.streamed:
         raise SpecError("exact needs its data in memory; got a Dask array or a memory map. Pass numpy.array(A).")
     check_size(data.columns.count + spec.intercept, "coefficients", MOST_UNKNOWNS)

@@ -113,7 +113,7 @@ def grade(
     checked(spec)
     if any(each is NOT_GIVEN for each in (A, b, answers)):
         raise SpecError("grade needs the data and the answers for a spec. Call grade(spec, A, b, answers).")
-    examiner = SpecExaminer(Regression(spec, prepare(A, b, weights, spec.loss)), rules)
+    examiner = SpecExaminer(Regression(spec, prepare(A, b, weights, spec)), rules)
     return graded(examiner, _named(answers))
 
 

@@ -71,7 +71,7 @@ def translate(spec: Spec, A: Any, b: Any, *, to: str, weights: Any = None) -> Tr
     """
     if A is None:
         raise DataError("Other libraries need A as a matrix; got None. Pass scipy.sparse.eye_array(len(b)).")
-    return translate_problem(Regression(checked(spec), prepare(A, b, weights, spec.loss), may_factor=False), to)
+    return translate_problem(Regression(checked(spec), prepare(A, b, weights, spec), may_factor=False), to)
 
 
 def translate_problem(problem: Regression, to: Any) -> Translation:

@@ -9,11 +9,13 @@ from ..data.design import Data
 from ..data.streamed import transformed
 from ..linalg.matrices import Matrix, is_dense
 from ..spec.columns import Columns
+from ..spec.names import categories_of, regrouped
 
 
 def with_ones(data: Data) -> Data:
     """The data with a last column of ones, whose coefficient is an intercept that a penalty can reach."""
-    columns = Columns(data.columns.count + 1, data.columns.given and (*data.columns.given, "(ones)"))
+    names = data.columns.given
+    columns = Columns(data.columns.count + 1, names and regrouped((*names, "(ones)"), categories_of(names)))
     return Data(transformed(data.design, _append_ones, columns), data.b, classes=data.classes)
 
 

@@ -52,7 +52,7 @@ def verify(
         refuse_unused("a spec", duals=duals, objective=objective)
         if any(each is NOT_GIVEN for each in (A, b, coef)):
             raise SpecError("verify needs the data and an answer for a spec. Call verify(spec, A, b, coef).")
-        examiner = SpecExaminer(Regression(spec, prepare(A, b, weights, spec.loss)), rules)
+        examiner = SpecExaminer(Regression(spec, prepare(A, b, weights, spec)), rules)
         return examiner.review(examiner.answer(coef, intercept))
     from .general.examiner import ModelExaminer
 

@@ -14,7 +14,7 @@ from ..errors import DataError, SpecError, suggestion
 from ..linalg.matrices import Array
 from ..related.picks import picked, positions
 from ..spec.arguments import brief, whole
-from .scores import check_targets
+from .scores import Score, check_targets
 
 # (train, test) rows. None stands for all the other rows, which saves m² of memory in leave-one-out.
 Split = tuple[Array | None, Array]
@@ -26,7 +26,7 @@ class Rows:
     The splits are stratified if b holds labels, or if they are for the `score` "auc".
     """
 
-    def __init__(self, data: Data, score: str | None = None) -> None:
+    def __init__(self, data: Data, score: Score | None = None) -> None:
         self.count = data.A.shape[0]
         if np.isnan(self.count):
             raise DataError("Splitting needs the number of rows, but A's is unknown. Call A.compute_chunk_sizes().")
@@ -74,11 +74,11 @@ class Rows:
                 f"and needs at least {least}. {advice}."
             )
 
-    def splits(self, folds: Any, seed: Any) -> list[Split]:
+    def splits(self, folds: Any, seed: Any, what: str = "folds") -> list[Split]:
         """From a number of folds, a splitter or pairs."""
         if isinstance(folds, str):
             raise SpecError(f"folds has no kind {folds!r}. {suggestion(folds, ['loo', 'gcv'])}")
-        if not isinstance(folds, Iterable) and not hasattr(folds, "split"):
+        if not is_splitter(folds):
             return [(None, test) for test in self.shuffled(whole(folds, "folds", 2), seed, "folds")]
         if hasattr(folds, "split"):
             try:
@@ -86,11 +86,11 @@ class Rows:
             except (TypeError, ValueError) as error:
                 raise SpecError(
                     f"The splitter could not split the rows: {error} "
-                    "If it needs groups, pass folds=splitter.split(A, b, groups)."
+                    f"If it needs groups, pass {what}=splitter.split(A, b, groups)."
                 ) from error
         pairs = [self._pair(pair, number) for number, pair in enumerate(folds)]
         if not any(len(test) for _, test in pairs):
-            raise SpecError("folds holds no split with a test row. If it is a generator, it may have been used up.")
+            raise SpecError(f"{what} holds no split with a test row. If it is a generator, it may have been used up.")
         return [(train, test) for train, test in pairs if len(test)]
 
     def _pair(self, pair: Any, number: int) -> tuple[Array, Array]:
@@ -114,3 +114,30 @@ class Rows:
         if self.is_for_auc and len(test):
             self.check_classes(test, 1, f"For an AUC, the test set of split {number}", advice)
         return train, test
+
+
+def is_splitter(folds: Any) -> bool:
+    """Or the pairs that one gives."""
+    return not isinstance(folds, str) and (isinstance(folds, Iterable) or hasattr(folds, "split"))
+
+
+def in_time_order(times: Array, folds: int) -> list[Split]:
+    """Equal runs of the distinct times, each tested on all before it, as in scikit-learn's TimeSeriesSplit."""
+    distinct, ranks = np.unique(times, return_inverse=True)
+    if not (size := len(distinct) // (whole(folds, "folds", 2) + 1)):
+        raise DataError(f"{folds} folds in time order need {folds + 1} times; got {len(distinct)}. Ask for fewer.")
+    starts = range(len(distinct) - folds * size, len(distinct), size)
+    return [(np.flatnonzero(ranks < at), np.flatnonzero((at <= ranks) & (ranks < at + size))) for at in starts]
+
+
+def by_group(groups: Array, folds: int, seed: int) -> list[Split]:
+    """Whole groups, the largest first, each to the fold that has fewest rows. `seed` orders those of one size."""
+    _, codes, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    if len(sizes) < whole(folds, "folds", 2):
+        raise DataError(f"{folds} folds need as many groups; got {len(sizes)}. Ask for fewer.")
+    order = np.random.default_rng(whole(seed, "seed", 0)).permutation(len(sizes))
+    fold_of, filled = np.empty(len(sizes), int), np.zeros(folds, int)
+    for group in order[np.argsort(-sizes[order], kind="stable")]:
+        fold_of[group] = filled.argmin()
+        filled[fold_of[group]] += sizes[group]
+    return [(np.flatnonzero(fold_of[codes] != k), np.flatnonzero(fold_of[codes] == k)) for k in range(folds)]

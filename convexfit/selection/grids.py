@@ -21,6 +21,7 @@ EXTENSION = np.geomspace(1, 100, 26)[1:]
 MOST_EXTENSIONS = 5
 DECADES = 8  # a default grid that spans more has more values in proportion
 TIE = 1e-12  # scores that differ by this share are equal
+LEVEL = 1e-5  # a curve that has been extended, and changes by this share from one λ to the next, has levelled off
 
 
 def checked_lams(lams: Any, columns: int) -> Array:
@@ -57,7 +58,7 @@ def best(lams: Array, scores: Array) -> int:
 
 
 def largest_within(lams: Array, scores: Array, limit: float) -> int:
-    return int(np.where(scores <= limit * (1 + TIE), lams, -1).argmax())
+    return int(np.where(scores <= limit + TIE * abs(limit), lams, -1).argmax())
 
 
 def extended(lams: Array, evaluate: Callable[[Array], Array], tune: Callable[[Array], Array]) -> tuple[Array, Array]:
@@ -70,7 +71,7 @@ def extended(lams: Array, evaluate: Callable[[Array], Array], tune: Callable[[Ar
         scores = tune(table)
         edge = best(lams, scores)
         inner = 1 if edge == 0 else -2
-        if 0 < edge < len(lams) - 1 or scores[inner] <= scores[edge] * (1 + (1e-5 if round_ else TIE)):
+        if 0 < edge < len(lams) - 1 or scores[inner] - scores[edge] <= (LEVEL if round_ else TIE) * abs(scores[edge]):
             break
         more = lams[0] * EXTENSION[::-1] if edge == 0 else lams[-1] / EXTENSION
         order = slice(None, None, -1 if edge == 0 else 1)

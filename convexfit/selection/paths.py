@@ -32,6 +32,11 @@ from .interpolation import is_signal
 from .scores import measure
 
 SHOWN_ROWS = 12
+SAME_FIT = 1e-7  # losses and penalties that differ by this share are the same, at the default tol
+NO_EFFECT = (
+    "λ has no effect: the penalty is the same at every λ here. Either the constraints fix it, as x ≥ 0 and Σ x = 1 "
+    "fix ‖x‖₁, or each λ is so large that the penalty is as small as it can be."
+)
 
 
 @one_pool
@@ -52,7 +57,7 @@ def path(
     none, it spans the range in which λ matters. The other options are those of `solve`.
     """
     settings = Settings.checked(solver, tol, time_limit)
-    problem = Regression(penalised(spec), prepare(A, b, weights, checked(spec).loss))
+    problem = Regression(penalised(spec), prepare(A, b, weights, checked(spec)))
     with Progress("Path") as progress:
         sweeper = Sweeper(problem, settings, progress)
         grid = default_lams(sweeper) if lams is None else checked_lams(lams, problem.n)
@@ -74,6 +79,12 @@ def penalised(spec: Any) -> Spec:
     if spec.penalty is None:
         raise SpecError(f"There is no λ to vary, as the spec has no penalty: {spec}. Add one, as cf.lasso() does.")
     return spec
+
+
+def has_effect(lams: Array, losses: Array, penalties: Array) -> bool:
+    """Whether the fits at different λ differ. A column in large units shows only in the loss."""
+    is_level = all(np.ptp(each) <= SAME_FIT * abs(each).max() for each in (losses, penalties))
+    return not (is_level and np.ptp(lams))
 
 
 def without_lam(spec: Spec) -> str:
@@ -114,8 +125,22 @@ class Path(Shown):
         return self._problem.data.classes
 
     @property
+    def target(self) -> str | None:
+        return self._problem.data.columns.target
+
+    @cached_property
+    def scales(self) -> Array:
+        """Each column's size, by which a plot ranks the coefficients."""
+        return self._problem.scales
+
+    @property
     def objectives(self) -> Array:
         return self.losses + self.lams * self.penalties
+
+    @property
+    def lam_matters(self) -> bool:
+        """False if every λ gives the same loss and penalty."""
+        return has_effect(self.lams, self.losses, self.penalties)
 
     @cached_property
     def sparsity(self) -> Sparsity:
@@ -179,6 +204,7 @@ class Path(Shown):
             f"{count}{f' ({len(shown)} shown)' * (len(shown) < len(self.lams))}, "
             f"certified optimal with a relative gap of at most {self.gaps.max():.1e}.",
             Grid([row[:-1] for row in rows], ["lam", self.sparsity.noun, *list(columns)[2:-1]]),
+            *[NO_EFFECT] * (not self.lam_matters),
         ]
 
     def _columns(self) -> dict[str, Array]:
@@ -201,6 +227,4 @@ class Path(Shown):
         if b is None or (A is None and not is_signal(self._problem.data)):
             raise DataError("Give both A and b to score other rows, or neither to score the training rows.")
         b, weights = aligned(A, b, weights)
-        return prepare(
-            Named(self._matched(A), self._problem.data.columns.given), b, weights, self.spec.loss, self.classes
-        )
+        return prepare(Named(self._matched(A), self._problem.data.columns.given), b, weights, self.spec, self.classes)

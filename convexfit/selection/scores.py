@@ -5,17 +5,20 @@ So "auc" is measured as 1 − AUC, a mean over pairs of rows, and `as_reported` 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from ..data.arrays import check_finite
 from ..data.block import Block
 from ..data.design import Data
+from ..data.targets import Classes
 from ..errors import DataError, SpecError, listing, suggestion
-from ..fit import predictions
+from ..fit import as_kind, predictions
 from ..linalg.matrices import Array, is_dense
 from ..spec.arguments import brief
 from ..spec.losses import Hinge, TargetLoss
@@ -26,8 +29,50 @@ SCORES = ("mse", "mae", "error_rate", "auc", "loss")
 MOST_RANKED = 1 << 24  # predictions that are in memory at once, to be sorted
 
 
-def checked_score(score: Any, loss: Term) -> str:
-    """The score's name. By default it is the loss itself, or "mse" if that depends only on the sum of squares."""
+@dataclass(frozen=True)
+class OwnScore:
+    """The user's function of b and the predictions. It gets b in the user's own `classes`, if there are any."""
+
+    function: Callable[..., Any]
+    classes: Classes | None
+
+    def __str__(self) -> str:
+        name = getattr(self.function, "__name__", "")
+        return f"{name}()" if name in SCORES else name if name.isidentifier() else "score"
+
+    def accepts(self, *arguments: Any, **keywords: Any) -> bool | None:
+        """None if the function does not say."""
+        try:
+            inspect.signature(self.function).bind(*arguments, **keywords)
+        except (TypeError, ValueError) as error:
+            return False if isinstance(error, TypeError) else None
+        return True
+
+    def of_each(self, loss: Term, b: Array, w: Array | None, links: Array) -> list[float]:
+        """The score of each column of `links`."""
+        b = b if self.classes is None else np.array(self.classes)[(b > 0).astype(int)]
+        predicted = links if isinstance(loss, Hinge) else as_kind(links, "mean", loss, None)
+        weights = {"sample_weight": w} if w is not None and self.accepts(b, b, sample_weight=w) else {}
+        return [self._checked(self.function(b.copy(), each, **weights)) for each in predicted.T.copy()]
+
+    def _checked(self, value: Any) -> float:
+        if np.ndim(value) or np.asarray(value).dtype.kind not in "biuf" or not value > -np.inf:
+            raise SpecError(f"The function given as score must return one number, lowest best; got {brief(value)}.")
+        return float(value)
+
+
+Score: TypeAlias = str | OwnScore
+
+
+def checked_score(score: Any, loss: Term, classes: Classes | None = None) -> Score:
+    """By default it is the loss itself, or "mse" if that depends only on the sum of squares."""
+    if callable(score):
+        if (own := OwnScore(score, classes)).accepts("b", "predicted") is False:
+            raise SpecError(
+                f"A function given as score must take (b, predicted) and return an error; got {brief(score)}. "
+                "Pass a metric such as mean_absolute_error, and not a scorer."
+            )
+        return own
     if score is None:
         return "mse" if type(loss) in (SumSquares, Norm2) else "loss"
     if not isinstance(score, str) or score not in SCORES:
@@ -37,11 +82,11 @@ def checked_score(score: Any, loss: Term) -> str:
     return score
 
 
-def as_reported(score: str, measured: Array) -> Array:
+def as_reported(score: Score, measured: Array) -> Array:
     return 1 - measured if score == "auc" else measured
 
 
-def check_targets(score: str | None, b: Array) -> None:
+def check_targets(score: Score | None, b: Array) -> None:
     """Of all the rows that count."""
     if score == "error_rate":
         check_labels(b)
@@ -69,7 +114,7 @@ def check_labels(b: Array) -> None:
 
 
 @np.errstate(over="ignore")  # a rate far outside the training rows may be infinite
-def _totals(scores: Sequence[str], loss: Term, coefs: Array, intercepts: Array, block: Block) -> Array:
+def _totals(scores: Sequence[Score], loss: Term, coefs: Array, intercepts: Array, block: Block) -> Array:
     """A row for each score and one for the weight. The loss is the one that is not a plain sum."""
     totals = np.zeros((len(scores) + 1, len(coefs)))
     A = block.A if is_dense(block.A) else block.A.tocsr()
@@ -81,7 +126,7 @@ def _totals(scores: Sequence[str], loss: Term, coefs: Array, intercepts: Array, 
         residuals = loss.residuals(predicted, b[:, None]) if isinstance(loss, TargetLoss) else b[:, None] - predicted
         part = np.empty_like(totals)
         for i, score in enumerate(scores):
-            if score == "auc":  # which is no sum over rows
+            if score == "auc" or isinstance(score, OwnScore):  # which are no sums over rows
                 part[i] = 0
             elif score == "loss" and isinstance(loss, TargetLoss):
                 part[i] = np.nan_to_num(loss.value_at(predicted.T, b, w), nan=np.inf, posinf=np.inf)
@@ -95,7 +140,7 @@ def _totals(scores: Sequence[str], loss: Term, coefs: Array, intercepts: Array, 
     return totals
 
 
-def _merge(scores: Sequence[str], loss: Term, first: Array, second: Array) -> Array:
+def _merge(scores: Sequence[Score], loss: Term, first: Array, second: Array) -> Array:
     merged = first + second
     if "loss" in scores and isinstance(loss, Norm2 | NormInf):
         i = scores.index("loss")
@@ -103,12 +148,14 @@ def _merge(scores: Sequence[str], loss: Term, first: Array, second: Array) -> Ar
     return merged
 
 
-def measure(scores: Sequence[str], loss: Term, data: Data, coefs: Array, intercepts: Array) -> Array:
+def measure(scores: Sequence[Score], loss: Term, data: Data, coefs: Array, intercepts: Array) -> Array:
     """A row for each score, and a last one that holds the total weight; a column for each point."""
     table = data.fold(partial(_totals, scores, loss, coefs, intercepts), partial(_merge, scores, loss))
     for i, score in enumerate(scores):
-        if score == "auc":
-            table[i] = _misranked(data, coefs, intercepts)
+        if isinstance(score, OwnScore):
+            table[i] = _on_all_rows(partial(score.of_each, loss), data, coefs, intercepts)
+        elif score == "auc":
+            table[i] = _on_all_rows(_misranked, data, coefs, intercepts)
         elif score != "loss":
             table[i] /= table[-1]
         else:  # a worst row is no sum, and a length grows with the root of the weight
@@ -117,16 +164,21 @@ def measure(scores: Sequence[str], loss: Term, data: Data, coefs: Array, interce
     return table
 
 
-def _misranked(data: Data, coefs: Array, intercepts: Array) -> list[float]:
-    """1 − AUC for each point. It takes a pass over the rows for as many points as MOST_RANKED allows."""
-    step, shares = MOST_RANKED // len(data.b) + 1, []
+def _on_all_rows(score: Callable[..., list[float]], data: Data, coefs: Array, intercepts: Array) -> list[float]:
+    """score(b, w, predictions) for each point. It takes a pass for as many points as MOST_RANKED allows."""
+    step, found = MOST_RANKED // len(data.b) + 1, []
     for start in range(0, len(coefs), step):
         points = slice(start, start + step)
         parts = data.fold(partial(_predicted, coefs[points], intercepts[points]), list.__add__)
         b, w, predicted = map(np.concatenate, zip(*parts, strict=True))
-        is_second = b > b.min()
-        shares += [_misranked_share(each, w * ~is_second, w * is_second) for each in predicted.T]
-    return shares
+        found += score(b, None if data.w is None else w, predicted)
+    return found
+
+
+def _misranked(b: Array, w: Array | None, predicted: Array) -> list[float]:
+    """1 − AUC for each column."""
+    is_second, w = b > b.min(), np.ones(len(b)) if w is None else w
+    return [_misranked_share(each, w * ~is_second, w * is_second) for each in predicted.T]
 
 
 def _predicted(coefs: Array, intercepts: Array, block: Block) -> list[tuple[Array, Array, Array]]:

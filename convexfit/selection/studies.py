@@ -24,11 +24,12 @@ from ..spec.arguments import brief, whole
 from ..spec.losses import Poisson
 from ..spec.model import Spec, checked
 from ..spec.sparsity import Sparsity
-from .folds import Rows
+from ..spec.terms import SumSquares
+from .folds import Rows, is_splitter
 from .grids import USUAL_SIZE, best, checked_lams, default_lams, extended
 from .interpolation import Interpolation, is_signal
 from .paths import check_lam_matters
-from .scores import as_reported, check_targets, checked_score, measure
+from .scores import Score, as_reported, check_targets, checked_score, measure
 from .validation import existing_points
 
 
@@ -38,10 +39,10 @@ def train_tune_test(
     A: Any,
     b: Any,
     *,
-    subsets: int = 10,
+    subsets: Any = 10,
     seed: int = 0,
     lams: Any = None,
-    score: str | None = None,
+    score: Any = None,
     weights: Any = None,
     n_jobs: int | None = None,
     tol: float = 1e-8,
@@ -49,6 +50,8 @@ def train_tune_test(
 ) -> Study:
     """Deal the rows into subsets. For every ordered pair, choose λ on one, test on the other, and train on the rest.
 
+    `subsets` is their number, or a splitter or (train, test) pairs, whose test sets they then are. No choice learns
+    from a row that its splits keep from training, so folds in time order stay in order.
     `specs` maps names to specs; one with no penalty serves as a baseline. `lams` is one grid, or grids by name; by
     default each training set makes its own. `score` chooses λ, as in `cross_validate`: by default each
     spec follows its own loss. If any spec takes labels, the subsets are stratified, and all specs see b as −1 and +1.
@@ -58,65 +61,110 @@ def train_tune_test(
     settings = Settings.checked("auto", tol, time_limit, n_jobs)
     for spec in specs.values():
         check_lam_matters(checked(spec))
-    score_names = {name: checked_score(score, spec.loss) for name, spec in specs.items()}
     classifier = next((spec.loss for spec in specs.values() if spec.loss.takes_labels), None)
     if classifier and any(isinstance(spec.loss, Poisson) for spec in specs.values()):
         raise SpecError(f"specs mixes Poisson, for counts, with {classifier!r}, for labels. Give each its own study.")
-    data = prepare(A, b, weights, classifier)
-    structures = {  # which also reports bad data with the user's own row numbers
-        name: (Sparsity.of(spec, data.columns, is_signal(data)), Interpolation.of(Regression(spec, data)))
-        for name, spec in specs.items()
-    }
+    # The indicators of a categorical column depend on the intercept.
+    intercepts = {spec.intercept for spec in specs.values()}
+    data = {each: prepare(A, b, weights, Spec(classifier or SumSquares(), intercept=each)) for each in intercepts}
     grids = dict(lams) if isinstance(lams, Mapping) else {} if lams is None else dict.fromkeys(specs, lams)
-    for name in grids:
-        if name not in specs:
-            raise SpecError(f"lams has a grid for {name!r}, which is not in specs. {suggestion(name, specs)}")
-        grids[name] = checked_lams(grids[name], data.columns.count)
-    rows = Rows(data, score)
-    parts = rows.shuffled(whole(subsets, "subsets", 3), seed, "subsets", held_out=2)
-    targets = np.asarray(data.b)[rows.counted]
+    for name in grids.keys() - specs.keys():
+        raise SpecError(f"lams has a grid for {name!r}, which is not in specs. {suggestion(name, specs)}")
+    entries = {name: _Entry.of(spec, data[spec.intercept], grids.get(name), score) for name, spec in specs.items()}
+    rows = {each: Rows(data[each], score) for each in intercepts}
+    any_rows = next(iter(rows.values()))
+    parts, tasks = _tasks(any_rows, subsets, seed)
+    targets = np.asarray(any_rows.b)[any_rows.counted]
     check_targets(score, targets)
-    fits = len(parts) * (len(parts) - 1) // 2 * sum(len(grids.get(name, range(USUAL_SIZE))) for name in specs)
-    plan = _Plan(
-        dict(specs), grids, score_names, bool((abs(targets) == 1).all()), replace(settings, fits=fits), structures
-    )
-    # A pair of subsets leaves the same training rows in either order.
-    pairs = list(itertools.combinations(range(len(parts)), 2))
+    fits = len(tasks) * sum(USUAL_SIZE if entry.grid is None else len(entry.grid) for entry in entries.values())
+    plan = _Plan(entries, rows, bool((abs(targets) == 1).all()), replace(settings, fits=fits))
     with Progress("Study") as progress:
-        results = each(partial(_both_orders, plan, rows), [(parts[i], parts[j]) for i, j in pairs], settings, progress)
-    choices = np.array([order for pair in pairs for order in (pair, pair[::-1])])
+        results = each(partial(_figures_of, plan), tasks, settings, progress)
+    choices = np.array([choice for task in tasks for choice in task.choices])
     order = np.lexsort(choices.T[::-1])
     tables = np.concatenate(results)[order].T  # by figure, spec and choice
     chosen, counts, scores, mse, misclassified, rates = (dict(zip(specs, table, strict=True)) for table in tables)
     nonzeros = {name: each.astype(int) for name, each in counts.items()}
+    score_names = {name: str(entry.score) for name, entry in entries.items()}
     label_errors = {"misclassified": misclassified, "error_rates": rates} if plan.labelled else {}
     return Study(parts, choices[order], chosen, nonzeros, mse, score_names, scores, **label_errors)
 
 
+class _Entry(NamedTuple):
+    """A spec, with its grid if it has no default one."""
+
+    spec: Spec
+    grid: Array | None
+    score: Score
+    sparsity: Sparsity
+    between: Interpolation | None
+
+    @staticmethod
+    def of(spec: Spec, data: Data, lams: Any, score: Any) -> _Entry:
+        score = checked_score(score, spec.loss, data.classes)
+        between = Interpolation.of(Regression(spec, data))  # which also reports bad data with the user's row numbers
+        grid = None if lams is None else checked_lams(lams, data.columns.count)
+        sparsity = Sparsity.of(spec, data.columns, is_signal(data))
+        return _Entry(spec, np.zeros(1) if spec.penalty is None else grid, score, sparsity, between)
+
+
 class _Plan(NamedTuple):
-    specs: dict[str, Spec]
-    grids: dict[str, Array]
-    score_names: dict[str, str]
+    entries: dict[str, _Entry]
+    rows: dict[bool, Rows]  # by whether there is an intercept
     labelled: bool
     settings: Settings
-    structures: dict[str, tuple[Sparsity, Interpolation | None]]
 
 
-def _both_orders(plan: _Plan, rows: Rows, pair: tuple[Array, Array]) -> Array:
-    """The figures of `Study`, by order of the pair, spec and figure."""
-    train, held = rows.take(rows.without(np.concatenate(pair))), [rows.take(part) for part in pair]
+class _Task(NamedTuple):
+    """Two subsets and the training rows that they share; None for all the others.
+
+    The first of the `choices` tunes on the first of `held`. If there is a second, it is the other way round.
+    """
+
+    train: Array | None
+    held: tuple[Array, Array]
+    choices: list[tuple[int, int]]
+
+
+def _tasks(rows: Rows, subsets: Any, seed: int) -> tuple[list[Array], list[_Task]]:
+    if not is_splitter(subsets):
+        parts = rows.shuffled(whole(subsets, "subsets", 3), seed, "subsets", held_out=2)
+        pairs = itertools.combinations(range(len(parts)), 2)
+        return parts, [_Task(None, (parts[i], parts[j]), [(i, j), (j, i)]) for i, j in pairs]
+    splits: list[Any] = rows.splits(subsets, seed, "subsets")
+    tasks: list[_Task] = []
+    for (i, (first_train, first_test)), (j, (train, test)) in itertools.permutations(enumerate(splits), 2):
+        shared, tune = np.intersect1d(first_train, train), np.intersect1d(first_test, train)
+        if not (len(shared) and len(tune)):
+            continue
+        rows.check_classes(shared, 1, f"The training set of splits {i} and {j}", "Use stratified splits")
+        is_mutual = np.isin(first_test, train).all() and np.isin(test, first_train).all()
+        if i < j or not is_mutual:
+            tasks.append(_Task(shared, (tune, test), [(i, j), (j, i)] if is_mutual else [(i, j)]))
+    if not tasks:
+        raise SpecError(
+            f"No two of the {len(splits)} splits in subsets leave rows to train, to tune and to test on. Give more."
+        )
+    return [test for _, test in splits], tasks
+
+
+def _figures_of(plan: _Plan, task: _Task) -> Array:
+    """The figures of `Study`, by choice, spec and figure."""
+    parts = {}
+    for intercept, rows in plan.rows.items():
+        train = rows.without(np.concatenate(task.held)) if task.train is None else task.train
+        parts[intercept] = rows.take(train), [rows.take(part) for part in task.held]
     figures = []
-    for name in plan.specs:
+    for name, entry in plan.entries.items():
         with naming(f"For {name!r}, on one of the training sets"):
-            figures.append(_tune_and_test(plan, name, train, held))
+            figures.append(_tune_and_test(plan, entry, *parts[entry.spec.intercept], len(task.choices)))
     return np.stack(figures, axis=1)
 
 
-def _tune_and_test(plan: _Plan, name: str, train: Data, held: list[Data]) -> Array:
-    spec = plan.specs[name]
+def _tune_and_test(plan: _Plan, entry: _Entry, train: Data, held: list[Data], sides: int) -> Array:
+    spec, given, _, sparsity, between = entry
     sweeper = Sweeper(Regression(spec, train), plan.settings)
-    sparsity, between = plan.structures[name]
-    scores = [plan.score_names[name], "mse", "error_rate" if plan.labelled else "mse"]
+    scores = [entry.score, "mse", "error_rate" if plan.labelled else "mse"]
     known: dict[bytes, list[Array]] = {}
 
     def evaluate(side: int, lams: Array) -> Array:
@@ -133,10 +181,9 @@ def _tune_and_test(plan: _Plan, name: str, train: Data, held: list[Data]) -> Arr
             ]
         return known[lams.tobytes()][side]
 
-    given = np.zeros(1) if spec.penalty is None else plan.grids.get(name)
     start = default_lams(sweeper) if given is None else given
     figures = []
-    for side in (0, 1):
+    for side in range(sides):
         if given is None:
             lams, table = extended(start, partial(evaluate, side), lambda table: table[0])
         else:
@@ -181,15 +228,17 @@ class Study(Shown):
 
     def report(self) -> list[str | Grid]:
         rows = [
-            [key, *(f"{values.mean():.4g} ± {values.std(ddof=1):.2g}" for values in each.values())]
+            [key, *(f"{values.mean():.4g} ± {values.std(ddof=int(len(values) > 1)):.2g}" for values in each.values())]
             for key, each in self._figures().items()
             if key != "lam"
         ]
         rows.append(["median lam", *(f"{np.median(values):.4g}" for values in self.lams.values())])
         if "score" in self._figures():
             rows.append(["scored by", *self.score.values()])
+        count = len(self.subsets)
+        trained = f"{count - 2} subsets" if len(self.choices) == count * (count - 1) else f"what {count} splits allow"
         return [
-            f"Trained on {len(self.subsets) - 2} subsets, tuned on 1 and tested on 1, in all {len(self.choices)} ways. "
+            f"Trained on {trained}, tuned on 1 and tested on 1, in all {len(self.choices)} ways. "
             "Mean ± standard deviation over them:",
             Grid(rows, ["", *map(str, self.mse)]),
         ]

@@ -22,14 +22,14 @@ from ..related.points import Points
 from ..related.progress import Progress
 from ..related.spectrum import LARGEST_DECOMPOSITION, Spectrum
 from ..related.sweeper import Sweeper
-from ..spec.model import Spec
+from ..spec.model import Spec, checked
 from ..spec.sparsity import NONZEROS, Sparsity
 from ..spec.term import Term
 from .folds import Rows, Split
 from .grids import best, checked_lams, default_lams, extended, largest_within
 from .interpolation import Interpolation, is_signal
-from .paths import penalised, spaced, without_lam
-from .scores import as_reported, check_labels, checked_score, measure, row_scores
+from .paths import NO_EFFECT, check_lam_matters, has_effect, penalised, spaced, without_lam
+from .scores import OwnScore, Score, as_reported, check_labels, checked_score, measure, row_scores
 
 LABEL_DECIMALS = 6  # enough to refuse what is no label, and few enough to undo the rounding of a shift
 
@@ -42,7 +42,7 @@ def cross_validate(
     *,
     lams: Any = None,
     folds: Any = 10,
-    score: str | None = None,
+    score: Any = None,
     seed: int = 0,
     weights: Any = None,
     n_jobs: int | None = None,
@@ -53,14 +53,20 @@ def cross_validate(
     """Choose the spec's λ by its score on held-out rows, and refit on all rows.
 
     `folds` is a number of shuffled folds, "loo" (leave one out), "gcv" (generalised cross-validation), a scikit-learn
-    splitter, or (train, test) pairs of row positions. `score` is "mse", "mae", "error_rate", "auc" or the spec's own
-    "loss". By default it follows the loss: "mse" for squares, and else "loss". For labels, folds are stratified.
+    splitter, or (train, test) pairs of row positions. `score` is "mse", "mae", "error_rate", "auc", the spec's own
+    "loss", or a function (b, predicted) that gives a fold's error. By default it follows the loss: "mse" for squares,
+    and else "loss". For labels, folds are stratified. A spec without a penalty is scored once, as a baseline.
     A signal's held-out points are interpolated between their neighbours, unless its penalty is all squares.
     Each fold is centred and scaled on its own training rows, and `n_jobs` of them run at once.
     """
     settings = Settings.checked(solver, tol, time_limit, n_jobs)
-    problem = Regression(penalised(spec), prepare(A, b, weights, spec.loss))
-    score = checked_score(score, spec.loss)
+    check_lam_matters(checked(spec))
+    if spec.penalty is None and lams is None:
+        lams = [0.0]
+    else:
+        penalised(spec)
+    problem = Regression(spec, prepare(A, b, weights, spec))
+    score = checked_score(score, spec.loss, problem.data.classes)
     if problem.survey.rows < 2:
         raise DataError("Cross-validation needs at least 2 rows; got 1 sample. Give more rows.")
     if score == "error_rate" and not problem.data.streamed:
@@ -75,22 +81,44 @@ def cross_validate(
         scores, errors = table
         if not np.isfinite(scores).any():
             reason = "a held-out rate overflows" if problem.is_likelihood else "the fit passes through every row"
+            reason = f"{score} is infinite" if isinstance(score, OwnScore) else reason
             raise DataError(f"{method} has no score at these λ: {reason}. Give larger `lams`.")
         lowest = best(grid, scores)
         lam, lam_1se = grid[lowest], grid[largest_within(grid, scores, scores[lowest] + errors[lowest])]
-        fit, sparsity = sweeper.fit(lam), Sparsity.of(spec, problem.data.columns, is_signal(problem.data))
-        scores = as_reported(score, scores)
-        return CrossValidation(grid, scores, errors, score, method, float(lam), float(lam_1se), fit, sparsity)
+        fit = sweeper.fit(lam)
+        return CrossValidation(
+            lams=grid,
+            scores=as_reported(score, scores),
+            standard_errors=errors,
+            score=str(score),
+            folds=method,
+            lam=float(lam),
+            lam_1se=float(lam_1se),
+            fit=fit,
+            fit_1se=fit if lam_1se == lam else sweeper.fit(lam_1se),
+            lam_matters=_lam_matters(sweeper, grid, scores),
+            _sparsity=Sparsity.of(spec, problem.data.columns, is_signal(problem.data)),
+        )
+
+
+def _lam_matters(sweeper: Sweeper, lams: Array, scores: Array) -> bool:
+    """By the fits at the two ends. Without constraints, scores that differ already show it."""
+    if not np.ptp(lams) or (not sweeper.problem.constraints and np.ptp(scores) != 0):
+        return True
+    ends = existing_points(sweeper, outer := np.array([lams.max(), lams.min()]))
+    return has_effect(outer, ends.losses, ends.penalties)
 
 
 def _evaluator(
-    sweeper: Sweeper, folds: Any, score: str, seed: int, progress: Progress
+    sweeper: Sweeper, folds: Any, score: Score, seed: int, progress: Progress
 ) -> tuple[Callable[[Array], Array], str]:
     """A function from λ to the scores and their standard errors, and the method's name."""
     spec, kind = sweeper.problem.spec, folds if isinstance(folds, str) else None
     if score == "auc" and kind in ("loo", "gcv"):
         raise SpecError(f"An AUC ranks the rows of a fold, and folds={kind!r} holds out one. Give a number of folds.")
     if kind == "gcv":
+        if isinstance(score, OwnScore):
+            raise SpecError('folds="gcv" holds out no rows for a function to score. Use "loo" or a number of folds.')
         if not sweeper.spectrum:
             raise SpecError(
                 f'folds="gcv" is for ridge and Tikhonov fits with no constraints and up to {LARGEST_DECOMPOSITION:,} '
@@ -105,7 +133,7 @@ def _evaluator(
     return partial(_over_splits, sweeper, splits, score, progress), method
 
 
-def _over_splits(sweeper: Sweeper, splits: list[Split], score: str, progress: Progress, lams: Array) -> Array:
+def _over_splits(sweeper: Sweeper, splits: list[Split], score: Score, progress: Progress, lams: Array) -> Array:
     means, sizes = _refitted(sweeper, splits, score, progress, lams)
     weights = None if score == "auc" else sizes
     with np.errstate(invalid="ignore", over="ignore"):  # a held-out rate may overflow
@@ -113,7 +141,7 @@ def _over_splits(sweeper: Sweeper, splits: list[Split], score: str, progress: Pr
         return _summary(mean, np.average((means - mean) ** 2, axis=0, weights=weights), len(means))
 
 
-def _refitted(sweeper: Sweeper, splits: list[Split], score: str, progress: Progress, lams: Array) -> Array:
+def _refitted(sweeper: Sweeper, splits: list[Split], score: Score, progress: Progress, lams: Array) -> Array:
     """The test rows' mean scores and their total weights, each with a row per split and a column per λ."""
     settings = replace(sweeper.settings, fits=len(splits) * len(lams))
     problem = sweeper.problem
@@ -122,7 +150,7 @@ def _refitted(sweeper: Sweeper, splits: list[Split], score: str, progress: Progr
 
 
 def _held_out(
-    spec: Spec, settings: Settings, rows: Rows, between: Interpolation | None, score: str, lams: Array, split: Split
+    spec: Spec, settings: Settings, rows: Rows, between: Interpolation | None, score: Score, lams: Array, split: Split
 ) -> Array:
     train, test = split
     problem = Regression(spec, rows.take(rows.without(test) if train is None else train))
@@ -154,11 +182,11 @@ def _summary(mean: Array, variance: Array, count: int) -> Array:
     return np.array([mean, np.sqrt(np.maximum(variance, 0) / max(count - 1, 1))])
 
 
-def _leave_one_out(sweeper: Sweeper, score: str, progress: Progress, lams: Array) -> Array:
+def _leave_one_out(sweeper: Sweeper, score: Score, progress: Progress, lams: Array) -> Array:
     """A held-out residual is the fitted one over 1 − the row's leverage. Rows for which that fails are refitted."""
     spec = sweeper.problem.spec
     # Standardising anew without each row changes the penalty, which the formula does not allow for.
-    if sweeper.settings.solver != "auto" or spec.standardize or not sweeper.spectrum:
+    if sweeper.settings.solver != "auto" or spec.standardize or isinstance(score, OwnScore) or not sweeper.spectrum:
         return _over_splits(sweeper, _single_rows(sweeper), score, progress, lams)
     sums = _by_formula(sweeper, score, True, lams)
     first, second = sums.first, sums.second
@@ -236,8 +264,8 @@ class CrossValidation(Shown):
     """`scores` are means over the held-out rows, one for each of `lams`, with their `standard_errors` across folds.
 
     `lam` has the best score, which is the lowest but for "auc", and `fit` is its fit on all rows. `lam_1se` is the
-    largest λ whose score is within one standard error of the best. Ties go to the larger λ. A score is NaN where a
-    fold has no optimum.
+    largest λ whose score is within one standard error of the best, with `fit_1se`. Ties go to the larger λ. A score
+    is NaN where a fold has no optimum. `lam_matters` is false if every λ gives the same loss and penalty.
     """
 
     lams: Array
@@ -248,7 +276,13 @@ class CrossValidation(Shown):
     lam: float
     lam_1se: float
     fit: Fit
-    _sparsity: Sparsity = NONZEROS
+    fit_1se: Fit
+    lam_matters: bool
+    _sparsity: Sparsity
+
+    def predict(self, A: Any, kind: str = "link") -> Any:
+        """The predictions of `fit`."""
+        return self.fit.predict(A, kind)
 
     def to_frame(self) -> Any:
         """A pandas frame with a row for each λ."""
@@ -261,6 +295,9 @@ class CrossValidation(Shown):
         return cv_curve(self, ax=ax)
 
     def report(self) -> list[str | Grid]:
+        if self.fit.spec.penalty is None:
+            table = Grid([(float(self.scores[0]), float(self.standard_errors[0]))], [self.score, "standard error"])
+            return [str(self.fit.spec), f"{self.folds}, with no λ to choose.", table]
         lowest, cautious = (int((self.lams == lam).argmax()) for lam in (self.lam, self.lam_1se))
         marks = {cautious: "lam_1se", lowest: "lam, lam_1se" if lowest == cautious else "lam"}
         rows = [
@@ -274,4 +311,5 @@ class CrossValidation(Shown):
             f"{self.folds} chose lam = {self.lam:.6g} among {len(self.lams)}. The refit {used}.",
             Grid(rows, ["lam", self.score, "standard error", ""]),
             *["At lam = 0 a fold has no optimum, so there is no score."] * bool(np.isnan(self.scores).any()),
+            *[NO_EFFECT] * (not self.lam_matters),
         ]

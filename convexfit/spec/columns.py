@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,6 +14,9 @@ from ..errors import SpecError, suggestion
 from ..linalg.runs import repeated
 from .arguments import Array, Key, Keyed, Numbered, Values, brief
 from .labels import check_numbering, numbering
+from .names import categories_of
+
+_NUMBER = re.compile(r"[-+]?[\d.]+([eE][-+]?\d+)?")
 
 
 @dataclass(frozen=True)
@@ -20,11 +24,13 @@ class Columns:
     """The columns of A. Those without names of their own are called x0, x1 and so on, and answer to '0', '1' too.
 
     A signal's points are its columns, and answer instead to the labels of b's `index`, if it has one.
+    The name of a categorical column stands for all its indicators. `target` is the name of b, for plots.
     """
 
     count: int
     given: tuple[str, ...] | None = None
     index: Any = field(default=None, compare=False)
+    target: str | None = field(default=None, compare=False)
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -32,6 +38,11 @@ class Columns:
 
     def name(self, j: int) -> str:
         return self.given[j] if self.given else f"x{j}"
+
+    def symbol(self, j: int) -> str:
+        """A coefficient in a formula, where a name such as 2022 would read as a number."""
+        name = self.name(j)
+        return f"x[{name}]" if _NUMBER.fullmatch(name) else name
 
     @cached_property
     def labels(self) -> tuple[str, ...]:
@@ -51,8 +62,9 @@ class Columns:
             if self.index is not None and not self.index.is_unique:
                 raise SpecError(f"{what} names {key!r}, but b's index repeats labels. Give a list or an array.")
             if namesake is None:
+                advice = suggestion(key, [*categories_of(self.given), *self.names])
                 raise SpecError(
-                    f"{what} names the column {key!r}, which A lacks. {suggestion(key, self.names)} "
+                    f"{what} names the column {key!r}, which A lacks. {advice} "
                     "To go by position, give a list or an array."
                 )
             return namesake
@@ -67,26 +79,46 @@ class Columns:
             )
         return key % self.count
 
+    def positions(self, key: Key, what: str) -> list[int]:
+        """That of one column, or those of a categorical column's indicators."""
+        is_name = isinstance(key, str) or key >= self.count
+        if is_name and (own := categories_of(self.given).get(str(key))):
+            return [self._positions[name] for name in own.indicators(str(key))]
+        return [self.position(key, what)]
+
     def find(self, keys: Sequence[Key] | None, what: str) -> Array:
         """The positions of these columns; of all, if None."""
         if keys is None:
             return np.arange(self.count)
-        found = [self.position(key, what) for key in keys]
+        found = [j for key in keys for j in self.positions(key, what)]
         if len(set(found)) < len(found):
             raise SpecError(f"{what} reaches one column by two names or positions in {list(keys)}; give it once.")
+        if not found:
+            raise SpecError(f"{what} names {list(keys)}, which has one label and so no indicator. Leave it out.")
         return np.array(found)
 
+    def owners(self, keys: Sequence[Key]) -> Array:
+        """For each column that `find` gives, the place of its key."""
+        return np.repeat(np.arange(len(keys)), [len(self.positions(key, "`on`")) for key in keys])
 
-def spread(values: Values | None, default: float, columns: Columns, among: Array, what: str) -> Array:
-    """A number for each of the columns `among`; `default` for those that `values` leaves out."""
+
+def spread(
+    values: Values | None, default: float, columns: Columns, among: Array, what: str, on: Sequence[Key] | None = None
+) -> Array:
+    """A number for each of the columns `among`; `default` for those that `values` leaves out.
+
+    A list may instead have a number for each key in `on`, which for a categorical column goes to all its indicators.
+    """
     result = np.full(len(among), default)
     if isinstance(values, Keyed):
         places = {column: place for place, column in enumerate(among.tolist())}
-        found = columns.find([key for key, _ in values.pairs], what)
-        for column, (key, number) in zip(found.tolist(), values.pairs, strict=True):
+        keys = [key for key, _ in values.pairs]
+        for column, owner in zip(columns.find(keys, what).tolist(), columns.owners(keys).tolist(), strict=True):
             if column not in places:
-                raise SpecError(f"{what} mentions {key!r}, which `on` leaves out. Add it to `on`, or drop it.")
-            result[places[column]] = number
+                raise SpecError(f"{what} mentions {keys[owner]!r}, which `on` leaves out. Add it to `on`, or drop it.")
+            result[places[column]] = values.pairs[owner][1]
+    elif on and isinstance(values, tuple) and len(values) == len(on) != len(among):
+        result[:] = np.array(values)[columns.owners(on)]
     elif isinstance(values, tuple) and len(values) != len(among):
         raise SpecError(f"{what} has {len(values)} numbers for {len(among)} entries. Give one for each.")
     elif values is not None:

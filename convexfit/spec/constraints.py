@@ -26,10 +26,10 @@ class Range(NamedTuple):
     def describe(self, entry: int, side: str, columns: Columns) -> str:
         """One side of one entry, in the user's column names."""
         if self.view.linear is None:
-            text = columns.name(self.view.columns[entry])
+            text = columns.symbol(self.view.columns[entry])
         else:
             parts = [
-                f"{'−' if a < 0 else '+'} {f'{abs(a):g} ' * int(abs(a) != 1)}{columns.name(j)}"
+                f"{'−' if a < 0 else '+'} {f'{abs(a):g} ' * int(abs(a) != 1)}{columns.symbol(j)}"
                 for j, a in zip(*self.view.row(entry), strict=True)
             ]
             text = " ".join(parts if len(parts) <= 6 else [*parts[:3], "+ …", parts[-1]]).removeprefix("+ ") or "0"
@@ -88,8 +88,8 @@ class Bounds(_Between):
 
     def place(self, columns: Columns) -> Range:
         seen = view(self, columns)
-        lower = spread(self.lower, -np.inf, columns, seen.columns, "`lower` of Bounds")
-        return Range(seen, lower, spread(self.upper, np.inf, columns, seen.columns, "`upper` of Bounds"))
+        lower = spread(self.lower, -np.inf, columns, seen.columns, "`lower` of Bounds", self.on)
+        return Range(seen, lower, spread(self.upper, np.inf, columns, seen.columns, "`upper` of Bounds", self.on))
 
 
 @dataclass(frozen=True, repr=False)

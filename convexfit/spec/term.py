@@ -16,7 +16,7 @@ from ..errors import SpecError, listing
 from ..linalg.stencil import Stencil, written_out
 from .arguments import Array, brief, flat, freeze, number, values
 from .columns import Columns, spread, spread_over
-from .operators import operator_and_columns, row_values
+from .operators import Matrix, operator_and_columns, row_values
 
 if TYPE_CHECKING:
     import cvxpy as cp
@@ -59,7 +59,10 @@ class View(NamedTuple):
 def view(part: Any, columns: Columns) -> View:
     """The view of a term or constraint that has `on` and `operator`."""
     among = columns.find(part.on, type(part).__name__)
-    return View(among, None if part.operator is None else part.operator.place(columns, among))
+    operator = part.operator
+    if part.on and isinstance(operator, Matrix) and operator.entries.shape[1] == len(part.on) != len(among):
+        operator = Matrix(operator.entries[:, columns.owners(part.on)])  # a categorical column's, for each indicator
+    return View(among, None if operator is None else operator.place(columns, among))
 
 
 def subject(part: Any) -> str:
@@ -144,11 +147,15 @@ class Term:
             f"{type(self).__name__}({v}{''.join(f', {each.name}={brief(getattr(self, each.name))}' for each in own)})"
         )
 
+    def resolved(self, columns: Columns) -> Self:
+        """The same term, with any parameter that depends on the columns filled in."""
+        return self
+
     def place(self, columns: Columns) -> tuple[View, Array]:
         """As a penalty on these columns: the vector that it looks at, and each entry's weight."""
         seen, what = view(self, columns), f"{type(self).__name__}'s weights"
         if seen.linear is None:
-            return seen, spread(self.weights, 1.0, columns, seen.columns, what)
+            return seen, spread(self.weights, 1.0, columns, seen.columns, what, self.on)
         return seen, spread_over(seen.size, self.weights, 1.0, what)
 
     def centre(self, columns: Columns) -> Array | None:
@@ -156,7 +163,7 @@ class Term:
         if self.center is None:
             return None
         whole, among = np.zeros(columns.count), columns.find(self.on, type(self).__name__)
-        whole[among] = spread(self.center, 0.0, columns, among, f"{type(self).__name__}'s center") + 0.0
+        whole[among] = spread(self.center, 0.0, columns, among, f"{type(self).__name__}'s center", self.on) + 0.0
         return whole
 
     def written(self, v: str | None = None) -> str:

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import scipy.sparse as sp
 
 from ..convex.conjugates import Balls, Box, Diamond
-from ..errors import SpecError
-from .arguments import Array, brief, freeze, keys, number
+from ..errors import SpecError, suggestion
+from .arguments import Array, brief, by_name, freeze, keys, number
 from .columns import Columns, spread_over
+from .labels import as_key, check_numbering, index
+from .names import categories_of
 from .term import Term, View, view
 
 if TYPE_CHECKING:
@@ -147,12 +150,17 @@ class GroupNorm(Term):
     """Σ w_g ‖v_g‖₂ over groups, which may overlap: whole groups become exactly zero.
 
     A group lists column names or positions; with an `operator`, positions of its rows. `weights` has a number for
-    each group. The vector `v` that the methods see is the groups laid end to end.
+    each group. If `groups` is a dict, `weights` may go by its labels, and both are then kept as lists.
+    The vector `v` that the methods see is the groups laid end to end.
     """
 
     groups: Any
 
     def __post_init__(self) -> None:
+        if isinstance(self.groups, Mapping):
+            weights = _by_group(self.weights, [str(as_key(label)) for label in self.groups])
+            groups = [keys(each, f"The group {label!r}") for label, each in self.groups.items()]
+            freeze(self, groups=groups, weights=weights)
         super().__post_init__()
         groups = list(self.groups) if isinstance(self.groups, Iterable) else []
         if not groups or not all(isinstance(group, Iterable) and not isinstance(group, str) for group in groups):
@@ -161,11 +169,20 @@ class GroupNorm(Term):
             )
         freeze(self, groups=tuple(keys(group, "A group") for group in groups))
 
+    def resolved(self, columns: Columns) -> Self:
+        """With a categorical column's indicators listed, since the methods need each group's size."""
+        if self.operator is not None or not categories_of(columns.given):
+            return self
+        return replace(
+            self, groups=[[columns.name(j) for j in columns.find(each, "GroupNorm")] for each in self.groups]
+        )
+
     def place(self, columns: Columns) -> tuple[View, Array]:
         seen = view(self, columns)
         named = columns if seen.operator is None else Columns(seen.size)
-        members = np.concatenate([named.find(group, "GroupNorm") for group in self.groups])
-        w = np.repeat(spread_over(len(self.groups), self.weights, 1.0, "GroupNorm's weights"), self._sizes())
+        groups = [named.find(group, "GroupNorm") for group in self.groups]
+        members = np.concatenate(groups)
+        w = np.repeat(spread_over(len(groups), self.weights, 1.0, "GroupNorm's weights"), list(map(len, groups)))
         if seen.operator is not None:
             return View(seen.columns, seen.operator[members]), w
         if len(outside := np.setdiff1d(members, seen.columns)):
@@ -191,3 +208,15 @@ class GroupNorm(Term):
 
     def formula(self, v: str) -> str:
         return f"Σ ‖({v})_g‖₂" if len(v) > 1 else f"Σ ‖{v}_g‖₂"
+
+
+def _by_group(weights: Any, labels: list[str]) -> Any:
+    """Weights that go by the groups' labels, in the groups' order. Those left out get 1."""
+    if (given := by_name(weights, "GroupNorm's weights")) is None:
+        if index(weights) is not None:
+            check_numbering(labels, "GroupNorm's weights")
+        return weights
+    by_label = {str(key): weight for key, weight in given.items()}
+    for label in sorted(by_label.keys() - set(labels)):
+        raise SpecError(f"GroupNorm's weights name {label!r}, which is no group. {suggestion(label, labels)}")
+    return [by_label.get(label, 1.0) for label in labels]

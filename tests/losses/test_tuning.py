@@ -66,7 +66,7 @@ def test_the_cautious_lam_of_an_auc_is_within_one_error_below_the_highest():
 @given(st.lists(st.tuples(st.integers(-2, 2), st.booleans(), st.integers(0, 4)), max_size=12))
 def test_auc_with_ties_and_weights(rows):
     x, y, w = np.array([(0, 0, 1), (1, 1, 2), *rows], float).T
-    found = measure(["auc"], cf.Logistic(), prepare(x, y, w, cf.Logistic()), np.ones((1, 1)), np.zeros(1))
+    found = measure(["auc"], cf.Logistic(), prepare(x, y, w, cf.Spec(cf.Logistic())), np.ones((1, 1)), np.zeros(1))
     assert 1 - found[0, 0] == pytest.approx(metrics.roc_auc_score(y, x, sample_weight=w))
 
 
@@ -102,7 +102,7 @@ def test_poisson_scores(score):
 @given(st.integers(2, 20), st.integers(8, 40), st.integers(2, 10))
 def test_folds_share_out_each_class(rare, common, count):
     y = np.arange(rare + common) < rare
-    parts = Rows(prepare(np.ones(len(y)), y, None, cf.Logistic())).shuffled(count, 0, "folds")
+    parts = Rows(prepare(np.ones(len(y)), y, None, cf.Spec(cf.Logistic()))).shuffled(count, 0, "folds")
     assert sorted(np.concatenate(parts)) == list(range(len(y)))
     assert np.ptp([(y[part].sum(), (~y[part]).sum(), len(part)) for part in parts], axis=0).max() <= 1
 

@@ -25,7 +25,6 @@ from ...linalg.matrices import EPS, Array, is_dense, or_one
 from ...linalg.sparse import Solve
 from ...problem import Membership
 from ...regression import Regression
-from ...spec.terms import SumSquares
 from ..base import Clock, Failure, Log, Proposal
 from ..dual_repair import GOAL
 from ..loss_duals import Explicit
@@ -55,7 +54,7 @@ def _signal_of(problem: Regression) -> Signal | None:
     operators += [each.operator for each in problem.constraints if isinstance(each, Membership)]
     if problem.data.streamed or all(each.is_diagonal for each in operators):
         return None
-    signal = Signal.of(problem.with_squares(prepare(None, np.zeros(problem.n), None, SumSquares()), 0.5, False))
+    signal = Signal.of(problem.with_squares(prepare(None, np.zeros(problem.n)), 0.5, False))
     if not (signal and signal.couplings):
         return None
     is_coupled, A = _is_coupled(signal, problem.p), problem.data.block.A

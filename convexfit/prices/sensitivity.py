@@ -1,0 +1,186 @@
+"""Each limit's value, slack and price, read off the primal and the dual.
+
+Where the dual is not unique, the optimum has a kink, and the least multiplier is its rate as the limit is loosened.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from ..certify.evidence import Slopes
+from ..convex.cones import Nonnegative, Zero
+from ..convex.conjugates import Box
+from ..convex.sublevel import Sublevel
+from ..linalg.matrices import Array
+from ..placing import PlacedConstraint
+from ..problem import Budget, Penalty
+from ..spec.columns import Columns
+from ..spec.constraints import AtMost, written
+from .kinks import Rows, box_kinks, gradients, is_zero, kink_directions
+from .ranges import moves
+from .table import Limit, Limits
+
+USED_UP = 1e-9  # a budget within this share of its limit is active
+
+
+class _Placed(NamedTuple):
+    """A constraint, with an entry for each of its parts in the other fields."""
+
+    constraint: PlacedConstraint
+    slopes: list[Any]
+    duals: list[Any]
+    is_active: list[Array]
+
+
+class _Priced(NamedTuple):
+    """Limits at the multipliers as they were given. `rows` has one for each that is active."""
+
+    limits: list[Limit]
+    rows: Rows
+    is_linear: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Sensitivity:
+    """It holds nothing of A. `duals` has the candidate's own for each part of the constraints.
+
+    `within` is the loss's own limit, if it is one. `loss_kinks()` counts the directions in which the loss's dual can
+    move, and `unknowns` the coefficients and the intercept.
+    """
+
+    constraints: Sequence[PlacedConstraint]
+    penalties: Sequence[Penalty]
+    lam: float
+    columns: Columns
+    x: Array
+    slopes: Slopes
+    duals: Sequence[Any]
+    within: Limit | None
+    loss_kinks: Callable[[], float]
+    unknowns: int
+
+    @cached_property
+    def _placed(self) -> list[_Placed]:
+        slopes, duals, found = iter(self.slopes.constraints), iter(self.duals), []
+        for each in self.constraints:
+            own = [next(slopes) for _ in each.parts]
+            is_active = [_is_active(*pair, self.x) for pair in zip(each.parts, own, strict=True)]
+            found.append(_Placed(each, own, [next(duals) for _ in each.parts], is_active))
+        return found
+
+    def active(self) -> tuple[str, ...]:
+        words = [self.within.label] if self.within and self.within.active else []
+        for each in self._placed:
+            words += each.constraint.describe(each.is_active, self.columns)
+        return tuple(words)
+
+    @np.errstate(all="ignore")
+    def limits(self) -> Limits:
+        """The multipliers are moved twice. Among rows whose room is a box, any move is real. Among all, it may be."""
+        priced = [self._linear(each) if each.constraint.range else self._single(each) for each in self._placed]
+        terms = list(self._terms())
+        boxes = [box_kinks(each, self.x, *rest) for each, *rest in terms if isinstance(each.function, Box)]
+        fixed = [each.rows if each.is_linear else each.rows.fixed() for each in priced]
+        real = possible = moves(*Rows.stacked([*fixed, *boxes], len(self.x)))
+        if not all(each.is_linear for each in priced) or len(boxes) < len(terms):
+            budgets = [term for each in self._placed if np.any(each.is_active[:1]) for term in each.constraint.terms]
+            kinks = [kink_directions(each, self.x) for each in (*self._counted_penalties, *budgets)]
+            possible = moves(*Rows.stacked([*(each.rows for each in priced), *kinks], len(self.x)))
+
+        is_within = bool(self.within and self.within.active)
+        loss_rows = self.loss_kinks() + is_within if is_within or not self.within else 0
+        has_function = any(np.isnan(limit.price) and limit.active for each in priced for limit in each.limits)
+        is_unknown = has_function or (loss_rows > 0 and loss_rows + possible.rank > self.unknowns)
+        found, row = [], 0
+        if self.within:
+            found.append(self.within._replace(unique=self.within.unique and (None if is_unknown else True)))
+        for limit in (limit for each in priced for limit in each.limits):
+            if limit.active and real.is_exact and real.is_loose[row]:
+                limit = limit._replace(price=_sum(limit.price, float(real.least[row])), unique=False)
+            elif limit.active and limit.unique and (is_unknown or possible.is_loose[row]):
+                limit = limit._replace(unique=None)
+            found.append(limit)
+            row += limit.active
+        return Limits(tuple(found))
+
+    @property
+    def _counted_penalties(self) -> Sequence[Penalty]:
+        return self.penalties if self.lam else ()
+
+    def _terms(self) -> Iterator[tuple[Penalty, Array, float]]:
+        """Each term of the Lagrangian, with its subgradient and its factor."""
+        for penalty, slope in zip(self._counted_penalties, self.slopes.penalties, strict=True):
+            yield penalty, slope, self.lam
+        for each in self._placed:
+            for part, slopes, dual in zip(each.constraint.parts, each.slopes, each.duals, strict=True):
+                if isinstance(part, Budget) and slopes:
+                    for penalty, (_, slope) in zip(part.penalties, slopes, strict=True):
+                        yield penalty, slope, dual.multiplier
+
+    def _linear(self, placed: _Placed) -> _Priced:
+        """Of Bounds, SumTo or Linear, entry by entry and then side by side, as `describe` has them."""
+        linear: Any = placed.constraint.range
+        values, found, rows = linear.view.of(self.x), [], []
+        for side, ((operator, slope),), is_active in zip(
+            placed.constraint.sides, placed.slopes, placed.is_active, strict=True
+        ):
+            is_equality = side.name == "equal"
+            sign = 1 if is_equality else -1  # which makes the multiplier a price
+            limits = (linear.upper if side.name == "upper" else linear.lower)[side.entries]
+            slacks = np.where(is_zero(operator, self.x), 0.0, operator.at(self.x))
+            figures = values[side.entries], limits, slacks, sign * slope + 0.0, is_active
+            for j, *own in zip(side.entries.tolist(), *(each.tolist() for each in figures), strict=True):
+                found.append((j, side.name, Limit(linear.describe(j, side.name, self.columns), *own)))
+            free = Rows.free(sign * gradients(operator, len(self.x)))
+            rows.append(free if is_equality else free._replace(below=slope))
+        order = sorted(range(len(found)), key=lambda i: found[i][:2])
+        active = np.array([i for i in order if found[i][2].active], int)
+        return _Priced([found[i][2] for i in order], Rows.stacked(rows, len(self.x)).take(active), True)
+
+    def _single(self, placed: _Placed) -> _Priced:
+        """Of AtMost, or of a function, which has no figures."""
+        source, terms = placed.constraint.source, placed.constraint.terms
+        is_active = any(each.any() for each in placed.is_active)
+        gradient = np.zeros(len(self.x))
+        if isinstance(source, AtMost):
+            value = float(sum(each.value(self.x) for each in terms))
+            slopes = [pair for part in placed.slopes for pair in part]
+            for operator, slope in slopes:
+                operator.add_rmatvec(slope, gradient)
+            if placed.duals and isinstance(placed.constraint.parts[0], Budget):
+                price, unique = max(float(placed.duals[0].multiplier), 0.0), True
+            else:  # the terms are held at 0, and no tighter limit can be met
+                counted = zip((each for each in terms if len(each.entries)), slopes, strict=True)
+                prices = [Sublevel(each.function, 0.0).multiplier(slope) for each, (_, slope) in counted]  # type: ignore[arg-type]
+                price, unique = max(prices, default=0.0), not is_active
+            slack = 0.0 if is_used_up(value, source.limit) else source.limit - value
+            limit = Limit(written(source), value, source.limit, slack, price, is_active, unique)
+        else:
+            limit = Limit(written(source), np.nan, np.nan, np.nan, np.nan, is_active, None)
+        rows = Rows.free(sp.csr_array(gradient[None]))
+        rows = rows if gradient.any() else rows.fixed()
+        return _Priced([limit], rows.take(np.arange(int(is_active))), False)
+
+
+def _sum(price: float, move: float) -> float:
+    return 0.0 if abs(price + move) <= USED_UP * abs(price) else price + move
+
+
+def is_used_up(value: float, limit: float) -> bool:
+    return bool(value >= limit - USED_UP * abs(limit))
+
+
+def _is_active(part: Any, slopes: list[Any], x: Array) -> Array:
+    """For each row of a constraint, whether x meets it with equality but for rounding."""
+    if isinstance(part, Budget):
+        return np.array([is_used_up(sum(each.value(x) for each in part.penalties), part.limit)])
+    ((operator, multiplier),), kinds = slopes, {type(cone) for cone in part.set.cones}
+    if part.set.H is not None or not kinds <= {Zero, Nonnegative}:
+        return multiplier != 0
+    return (multiplier != 0) | is_zero(operator, x) | (kinds == {Zero})
