@@ -80,7 +80,8 @@ def _cross_check(centred: Regression, own: Array | None, answer: Array) -> float
 
 def _has_many_effects(problem: Regression, point: Array) -> bool:
     """Whether a report may have to choose among the coefficients. Measuring the columns can cost a pass over A."""
-    return np.count_nonzero(point) > MOST_SHOWN or any(each.centre is not None for each in problem.counted_terms)
+    has_centre = any(each.centre is not None for each in problem.counted_terms)
+    return has_centre or int(np.count_nonzero(point)) > MOST_SHOWN
 
 
 def _sensitivity(centred: Regression, candidate: Candidate, evidence: Evidence, residuals: Any) -> Sensitivity:

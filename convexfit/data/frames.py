@@ -78,6 +78,6 @@ def noted_categories(frame: Any) -> dict[str, Categories]:
 
 def target_name(A: Any, b: Any) -> str | None:
     """That of a series or of a frame's only column, or else the target of the table that A came from."""
-    columns = b.columns if hasattr(b.__class__, "columns") else ()
+    columns: Any = b.columns if hasattr(b.__class__, "columns") else ()
     name = columns[0] if len(columns) == 1 else b.name if hasattr(b, "to_frame") or hasattr(b, "dims") else None
     return name if name and isinstance(name, str) else _noted(A, "target")

@@ -85,7 +85,7 @@ class Sensitivity:
         """The multipliers are moved twice. Among rows whose room is a box, any move is real. Among all, it may be."""
         priced = [self._linear(each) if each.constraint.range else self._single(each) for each in self._placed]
         terms = list(self._terms())
-        boxes = [box_kinks(each, self.x, *rest) for each, *rest in terms if isinstance(each.function, Box)]
+        boxes = [box_kinks(term, self.x, slope, by) for term, slope, by in terms if isinstance(term.function, Box)]
         fixed = [each.rows if each.is_linear else each.rows.fixed() for each in priced]
         real = possible = moves(*Rows.stacked([*fixed, *boxes], len(self.x)))
         if not all(each.is_linear for each in priced) or len(boxes) < len(terms):

@@ -194,7 +194,7 @@ def test_each_command_reports_and_plots_with_names_as_text(command, run, monkeyp
         ("fit data.csv -t y --save tiny.csv", "not a saved fit"),
         ("fit data.csv -t y --save no/fit.json", "no folder"),
         ("fit data.csv -t y --plot plot.doc", ".png"),
-        ("cv data.csv -t y -m l1", "no penalty"),
+        ("path data.csv -t y -m l1", "no penalty"),
         ("cv data.csv -t y -m ridge --lam 1", "--lams"),
         ("cv tiny.csv -t y -m ridge", "3 rows"),
         ("verify tiny.csv -t y --coef 1,2", "--intercept"),

@@ -68,7 +68,7 @@ def test_a_bootstrap(run):
         ("fit -t state --model poisson", 2, "needs counts"),
         ("fit -t visits --model logistic", 2, "two classes"),
         ("fit -t state --model logistic --lam 2", 2, "add --penalty"),
-        ("cv -t state --model logistic", 2, "add --penalty"),
+        ("path -t state --model logistic", 2, "add --penalty"),
         ("fit -t state --model ridge --penalty lasso", 2, "has a penalty already"),
         ("fit -t state --model hinge --penalty laso", 2, "Did you mean 'lasso'"),
     ],

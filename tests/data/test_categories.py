@@ -1,0 +1,251 @@
+"""Categorical columns of a frame, wherever a frame goes: against statsmodels' formulas and pandas' own indicators."""
+
+import pickle
+from dataclasses import replace
+
+import dask.dataframe as dd
+import formulaic
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+import statsmodels.formula.api as smf
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from sklearn.base import clone
+from sklearn.model_selection import cross_val_score
+
+import convexfit as cf
+from convexfit import estimators
+
+OLS = cf.l2_regression(intercept=True)
+TOWNS = ["Bern", "Oslo", "Rome"]
+
+
+def simulated(rows=60):
+    rng = np.random.default_rng(0)
+    raw = pd.DataFrame({"town": rng.choice(TOWNS, rows), "x": rng.normal(size=rows), "cyl": rng.choice([4, 10], rows)})
+    b = 2 * raw["x"] + 3 * (raw["town"] == "Rome") - (raw["cyl"] == 10) + rng.normal(size=rows)
+    return raw, raw.astype({"town": "category", "cyl": "category"}), b.rename("y")
+
+
+RAW, A, B = simulated()
+
+
+def by_hand(intercept=True):
+    return pd.get_dummies(A, prefix_sep="=", dtype=float)[["town=Bern"] * (not intercept) + NAMES]
+
+
+NAMES = ["town=Oslo", "town=Rome", "x", "cyl=10"]
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_the_coefficients_are_statsmodels(intercept):
+    right = smf.ols(f"y ~ {intercept:d} + town + x + cyl", A.assign(y=B)).fit()
+    fit = cf.solve(cf.l2_regression(intercept=intercept), A, B)
+    renamed = right.params.rename(
+        lambda name: name.replace("[T.", "=").replace("[", "=").rstrip("]").replace("Int", "int")
+    )
+    assert list(fit.named) == list(by_hand(intercept))
+    assert fit.to_frame()["coef"].to_dict() == pytest.approx({"intercept": 0} | renamed.to_dict())
+    for new in (
+        RAW,
+        RAW.astype(object),
+        RAW.astype({"cyl": float}),
+        pl.from_pandas(RAW),
+        pa.table(RAW),
+        by_hand(intercept),
+    ):
+        assert_allclose(pickle.loads(pickle.dumps(fit)).predict(new), right.fittedvalues)
+    assert_allclose(fit.predict(RAW.iloc[7]), right.fittedvalues[7])
+
+
+CALLS = {
+    "path": lambda spec, A: cf.path(spec, A, B, lams=[9, 1]).predict(A),
+    "cross_validate": lambda spec, A: cf.cross_validate(spec, A, B, lams=[9, 1], folds=3).scores,
+    "train_tune_test": lambda spec, A: cf.train_tune_test({"": spec}, A, B, lams=[9, 1], subsets=3).mse[""],
+    "solve_many": lambda spec, A: cf.solve_many(spec, A, B, rows=[slice(40), slice(20, 60)])[1].predict(A),
+    "solve_many, weights": lambda spec, A: cf.solve_many(spec, A, B, weights=np.c_[B**2, B**4]).predict(A),
+    "bootstrap": lambda spec, A: cf.bootstrap(spec, A, B, resamples=5).standard_errors,
+    "closed_form": lambda spec, A: cf.closed_form(spec, A, B).coef,
+    "build": lambda spec, A: cf.build(spec, A, B).solve("CLARABEL"),
+    "compare": lambda spec, A: cf.compare(spec, A, B, solvers=["CLARABEL"]).fit.coef,
+    "verify": lambda spec, A: cf.verify(spec, A, B, np.ones(5 - spec.intercept), explain=False).objective,
+    "regressor": lambda spec, A: cross_val_score(estimators.ConvexRegressor(spec), A, B, cv=2),
+    "regressor CV": lambda spec, A: estimators.ConvexRegressorCV(spec, lams=[9, 1], cv=3).fit(A, B).predict(A),
+    "classifier": lambda spec, A: (
+        estimators.ConvexClassifier(replace(spec, loss=cf.Logistic())).fit(A, B > 0).predict_proba(A)
+    ),
+    "classifier CV": lambda spec, A: (
+        estimators.ConvexClassifierCV(replace(spec, loss=cf.Logistic()), lams=[1], cv=3).fit(A, B > 0).coef_
+    ),
+}
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("call", CALLS)
+def test_every_call_takes_them_and_their_names(call, intercept):
+    plain = by_hand(intercept)
+    whole, each = {"town": 3}, dict.fromkeys(plain.filter(like="town"), 3)
+    short, long = (cf.Spec(cf.SumSquares(), cf.SumSquares(weights=w), intercept=intercept) for w in (whole, each))
+    assert_allclose(CALLS[call](short, A), CALLS[call](long, plain), rtol=1e-7)
+
+
+def test_specs_with_and_without_an_intercept():
+    specs = {"with": OLS, "without": cf.l2_regression()}
+    study = cf.train_tune_test(specs, A, B, subsets=3)
+    assert_allclose(study.mse["with"], study.mse["without"])  # both span the same columns
+    with pytest.raises(cf.SpecError, match="different indicators"):
+        cf.solve_many(specs, A, B)
+
+
+def test_an_estimator_keeps_the_columns_as_given():
+    model = estimators.ConvexRegressor().fit(A, B)
+    assert (list(model.feature_names_in_), model.n_features_in_, list(model.names_)) == (list(A), 3, NAMES)
+    assert_allclose(pickle.loads(pickle.dumps(model)).predict(RAW), cf.solve(OLS, A, B).predict(A))
+    assert clone(model).fit(A, B).fit(A[["x"]], B).names_ == ("x",)
+    with pytest.raises(cf.DataError, match=r'astype\("category"\)'):
+        model.fit(RAW, B)
+
+
+ORDER = ["Rome", "unused", "Bern", "Oslo"]
+
+
+@pytest.mark.parametrize(
+    ("column", "names"),
+    [
+        (pd.Series(pd.Categorical(RAW["town"], ORDER, ordered=True)), ["Bern", "Oslo"]),
+        (pd.Series(pd.Categorical(RAW["town"], ORDER)), ["Bern", "Oslo"]),
+        (pl.Series(RAW["town"].tolist(), dtype=pl.Enum(ORDER)), ["Bern", "Oslo"]),
+        (pl.Series(RAW["town"].tolist(), dtype=pl.Categorical), ["Oslo", "Rome"]),
+        (RAW["cyl"].astype(float).astype("category"), ["10"]),
+        ((RAW["x"] > 0).astype("category"), ["true"]),
+        (pd.cut(RAW["x"], [-9, 0, 9]), ["(0, 9]"]),
+    ],
+)
+def test_labels_keep_their_order_and_unused_ones_are_left_out(column, names):
+    frame = column.to_frame("g")
+    fit, means = cf.solve(OLS, frame, B), B.groupby(np.array(column.to_list())).transform("mean")
+    assert fit.names == cf.read_table(frame).names == tuple(f"g={name}" for name in names)
+    for new in frame, column:
+        assert_allclose(fit.predict(new), means)
+    assert_allclose(cf.solve(OLS, column, B).coef, fit.coef)
+
+
+@settings(max_examples=20)
+@given(st.lists(st.sampled_from(["a", "B", "é", "x y", "2", "10", "=", "b=c"]), min_size=1, max_size=9), st.booleans())
+def test_a_frame_and_its_file_have_one_coding(tmp_path_factory, labels, intercept):
+    path, count = tmp_path_factory.mktemp("coding") / "table.csv", len(labels)
+    frame = pd.DataFrame({"x": np.cos(np.arange(count)), "g": labels, "h": labels[::-1]})
+    frame.to_csv(path, index=False)
+    table = cf.read_table(path, categorical=["g", "h"], intercept=intercept)
+    spec, b = cf.ridge(1, intercept=intercept), np.sin(np.arange(count))
+    from_file, from_frame = (
+        cf.solve(spec, each, b) for each in (table.A, frame.astype({"g": "category", "h": "category"}))
+    )
+    assert from_frame.named == pytest.approx(from_file.named)
+    assert_allclose(from_file.predict(frame), from_frame.predict(table.A), atol=1e-12)
+
+
+@pytest.mark.parametrize("is_known", [True, False])
+def test_a_dask_frame(is_known):
+    lazy = dd.from_pandas((A if is_known else RAW).assign(y=B), npartitions=3).astype({"town": "category"})
+    fit, right = cf.solve(OLS, lazy[["town", "x"]], lazy["y"]), cf.solve(OLS, A[["town", "x"]], B)
+    assert fit.named == pytest.approx(right.named)
+    assert_allclose(fit.predict(lazy).compute(), right.predict(RAW))
+
+
+def test_a_great_many_labels_stay_sparse():
+    shop = np.arange(60_000) % 20_000  # as a dense matrix, 10 GB
+    frame, b = pd.DataFrame({"shop": pd.Categorical(shop)}), np.random.default_rng(0).normal(size=60_000)
+    fit = cf.solve(cf.ridge(2.0), frame, b)
+    assert_allclose(fit.predict(frame), (np.bincount(shop, b) / 5)[shop], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("frame", "message"),
+    [
+        (RAW, r"'town'.*astype\(\"category\"\)"),
+        (RAW.astype(object), r"'town'.*astype\(\"category\"\)"),
+        (pl.from_pandas(RAW), r"'town'.*pl.Categorical"),
+        (A.assign(town=A["town"].mask(A.index == 4)), "'town' is missing in row 4"),
+        (pl.DataFrame({"g": ["a", "b", None] * 20}).cast(pl.Categorical), "'g' is missing in row 2"),
+        (A.assign(town=A["town"].mask(A.index >= 0)), "no label at all"),
+        (A.assign(x=A["x"].mask(A.index == 4)), "NaN.* row 4, column 'x'"),
+        (A.rename(columns={"x": "town=Oslo"}), "Both a column and an indicator would be named 'town=Oslo'"),
+        (A.rename(columns={"x": "town"}), "more than one column named 'town'"),
+        (pd.DataFrame({"g": pd.Categorical(["a"] * 60)}), "only one value"),
+    ],
+)
+def test_what_cannot_be_coded(frame, message):
+    with pytest.raises(cf.DataError, match=message):
+        cf.solve(OLS, frame, B)
+
+
+@pytest.mark.parametrize(
+    ("new", "message"),
+    [
+        (RAW.replace("Rome", "Roma"), "column 'town' holds 'Roma'.*Did you mean 'Rome'"),
+        (RAW.assign(cyl=6), "Row 0, column 'cyl' holds '6'"),
+        (RAW.assign(cyl=np.nan), "'cyl' is missing in row 0"),
+        (RAW.drop(columns="town"), "lacks columns that the fit uses: 'town'"),
+        (cf.read_table(RAW.assign(town=[*TOWNS, "Sofia"] * 15), categorical="cyl").A, "'Sofia' in 'town'"),
+    ],
+)
+def test_new_rows_that_do_not_fit(new, message):
+    with pytest.raises(cf.DataError, match=message):
+        cf.solve(OLS, A, B).predict(new)
+
+
+def test_a_column_that_only_looks_like_an_indicator_is_none():
+    frame = A.rename(columns={"x": "town=Bern"})
+    fit = cf.solve(replace(OLS, constraints=cf.Bounds(0, 0, on="town")), frame, B)
+    assert fit.active == ("town=Oslo = 0", "town=Rome = 0") and fit.named["town=Bern"] > 1
+    assert_allclose(fit.predict(frame), B - fit.residuals)
+
+
+TOWN = NAMES[:2]
+
+
+@pytest.mark.parametrize(
+    ("short", "long"),
+    [
+        (cf.Norm1(on=["x", "town"], weights=[1, 5]), cf.Norm1(on=["x", *TOWN], weights=[1, 5, 5])),
+        (cf.Norm1(center={"town": 2}), cf.Norm1(center=[2, 2, 0, 0])),
+        (cf.SumSquares(on="town", operator=cf.Difference()), cf.SumSquares(operator=[1, -1, 0, 0])),
+        (cf.GroupNorm([["town"], ["x", "cyl"]]), cf.GroupNorm([[0, 1], [2, 3]])),
+        (cf.GroupNorm({"b": "town", 7: ["x", "cyl"]}, weights={7: 3}), cf.GroupNorm([[0, 1], [2, 3]], weights=[1, 3])),
+        (cf.AtMost(cf.GroupNorm({"g": "town"}), 1), cf.AtMost(cf.Norm2(on=TOWN), 1)),
+        (cf.Bounds(upper={"town": -1}), cf.Bounds(upper=-1, on=TOWN)),
+        (cf.SumTo(0, on="town"), cf.SumTo(0, on=TOWN)),
+        (cf.Linear({"x": 2, "town": 1}, upper=1), cf.Linear([1, 1, 2, 0], upper=1)),
+    ],
+    ids=repr,
+)
+def test_a_name_stands_for_all_its_indicators(short, long):
+    field = "penalty" if isinstance(short, cf.Term) else "constraints"
+    short, long = (replace(OLS, lam=8, **{field: each}) for each in (short, long))
+    right = cf.build(long, by_hand(), B).solve("CLARABEL")
+    assert right > 1.01 * cf.solve(OLS, A, B).objective and cf.Spec.from_dict(short.to_dict()) == short
+    assert [cf.solve(short, A, B).objective, cf.build(short, A, B).solve("CLARABEL")] == pytest.approx([right] * 2)
+
+
+def test_the_weights_of_groups_go_by_label():
+    groups = {"first": [0, 1], "second": [2]}
+    assert cf.GroupNorm(groups, weights=pd.Series({"second": 2, "first": 3})).weights == (3, 2)
+    with pytest.raises(cf.SpecError, match="'frist', which is no group. Did you mean 'first'"):
+        cf.GroupNorm(groups, weights={"frist": 0})
+    with pytest.raises(cf.SpecError, match="may be positions"):
+        cf.GroupNorm({1: [0], 0: [1]}, weights=pd.Series([1, 2]))
+
+
+@pytest.mark.parametrize("output", ["pandas", "sparse", "numpy"])
+def test_formulaics_matrices(output):
+    frame = RAW.assign(y=B)
+    formula = "y ~ town + town:cyl + bs(x, df=4)"
+    b, X = formulaic.model_matrix(formula, frame, output=output)
+    fit, right = cf.solve(cf.l2_regression(), X, b), smf.ols(formula, frame).fit()
+    assert_allclose(fit.predict(X.model_spec.get_model_matrix(RAW[:5])), right.fittedvalues[:5])
+    assert fit.names == (X.model_spec.column_names if output == "pandas" else None)
