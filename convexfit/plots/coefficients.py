@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from ..selection import Path
 
 MOST_NAMED = 7  # the eighth default colour is grey
+DWARFED = 0.2  # if the columns' units shrink a named line to this share of its height, effects are drawn instead
 MOST_SIGNALS = 5
 MOST_TICKS = 12
 
@@ -74,7 +75,11 @@ def _coefficient_lines(ax: Axes, x: Array, coefs: Array, result: Path | Fits) ->
 
     peaks = abs(coefs).max(axis=0)
     moving, names = np.flatnonzero(peaks), result.names
-    named = strongest(peaks, result.scales if len(moving) > MOST_NAMED else None, MOST_NAMED)
+    scales = result.scales if len(moving) > MOST_NAMED else None
+    named = strongest(peaks, scales, MOST_NAMED)
+    if scales is not None and _height(peaks, named) < DWARFED * _height(peaks * scales, named):
+        coefs = coefs * scales
+        ax.set_ylabel(f"{ax.get_ylabel()} × the column's size")
     others = np.setdiff1d(moving, named)
     ax.axhline(0, color="black", linewidth=0.6)
     lines: list[Any] = [ax.plot(x, coefs[:, j], marker="." if len(x) < 15 else "")[0] for j in named]
@@ -89,6 +94,11 @@ def _coefficient_lines(ax: Axes, x: Array, coefs: Array, result: Path | Fits) ->
     if len(moving) < len(peaks):
         ax.set_title(f"{len(peaks) - len(moving):,} of {len(peaks):,} coefficients stay at 0", fontsize="medium")
     return ax
+
+
+def _height(peaks: Array, named: Array) -> float:
+    """Of the lowest named line, as a share of the highest of all."""
+    return float(peaks[named].min() / (peaks.max() or 1.0))
 
 
 def intervals(found: Bootstrap, ax: Axes | None = None) -> Axes:

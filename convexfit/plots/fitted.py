@@ -14,6 +14,7 @@ from ..data.inputs import prepare
 from ..errors import DataError, SpecError
 from ..fit import Model, features
 from ..linalg.matrices import Array, dense
+from ..related import Fits
 from ..spec.arguments import brief
 from ..spec.labels import is_dask
 from ..spec.losses import Hinge, Logistic
@@ -25,7 +26,13 @@ if TYPE_CHECKING:
 
 
 def residuals(
-    fits: Model | Mapping[str, Model], A: Any, b: Any, ax: Axes | None = None, *, against: Any = None, label: str = ""
+    fits: Model | Fits | Mapping[str, Model],
+    A: Any,
+    b: Any,
+    ax: Axes | None = None,
+    *,
+    against: Any = None,
+    label: str = "",
 ) -> Axes:
     """The data and one fit, or several by name, with the residuals in a strip below.
 
@@ -33,9 +40,11 @@ def residuals(
     None, A's only column, or else the first fit's prediction. Of very many rows, evenly spaced ones are drawn. The
     strip is `ax.figure.axes[-1]`. A logistic or Poisson fit is drawn as its probability or rate.
     """
-    named = dict(fits) if isinstance(fits, Mapping) else {"fit": fits}
+    named: dict[Any, Any] = dict(fits) if isinstance(fits, Mapping) else {"fit": fits}
+    if isinstance(fits, Fits):
+        named = dict(zip(fits.labels, fits, strict=True))
     if not named or not all(isinstance(fit, Model) for fit in named.values()):
-        raise SpecError(f"fits must be a Fit, or a dict of them by name; got {brief(fits)}.")
+        raise SpecError(f"fits must be a Fit, Fits, or a dict of them by name; got {brief(fits)}.")
     name, first = next(iter(named.items()))
     classifier = next((each for each in named.values() if each.classes), None)
     rows, target, kept, count = _some_rows(A, b, first, classifier)

@@ -60,7 +60,7 @@ def cv_curve(result: CrossValidation, ax: Axes | None = None) -> Axes:
     ax.set_title(result.folds + ": λ has no effect" * (not result.lam_matters), fontsize="medium")
     if result.fit.spec.penalty is None:
         ax.errorbar([0], result.scores, result.standard_errors, fmt="o", capsize=4)
-        ax.set(xlabel="", xticks=[0], xticklabels=["no penalty"], title=result.folds)
+        ax.set(xlabel="", xticks=[0], xticklabels=["no penalty"])
         return ax
     order = np.argsort(result.lams)
     order = order[np.isfinite(result.scores[order])]

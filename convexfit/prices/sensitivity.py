@@ -89,14 +89,12 @@ class Sensitivity:
         fixed = [each.rows if each.is_linear else each.rows.fixed() for each in priced]
         real = possible = moves(*Rows.stacked([*fixed, *boxes], len(self.x)))
         if not all(each.is_linear for each in priced) or len(boxes) < len(terms):
-            budgets = [term for each in self._placed if np.any(each.is_active[:1]) for term in each.constraint.terms]
-            kinks = [kink_directions(each, self.x) for each in (*self._counted_penalties, *budgets)]
+            kinks = [*(kink_directions(each, self.x) for each in self._counted_penalties), *self._other_kinks()]
             possible = moves(*Rows.stacked([*(each.rows for each in priced), *kinks], len(self.x)))
 
         is_within = bool(self.within and self.within.active)
         loss_rows = self.loss_kinks() + is_within if is_within or not self.within else 0
-        has_function = any(np.isnan(limit.price) and limit.active for each in priced for limit in each.limits)
-        is_unknown = has_function or (loss_rows > 0 and loss_rows + possible.rank > self.unknowns)
+        is_unknown = loss_rows > 0 and loss_rows + possible.rank > self.unknowns
         found, row = [], 0
         if self.within:
             found.append(self.within._replace(unique=self.within.unique and (None if is_unknown else True)))
@@ -122,6 +120,16 @@ class Sensitivity:
                 if isinstance(part, Budget) and slopes:
                     for penalty, (_, slope) in zip(part.penalties, slopes, strict=True):
                         yield penalty, slope, dual.multiplier
+
+    def _other_kinks(self) -> Iterator[Rows]:
+        """Those of the terms under an active AtMost, and the active rows of a function."""
+        for constraint, slopes, _, is_active in self._placed:
+            if constraint.range or not any(each.any() for each in is_active):
+                continue
+            yield from (kink_directions(term, self.x) for term in constraint.terms if len(term.entries))
+            if not constraint.terms:
+                ((operator, _),) = slopes[0]
+                yield Rows.free(gradients(operator, len(self.x))).take(is_active[0])
 
     def _linear(self, placed: _Placed) -> _Priced:
         """Of Bounds, SumTo or Linear, entry by entry and then side by side, as `describe` has them."""

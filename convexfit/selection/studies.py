@@ -28,7 +28,7 @@ from ..spec.terms import SumSquares
 from .folds import Rows, is_splitter
 from .grids import USUAL_SIZE, best, checked_lams, default_lams, extended
 from .interpolation import Interpolation, is_signal
-from .paths import check_lam_matters
+from .paths import NO_EFFECT, check_lam_matters, has_effect
 from .scores import Score, as_reported, check_targets, checked_score, measure
 from .validation import existing_points
 
@@ -83,11 +83,12 @@ def train_tune_test(
     choices = np.array([choice for task in tasks for choice in task.choices])
     order = np.lexsort(choices.T[::-1])
     tables = np.concatenate(results)[order].T  # by figure, spec and choice
-    chosen, counts, scores, mse, misclassified, rates = (dict(zip(specs, table, strict=True)) for table in tables)
+    chosen, counts, scores, mse, misclassified, rates, effects = (dict(zip(specs, t, strict=True)) for t in tables)
+    lam_matters = {name: bool(each.any()) for name, each in effects.items()}
     nonzeros = {name: each.astype(int) for name, each in counts.items()}
     score_names = {name: str(entry.score) for name, entry in entries.items()}
     label_errors = {"misclassified": misclassified, "error_rates": rates} if plan.labelled else {}
-    return Study(parts, choices[order], chosen, nonzeros, mse, score_names, scores, **label_errors)
+    return Study(parts, choices[order], chosen, nonzeros, mse, score_names, scores, lam_matters, **label_errors)
 
 
 class _Entry(NamedTuple):
@@ -166,11 +167,13 @@ def _tune_and_test(plan: _Plan, entry: _Entry, train: Data, held: list[Data], si
     sweeper = Sweeper(Regression(spec, train), plan.settings)
     scores = [entry.score, "mse", "error_rate" if plan.labelled else "mse"]
     known: dict[bytes, list[Array]] = {}
+    effects = []  # for each grid, whether λ has any
 
     def evaluate(side: int, lams: Array) -> Array:
         """For each λ: the score on one side, the non-zeros, and `measure`'s figures on the other side."""
         if lams.tobytes() not in known:
             points = existing_points(sweeper, lams)
+            effects.append(has_effect(lams, points.losses, points.penalties))
             counts = [sparsity.count(coef) for coef in points.coefs]
             if between:
                 between.fill(points.coefs, train)
@@ -190,7 +193,8 @@ def _tune_and_test(plan: _Plan, entry: _Entry, train: Data, held: list[Data], si
             lams, table = start, evaluate(side, start)
         chosen = best(lams, table[0])
         _, count, score, mse, rate, size = table[:, chosen]
-        figures.append([lams[chosen], count, as_reported(scores[0], score), mse, round(rate * size, 9), rate])
+        misclassified = round(rate * size, 9)
+        figures.append([lams[chosen], count, as_reported(scores[0], score), mse, misclassified, rate, any(effects)])
     return np.array(figures)
 
 
@@ -211,6 +215,7 @@ class Study(Shown):
     mse: dict[str, Array]
     score: dict[str, str]
     scores: dict[str, Array]
+    lam_matters: dict[str, bool]
     misclassified: dict[str, Array] | None = None
     error_rates: dict[str, Array] | None = None
 
@@ -241,4 +246,5 @@ class Study(Shown):
             f"Trained on {trained}, tuned on 1 and tested on 1, in all {len(self.choices)} ways. "
             "Mean ± standard deviation over them:",
             Grid(rows, ["", *map(str, self.mse)]),
+            *(f"For {name}, {NO_EFFECT}" for name, matters in self.lam_matters.items() if not matters),
         ]

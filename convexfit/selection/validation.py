@@ -25,6 +25,7 @@ from ..related.sweeper import Sweeper
 from ..spec.model import Spec, checked
 from ..spec.sparsity import NONZEROS, Sparsity
 from ..spec.term import Term
+from ..spec.terms import SumSquares
 from .folds import Rows, Split
 from .grids import best, checked_lams, default_lams, extended, largest_within
 from .interpolation import Interpolation, is_signal
@@ -114,6 +115,9 @@ def _evaluator(
 ) -> tuple[Callable[[Array], Array], str]:
     """A function from λ to the scores and their standard errors, and the method's name."""
     spec, kind = sweeper.problem.spec, folds if isinstance(folds, str) else None
+    if spec.penalty is None and kind in ("loo", "gcv"):  # at λ = 0 it is a ridge, which has formulas
+        as_ridge = Sweeper(Regression(replace(spec, penalty=SumSquares()), sweeper.problem.data), sweeper.settings)
+        sweeper = as_ridge if as_ridge.spectrum else sweeper
     if score == "auc" and kind in ("loo", "gcv"):
         raise SpecError(f"An AUC ranks the rows of a fold, and folds={kind!r} holds out one. Give a number of folds.")
     if kind == "gcv":

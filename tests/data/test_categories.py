@@ -235,7 +235,7 @@ def test_a_name_stands_for_all_its_indicators(short, long):
 def test_the_weights_of_groups_go_by_label():
     groups = {"first": [0, 1], "second": [2]}
     assert cf.GroupNorm(groups, weights=pd.Series({"second": 2, "first": 3})).weights == (3, 2)
-    with pytest.raises(cf.SpecError, match="'frist', which is no group. Did you mean 'first'"):
+    with pytest.raises(cf.SpecError, match=r"'frist', which is no group\. Did you mean 'first'"):
         cf.GroupNorm(groups, weights={"frist": 0})
     with pytest.raises(cf.SpecError, match="may be positions"):
         cf.GroupNorm({1: [0], 0: [1]}, weights=pd.Series([1, 2]))
