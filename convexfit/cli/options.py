@@ -166,12 +166,13 @@ class ModelOptions:
                 f"{'--standardize' if self.lam is None else '--lam'} acts on a penalty, and '{spec}' has none. "
                 f"Leave it out, or {self._way_to_a_penalty()}."
             )
+        signs = [cf.Bounds(lower=0)] if self.nonneg and cf.Bounds(lower=0) not in spec.constraints else []
         return dataclasses.replace(
             spec,
             lam=spec.lam if self.lam is None else self.lam,
             intercept=spec.intercept and not self.no_intercept,
             standardize=spec.standardize or self.standardize,
-            constraints=[*spec.constraints, *[cf.Bounds(lower=0)] * self.nonneg],
+            constraints=[*spec.constraints, *signs],
         )
 
     def resolve_for_tuning(self, may_be_baseline: bool = False) -> "cf.Spec":

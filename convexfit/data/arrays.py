@@ -136,7 +136,7 @@ def _dask_values(frame: Any, places: list[int] | None, what: str) -> Any:
 def _frame_values(native: Any, places: list[int] | None, names: Sequence[str], what: str) -> Array:
     if is_pandas(native):  # which is far quicker than Narwhals' schema on thousands of columns
         native, places = native.iloc[:, slice(None) if places is None else places], None
-        if all(kind.kind in "biuf" for kind in set(native.dtypes)):
+        if all(kind.kind in "biuf" for kind in set(native.dtypes.tolist())):
             return native.to_numpy(dtype=float, na_value=np.nan)
     import narwhals as nw
 

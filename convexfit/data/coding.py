@@ -68,7 +68,10 @@ def coded_like(A: Any, names: Sequence[str]) -> Any:
         return A
     for name, noted in noted_categories(A).items():  # or an unknown label would pass for the baseline
         for label in sorted(set(noted.levels) - set(categories.get(name, noted).levels)):
-            raise DataError(f"A has the label {label!r} in {name!r}, which the fit has not seen. Drop those rows.")
+            raise DataError(
+                f"A comes from a table with the label {label!r} in {name!r}, which the fit has not seen. "
+                "Pass the new rows as a raw frame, or read them with the fitted table's `read`."
+            )
     given = set(column_names(A, "A"))
     is_coded = {name: name not in given and given.issuperset(c.indicators(name)) for name, c in categories.items()}
     raw = {name: each for name, each in categories.items() if not is_coded[name]}

@@ -14,30 +14,27 @@ from .arrays import is_pandas
 NOTES = "convexfit"  # the key in a pandas frame's `attrs`, which stay with any part of it
 
 
-def _kinds(frame: Any) -> list[str]:
-    """What each column holds: "number", "category" or "other"."""
-    if is_pandas(frame):
-        kinds = frame.dtypes.tolist()
-        return [
-            "number" if each.kind in "biuf" else each.name if each.name == "category" else "other" for each in kinds
-        ]
-    import narwhals as nw
-
-    frame = nw.from_native(frame, eager_only=True, pass_through=True)
-    kinds = frame.schema.dtypes() if isinstance(frame, nw.DataFrame) else []
-    return [
-        "number" if each.is_numeric() else "category" if each in (nw.Categorical, nw.Enum) else "other"
-        for each in kinds
-    ]
-
-
 def categorical_columns(frame: Any) -> list[int]:
     """Their positions."""
-    return [j for j, kind in enumerate(_kinds(frame)) if kind == "category"]
+    if is_pandas(frame):
+        kinds = frame.dtypes.tolist()
+        has_any = any(each.name == "category" for each in set(kinds))  # far quicker on thousands of columns
+        return [j for j, each in enumerate(kinds) if each.name == "category"] if has_any else []
+    return [j for j, each in enumerate(_narwhals_kinds(frame)) if type(each).__name__ in ("Categorical", "Enum")]
 
 
 def is_numeric(frame: Any) -> bool:
-    return set(_kinds(frame)) <= {"number"}
+    if is_pandas(frame):
+        return all(each.kind in "biuf" for each in set(frame.dtypes))
+    return all(each.is_numeric() for each in _narwhals_kinds(frame))
+
+
+def _narwhals_kinds(native: Any) -> list[Any]:
+    """Empty for what Narwhals cannot read, which is refused later."""
+    import narwhals as nw
+
+    frame = nw.from_native(native, eager_only=True, pass_through=True)
+    return frame.schema.dtypes() if isinstance(frame, nw.DataFrame) else []
 
 
 def column_at(frame: Any, j: int) -> Any:

@@ -46,7 +46,7 @@ class _Priced(NamedTuple):
     is_linear: bool
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Sensitivity:
     """It holds nothing of A. `duals` has the candidate's own for each part of the constraints.
 

@@ -18,6 +18,7 @@ from ..linalg.matrices import Array
 from ..linalg.threads import one_pool
 from ..regression import Regression
 from ..solvers.base import Clock
+from ..solvers.batched import BATCH_ENTRIES
 from ..solvers.strategies import wants_factor
 from ..solving import solve_problem
 from ..spec.arguments import brief, number, whole
@@ -33,6 +34,7 @@ from .many import solve_family
 from .picks import Picks, Resamples
 
 MOST_DECIMALS = 9  # a standard error that needs more, or has as many digits before the point, gets an exponent
+FIRST_DRAWS = 100
 ONE_CLASS = "All its rows are of one class. Give more rows of the rarer one."
 NO_OPTIMUM = "There is no optimum"  # how the message of a NoOptimumError begins
 
@@ -76,8 +78,7 @@ def bootstrap(
     )
     points = solve_family(family, settings, "Bootstrap", may_skip=True)
     if data.classes:  # `solve` would refuse such rows, even where the spec has an optimum on them
-        signs = np.asarray(data.b)
-        is_one_class = np.array([np.ptp(signs[picks[i : i + 1].drawn().table()]) == 0 for i in range(count)])
+        is_one_class = _is_one_class(np.asarray(data.b), picks)
         points.gaps[is_one_class], points.solvers[is_one_class] = np.inf, ONE_CLASS
     reasons = points.solvers[points.left].tolist()
     one_class, no_optimum = reasons.count(ONE_CLASS), sum(each.startswith(NO_OPTIMUM) for each in reasons)
@@ -96,6 +97,20 @@ def bootstrap(
     return Bootstrap(
         fit, Fits.of(family, points, settings), level, len(failed), no_optimum, one_class, is_lost, drawn, claimed
     )
+
+
+def _is_one_class(signs: Array, resamples: Resamples) -> Array:
+    """For each resample. Its first few rows nearly always show that it is not."""
+    step = BATCH_ENTRIES // len(signs) + 1
+
+    def among(picks: Picks) -> Array:
+        return abs(np.add.reduceat(signs[picks.rows], picks.starts)) == picks.sizes
+
+    starts = range(0, len(resamples.numbers), step)
+    found = np.concatenate([among(resamples[at : at + step].drawn(FIRST_DRAWS)) for at in starts])
+    for i in np.flatnonzero(found):
+        found[i] = among(resamples[i : i + 1].drawn())[0]
+    return found
 
 
 def _units(data: Any, groups: Any) -> Picks:

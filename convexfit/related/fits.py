@@ -82,7 +82,9 @@ class Fits(Shown):
     @cached_property
     def scales(self) -> Array:
         """Each column's size, by which a plot ranks the coefficients: its largest in some of the fits."""
-        return np.max([_scales(self._family, i) for i in self._shown], axis=0)
+        family = self._family
+        measured = [0] if family.design is not None or family.is_streamed else self._shown
+        return np.max([_scales(family, i) for i in measured], axis=0)
 
     @property
     def _shown(self) -> Array:
@@ -141,7 +143,7 @@ class Fits(Shown):
     def report(self) -> list[str | Grid]:
         count, specs = len(self), list(dict.fromkeys(map(str, self._family.specs[:SHOWN_FITS])))
         shown, kept = self._shown, np.arange(len(self.names))
-        if len(kept) > SHOWN_COLUMNS:
+        if count and len(kept) > SHOWN_COLUMNS:
             kept = np.sort(strongest(abs(self.coefs).max(axis=0), self.scales, SHOWN_COLUMNS))
         header, columns = ["fit", "objective"], [self.objectives[shown]]
         if any(spec.intercept for spec in self._family.specs):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -38,7 +39,7 @@ def undetermined(
     step = BATCH_ENTRIES // (len(data.b) + (problem.p if influence is None else ROWS_PER_COLUMN * problem.p**2)) + 1
     for start in range(0, len(family), step):
         settings.seconds_left()
-        is_lost[start : start + step, : problem.p] = find(family.picks[start : start + step].drawn())  # type: ignore[index]
+        is_lost[start : start + step, : problem.p] = find(family.picks[start : start + step])  # type: ignore[index]
     return is_lost
 
 
@@ -52,26 +53,28 @@ class _LostColumns:
         self.differs = [(end != A).astype(np.float32) for end in ends]
         self.varies = np.all([dense((counted != end).sum(axis=0)) > 0 for end in ends], axis=0)
 
-    def __call__(self, picks: Picks) -> Array:
+    def __call__(self, resamples: Any) -> Array:
+        picks = resamples.drawn()
         entries = np.ones(len(picks.rows), np.float32), picks.rows, np.append(picks.starts, len(picks.rows))
         counts = sp.csr_array(entries, (len(picks.sizes), self.differs[0].shape[0]))
         is_constant = np.any([dense(counts @ each) == 0 for each in self.differs], axis=0)
         return np.pad(is_constant & self.varies, [(0, 0), (0, self.intercept)])
 
 
-def _lost_directions(influence: Influence, picks: Picks) -> Array:
+def _lost_directions(influence: Influence, resamples: Any) -> Array:
     """By any direction that a resample's rows do not see. If a baseline category is lost, so are all its siblings."""
     basis = influence.basis
-    is_lost = np.zeros((len(picks.sizes), len(basis)), bool)
+    is_lost = np.zeros((len(resamples.numbers), len(basis)), bool)
     if not basis.size:
         return is_lost
-    first = Picks(picks.rows, picks.starts, np.minimum(picks.sizes, ROWS_PER_COLUMN * len(basis))).table()
+    picks = resamples.drawn(few := ROWS_PER_COLUMN * len(basis))
+    first = Picks(picks.rows, picks.starts, np.minimum(picks.sizes, few)).table()
     images = influence.images(first.ravel(), basis).reshape(*first.shape, -1)
     values, vectors = np.linalg.eigh(np.swapaxes(images, 1, 2) @ images)
     is_faint = values < max(FAINT * first.shape[1] / len(influence.data.b), LOST)
     for i in np.flatnonzero(is_faint.any(axis=1)):
         faint = vectors[i][:, is_faint[i]]
-        images = influence.images(picks[i : i + 1].table()[0], basis @ faint)
+        images = influence.images(resamples[i : i + 1].drawn().rows, basis @ faint)
         own_values, own_vectors = np.linalg.eigh(images.T @ images)
         terms = abs(influence.terms @ (faint @ own_vectors[:, own_values < LOST]))
         is_lost[i] = (terms > INVOLVED * terms.max(axis=0)).any(axis=1)

@@ -22,6 +22,7 @@ from ..spec.columns import Columns
 from ..spec.labels import ABSENT, in_memory, is_dask, places
 
 FEWEST_AMBIGUOUS = 4  # rows; of so few, a resample may well hold only the first two
+SKIPPED_DRAWS = 500  # skipping ahead in the random stream costs as much as so many draws
 
 
 @dataclass(frozen=True)
@@ -139,17 +140,30 @@ class Resamples:
     def __getitem__(self, fits: Any) -> Resamples:
         return replace(self, numbers=self.numbers[fits])
 
-    def drawn(self) -> Picks:
-        groups, count, first = self.groups, len(self.groups.sizes), int(self.numbers.min())
-        stream = np.random.Generator(np.random.PCG64(self.seed).advance(first * count))
-        draws = stream.random((self.numbers.max() + 1 - first, count))
-        chosen = np.multiply(draws, count, out=draws).astype(np.intp)[self.numbers - first]
-        if count == len(groups.rows):
-            return Picks(groups.rows.take(chosen.ravel()), count * np.arange(len(chosen)), self.sizes)
+    def drawn(self, first_few: int | None = None) -> Picks:
+        """With `first_few`, each may stop after so many draws, for a test that those usually settle."""
+        groups, chosen = self.groups, self._draws(first_few)
+        if len(groups.sizes) == len(groups.rows):
+            sizes = np.full(*chosen.shape)
+            return Picks(groups.rows.take(chosen.ravel()), np.cumsum(sizes) - sizes, sizes)
         sizes = groups.sizes[chosen]
         totals, before = sizes.sum(axis=1), np.cumsum(sizes) - sizes.ravel()
         rows = np.repeat(groups.starts[chosen.ravel()] - before, sizes.ravel()) + np.arange(totals.sum())
         return Picks(groups.rows[rows], np.cumsum(totals) - totals, totals)
+
+    def _draws(self, first_few: int | None) -> Array:
+        """A row of groups for each resample."""
+        count, first = len(self.groups.sizes), int(self.numbers.min())
+        bits = np.random.PCG64(self.seed).advance(first * count)
+        stream, rows = np.random.Generator(bits), self.numbers.max() + 1 - first
+        if first_few is None or count < first_few + SKIPPED_DRAWS:
+            draws = stream.random((rows, count))
+        else:
+            draws = np.empty((rows, first_few))
+            for row in draws:
+                stream.random(out=row)
+                bits.advance(count - first_few)
+        return np.multiply(draws, count, out=draws).astype(np.intp)[self.numbers - first]
 
 
 def positions(part: Any, index: Any, what: str) -> Array:

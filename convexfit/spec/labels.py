@@ -55,7 +55,7 @@ def labels(value: Any, axis: int = 0) -> Labels | None:
         found = labels(value[0])
         if any(labels(row) != found for row in value):
             raise SpecError(f"Rows must all have the labels of the first ({listing(found or ())}). Make them a frame.")
-    return None if found is None else tuple(map(str, found))
+    return None if found is None else tuple(map(str, found.tolist() if hasattr(found, "tolist") else found))
 
 
 def as_key(key: Any) -> str | int:

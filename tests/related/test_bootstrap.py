@@ -9,6 +9,7 @@ import statsmodels.api as sm
 
 import convexfit as cf
 from convexfit.related import points
+from convexfit.related.picks import Picks, Resamples
 from tests.samples import noisy
 
 OLS = cf.l2_regression(intercept=True)
@@ -179,3 +180,10 @@ def test_an_equality_determines_what_the_rows_do_not():
     A[:, 2] = np.arange(200) < 1
     found = cf.bootstrap(cf.l2_regression(constraints=[cf.SumTo(1), cf.SumTo(0.5, on=[3])]), A, b, resamples=200)
     assert not found.lost.any() and found.standard_errors == pytest.approx(found.fits.coefs.std(axis=0, ddof=1))
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_the_first_few_draws_are_those_of_the_whole_resample(size):
+    groups = Picks(np.arange(900 * size), size * np.arange(900), np.full(900, size))
+    resamples = Resamples(groups, 7, np.array([2, 3, 6]))
+    assert np.array_equal(resamples.drawn(10).table(), resamples.drawn().table()[:, : 10 * size])
