@@ -153,6 +153,7 @@ def test_limits_that_say_the_same_have_no_price_alone():
     [
         (cf.l1_regression(constraints=cf.Bounds(lower=0)), [0, 1]),  # a residual of 0 on the bound
         (cf.linf_regression(constraints=cf.Bounds(lower=0)), [-1, -1]),
+        (cf.l2_regression(constraints=[cf.SumTo(1), cf.AtMost(cf.Norm1(), 1)]), [2, 2]),
         (cf.Spec(cf.SumSquares(), cf.GroupNorm([[0, 1]]), 1.0, cf.Bounds(lower=0)), [-3, -1]),
         (cf.l2_regression(constraints=[cf.Bounds(lower=0), lambda x: [cp.sum(x) >= 1, x[1] <= 1]]), [-3, 2]),
     ],

@@ -48,6 +48,8 @@ class SparseFrame(sp.csr_array):
         return self.shape[0]
 
     def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, str) and self.names and key in self.names:
+            return self.values[:, self.names.index(key)]
         part, rest = self.values[key], key[1:] if isinstance(key, tuple) else ()
         has_all_columns = all(each is ... or (isinstance(each, slice) and each == slice(None)) for each in rest)
         return SparseFrame.of(part, self.names) if has_all_columns and np.ndim(part) == 2 else part

@@ -7,8 +7,9 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from ..data.coding import tidy
 from ..errors import DataError, listing
-from .cells import decimal_mark, has_two_readings, number, tidy
+from .cells import decimal_mark, has_two_readings, number
 from .formats import open_sheet
 from .sheet import Reading, Sheet
 

@@ -125,10 +125,10 @@ def read_table(
         b = frame[y if len(y) > 1 else y[0]].to_numpy(copy=True) if y else None
         if coding.classes:
             b = np.where(b == coding.classes[1], 1.0, -1.0)
-        table = replace(_table(coding, sheet, frame, path), b=b, targets=tuple(y))
-        return replace(
-            table, weights=_weights(frame[w[0]]) if w else None, groups=frame[g[0]].to_numpy() if g else None
-        )
+        row_weights = _weights(frame[w[0]]) if w else None
+        row_groups = frame[g[0]].to_numpy() if g else None
+        table = _table(coding, sheet, frame, path)
+        return replace(table, b=b, weights=row_weights, targets=tuple(y), groups=row_groups)
 
 
 def read_like(coding: Coding, source: Any, **options: Any) -> Table:

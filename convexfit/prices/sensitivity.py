@@ -23,7 +23,7 @@ from ..problem import Budget, Penalty
 from ..spec.columns import Columns
 from ..spec.constraints import AtMost, written
 from .kinks import Rows, box_kinks, gradients, is_zero, kink_directions
-from .ranges import moves
+from .ranges import Moves, moves
 from .table import Limit, Limits
 
 USED_UP = 1e-9  # a budget within this share of its limit is active
@@ -82,22 +82,12 @@ class Sensitivity:
 
     @np.errstate(all="ignore")
     def limits(self) -> Limits:
-        """The multipliers are moved twice. Among rows whose room is a box, any move is real. Among all, it may be."""
         priced = [self._linear(each) if each.constraint.range else self._single(each) for each in self._placed]
-        terms = list(self._terms())
-        boxes = [box_kinks(term, self.x, slope, by) for term, slope, by in terms if isinstance(term.function, Box)]
-        fixed = [each.rows if each.is_linear else each.rows.fixed() for each in priced]
-        real = possible = moves(*Rows.stacked([*fixed, *boxes], len(self.x)))
-        if not all(each.is_linear for each in priced) or len(boxes) < len(terms):
-            kinks = [*(kink_directions(each, self.x) for each in self._counted_penalties), *self._other_kinks()]
-            possible = moves(*Rows.stacked([*(each.rows for each in priced), *kinks], len(self.x)))
-
-        is_within = bool(self.within and self.within.active)
-        loss_rows = self.loss_kinks() + is_within if is_within or not self.within else 0
-        is_unknown = loss_rows > 0 and loss_rows + possible.rank > self.unknowns
+        real, possible = self._moves(priced)
+        is_unknown = self._may_hide_moves(priced, possible.rank)
         found, row = [], 0
         if self.within:
-            found.append(self.within._replace(unique=self.within.unique and (None if is_unknown else True)))
+            found.append(self.within._replace(unique=None) if self.within.unique and is_unknown else self.within)
         for limit in (limit for each in priced for limit in each.limits):
             if limit.active and real.is_exact and real.is_loose[row]:
                 limit = limit._replace(price=_sum(limit.price, float(real.least[row])), unique=False)
@@ -106,6 +96,29 @@ class Sensitivity:
             found.append(limit)
             row += limit.active
         return Limits(tuple(found))
+
+    def _moves(self, priced: list[_Priced]) -> tuple[Moves, Moves]:
+        """Those that are real, among the rows whose room is a box; and those that are possible, among all rows."""
+        terms, n = list(self._terms()), len(self.x)
+        boxes = [box_kinks(term, self.x, slope, by) for term, slope, by in terms if isinstance(term.function, Box)]
+        linear = [each.rows if each.is_linear else each.rows.fixed() for each in priced]
+        real = moves(*Rows.stacked([*linear, *boxes], n))
+        if all(each.is_linear for each in priced) and len(boxes) == len(terms):
+            return real, real
+        kinks = [*(kink_directions(each, self.x) for each in self._counted_penalties), *self._other_kinks()]
+        return real, moves(*Rows.stacked([*(each.rows for each in priced), *kinks], n))
+
+    def _may_hide_moves(self, priced: list[_Priced], rank: int) -> bool:
+        """Whether rows that are not at hand may depend on the others, which have this rank.
+
+        Those are the rows of A on the loss's kink, and the gradient of a budget that is used up at no price.
+        """
+        if any(each.limits[0].active and each.limits[0].price == 0 for each in priced if not each.is_linear):
+            return True
+        if self.within and not self.within.active:
+            return False
+        of_loss = self.loss_kinks() + bool(self.within)
+        return of_loss > 0 and of_loss + rank > self.unknowns
 
     @property
     def _counted_penalties(self) -> Sequence[Penalty]:
@@ -177,6 +190,7 @@ class Sensitivity:
 
 
 def _sum(price: float, move: float) -> float:
+    """Exactly 0 if the move takes back the whole price."""
     return 0.0 if abs(price + move) <= USED_UP * abs(price) else price + move
 
 

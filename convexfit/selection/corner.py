@@ -8,6 +8,7 @@ from ..errors import SpecError
 from ..linalg.matrices import Array
 
 ARM = 0.005  # of the curve's length
+VANISHED = 1e-30  # a penalty of this share of the largest is rounding error, squared
 
 
 def corner(lams: Array, losses: Array, penalties: Array) -> float:
@@ -16,7 +17,7 @@ def corner(lams: Array, losses: Array, penalties: Array) -> float:
     The turn is the angle between two arms of fixed length along the curve. Unlike the curvature between neighbours,
     it is not misled by points that crowd together at either end.
     """
-    usable = np.flatnonzero((lams > 0) & (losses > 0) & (penalties > 1e-30 * penalties.max()))
+    usable = np.flatnonzero((lams > 0) & (losses > 0) & (penalties > VANISHED * penalties.max()))
     lams, first = np.unique(lams[usable], return_index=True)
     if len(lams) < 3:
         raise SpecError(

@@ -14,7 +14,8 @@ from ..spec.arguments import brief, numbers
 from ..spec.terms import Huber, SumSquares
 from .ranges import has_lam_max, lasso_range, model_at_limit, ridge_range, searched_range
 
-USUAL_SIZE = 100  # of a default grid
+USUAL_SIZE, SEARCHED_SIZE = 100, 50  # of a default grid; the second where each λ is a fit of its own
+TALL_DEPTH, WIDE_DEPTH = 1e-4, 1e-2  # the least share of its top that a grid goes down to, as in glmnet
 MOST_LAMS = 100_000
 MOST_COEFFICIENTS = 1 << 30
 EXTENSION = np.geomspace(1, 100, 26)[1:]
@@ -38,13 +39,13 @@ def default_lams(sweeper: Sweeper) -> Array:
     problem, form = sweeper.problem, sweeper.form
     if problem.is_likelihood and (model := model_at_limit(sweeper)):
         return default_lams(model)
-    depth = 1e-4 if problem.survey.rows >= problem.n else 1e-2  # as in glmnet
+    depth = TALL_DEPTH if problem.survey.rows >= problem.n else WIDE_DEPTH
     if sweeper.spectrum:
         return _descending(*ridge_range(sweeper.centred, sweeper.spectrum, depth), USUAL_SIZE)
     if form and has_lam_max(form.penalty):
         return _descending(*lasso_range(sweeper.centred, form, depth), USUAL_SIZE)
     smooth = all(isinstance(each.term, SumSquares | Huber) for each in problem.penalties)
-    return _descending(*searched_range(sweeper, smooth, depth), 50)
+    return _descending(*searched_range(sweeper, smooth, depth), SEARCHED_SIZE)
 
 
 def _descending(top: float, bottom: float, least_count: int) -> Array:
@@ -73,7 +74,10 @@ def extended(lams: Array, evaluate: Callable[[Array], Array], tune: Callable[[Ar
         inner = 1 if edge == 0 else -2
         if 0 < edge < len(lams) - 1 or scores[inner] - scores[edge] <= (LEVEL if round_ else TIE) * abs(scores[edge]):
             break
-        more = lams[0] * EXTENSION[::-1] if edge == 0 else lams[-1] / EXTENSION
-        order = slice(None, None, -1 if edge == 0 else 1)
-        lams, table = np.concatenate([lams, more][order]), np.hstack([table, evaluate(more)][order])
+        if edge == 0:
+            above = lams[0] * EXTENSION[::-1]
+            lams, table = np.append(above, lams), np.hstack([evaluate(above), table])
+        else:
+            below = lams[-1] / EXTENSION
+            lams, table = np.append(lams, below), np.hstack([table, evaluate(below)])
     return lams, table

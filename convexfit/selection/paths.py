@@ -184,9 +184,10 @@ class Path(Shown):
     def to_frame(self, coefs: bool = False) -> Any:
         """A pandas frame with a row for each λ. With `coefs`, a column for each coefficient follows."""
         columns = self._columns() | {"intercept": self.intercepts}
-        names = [*columns, *(self.names if coefs else ())]
-        table = frame(np.column_stack([*columns.values(), *[self.coefs] * bool(coefs)]), names)
-        table.isetitem(1, columns["nonzeros"])
+        if not coefs:
+            return frame(columns)
+        table = frame(np.column_stack([*columns.values(), self.coefs]), [*columns, *self.names])
+        table.isetitem(1, columns["nonzeros"])  # by position, since a column of A may have that name
         return table
 
     def plot(self, ax: Any = None) -> Any:
@@ -199,10 +200,11 @@ class Path(Shown):
         columns, shown = self._columns(), spaced(self.lams)
         rows = list(zip(*(column[shown].tolist() for column in columns.values()), strict=True))
         count = f"{len(self.lams)} values of λ" if len(self.lams) > 1 else "1 value of λ"
+        if len(shown) < len(self.lams):
+            count += f" ({len(shown)} shown)"
         return [
             without_lam(self.spec),
-            f"{count}{f' ({len(shown)} shown)' * (len(shown) < len(self.lams))}, "
-            f"certified optimal with a relative gap of at most {self.gaps.max():.1e}.",
+            f"{count}, certified optimal with a relative gap of at most {self.gaps.max():.1e}.",
             Grid([row[:-1] for row in rows], ["lam", self.sparsity.noun, *list(columns)[2:-1]]),
             *[NO_EFFECT] * (not self.lam_matters),
         ]

@@ -40,6 +40,7 @@ FORWARD_STEPS = (4, 100)  # at least and at most
 PROBED_ENTRIES, FEWEST_PROBES = 100_000_000, 64
 CLEARLY = 1e-3  # losses that differ by this share are clearly different
 FADING = (0.05, 0.2)  # a loss whose distance from its limit shrinks by such a factor each decade goes as 1 / λ
+LAM_MAX_ACCURACY = 0.002  # far finer than a grid's step
 MOST_OVERFITTING = 2  # a loss that can still fall by this factor is followed, however few the rows
 EXACT = 1e-9  # residuals that are this share of b are an exact fit
 
@@ -288,7 +289,7 @@ class _Search:
         return lam
 
     def lam_max(self, low: float, limit: _Trial) -> float:
-        """The least λ above `low` at which the fit is that of the limit, by bisection to 0.2%.
+        """The least λ above `low` at which the fit is that of the limit, by bisection.
 
         A curved penalty on a constraint's face only tends to its limit. Then this is a λ at which it is close.
         """
@@ -309,7 +310,7 @@ class _Search:
                 return 10 * low
             low *= 10
         high = 10 * low
-        while high > 1.002 * low:
+        while high > (1 + LAM_MAX_ACCURACY) * low:
             middle = float(np.sqrt(low * high))
             low, high = (middle, high) if differs(middle) else (low, middle)
         return high

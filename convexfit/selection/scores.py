@@ -27,6 +27,7 @@ from ..spec.terms import Norm2, NormInf, SumSquares
 
 SCORES = ("mse", "mae", "error_rate", "auc", "loss")
 MOST_RANKED = 1 << 24  # predictions that are in memory at once, to be sorted
+MOST_SUMMED, FEWEST_ROWS = 1 << 20, 256  # predictions that are summed at once, and rows that make a product worth it
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,10 @@ def as_reported(score: Score, measured: Array) -> Array:
     return 1 - measured if score == "auc" else measured
 
 
+def with_standard_error(mean: Array, variance: Array, count: int) -> Array:
+    return np.array([mean, np.sqrt(np.maximum(variance, 0) / max(count - 1, 1))])
+
+
 def check_targets(score: Score | None, b: Array) -> None:
     """Of all the rows that count."""
     if score == "error_rate":
@@ -118,7 +123,7 @@ def _totals(scores: Sequence[Score], loss: Term, coefs: Array, intercepts: Array
     """A row for each score and one for the weight. The loss is the one that is not a plain sum."""
     totals = np.zeros((len(scores) + 1, len(coefs)))
     A = block.A if is_dense(block.A) else block.A.tocsr()
-    step = max(256, (1 << 20) // len(coefs))
+    step = max(FEWEST_ROWS, MOST_SUMMED // len(coefs))
     for start in range(0, len(block.b), step):
         rows = slice(start, start + step)
         check_finite(A[rows], "A", None, block.first + start)

@@ -27,10 +27,10 @@ from ..spec.sparsity import Sparsity
 from ..spec.terms import SumSquares
 from .folds import Rows, is_splitter
 from .grids import USUAL_SIZE, best, checked_lams, default_lams, extended
+from .held_out import existing_points, measured
 from .interpolation import Interpolation, is_signal
 from .paths import NO_EFFECT, check_lam_matters, has_effect
-from .scores import Score, as_reported, check_targets, checked_score, measure
-from .validation import existing_points
+from .scores import Score, as_reported, check_targets, checked_score
 
 
 @one_pool
@@ -177,8 +177,7 @@ def _tune_and_test(plan: _Plan, entry: _Entry, train: Data, held: list[Data], si
             counts = [sparsity.count(coef) for coef in points.coefs]
             if between:
                 between.fill(points.coefs, train)
-            first, second = (measure(scores, spec.loss, part, points.coefs, points.intercepts) for part in held)
-            first[0, points.left] = second[0, points.left] = np.nan
+            first, second = (measured(scores, spec.loss, part, points) for part in held)
             known[lams.tobytes()] = [
                 np.vstack([tune[0], counts, test]) for tune, test in ((first, second), (second, first))
             ]

@@ -2,37 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from ..data.block import Block, is_counted
 from ..data.inputs import prepare
 from ..display import Grid, Shown, frame
-from ..errors import DataError, NoOptimumError, SpecError, listing, naming
+from ..errors import DataError
 from ..fit import Fit
 from ..linalg.matrices import Array
 from ..linalg.threads import one_pool
 from ..regression import Regression
-from ..related.jobs import Settings, each
-from ..related.points import Points
+from ..related.jobs import Settings
 from ..related.progress import Progress
-from ..related.spectrum import LARGEST_DECOMPOSITION, Spectrum
 from ..related.sweeper import Sweeper
 from ..spec.model import Spec, checked
 from ..spec.sparsity import NONZEROS, Sparsity
-from ..spec.term import Term
-from ..spec.terms import SumSquares
-from .folds import Rows, Split
 from .grids import best, checked_lams, default_lams, extended, largest_within
-from .interpolation import Interpolation, is_signal
+from .held_out import evaluator, existing_points
+from .interpolation import is_signal
 from .paths import NO_EFFECT, check_lam_matters, has_effect, penalised, spaced, without_lam
-from .scores import OwnScore, Score, as_reported, check_labels, checked_score, measure, row_scores
-
-LABEL_DECIMALS = 6  # enough to refuse what is no label, and few enough to undo the rounding of a shift
+from .scores import OwnScore, as_reported, check_labels, checked_score
 
 
 @one_pool
@@ -74,7 +65,7 @@ def cross_validate(
         check_labels(problem.data.block.b)
     sweeper = Sweeper(problem, settings)
     with Progress("Cross-validation") as progress:
-        evaluate, method = _evaluator(sweeper, folds, score, seed, progress)
+        evaluate, method = evaluator(sweeper, folds, score, seed, progress)
         if lams is None:
             grid, table = extended(default_lams(sweeper), evaluate, lambda table: table[0])
         else:
@@ -108,159 +99,6 @@ def _lam_matters(sweeper: Sweeper, lams: Array, scores: Array) -> bool:
         return True
     ends = existing_points(sweeper, outer := np.array([lams.max(), lams.min()]))
     return has_effect(outer, ends.losses, ends.penalties)
-
-
-def _evaluator(
-    sweeper: Sweeper, folds: Any, score: Score, seed: int, progress: Progress
-) -> tuple[Callable[[Array], Array], str]:
-    """A function from λ to the scores and their standard errors, and the method's name."""
-    spec, kind = sweeper.problem.spec, folds if isinstance(folds, str) else None
-    if spec.penalty is None and kind in ("loo", "gcv"):  # at λ = 0 it is a ridge, which has formulas
-        as_ridge = Sweeper(Regression(replace(spec, penalty=SumSquares()), sweeper.problem.data), sweeper.settings)
-        sweeper = as_ridge if as_ridge.spectrum else sweeper
-    if score == "auc" and kind in ("loo", "gcv"):
-        raise SpecError(f"An AUC ranks the rows of a fold, and folds={kind!r} holds out one. Give a number of folds.")
-    if kind == "gcv":
-        if isinstance(score, OwnScore):
-            raise SpecError('folds="gcv" holds out no rows for a function to score. Use "loo" or a number of folds.')
-        if not sweeper.spectrum:
-            raise SpecError(
-                f'folds="gcv" is for ridge and Tikhonov fits with no constraints and up to {LARGEST_DECOMPOSITION:,} '
-                f"columns; got {without_lam(spec)}, on {sweeper.problem.n:,} columns. Give a number of folds."
-            )
-        return partial(_generalised, sweeper, score), "Generalised cross-validation"
-
-    if kind == "loo":
-        return partial(_leave_one_out, sweeper, score, progress), "Leave-one-out cross-validation"
-    splits = Rows(sweeper.problem.data, score).splits(folds, seed)
-    method = f"{len(splits)}-fold cross-validation" if len(splits) > 1 else "One hold-out set"
-    return partial(_over_splits, sweeper, splits, score, progress), method
-
-
-def _over_splits(sweeper: Sweeper, splits: list[Split], score: Score, progress: Progress, lams: Array) -> Array:
-    means, sizes = _refitted(sweeper, splits, score, progress, lams)
-    weights = None if score == "auc" else sizes
-    with np.errstate(invalid="ignore", over="ignore"):  # a held-out rate may overflow
-        mean = np.average(means, axis=0, weights=weights)
-        return _summary(mean, np.average((means - mean) ** 2, axis=0, weights=weights), len(means))
-
-
-def _refitted(sweeper: Sweeper, splits: list[Split], score: Score, progress: Progress, lams: Array) -> Array:
-    """The test rows' mean scores and their total weights, each with a row per split and a column per λ."""
-    settings = replace(sweeper.settings, fits=len(splits) * len(lams))
-    problem = sweeper.problem
-    task = partial(_held_out, problem.spec, settings, Rows(problem.data), Interpolation.of(problem), score, lams)
-    return np.stack(each(task, splits, settings, progress), 1)
-
-
-def _held_out(
-    spec: Spec, settings: Settings, rows: Rows, between: Interpolation | None, score: Score, lams: Array, split: Split
-) -> Array:
-    train, test = split
-    problem = Regression(spec, rows.take(rows.without(test) if train is None else train))
-    try:
-        points = existing_points(Sweeper(problem, settings), lams)
-    except NoOptimumError:
-        with naming(f"With the rows {listing(test, 3)} held out"):
-            raise
-    if between:
-        between.fill(points.coefs, problem.data)
-    table = measure([score], spec.loss, rows.take(test), points.coefs, points.intercepts)
-    table[0, points.left] = np.nan
-    return table
-
-
-def existing_points(sweeper: Sweeper, lams: Array) -> Points:
-    """The fits at `lams`, with λ = 0 left unsolved if it alone has no optimum. All λ > 0 have one, or none has."""
-    try:
-        return sweeper.points(lams)
-    except NoOptimumError:
-        if lams.all() or not lams.any():
-            raise
-    points = Points.unsolved(len(lams), sweeper.problem.n)
-    points.put(lams > 0, sweeper.points(lams[lams > 0]))
-    return points
-
-
-def _summary(mean: Array, variance: Array, count: int) -> Array:
-    return np.array([mean, np.sqrt(np.maximum(variance, 0) / max(count - 1, 1))])
-
-
-def _leave_one_out(sweeper: Sweeper, score: Score, progress: Progress, lams: Array) -> Array:
-    """A held-out residual is the fitted one over 1 − the row's leverage. Rows for which that fails are refitted."""
-    spec = sweeper.problem.spec
-    # Standardising anew without each row changes the penalty, which the formula does not allow for.
-    if sweeper.settings.solver != "auto" or spec.standardize or isinstance(score, OwnScore) or not sweeper.spectrum:
-        return _over_splits(sweeper, _single_rows(sweeper), score, progress, lams)
-    sums = _by_formula(sweeper, score, True, lams)
-    first, second = sums.first, sums.second
-    if sums.skipped.any():
-        values, weights = _refitted(sweeper, _single_rows(sweeper, sums.skipped), score, progress, lams)
-        first = first + (weights * values).sum(axis=0)
-        second = second + (weights * values**2).sum(axis=0)
-    mean = first / sums.weight
-    return _summary(mean, second / sums.weight - mean**2, sweeper.spectrum.rows)
-
-
-def _single_rows(sweeper: Sweeper, chosen: Array | slice = slice(None)) -> list[Split]:
-    """A split for each of the rows that count, or for those chosen among them."""
-    rows = Rows(sweeper.problem.data)
-    rows.check_classes(rows.counted, 2, "b", "Each training set needs both classes, so give more rows")
-    counted = rows.counted if rows.w is None else np.flatnonzero(is_counted(rows.w))
-    return [(None, row) for row in counted[chosen, None]]
-
-
-def _generalised(sweeper: Sweeper, score: str, lams: Array) -> Array:
-    """Leave-one-out with the mean leverage in place of each row's. The score is infinite where that is 1."""
-    spectrum: Any = sweeper.spectrum
-    sums = _by_formula(sweeper, score, False, lams)
-    mean = sums.first / sums.weight
-    with np.errstate(all="ignore"):
-        table = _summary(mean, sums.second / sums.weight - mean**2, spectrum.rows)
-    table[:, ~np.isfinite(table).all(axis=0) | (lams < spectrum.least_lam)] = np.inf
-    return table
-
-
-class _Sums(NamedTuple):
-    """For each λ, the weighted sums of the rows' scores and of their squares, without the rows marked as skipped."""
-
-    first: Array
-    second: Array
-    weight: float  # of all rows
-    skipped: Array
-
-    def merged(self, later: _Sums) -> _Sums:
-        skipped = np.concatenate([self.skipped, later.skipped])
-        return _Sums(self.first + later.first, self.second + later.second, self.weight + later.weight, skipped)
-
-
-def _by_formula(sweeper: Sweeper, score: str, leave_out: bool, lams: Array) -> _Sums:
-    spectrum: Any = sweeper.spectrum
-    origin = sweeper.shift.origin if sweeper.shift and score == "error_rate" else None
-    sums = partial(_sums, spectrum, sweeper.problem.spec.loss, score, leave_out, lams, origin)
-    with np.errstate(all="ignore"):
-        return spectrum.data.fold(sums, _Sums.merged)
-
-
-def _sums(
-    spectrum: Spectrum, loss: Term, score: str, leave_out: bool, lams: Array, origin: Array | None, block: Block
-) -> _Sums:
-    """With an `origin`, the block's targets are labels less A @ origin."""
-    first, second = np.zeros((2, len(lams)))
-    skipped = []
-    inflation = spectrum.rows / spectrum.freedom_left(lams)
-    for part, residuals, unreliable in spectrum.residuals(lams, leave_out, block):
-        if not leave_out:
-            residuals *= inflation
-        b = part.b if origin is None else np.round(part.b + part.A @ origin, LABEL_DECIMALS)
-        values = row_scores(score, loss, b, residuals)
-        values[unreliable] = 0
-        skipped.append(unreliable)
-        first += part.weights @ values
-        second += part.weights @ (values * values)
-    if not leave_out:
-        first[np.isinf(inflation)] = np.inf  # an error rate would count a NaN as a vote
-    return _Sums(first, second, block.weights.sum(), np.concatenate(skipped))
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -14,7 +14,7 @@ from ..errors import SpecError, suggestion
 from ..linalg.runs import repeated
 from .arguments import Array, Key, Keyed, Numbered, Values, brief
 from .labels import check_numbering, numbering
-from .names import categories_of
+from .names import Names, categories_of
 
 _NUMBER = re.compile(r"[-+]?[\d.]+([eE][-+]?\d+)?")
 
@@ -81,10 +81,22 @@ class Columns:
 
     def positions(self, key: Key, what: str) -> list[int]:
         """That of one column, or those of a categorical column's indicators."""
-        is_name = isinstance(key, str) or key >= self.count
-        if is_name and (own := categories_of(self.given).get(str(key))):
-            return [self._positions[name] for name in own.indicators(str(key))]
-        return [self.position(key, what)]
+        categories = categories_of(self.given)
+        if str(key) in categories and (isinstance(key, str) or key >= self.count):
+            return [self._positions[name] for name in categories[str(key)].indicators(str(key))]
+        found = [self.position(key, what)]
+        if isinstance(key, int) and isinstance(self.given, Names) and self.given.is_raw:
+            self._check_one_meaning(key, self.given.features, what)
+        return found
+
+    def _check_one_meaning(self, key: int, features: Sequence[str], what: str) -> None:
+        """A position among the coefficients may be another column's position in the frame, or its name."""
+        others = [name for j, name in enumerate(features) if key in (j, j - len(features)) or name == str(key)]
+        for other in (each for each in others if self.positions(each, what) != [key % self.count]):
+            raise SpecError(
+                f"{what} gives the position {key}, which may be the coefficient {self.names[key]!r} or the frame's "
+                f"column {other!r}. Give the name of the one you mean."
+            )
 
     def find(self, keys: Sequence[Key] | None, what: str) -> Array:
         """The positions of these columns; of all, if None."""

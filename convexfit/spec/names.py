@@ -30,11 +30,13 @@ def with_baselines(levels: Mapping[str, tuple[str, ...]], intercept: bool) -> di
 class Names(tuple[str, ...]):
     """The `features`, with its indicators in the place of each categorical one.
 
-    It is a tuple so that the coding goes wherever the names go.
+    It is a tuple so that the coding goes wherever the names go. With `is_raw`, the user's A has the features for its
+    columns, so that its positions are not those of the coefficients.
     """
 
     features: tuple[str, ...]
     categories: Mapping[str, Categories]
+    is_raw = False
 
     def __new__(cls, features: Sequence[str], categories: Mapping[str, Categories] | None = None) -> Self:
         indicators = {name: each.indicators(name) for name, each in (categories or {}).items()}

@@ -70,6 +70,8 @@ CALLS = {
     "solve_many, weights": lambda spec, A: cf.solve_many(spec, A, B, weights=np.c_[B**2, B**4]).predict(A),
     "bootstrap": lambda spec, A: cf.bootstrap(spec, A, B, resamples=5).standard_errors,
     "closed_form": lambda spec, A: cf.closed_form(spec, A, B).coef,
+    "exact": lambda spec, A: np.array(cf.exact(spec, A, B).coef, float),
+    "grade": lambda spec, A: cf.grade(spec, A, B, {"ones": np.ones(5 - spec.intercept)}).to_frame()["gap"],
     "build": lambda spec, A: cf.build(spec, A, B).solve("CLARABEL"),
     "compare": lambda spec, A: cf.compare(spec, A, B, solvers=["CLARABEL"]).fit.coef,
     "verify": lambda spec, A: cf.verify(spec, A, B, np.ones(5 - spec.intercept), explain=False).objective,
@@ -230,6 +232,15 @@ def test_a_name_stands_for_all_its_indicators(short, long):
     right = cf.build(long, by_hand(), B).solve("CLARABEL")
     assert right > 1.01 * cf.solve(OLS, A, B).objective and cf.Spec.from_dict(short.to_dict()) == short
     assert [cf.solve(short, A, B).objective, cf.build(short, A, B).solve("CLARABEL")] == pytest.approx([right] * 2)
+
+
+@pytest.mark.parametrize("position", [0, 1, 2, -3])
+def test_a_position_with_two_meanings_is_refused(position):
+    spec = replace(OLS, constraints=cf.Bounds(0, 0, on=position))
+    with pytest.raises(cf.SpecError, match="may be the coefficient"):
+        cf.solve(spec, A, B)
+    assert cf.solve(spec, cf.read_table(A).A, B).active == (f"{NAMES[position]} = 0",)
+    assert cf.solve(replace(OLS, constraints=cf.Bounds(0, 0, on=[0, 1])), A[["x", "cyl", "town"]], B).coef[1] == 0
 
 
 def test_the_weights_of_groups_go_by_label():
