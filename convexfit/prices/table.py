@@ -75,6 +75,8 @@ class Limits(Shown):
             parts.append(
                 f"These {len(shown)} of {len(rows):,} have the highest prices; constraints.to_frame() has all."
             )
+        if any(row[-1] for row in cells):
+            parts.append("Where a price is not unique, tightening the limit costs more than loosening it gains.")
         return parts
 
 
