@@ -14,13 +14,15 @@ from ..spec.arguments import brief, numbers
 from ..spec.terms import Huber, SumSquares
 from .ranges import has_lam_max, lasso_range, model_at_limit, ridge_range, searched_range
 
-USUAL_SIZE = 100  # of a default grid
+USUAL_SIZE, SEARCHED_SIZE = 100, 50  # of a default grid; the second where each λ is a fit of its own
+TALL_DEPTH, WIDE_DEPTH = 1e-4, 1e-2  # the least share of its top that a grid goes down to, as in glmnet
 MOST_LAMS = 100_000
 MOST_COEFFICIENTS = 1 << 30
 EXTENSION = np.geomspace(1, 100, 26)[1:]
 MOST_EXTENSIONS = 5
 DECADES = 8  # a default grid that spans more has more values in proportion
 TIE = 1e-12  # scores that differ by this share are equal
+LEVEL = 1e-5  # a curve that has been extended, and changes by this share from one λ to the next, has levelled off
 
 
 def checked_lams(lams: Any, columns: int) -> Array:
@@ -37,13 +39,13 @@ def default_lams(sweeper: Sweeper) -> Array:
     problem, form = sweeper.problem, sweeper.form
     if problem.is_likelihood and (model := model_at_limit(sweeper)):
         return default_lams(model)
-    depth = 1e-4 if problem.survey.rows >= problem.n else 1e-2  # as in glmnet
+    depth = TALL_DEPTH if problem.survey.rows >= problem.n else WIDE_DEPTH
     if sweeper.spectrum:
         return _descending(*ridge_range(sweeper.centred, sweeper.spectrum, depth), USUAL_SIZE)
     if form and has_lam_max(form.penalty):
         return _descending(*lasso_range(sweeper.centred, form, depth), USUAL_SIZE)
     smooth = all(isinstance(each.term, SumSquares | Huber) for each in problem.penalties)
-    return _descending(*searched_range(sweeper, smooth, depth), 50)
+    return _descending(*searched_range(sweeper, smooth, depth), SEARCHED_SIZE)
 
 
 def _descending(top: float, bottom: float, least_count: int) -> Array:
@@ -57,7 +59,7 @@ def best(lams: Array, scores: Array) -> int:
 
 
 def largest_within(lams: Array, scores: Array, limit: float) -> int:
-    return int(np.where(scores <= limit * (1 + TIE), lams, -1).argmax())
+    return int(np.where(scores <= limit + TIE * abs(limit), lams, -1).argmax())
 
 
 def extended(lams: Array, evaluate: Callable[[Array], Array], tune: Callable[[Array], Array]) -> tuple[Array, Array]:
@@ -70,9 +72,12 @@ def extended(lams: Array, evaluate: Callable[[Array], Array], tune: Callable[[Ar
         scores = tune(table)
         edge = best(lams, scores)
         inner = 1 if edge == 0 else -2
-        if 0 < edge < len(lams) - 1 or scores[inner] <= scores[edge] * (1 + (1e-5 if round_ else TIE)):
+        if 0 < edge < len(lams) - 1 or scores[inner] - scores[edge] <= (LEVEL if round_ else TIE) * abs(scores[edge]):
             break
-        more = lams[0] * EXTENSION[::-1] if edge == 0 else lams[-1] / EXTENSION
-        order = slice(None, None, -1 if edge == 0 else 1)
-        lams, table = np.concatenate([lams, more][order]), np.hstack([table, evaluate(more)][order])
+        if edge == 0:
+            above = lams[0] * EXTENSION[::-1]
+            lams, table = np.append(above, lams), np.hstack([evaluate(above), table])
+        else:
+            below = lams[-1] / EXTENSION
+            lams, table = np.append(lams, below), np.hstack([table, evaluate(below)])
     return lams, table
