@@ -21,7 +21,7 @@ from ..regression import Regression
 from ..spec.constraints import Bounds
 from ..spec.model import Spec
 from ..spec.terms import GroupNorm, Norm1, SumSquares
-from .base import Failure, Log, Proposal
+from .base import Failure, Log, Proposal, Solver
 from .block_pivoting import BlockPivoting
 from .conic_solver import ConicSolver, Result, Run
 from .interior_point import InteriorPoint
@@ -74,10 +74,10 @@ def screens_columns(spec: Spec, data: Data) -> bool:
     return is_separable and is_boxed and is_sparse and len(set(members)) == len(members)
 
 
-class ActiveSet:
-    """Its active set holds single coefficients, or whole groups."""
+class ActiveSet(Solver):
+    """Its active set holds single coefficients, or whole groups. A single fit follows a short path of its own."""
 
-    name = description = "active set"
+    name = "active set"
 
     def supports(self, problem: Regression) -> bool:
         form = Penalised.of(problem)
@@ -111,10 +111,6 @@ class ActiveSet:
             yield Proposal(_on_free_columns(problem, penalty, z))
         if not penalty.is_grouped:
             yield from _refined(problem, z, log)
-
-    def update(self, problem: Regression, answer: Proposal, log: Log) -> Iterator[Proposal]:
-        """Nothing: a path is solved in one call, and a single fit follows a short path of its own."""
-        return iter(())
 
 
 def _point(problem: Regression, data: Data, penalty: Separable, is_factored: bool, log: Log) -> Array:

@@ -6,7 +6,7 @@ import math
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -63,53 +63,62 @@ class Proposal(NamedTuple):
     state: Any = None
 
 
-class Solver(Protocol):
-    @property
-    def name(self) -> str: ...
+class Solver:
+    name: str
 
     @property
     def description(self) -> str:
         """The name, and whatever tells this solver from others of that name."""
+        return self.name
 
-    def supports(self, problem: Regression) -> bool: ...
+    def supports(self, problem: Regression) -> bool:
+        """Whether a strategy should offer it this problem."""
+        return True
 
     def solve(self, problem: Regression, start: Proposal | None, log: Log) -> Iterator[Proposal]:
         """Ever more careful proposals, for as long as the caller asks; or raise Failure.
 
         `start` is the best proposal so far.
         """
+        raise NotImplementedError
 
     def update(self, problem: Regression, answer: Proposal, log: Log) -> Iterator[Proposal]:
-        """Likewise, going on from its own answer to the same spec with another λ or target. It may propose nothing."""
+        """Likewise, going on from its own answer to the same spec with another λ or target.
+
+        A solver that gains too little from that proposes nothing, and the search starts afresh.
+        """
+        return iter(())
 
 
 @dataclass(frozen=True)
-class WarmStart:
-    """A solver that goes on from its `answer` to a neighbouring problem."""
+class Wrapper(Solver):
+    """A solver that has `inner` do the work, under that one's name. The log tells them apart by the `remark`."""
 
     inner: Solver
+    remark: ClassVar[str]
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return self.inner.name
+
+    @property
+    def description(self) -> str:
+        return f"{self.inner.description}, {self.remark}"
+
+
+@dataclass(frozen=True)
+class WarmStart(Wrapper):
+    """A solver that goes on from its `answer` to a neighbouring problem."""
+
     answer: Proposal
+    remark = "from a neighbouring fit"
 
     @staticmethod
     def of(solver: Solver, answer: Proposal) -> WarmStart:
         return WarmStart(solver.inner if isinstance(solver, WarmStart) else solver, answer)
 
-    @property
-    def name(self) -> str:
-        return self.inner.name
-
-    @property
-    def description(self) -> str:
-        return f"{self.inner.description}, from a neighbouring fit"
-
-    def supports(self, problem: Regression) -> bool:
-        return self.inner.supports(problem)
-
     def solve(self, problem: Regression, start: Proposal | None, log: Log) -> Iterator[Proposal]:
-        return self.update(problem, self.answer, log)
-
-    def update(self, problem: Regression, answer: Proposal, log: Log) -> Iterator[Proposal]:
-        return self.inner.update(problem, answer, log)
+        return self.inner.update(problem, self.answer, log)
 
 
 def _no_slopes(block: Block, residual: Array) -> Array:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import wraps
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -20,12 +20,11 @@ from ..linalg.interrupts import watching
 from ..linalg.matrices import Array, norm
 from ..regression import Regression
 from . import row_space, working_set
-from .base import Failure, Log, Proposal, bare_proposal
+from .base import Clock, Failure, Log, Proposal, Solver, bare_proposal
 from .candidates import candidates, is_nearly_exact
 from .closed_form import ClosedForm
 from .farkas import check_feasible
 from .interior_point import InteriorPoint
-from .method import Method
 from .polish import polish
 
 # Rounds of polish on fresh residuals, in float64 and then in extra precision. Each gains many digits or none.
@@ -38,6 +37,22 @@ WELL_CONDITIONED = 10
 RULED_BY_OUTLIERS = 1e4
 # After polish has failed to follow a path, so many fits go straight to the interior-point method.
 POLISH_PAUSE = 4
+
+
+class Method(Protocol):
+    """Solves one cone program."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def is_direct(self) -> bool:
+        """Whether it works on the program as it is, however wide, and needs no polish."""
+
+    def supports(self, problem: Regression) -> bool: ...
+
+    def solve(self, scaled: ScaledProgram, clock: Clock) -> Point:
+        """Solve `scaled.program`, or raise Failure."""
 
 
 class Result(NamedTuple):
@@ -69,14 +84,14 @@ def _watched(method: Callable[..., Iterator[Proposal]]) -> Callable[..., Iterato
 
 
 @dataclass(frozen=True)
-class ConicSolver:
+class ConicSolver(Solver):
     """Solves on all the rows, or on their triangular factor."""
 
     method: Method
     conditioning: Conditioning = Conditioning.COLUMN
 
     @property
-    def name(self) -> str:
+    def name(self) -> str:  # type: ignore[override]
         return self.method.name
 
     @property
@@ -91,8 +106,11 @@ class ConicSolver:
     def solve(self, problem: Regression, start: Proposal | None, log: Log) -> Iterator[Proposal]:
         if not problem.survey.target_length and start is None:
             yield bare_proposal(problem)
-        run, z = self.begin(problem, start, log)
-        yield from run.proposals(run.on_all_rows(z))
+        run, z = self._begin(problem, start, log)
+        yield from run.proposals(self.optimum(run, z))
+
+    def optimum(self, run: Run, start: Array | None) -> Result:
+        return run.on_all_rows(start)
 
     @_watched
     def update(self, problem: Regression, answer: Proposal, log: Log) -> Iterator[Proposal]:
@@ -122,7 +140,7 @@ class ConicSolver:
             point = run.solve_from(program, dual)
             yield from run.proposals(Result(run.formulation.around(point.z), point))
 
-    def begin(self, problem: Regression, start: Proposal | None, log: Log) -> tuple[Run, Array | None]:
+    def _begin(self, problem: Regression, start: Proposal | None, log: Log) -> tuple[Run, Array | None]:
         """A run, and the point to go on from: that of an earlier attempt, unless it is wild or worse than 0."""
         earlier = start.state.iterate if start is not None and isinstance(start.state, Result) else None
         if earlier is None or earlier.formulation.problem is not problem or not np.isfinite(earlier.objective):
@@ -133,38 +151,14 @@ class ConicSolver:
         return Run(self, formulation, log), None if is_useless else earlier.z
 
 
-@dataclass(frozen=True)
-class RowReduction:
-    """A solver that has `inner` solve a few small programs, each on some of the rows."""
-
-    inner: ConicSolver
-
-    @property
-    def name(self) -> str:
-        return self.inner.name
-
-    @property
-    def description(self) -> str:
-        return self.inner.description
-
-    def supports(self, problem: Regression) -> bool:
-        raise NotImplementedError
-
-    def reduce(self, run: Run, start: Array | None) -> Result:
-        raise NotImplementedError
-
-    @_watched
-    def solve(self, problem: Regression, start: Proposal | None, log: Log) -> Iterator[Proposal]:
-        if not problem.survey.target_length and start is None:
-            yield bare_proposal(problem)
-        run, z = self.inner.begin(problem, start, log)
-        yield from run.proposals(self.reduce(run, z))
+class RowReduction(ConicSolver):
+    """Its `optimum` comes from a few small programs, each on some of the rows."""
 
     @_watched
     def update(self, problem: Regression, answer: Proposal, log: Log) -> Iterator[Proposal]:
         """A neighbour's answer shows which rows matter, which spares passes over the others."""
-        run = Run(self.inner, Formulation(problem), log)
-        yield from run.proposals(self.reduce(run, answer.candidate.point))
+        run = Run(self, Formulation(problem), log)
+        yield from run.proposals(self.optimum(run, answer.candidate.point))
 
 
 @dataclass

@@ -45,7 +45,7 @@ class ConstraintGeneration(RowReduction):
             return True
         return problem.is_tall and problem.survey.rows > FEWEST_BATCHES * batch_size(problem)
 
-    def reduce(self, run: Run, start: Array | None) -> Result:
+    def optimum(self, run: Run, start: Array | None) -> Result:
         problem, count = run.problem, batch_size(run.problem)
         z = run.least_squares() if start is None else start
         kept, violated = _worst_rows(run, z, 0.0, count, np.zeros(0, int))

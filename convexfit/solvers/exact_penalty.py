@@ -7,7 +7,6 @@ the dual down. So solve at a larger λ, at which that is still likely to hold, a
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -19,25 +18,16 @@ from ..convex.conjugates import Box
 from ..data.block import Block
 from ..linalg.matrices import Array
 from ..regression import Regression
-from .base import Log, Proposal, Solver
+from .base import Log, Proposal, Wrapper
 
 PENALTY_SHARE = 0.01  # of the loss at 0, at the larger λ; the loss's dual is then about this share of its range
 LEAST_GAIN = 10  # a smaller factor on λ is not worth another solve
 
 
-@dataclass(frozen=True)
-class LargerLambda:
+class LargerLambda(Wrapper):
     """It follows a failed attempt, whose point shows the size of the penalty."""
 
-    inner: Solver
-
-    @property
-    def name(self) -> str:
-        return self.inner.name
-
-    @property
-    def description(self) -> str:
-        return f"{self.inner.description}, at a larger λ with the same exact fit"
+    remark = "at a larger λ with the same exact fit"
 
     def supports(self, problem: Regression) -> bool:
         loss, penalties = problem.loss_shape, problem.counted_penalties

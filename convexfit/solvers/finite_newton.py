@@ -16,7 +16,7 @@ from ..data.block import Block
 from ..linalg.matrices import Array, norm
 from ..linalg.roots import cholesky
 from ..regression import Regression
-from .base import Clock, Failure, Log, Proposal
+from .base import Clock, Failure, Log, Proposal, Solver
 from .coordinatewise import Coordinatewise
 from .dual_repair import GOAL
 from .line_search import step_length
@@ -33,8 +33,8 @@ BAND_WIDTH = 6  # in root mean square moves of a residual; a row beyond that whi
 NARROW_BAND = 0.05  # as a share of the distance between the knots
 
 
-class FiniteNewton:
-    name = description = "finite Newton"
+class FiniteNewton(Solver):
+    name = "finite Newton"
 
     def supports(self, problem: Regression) -> bool:
         box, data = problem.loss_shape, problem.data

@@ -78,7 +78,7 @@ class PortnoyKoenker(RowReduction):
             return True
         return problem.is_tall and problem.survey.rows > LEAST_REDUCTION * sample_size(problem)
 
-    def reduce(self, run: Run, start: Array | None) -> Result:
+    def optimum(self, run: Run, start: Array | None) -> Result:
         problem, rows = run.problem, run.problem.survey.rows
         search = _Search(run, run.least_squares() if start is None else start)
         if start is None and search.count < rows:

@@ -22,7 +22,7 @@ from ..linalg.matrices import EPS, Array, norm
 from ..problem import Budget, Membership, Operator
 from ..regression import Regression, is_parabola
 from ..spec.sparsity import common_centre
-from .base import Failure, Log, Proposal, Solver
+from .base import Failure, Log, Proposal, Wrapper
 
 # A target below this share of its terms has lost five digits to cancellation, and is computed in extra precision.
 CANCELLED = 1e-5
@@ -126,22 +126,11 @@ def _on_shifted_rows(
 
 
 @dataclass(frozen=True)
-class Shifted:
+class Shifted(Wrapper):
     """A solver of the shifted problem, as one of the original. A proposal's state is that solver's own proposal."""
 
-    inner: Solver
     shift: Shift
-
-    @property
-    def name(self) -> str:
-        return self.inner.name
-
-    @property
-    def description(self) -> str:
-        return f"{self.inner.description}, on x − center"
-
-    def supports(self, problem: Regression) -> bool:
-        return problem is self.shift.original
+    remark = "on x − center"
 
     def solve(self, problem: Regression, start: Proposal | None, log: Log) -> Iterator[Proposal]:
         own = start.state if start and isinstance(start.state, Proposal) else None

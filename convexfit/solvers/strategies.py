@@ -19,12 +19,11 @@ from .back_end import BackEnd
 from .base import Solver
 from .block_pivoting import BlockPivoting
 from .closed_form import ClosedForm
-from .conic_solver import ConicSolver
+from .conic_solver import ConicSolver, Method
 from .constraint_generation import ConstraintGeneration
 from .exact_penalty import LargerLambda
 from .finite_newton import FiniteNewton
 from .interior_point import InteriorPoint
-from .method import Method
 from .newton_cg import NewtonCG
 from .portnoy_koenker import PortnoyKoenker
 from .shift import Shift, Shifted
@@ -102,7 +101,7 @@ def _reduced(problem: Regression, plan: Iterable[tuple[Method, Conditioning]]) -
     for method, conditioning in plan:
         whole = ConicSolver(method, conditioning)
         may_reduce = problem.data.streamed or conditioning <= Conditioning.ORTHOGONAL
-        choices: list[Solver] = [ConstraintGeneration(whole), PortnoyKoenker(whole)] if may_reduce else []
+        choices = [kind(method, conditioning) for kind in (ConstraintGeneration, PortnoyKoenker) if may_reduce]
         if whole.supports(problem):
             yield next((each for each in choices if each.supports(problem)), whole)
         if conditioning == Conditioning.COLUMN and not method.is_direct and LargerLambda(whole).supports(problem):

@@ -10,7 +10,7 @@ from ...convex.conjugates import Box
 from ...linalg.fill import is_scattered
 from ...linalg.matrices import EPS, Array
 from ...regression import Regression
-from ..base import Failure, Log, Proposal, bare_proposal
+from ..base import Failure, Log, Proposal, Solver, bare_proposal
 from ..coordinatewise import Coordinatewise
 from ..separable_duals import candidate_at
 from .balancing import balanced
@@ -26,8 +26,8 @@ FEW_ENTRIES = 200_000
 NEARLY_EXACT = EPS**0.5
 
 
-class NewtonCG:
-    name = description = "Newton-CG"
+class NewtonCG(Solver):
+    name = "Newton-CG"
 
     def supports(self, problem: Regression) -> bool:
         if not (problem.data.sparse and is_scattered(problem.data.A)):

@@ -21,7 +21,7 @@ from ...data.streamed import reweighted
 from ...errors import DataError
 from ...linalg.matrices import Array
 from ...regression import Regression
-from ..base import Failure, Log, Proposal
+from ..base import Failure, Log, Proposal, Solver
 from ..loss_duals import Explicit
 from ..strategies import wants_factor
 from .separation import Separation, check_curved_constraints
@@ -115,7 +115,7 @@ def _moves(loss: Any, z: Array, target: Array, block: Block) -> Array:
 
 
 @dataclass(frozen=True)
-class ProximalNewton:
+class ProximalNewton(Solver):
     """`solution` solves each model, with whatever solver suits it or with the one that is named."""
 
     solution: Any
@@ -124,9 +124,6 @@ class ProximalNewton:
     @property
     def description(self) -> str:
         return self.name if "Newton" in self.name else f"proximal Newton, with {self.name} for each step"
-
-    def supports(self, problem: Regression) -> bool:
-        return problem.is_likelihood
 
     def solve(self, problem: Regression, start: Proposal | None, log: Log) -> Iterator[Proposal]:
         z = null_point(problem)

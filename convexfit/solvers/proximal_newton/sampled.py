@@ -20,7 +20,7 @@ from ...data.design import Data, Design
 from ...linalg.matrices import Array, chunks, gram, is_dense, norm, rmatvec
 from ...linalg.roots import Root, cholesky
 from ...regression import Regression
-from ..base import Failure, Log, Proposal
+from ..base import Failure, Log, Proposal, Solver
 from ..coordinatewise import Coordinatewise
 from ..picking import check_affordable
 from ..separable_duals import candidate_at
@@ -66,9 +66,9 @@ class _Hessian(NamedTuple):
 
 
 @dataclass(frozen=True)
-class SampledNewton:
+class SampledNewton(Solver):
     solution: Any
-    name = description = "subsampled Newton"
+    name = "subsampled Newton"
 
     def supports(self, problem: Regression) -> bool:
         return problem.is_tall and problem.survey.rows >= FEWEST_ROWS and _pilot_stride(problem) >= LEAST_REDUCTION

@@ -15,7 +15,7 @@ from ...certify.certificate import Candidate, Dual
 from ...linalg.matrices import Array, dense, gram, scaled
 from ...linalg.roots import cholesky
 from ...regression import Regression
-from ..base import Failure, Log, Proposal, zero_dual
+from ..base import Failure, Log, Proposal, Solver, zero_dual
 from ..lasso import Separable
 from ..loss_duals import Explicit
 from ..penalised import separable_penalty
@@ -60,8 +60,8 @@ def _is_wide_ridge(problem: Regression, penalty: Separable) -> bool:
     return bool(is_wide and penalty.l2.all() and not penalty.is_kinked.any())
 
 
-class SupportNewton:
-    name = description = "active-set Newton"
+class SupportNewton(Solver):
+    name = "active-set Newton"
 
     def supports(self, problem: Regression) -> bool:
         return net_of(problem) is not None
@@ -75,10 +75,6 @@ class SupportNewton:
             shrink, penalties, constraints = multipliers(problem, penalty, lam, z, gradient, 1 - MARGIN)
             dual = Dual(Explicit(shrink * y), penalties, constraints)
         yield Proposal(Candidate(z, dual, [None] * len(problem.constraints)))
-
-    def update(self, problem: Regression, answer: Proposal, log: Log) -> Iterator[Proposal]:
-        """Nothing: a single fit follows a short path of its own."""
-        return iter(())
 
 
 def along_path(

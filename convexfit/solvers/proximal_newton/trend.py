@@ -26,7 +26,7 @@ from ...linalg.sparse import Solve
 from ...problem import Membership
 from ...regression import Regression
 from ...spec.terms import SumSquares
-from ..base import Clock, Failure, Log, Proposal
+from ..base import Clock, Failure, Log, Proposal, Solver
 from ..dual_repair import GOAL
 from ..loss_duals import Explicit
 from ..signals.band import TO_BOUNDARY
@@ -88,8 +88,8 @@ def _long_rows(M: sp.csr_array) -> int:
     return int(np.count_nonzero(spans > WIDEST_BAND))
 
 
-class TrendInteriorPoint:
-    name = description = "entropic interior point"
+class TrendInteriorPoint(Solver):
+    name = "entropic interior point"
 
     def supports(self, problem: Regression) -> bool:
         return _signal_of(problem) is not None
@@ -102,10 +102,6 @@ class TrendInteriorPoint:
             separation.search(partial(slopes_at, problem.statement.loss, candidate.point))
             yield Proposal(candidate)
             yield Proposal(candidate._replace(is_precise=True))
-
-    def update(self, problem: Regression, answer: Proposal, log: Log) -> Iterator[Proposal]:
-        """Nothing: the method gains too little from a neighbour's answer."""
-        return iter(())
 
 
 class _Path:

@@ -26,19 +26,11 @@ CUTS = "minimum cuts"
 
 
 @dataclass(frozen=True)
-class SignalSolver:
-    """A method for signals, with the one problem that it has been prepared for."""
+class SignalSolver(Solver):
+    """A method for signals, prepared for one problem."""
 
     name: str
-    problem: Regression
     candidates: Callable[[Clock], Iterable[Candidate]]
-
-    @property
-    def description(self) -> str:
-        return self.name
-
-    def supports(self, problem: Regression) -> bool:
-        return problem is self.problem
 
     def solve(self, problem: Regression, start: Proposal | None, log: Log) -> Iterator[Proposal]:
         for candidate in self.candidates(log.clock):
@@ -54,7 +46,7 @@ class SignalSolver:
             terms = (*signal.penalties, *signal.constraints)
             known: dict[Any, Any] = dict(zip(terms, (*dual.penalties, *dual.constraints), strict=True))
             duals = [ratio * known[each] for each in signal.couplings]
-            warm = SignalSolver(CUTS, problem, lambda clock: [Cuts(network, clock, duals).solve()])
+            warm = SignalSolver(CUTS, lambda clock: [Cuts(network, clock, duals).solve()])
             yield from warm.solve(problem, None, log)
 
 
@@ -63,18 +55,18 @@ def signals_first(problem: Regression, general: Iterable[Solver]) -> Iterator[So
     is_large = problem.n >= FEWEST_COEFFICIENTS and (problem.n >= LONG or not problem.has_formula)
     signal = Signal.of(problem) if is_large else None
     if signal and signal.couplings:
-        yield from _on_network(problem, signal)
+        yield from _on_network(signal)
         if (width := bandwidth(signal)) <= WIDEST_BAND:
-            yield SignalSolver("banded interior point", problem, lambda clock: Band(signal, clock).candidates())
+            yield SignalSolver("banded interior point", lambda clock: Band(signal, clock).candidates())
             if problem.n >= LONG and width > WIDEST_RETRIED:
                 return
     yield from general
 
 
-def _on_network(problem: Regression, signal: Signal) -> Iterator[Solver]:
+def _on_network(signal: Signal) -> Iterator[Solver]:
     if network := Network.of(signal):
         if chain := Chain.of(network):
             name = "pool adjacent violators" if chain.is_isotonic else "dynamic programming"
-            yield SignalSolver(name, problem, lambda clock: [chain.solve()])
+            yield SignalSolver(name, lambda clock: [chain.solve()])
         elif has_common_bounds(network):
-            yield SignalSolver(CUTS, problem, lambda clock: [Cuts(network, clock).solve()])
+            yield SignalSolver(CUTS, lambda clock: [Cuts(network, clock).solve()])

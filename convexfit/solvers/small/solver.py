@@ -21,16 +21,12 @@ LARGEST_CONDITION = 1e3
 
 
 @dataclass(frozen=True)
-class SmallSolver:
+class SmallSolver(Solver):
     """Holds its candidate for the one problem that it has been prepared for."""
 
-    problem: Regression
     candidate: Candidate
 
-    name = description = "small dense"
-
-    def supports(self, problem: Regression) -> bool:
-        return problem is self.problem
+    name = "small dense"
 
     def solve(self, problem: Regression, start: Proposal | None, log: Log) -> Iterator[Proposal]:
         yield Proposal(self.candidate)
@@ -43,7 +39,7 @@ class SmallSolver:
 def small_first(problem: Regression) -> Iterator[Solver]:
     """Nothing if the methods give up. That is routine, and no sign that constraints conflict."""
     if candidate := _candidate(problem, None):
-        yield SmallSolver(problem, candidate)
+        yield SmallSolver(candidate)
 
 
 def _candidate(problem: Regression, start: Array | None) -> Candidate | None:

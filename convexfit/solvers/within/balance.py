@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
 from ...data.design import Data, Design
 from ...linalg.matrices import or_one, squares
 from ...regression import Regression
-from ..base import Log, Proposal, Solver
+from ..base import Log, Proposal, Wrapper
 
 UNEVEN = 100.0  # rows whose weighted lengths differ by less cost a method too few digits to matter
 
@@ -26,25 +25,13 @@ def balanced(problem: Regression, degree: int) -> Regression:
     return problem.with_rows(Data(Design(block.A, weights / weights.mean(), problem.data.columns), block.b))
 
 
-@dataclass(frozen=True)
-class Balanced:
+class Balanced(Wrapper):
     """A method for squares, again on balanced rows. A dual includes the weights, so it serves as it is."""
 
-    method: Solver
-
-    @property
-    def name(self) -> str:
-        return self.method.name
-
-    @property
-    def description(self) -> str:
-        return f"{self.name}, again on rows of equal length"
+    remark = "again on rows of equal length"
 
     def supports(self, problem: Regression) -> bool:
-        return problem.radius == 0 and self.method.supports(problem) and balanced(problem, 2) is not problem
+        return problem.radius == 0 and self.inner.supports(problem) and balanced(problem, 2) is not problem
 
     def solve(self, problem: Regression, start: Proposal | None, log: Log) -> Iterator[Proposal]:
-        return self.method.solve(balanced(problem, 2), None, log)
-
-    def update(self, problem: Regression, answer: Proposal, log: Log) -> Iterator[Proposal]:
-        return iter(())
+        return self.inner.solve(balanced(problem, 2), None, log)

@@ -28,7 +28,7 @@ from ...spec.constraints import AtMost
 from ...spec.losses import Within
 from ...spec.term import Term
 from ...spec.terms import Norm1, Norm2, SumSquares
-from ..base import Failure, Log, Proposal, bare_proposal, zero_dual
+from ..base import Failure, Log, Proposal, Solver, bare_proposal, zero_dual
 from ..loss_duals import Explicit
 from .balance import balanced
 
@@ -54,7 +54,7 @@ class _Fit(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Frontier:
+class Frontier(Solver):
     """If `is_careful`, a limit on ‖r‖ is sought under ‖r‖ and not its square, so that the dual keeps its size.
 
     Under a limit of 0, the first search balances the rows and the careful one takes them as they are.
@@ -68,9 +68,6 @@ class Frontier:
     @property
     def description(self) -> str:
         return self.name + ", again with tighter fits" * self.is_careful
-
-    def supports(self, problem: Regression) -> bool:
-        return problem.is_limited
 
     def solve(self, problem: Regression, start: Proposal | None, log: Log) -> Iterator[Proposal]:
         return _Search(self, problem, log).proposals()

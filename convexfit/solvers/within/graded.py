@@ -16,7 +16,7 @@ from ...certify.certificate import Candidate, Dual
 from ...certify.constants import BACKWARD_ERROR
 from ...linalg.matrices import EPS, Array, dense, magnitude, norm, or_one, squares
 from ...regression import Regression
-from ..base import Log, Proposal
+from ..base import Log, Proposal, Solver
 from ..loss_duals import Explicit
 from ..penalised import separable_penalty, unweighted
 from ..picking import MOST_COLLECTED
@@ -28,7 +28,7 @@ REFINEMENTS = 4  # on residuals in extra precision; each gains the digits that t
 MOST_CLIPS = 5  # bounds that take more rounds to settle are left to the search for λ
 
 
-class GradedLeastNorm:
+class GradedLeastNorm(Solver):
     name, description = "least norm", "least norm, by QR"
 
     def supports(self, problem: Regression) -> bool:
@@ -53,10 +53,6 @@ class GradedLeastNorm:
                 yield from (_proposal(problem, penalty, z, y) for y in duals[:1] + duals[1:][-1:])
                 return
             z[:n], is_free = clipped, is_free & is_kept
-
-    def update(self, problem: Regression, answer: Proposal, log: Log) -> Iterator[Proposal]:
-        """Nothing: a neighbour spares it no work."""
-        return iter(())
 
 
 def _proposal(problem: Regression, penalty: Any, z: Array, y: Array) -> Proposal:

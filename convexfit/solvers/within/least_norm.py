@@ -14,7 +14,7 @@ import numpy as np
 from ...certify.certificate import Candidate, Dual
 from ...linalg.matrices import EPS, Array, dense, norm, scaled
 from ...regression import MOST_FACTORED_COLUMNS, Regression
-from ..base import Log, Proposal
+from ..base import Log, Proposal, Solver
 from ..loss_duals import Explicit
 from ..penalised import separable_penalty, unweighted
 from ..row_space import NULL_EIGENVALUE
@@ -24,8 +24,8 @@ LONGEST_SPARSE_SIDE = 1000
 REFINEMENTS = 3  # each gains at least the three digits that NULL_EIGENVALUE leaves
 
 
-class LeastNorm:
-    name = description = "least norm"
+class LeastNorm(Solver):
+    name = "least norm"
 
     def supports(self, problem: Regression) -> bool:
         """One ridge on every coefficient, and no constraints."""
@@ -52,10 +52,6 @@ class LeastNorm:
         z = np.append(x, (b - A @ x) @ ones / problem.survey.total_weight)
         y = 2 * problem.spec.lam * np.sqrt(problem.data.block.weights) * ridge.centred(alpha)
         yield Proposal(Candidate(z, Dual(Explicit(y), [None])))
-
-    def update(self, problem: Regression, answer: Proposal, log: Log) -> Iterator[Proposal]:
-        """Nothing: a neighbour spares it no work."""
-        return iter(())
 
 
 class _Ridge:

@@ -18,7 +18,7 @@ from ...data.design import Data, Design
 from ...linalg.matrices import EPS, Array, dense, norm, or_one, squares
 from ...regression import Regression
 from ..active_set import MARGIN, separable_candidate
-from ..base import Failure, Log, Proposal
+from ..base import Failure, Log, Proposal, Solver
 from ..lasso import Separable
 from ..lasso.screening import LARGEST_FACTOR, Tracker
 from ..penalised import separable_penalty, unweighted
@@ -36,8 +36,8 @@ ENTERING = 1e-10  # a column whose correlation passes its limit by less costs on
 UNREACHABLE = 1e-6  # a share of b's length: a Cholesky factor knows the least residual to better than this
 
 
-class Pursuit:
-    name = description = "basis pursuit"
+class Pursuit(Solver):
+    name = "basis pursuit"
 
     def supports(self, problem: Regression) -> bool:
         """A weighted ‖x‖₁, with no constraints but signs."""
@@ -64,10 +64,6 @@ class Pursuit:
             smaller = problem.with_rows(
                 Data(Design(block.A, block.w, problem.data.columns), block.predict(kept) + missed)
             )
-
-    def update(self, problem: Regression, answer: Proposal, log: Log) -> Iterator[Proposal]:
-        """Nothing: each fit follows a short path of its own."""
-        return iter(())
 
 
 def _follow(problem: Regression, penalty: Separable, log: Log) -> tuple[Array, Array | None]:
