@@ -6,13 +6,12 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import null_space
 
-from ..convex.cones import Zero
 from ..data.centring import COSTLY_OFFSET, centred
 from ..data.factor import factor
 from ..linalg.matrices import Array, chunks, or_one, scaled, squares
 from ..linalg.roots import singular
-from ..problem import Membership
 from ..regression import Regression
+from ..solvers.polyhedral import DenseRows, indicator, is_equality
 from .picks import Picks
 
 MOST_COLUMNS = 500  # beyond this, an eigenvalue problem for each resample costs far more than a sparse fit
@@ -54,10 +53,7 @@ class Influence:
 
 
 def _equalities(problem: Regression) -> Array:
-    identity = np.eye(problem.p)
-    linear = [each for each in problem.constraints if isinstance(each, Membership) and each.set.H is None]
-    rows = [each.operator.matvec(identity).T for each in linear if {*map(type, each.set.cones)} == {Zero}]
-    return np.vstack([identity[:0], *rows])
+    return DenseRows.of([indicator(each) for each in problem.constraints if is_equality(each)], problem.p).M
 
 
 def effective_counts(problem: Regression, influence: Influence | None, units: Picks) -> Array:

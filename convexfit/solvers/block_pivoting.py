@@ -6,19 +6,20 @@ whose multiplier has the wrong sign. This takes a handful of small factorisation
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from ..conic.conditioning import ScaledProgram
 from ..conic.program import Point, Program
-from ..convex.cones import Nonnegative, Zero
 from ..linalg.matrices import EPS, Array
 from ..linalg.newton import Newton
 from ..linalg.roots import cholesky
 from ..linalg.sparse import Inverse
 from ..linalg.stack import Stack
-from ..problem import Membership
 from ..regression import Regression, is_parabola
 from .base import Clock, Failure
+from .polyhedral import is_linear
 
 # The Hessian is dense, so more columns than this would take too much memory.
 MOST_COLUMNS = 5000
@@ -45,10 +46,8 @@ def _bounds(program: Program) -> tuple[Array, Array]:
     return lower, upper
 
 
-def _is_bound(constraint: object) -> bool:
-    if not isinstance(constraint, Membership) or constraint.set.H is not None:
-        return False
-    if not all(isinstance(cone, Zero | Nonnegative) for cone in constraint.set.cones):
+def _is_bound(constraint: Any) -> bool:
+    if not is_linear(constraint):
         return False
     operator = constraint.operator
     return operator.is_diagonal or bool((np.diff(operator.matrix.indptr) == 1).all())

@@ -10,11 +10,11 @@ from scipy.linalg import lapack
 
 from ...certify.certificate import Dual
 from ...certify.screening import as_penalty
-from ...convex.cones import Zero
 from ...linalg.matrices import Array
 from ...problem import Membership
 from ...regression import Regression, is_parabola
 from ..coordinatewise import Coordinatewise
+from ..polyhedral import DenseRows, indicator, is_equality
 
 # A Cholesky pivot under this share of its diagonal entry means a condition number of over 1e4. Beyond that, one step
 # of refinement no longer regains the digits that a Gram matrix loses.
@@ -37,13 +37,12 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True)
 class Quadratic:
-    """A model's penalties at λ = 1 and its constraints. The squares have the Hessian `curvature`; Ez + e = 0."""
+    """A model's penalties at λ = 1 and its constraints. The squares have the Hessian `curvature`."""
 
     model: Regression
     separable: Coordinatewise
     curvature: Array
-    E: Array
-    e: Array
+    equalities: DenseRows
 
     @staticmethod
     def of(model: Regression) -> Quadratic | None:
@@ -52,14 +51,12 @@ class Quadratic:
         bounds = [each for each in model.constraints if as_penalty(each)]
         others: list[Any] = [each for each in model.constraints if not as_penalty(each)]
         separable = Coordinatewise.of(model.with_only(kinks, bounds).with_lam(1.0))
-        if separable is None or not all(map(_is_equality, others)):
+        if separable is None or not all(map(is_equality, others)):
             return None
         identity, curvature = np.eye(model.p), np.zeros((model.p, model.p))
         for each in _squares(model):
             each.operator.add_rmatvec(each.function.slope(each.operator.matvec(identity)), curvature)
-        E = np.vstack([identity[:0], *(each.operator.matvec(identity).T for each in others)])
-        e = np.concatenate([[], *(each.operator.at(np.zeros(model.p)) for each in others)])
-        return Quadratic(model, separable, curvature, E, e)
+        return Quadratic(model, separable, curvature, DenseRows.of([*map(indicator, others)], model.p))
 
     def penalty(self, z: Array) -> Array:
         return sum((each.value(z) for each in self.model.penalties), np.zeros(len(z)))
@@ -71,13 +68,13 @@ class Quadratic:
             each.operator.add_rmatvec(-lams[:, None] * each.function.slope(each.operator.at(start)), pull)
         if self.curvature.any():
             hessian = hessian + np.multiply.outer(lams if np.ptp(lams) else lams[0], self.curvature)
-        terms, count = self.separable, len(start)
-        if hessian.ndim == 2 and terms.is_smooth and not len(self.e):
+        terms, count, (E, e, *_) = self.separable, len(start), self.equalities
+        if hessian.ndim == 2 and terms.is_smooth and not len(e):
             return _with_one_factor(hessian, pull, start)
         from .pivoting_loop import pivot
 
-        found = Step(start, np.zeros(start.shape), start.copy(), pull, np.zeros((count, len(self.e))), np.zeros(count))
-        limits = np.outer(lams, terms.l1), terms.lower, terms.upper, self.E, -(start @ self.E.T + self.e)
+        found = Step(start, np.zeros(start.shape), start.copy(), pull, np.zeros((count, len(e))), np.zeros(count))
+        limits = np.outer(lams, terms.l1), terms.lower, terms.upper, E, -(start @ E.T + e)
         hessians = np.ascontiguousarray(hessian.reshape(-1, *self.curvature.shape))
         pivot(hessians, *limits, is_cold, found.point, found.pull, found.step, found.prices, found.pivot)
         return found
@@ -107,26 +104,19 @@ class Quadratic:
                 penalties.append(
                     weight * (box.slope(operator.at(found.start)) + box.slope(operator.matvec(found.step)))
                 )
-        constraints, prices = [], found.prices
+        constraints, runs = [], iter(self.equalities.runs)
         for limit in model.constraints:
             assert isinstance(limit, Membership)
             if as_penalty(limit):
                 is_active = limit.operator.at(point) == 0
                 constraints.append(taken(limit.operator, is_active * limit.set.polar(wanted(limit.operator))))
             else:
-                own, prices = np.split(prices, [limit.set.cones[0].count], axis=1)
-                constraints.append(own)
+                constraints.append(found.prices[:, next(runs)])
         return Dual(loss, penalties, constraints)
 
 
 def _squares(model: Regression) -> list[Any]:
     return [each for each in model.penalties if is_parabola(each.function)]
-
-
-def _is_equality(constraint: object) -> bool:
-    if not isinstance(constraint, Membership) or constraint.set.H is not None:
-        return False
-    return [type(cone) for cone in constraint.set.cones] == [Zero]
 
 
 def _with_one_factor(hessian: Array, pull: Array, start: Array) -> Step:

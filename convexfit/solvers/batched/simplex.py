@@ -9,13 +9,13 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ...certify.certificate import Candidate, Dual
-from ...certify.screening import INDICATORS
 from ...convex.conjugates import Box
 from ...linalg.matrices import Array
-from ...problem import Membership, Penalty
+from ...problem import Penalty
 from ...regression import Regression
 from ...regressions import Regressions
 from ..loss_duals import Explicit
+from ..polyhedral import DenseRows, indicator
 
 MOST_EXTRA_ROWS = 1000  # of penalties and constraints, which are held dense and always watched
 FAINT_PULL = 1e-6  # beside the cost of a violation; a start that is still infeasible only loses the batch its proof
@@ -31,26 +31,19 @@ class BatchSimplex:
     d: Array
     lower: Array
     upper: Array
-    stops: Array  # of each term's rows
+    runs: list[slice]  # the rows of each term
 
     name = "batched simplex"
 
     @staticmethod
     def of(model: Regression) -> BatchSimplex | None:
-        terms: list[Any] = [*model.penalties, *map(_indicator, model.constraints)]
+        terms: list[Any] = [*model.penalties, *map(indicator, model.constraints)]
         if None in terms or not all(map(_is_linear, (model.loss_shape, *(each.function for each in terms)))):
             return None
-        offsets = [each.operator.at(np.zeros(model.p)) for each in terms]
-        if sum(map(len, offsets)) > MOST_EXTRA_ROWS:
+        if sum(each.operator.linear.shape[0] for each in terms) > MOST_EXTRA_ROWS:
             return None
-        identity = np.eye(model.p)
-        M = np.vstack([identity[:0], *(-each.operator.matvec(identity).T for each in terms)])
-        d, lower, upper = np.zeros((3, len(M)))
-        stops = np.cumsum([*map(len, offsets)], dtype=int)
-        for each, offset, stop in zip(terms, offsets, stops, strict=True):
-            own = slice(stop - len(offset), stop)
-            d[own], lower[own], upper[own] = offset, each.function.lower, each.function.upper
-        return BatchSimplex(tuple(terms), M, d, lower, upper, stops)
+        M, d, lower, upper, runs = DenseRows.of(terms, model.p)
+        return BatchSimplex(tuple(terms), -M, d, lower, upper, runs)
 
     def solve(self, fits: Regressions, start: Array | None, is_retry: bool) -> tuple[Candidate, Array] | None:
         """The candidate, and for each fit whether the method stands by it. `start` is a neighbour's point."""
@@ -77,7 +70,7 @@ class BatchSimplex:
             minimise_each(*(each[own] for each in data), *shared, points[own], y[own], is_solved[own])
             start = points[first] if is_solved[first] else None
         self._clear_specks(points, lengths)
-        *duals, loss = np.split(y, self.stops, axis=1)
+        duals, loss = [y[:, run] for run in self.runs], y[:, len(self.d) :]
         dual = Dual(Explicit(loss), duals[:penalties], duals[penalties:])
         return Candidate(points, dual, [None] * len(dual.constraints)), is_solved
 
@@ -108,13 +101,6 @@ class BatchSimplex:
 
 def _is_linear(function: object) -> bool:
     return isinstance(function, Box) and function.is_linear
-
-
-def _indicator(constraint: object) -> Penalty | None:
-    if not isinstance(constraint, Membership) or constraint.set.H is not None or len(constraint.set.cones) > 1:
-        return None
-    box = INDICATORS.get(type(constraint.set.cones[0]))
-    return None if box is None else Penalty(box, constraint.operator)
 
 
 def _best_start(fits: Regressions, i: int, neighbour: Array | None, guide: Array | None) -> tuple[Array, Array]:

@@ -17,14 +17,14 @@ import scipy.sparse as sp
 
 from ...certify.recession import Sides, falling_rows, is_broken, row_moves, sides_of
 from ...conic.rows import Expression
-from ...convex.cones import Nonnegative, Zero
 from ...data.block import Block
 from ...errors import NoOptimumError, SolveError, listing
 from ...linalg.matrices import Array, dense, gram, or_one, peak, scaled
 from ...linalg.sparse import LastFactorisation, SparseRows
-from ...problem import Membership, Operator
+from ...problem import Budget, Operator
 from ...regression import Regression
 from ..picking import MOST_COLLECTED
+from ..polyhedral import is_linear
 from .steps import STIFFEST, highest
 
 FAINT = 1e-8  # a slope below this share of the largest may be lost in the others' rounding errors
@@ -208,7 +208,7 @@ def check_curved_constraints(problem: Regression, slopes: Callable[[Block], Arra
 
     That is so if some rows' slopes have vanished, and the data is separated but for such constraints.
     """
-    flat = [each for each in problem.constraints if not _is_curved(each)]
+    flat = [each for each in problem.constraints if isinstance(each, Budget) or is_linear(each)]
     if len(flat) == len(problem.constraints):
         return
     least, largest = problem.data.fold(partial(_slope_range, problem.statement.loss, slopes), highest)
@@ -221,14 +221,6 @@ def check_curved_constraints(problem: Regression, slopes: Callable[[Block], Arra
             "No answer was certified: some rows are fitted with certainty, and the coefficients may grow without limit "
             "within the constraint function. Add a penalty, such as cf.SumSquares() with a small lam, or cf.Bounds."
         ) from None
-
-
-def _is_curved(constraint: object) -> bool:
-    if not isinstance(constraint, Membership):
-        return False
-    return constraint.set.H is not None or not all(
-        isinstance(cone, Zero | Nonnegative) for cone in constraint.set.cones
-    )
 
 
 def _around_null_space(M: sp.csr_array) -> Array | None:

@@ -6,7 +6,6 @@ gradient, operatorᵀ dual. At the optimum the forces cancel.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -15,14 +14,14 @@ import numpy as np
 import scipy.sparse as sp
 
 from ...certify.certificate import Candidate, Dual
-from ...certify.screening import INDICATORS
 from ...convex.conjugates import Box
 from ...data.block import Block
 from ...linalg.matrices import Array, is_dense, or_one
 from ...linalg.runs import once
-from ...problem import Constraint, Membership, Operator
+from ...problem import Operator
 from ...regression import Regression, is_parabola
 from ..dual_repair import GOAL
+from ..polyhedral import indicator
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,20 +114,19 @@ class Signal:
         """None unless the problem has this form."""
         if problem.spec.intercept or problem.data.streamed or not is_parabola(problem.loss_shape):
             return None
-        boxes = [_box_of(each) for each in problem.constraints]
-        if not all(isinstance(each, Box) for each in (*boxes, *(each.function for each in problem.counted_penalties))):
+        counted: list[Any] = problem.counted_penalties
+        limits: list[Any] = [indicator(each) for each in problem.constraints]
+        if None in limits or not all(isinstance(each.function, Box) for each in counted):
             return None
         block = problem.data.block
         if (rows := single_entries(block)) is None:
             return None
-        counted: list[Any] = problem.counted_penalties
-        parts: Iterator[Any] = zip(boxes, problem.constraints, strict=True)
         terms = {each: Term(each.function.times(problem.spec.lam), each.operator) for each in counted}
         return Signal(
             problem.n,
             Squares(*rows, block.b, 1 / np.squeeze(problem.loss_on(block).curvature)),
             [terms.get(each) for each in problem.penalties],
-            [Term(box, each.operator) for box, each in parts],
+            [Term(each.function, each.operator) for each in limits],
         )
 
     @cached_property
@@ -229,12 +227,6 @@ class Signal:
             shift = (force - balanced) / or_one(self.weights)
             slopes = [slope + pull * shift[each.nodes] for (each, pull), slope in pairs]
         return slopes
-
-
-def _box_of(constraint: Constraint) -> Box | None:
-    if not isinstance(constraint, Membership) or constraint.set.H is not None or len(constraint.set.cones) != 1:
-        return None
-    return INDICATORS.get(type(constraint.set.cones[0]))
 
 
 def single_entries(block: Block) -> tuple[Array | slice, Any] | None:

@@ -13,13 +13,13 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ...certify.certificate import Dual
-from ...certify.screening import INDICATORS
 from ...convex.conjugates import Box
 from ...linalg.matrices import Array, norm, or_one, peak
 from ...linalg.precise import Pair
-from ...problem import Membership
+from ...problem import Penalty
 from ...regression import Regression, is_parabola
 from ..base import Failure
+from ..polyhedral import DenseRows, indicator
 from .rows import DEGENERATE, LU
 
 MOST_LIMITS = 500  # rows in one term or constraint, which are made dense
@@ -44,42 +44,25 @@ class Terms:
     def __init__(self, problem: Regression) -> None:
         self.problem, self.lam, self.p = problem, problem.spec.lam, problem.p
         self.squares: list[tuple[Array, Array]] = []  # a matrix, and the curvature of each of its rows
-        self.limits: list[tuple[Any, Box]] = []
-        self.runs: list[slice] = []  # the rows of M that each of those has
+        self.runs: list[slice] = []  # the rows of M that each limit has
+        self.limits: list[Any] = [indicator(each) for each in problem.constraints]
+        if None in self.limits:
+            raise Failure("a constraint is not linear")
+        if any(each.operator.linear.shape[0] > MOST_LIMITS for each in (*problem.counted_penalties, *self.limits)):
+            raise Failure("an operator has too many rows")
         for penalty in problem.counted_penalties:
-            box = penalty.function
-            if penalty.operator.has_offset:
+            box, operator = penalty.function, penalty.operator
+            if operator.has_offset:
                 raise Failure("a penalty has a centre of its own")
             if not isinstance(box, Box) or not (box.is_parabola or (box.is_linear and not problem.constraints)):
                 raise Failure("a penalty has another form")
             if box.is_parabola:
-                self.squares.append((self._matrix(penalty.operator), self.lam / np.asarray(box.curvature)))
+                self.squares.append((operator.written_out(self.p), self.lam / np.asarray(box.curvature)))
             else:
-                self.limits.append((penalty.operator, box.times(self.lam)))
-        for each in problem.constraints:
-            if not isinstance(each, Membership) or each.set.H is not None:
-                raise Failure("a constraint has another form")
-            cone, *others = each.set.cones
-            if others or type(cone) not in INDICATORS:
-                raise Failure("a constraint is not linear")
-            self.limits.append((each.operator, INDICATORS[type(cone)]))
+                self.limits.append(Penalty(box.times(self.lam), operator))
         self.curvature = sum((L.T * curvatures) @ L for L, curvatures in self.squares)
         if self.limits:
-            self._stack_limits()
-
-    def _matrix(self, operator: Any) -> Array:
-        if operator.linear.shape[0] > MOST_LIMITS:
-            raise Failure("an operator has too many rows")
-        return operator.written_out(self.p)
-
-    def _stack_limits(self) -> None:
-        matrices = [self._matrix(operator) for operator, _ in self.limits]
-        self.M = np.concatenate(matrices)
-        self.offset, self.lower, self.upper = np.empty((3, len(self.M)))
-        for matrix, (operator, box) in zip(matrices, self.limits, strict=True):
-            first = self.runs[-1].stop if self.runs else 0
-            self.runs.append(run := slice(first, first + len(matrix)))
-            self.offset[run], self.lower[run], self.upper[run] = operator.offset, box.lower, box.upper
+            self.M, self.offset, self.lower, self.upper, self.runs = DenseRows.of(self.limits, self.p)
 
     def penalty(self, z: Array) -> float:
         return self.lam * self.problem.penalty(z) if self.problem.penalties else 0.0
@@ -139,8 +122,8 @@ class Terms:
         """z with exact zeros and bounds. Every limit that is not active must clearly lie on its multiplier's side."""
         is_active = np.zeros(len(self.M), bool)
         is_active[face.active] = True
-        for (operator, _), run in zip(self.limits, self.runs, strict=True):
-            if operator.is_diagonal:
+        for limit, run in zip(self.limits, self.runs, strict=True):
+            if (operator := limit.operator).is_diagonal:
                 own = is_active[run]
                 z[operator.columns[own]] = operator.zeros[own]
         lengths = self.problem.factor.lengths
