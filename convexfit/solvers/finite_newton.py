@@ -17,9 +17,9 @@ from ..linalg.matrices import Array, norm
 from ..linalg.roots import cholesky
 from ..regression import Regression
 from .base import Clock, Failure, Log, Proposal, Solver
-from .coordinatewise import Coordinatewise
 from .dual_repair import GOAL
 from .line_search import step_length
+from .penalised import coordinatewise
 from .sampling import gram_with_ones
 from .separable_duals import candidate_at
 
@@ -41,7 +41,7 @@ class FiniteNewton(Solver):
         is_huber = isinstance(box, Box) and not problem.is_squared and bool(np.all(box.curvature))
         if not is_huber or problem.constraints or data.streamed or not problem.is_tall:
             return False
-        if problem.survey.rows < FEWEST_ROWS or (terms := Coordinatewise.of(problem)) is None or terms.l1.any():
+        if problem.survey.rows < FEWEST_ROWS or (terms := coordinatewise(problem)) is None or terms.l1.any():
             return False
         return problem.factor.rank == problem.p and problem.factor.condition < LARGEST_CONDITION
 
@@ -53,7 +53,7 @@ class FiniteNewton(Solver):
             yield from self._proposals(problem, answer.candidate.point, log)
 
     def _proposals(self, problem: Regression, z: Array, log: Log) -> Iterator[Proposal]:
-        terms, block, intercept = Coordinatewise.of(problem), problem.data.block, problem.spec.intercept
+        terms, block, intercept = coordinatewise(problem), problem.data.block, problem.spec.intercept
         assert terms is not None
         model = _Model(problem, 2 * terms.l2, z)
         for _ in range(MOST_PASSES):

@@ -43,6 +43,12 @@ def separable_penalty(problem: Regression, weight: float) -> Separable | None:
     return None if found.is_grouped and not found.is_optional[stretch > 0].all() else found
 
 
+def coordinatewise(problem: Regression) -> Separable | None:
+    """λ times the penalty, with the bounds, if they act on each variable alone. It has an entry for any intercept."""
+    found = separable_penalty(problem, problem.spec.lam)
+    return None if found is None or found.is_grouped else found.with_free(problem.p - problem.n)
+
+
 def _bounds(problem: Regression) -> tuple[Array, Array] | None:
     """Each coefficient's least and greatest value. None if there are other constraints, or if bounds cross."""
     lower, upper = np.full(problem.n, -np.inf), np.full(problem.n, np.inf)
@@ -90,7 +96,7 @@ class Penalised:
 
     @property
     def is_quadratic(self) -> bool:
-        return not (self.penalty.is_kinked.any() or self.penalty.is_bounded)
+        return self.penalty.is_smooth
 
     @property
     def unpenalised(self) -> Array:

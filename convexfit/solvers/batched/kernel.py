@@ -11,8 +11,8 @@ from ...certify.certificate import Candidate, Dual
 from ...linalg.matrices import Array, Matrix, dense, scaled
 from ...regression import Regression
 from ...regressions import Regressions
-from ..coordinatewise import Coordinatewise
 from ..loss_duals import Explicit
+from ..penalised import coordinatewise
 
 # The answer is not refined, so the factor must keep ten digits: its relative pivots are at least this.
 LEAST_PIVOT = 1e-5
@@ -29,7 +29,7 @@ class BatchKernel:
 
     @staticmethod
     def of(model: Regression) -> BatchKernel | None:
-        terms = Coordinatewise.of(model.with_lam(1.0)) if model.has_formula and len(model.penalties) == 1 else None
+        terms = coordinatewise(model.with_lam(1.0)) if model.has_formula and len(model.penalties) == 1 else None
         if terms is None or not terms.l2[: model.n].all():
             return None
         return BatchKernel(model.spec.loss.scale / terms.l2[: model.n])

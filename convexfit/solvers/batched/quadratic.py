@@ -13,7 +13,8 @@ from ...certify.screening import as_penalty
 from ...linalg.matrices import Array
 from ...problem import Membership
 from ...regression import Regression, is_parabola
-from ..coordinatewise import Coordinatewise
+from ..lasso import Separable
+from ..penalised import coordinatewise
 from ..polyhedral import DenseRows, indicator, is_equality
 
 # A Cholesky pivot under this share of its diagonal entry means a condition number of over 1e4. Beyond that, one step
@@ -40,7 +41,7 @@ class Quadratic:
     """A model's penalties at λ = 1 and its constraints. The squares have the Hessian `curvature`."""
 
     model: Regression
-    separable: Coordinatewise
+    separable: Separable
     curvature: Array
     equalities: DenseRows
 
@@ -50,7 +51,7 @@ class Quadratic:
         kinks = [each for each in model.penalties if not is_parabola(each.function)]
         bounds = [each for each in model.constraints if as_penalty(each)]
         others: list[Any] = [each for each in model.constraints if not as_penalty(each)]
-        separable = Coordinatewise.of(model.with_only(kinks, bounds).with_lam(1.0))
+        separable = coordinatewise(model.with_only(kinks, bounds).with_lam(1.0))
         if separable is None or not all(map(is_equality, others)):
             return None
         identity, curvature = np.eye(model.p), np.zeros((model.p, model.p))

@@ -44,6 +44,11 @@ class Separable:
         return bool(self.stretch.any())
 
     @cached_property
+    def is_smooth(self) -> bool:
+        """Whether it is only squares, with no bounds."""
+        return not (self.l1.any() or self.is_grouped or self.is_bounded)
+
+    @cached_property
     def is_kinked(self) -> Array:
         """For each coefficient, whether the penalty has a kink at 0."""
         return (self.l1 > 0) | (self.stretch > 0)
@@ -68,8 +73,14 @@ class Separable:
 
     def take(self, index: Array) -> Separable:
         """On these coefficients, which must be whole groups."""
-        fields = self.l1, self.l2, self.lower, self.upper, self.groups, self.stretch
-        return Separable(*(each[index] for each in fields))
+        return Separable(*(each[index] for each in self._fields))
+
+    def with_free(self, count: int) -> Separable:
+        """With so many more variables, such as an intercept, that feel no penalty or bound."""
+        if not count:
+            return self
+        free = Separable.net(np.zeros(count), np.zeros(count))
+        return Separable(*map(np.append, self._fields, free._fields))
 
     def in_units(self, scale: Array) -> Separable:
         """As a function of x / scale."""
@@ -140,6 +151,10 @@ class Separable:
             if (step <= LEVEL_ACCURACY * levels).all():
                 break
         return levels if is_member.all() else np.where(is_member, levels, sizes * self._per_threshold)
+
+    @property
+    def _fields(self) -> tuple[Array, ...]:
+        return self.l1, self.l2, self.lower, self.upper, self.groups, self.stretch
 
     @cached_property
     def _per_threshold(self) -> Array:

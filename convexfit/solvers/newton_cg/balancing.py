@@ -6,7 +6,7 @@ import numpy as np
 
 from ...linalg.matrices import Array, or_one
 from ..dual_repair import GOAL
-from .descent import Descent
+from .descent import Descent, Face
 from .envelopes import Hessian
 from .systems import Columns, System
 
@@ -27,7 +27,7 @@ def balanced(descent: Descent) -> tuple[Array, Array]:
     for rounds in range(MOST_ROUNDS + 1):
         y = descent.loss.tangent(descent.r, y).slope  # which takes it into its domain, as the checker would
         correlations = descent.block.rmatvec(y, intercept)
-        face = terms.face(z, correlations)
+        face = Face.of(terms, z, correlations)
         is_exact |= face.is_free & (terms.l2 == 0)
         if rounds == MOST_ROUNDS or not is_exact.any():
             break

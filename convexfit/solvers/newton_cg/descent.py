@@ -8,13 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from ...linalg.matrices import EPS, Array, norm, or_one
 from ...regression import Regression, is_parabola
 from ..base import Clock
-from ..coordinatewise import Coordinatewise, Face
+from ..lasso import Separable
 from ..line_search import step_length
 from .envelopes import Hessian, Smooth, Smoothed, envelope
 from .least_norm import may_scale
@@ -42,10 +43,33 @@ STIFFENING, SLOW_GAIN = 2, 4  # σ grows by the first if the loss's gap falls by
 LEAST_LOSS_GAP = 1e-12  # that gap is linear in the residuals' errors, so it cannot fall as far as the measure
 
 
+class Face(NamedTuple):
+    """A box around the point on which the penalty is smooth, and the objective's least subgradient."""
+
+    lower: Array
+    upper: Array
+    is_free: Array
+    gradient: Array
+
+    @staticmethod
+    def of(terms: Separable, z: Array, correlations: Array) -> Face:
+        """`correlations` is [A 1]ᵀy, which is minus the loss's gradient."""
+        gradient = 2 * terms.l2 * z - correlations
+        if terms.is_smooth:
+            return Face(terms.lower, terms.upper, np.ones(len(z), bool), gradient)
+        signs = np.where(z != 0, np.sign(z), -np.sign(gradient) * (abs(gradient) > terms.l1))
+        gradient += terms.l1 * signs
+        has_kink = terms.l1 > 0
+        lower = np.where(has_kink & (signs >= 0), np.maximum(terms.lower, 0), terms.lower)
+        upper = np.where(has_kink & (signs <= 0), np.minimum(terms.upper, 0), terms.upper)
+        is_free = ~(((z <= lower) & (gradient >= 0)) | ((z >= upper) & (gradient <= 0)))
+        return Face(lower, upper, is_free, gradient * is_free)
+
+
 class Descent:
     """The point z, its residual r and the loss's dual y."""
 
-    def __init__(self, problem: Regression, terms: Coordinatewise, z: Array, clock: Clock) -> None:
+    def __init__(self, problem: Regression, terms: Separable, z: Array, clock: Clock) -> None:
         self.problem, self.terms = problem, terms
         self.has_ridge = bool(terms.l2[: problem.n].all())
         self.progress = Progress(problem, self.has_ridge, clock)
@@ -67,7 +91,7 @@ class Descent:
 
     @property
     def objective(self) -> float:
-        return float(self.loss.value(self.r)) + self.terms.value(self.z)
+        return float(self.loss.value(self.r)) + self.terms.norms(self.z) + float((self.terms.l2 * self.z) @ self.z)
 
     def _measure_columns(self) -> None:
         """The greatest curvature that the loss has along each variable, and the weights of the measure."""
@@ -146,10 +170,10 @@ class Descent:
     def _face(self, seen: Columns) -> Face:
         """The face on which only the columns that are `seen` may move."""
         if seen is self.columns:
-            return self.terms.face(self.z, self._screened_correlations())
+            return Face.of(self.terms, self.z, self._screened_correlations())
         correlations, is_seen = np.zeros(len(self.z)), np.zeros(len(self.z), bool)
         correlations[seen.index], is_seen[seen.index] = seen.rmatvec(self.y), True
-        face = self.terms.face(self.z, correlations)
+        face = Face.of(self.terms, self.z, correlations)
         return face._replace(is_free=face.is_free & is_seen, gradient=face.gradient * is_seen)
 
     def _screened_correlations(self) -> Array:
@@ -157,7 +181,7 @@ class Descent:
         if self._last_look and not self.terms.is_smooth:
             y, correlations = self._last_look
             reach = norm((self.y - y) / np.sqrt(self.block.weights)) * self.problem.survey.lengths  # Cauchy–Schwarz
-            low, high = (self.terms.face(self.z, correlations + side * reach).is_free for side in (-1, 1))
+            low, high = (Face.of(self.terms, self.z, correlations + side * reach).is_free for side in (-1, 1))
             if self.columns.share(is_doubtful := low | high) <= FEW_DOUBTFUL:
                 correlations = correlations.copy()
                 correlations[is_doubtful] = self.columns.take(is_doubtful).rmatvec(self.y)

@@ -10,9 +10,8 @@ from .progress import Progress
 from .systems import Columns, System
 
 EVEN_SQUARES = 100  # if the columns' squared lengths differ by less than this factor, scaling them gains little
-PROBE_FORCING = (
-    1e-24  # of the squared residual, which leaves an error of 1e-12 times the Gram matrix's condition number
-)
+# The share of the squared residual that is left, and so an error of 1e-12 times the Gram matrix's condition number.
+PROBE_FORCING = 1e-24
 RECOVERED = 1e-6  # a random vector's part along any one direction is almost surely longer than this
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from ...linalg.matrices import Array, Matrix, by_length, norm, with_values
 from ...regression import Regression
 from ..base import Clock
-from ..coordinatewise import Coordinatewise
+from ..lasso import Separable
 from .progress import Progress
 from .systems import conjugate_gradients
 
@@ -46,7 +46,7 @@ class _Kernel:
         return float(self.variances @ means**2) * self.unit
 
 
-def suits_row_side(problem: Regression, terms: Coordinatewise) -> bool:
+def suits_row_side(problem: Regression, terms: Separable) -> bool:
     seen, l2 = problem.survey, terms.l2[: problem.n]
     if not (problem.has_formula and seen.rows < problem.n and l2.all()):
         return False
@@ -55,7 +55,7 @@ def suits_row_side(problem: Regression, terms: Coordinatewise) -> bool:
     return bool(shares.max() <= EVEN_SHARES * shares.mean() and 0 < ratio <= LARGEST_RATIO)
 
 
-def on_row_side(problem: Regression, terms: Coordinatewise, goal: float, clock: Clock) -> tuple[Array, Array]:
+def on_row_side(problem: Regression, terms: Separable, goal: float, clock: Clock) -> tuple[Array, Array]:
     """The point and the loss's dual y, once the gap is `goal` times the objective or progress stalls.
 
     Columns of one sign, such as counts, give K one huge eigenvalue, near the vector of ones. So the preconditioner is

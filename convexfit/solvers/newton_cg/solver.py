@@ -11,7 +11,7 @@ from ...linalg.fill import is_scattered
 from ...linalg.matrices import EPS, Array
 from ...regression import Regression
 from ..base import Failure, Log, Proposal, Solver, bare_proposal
-from ..coordinatewise import Coordinatewise
+from ..penalised import coordinatewise
 from ..separable_duals import candidate_at
 from .balancing import balanced
 from .descent import Descent
@@ -36,11 +36,11 @@ class NewtonCG(Solver):
             return False
         shape = problem.loss_shape
         if isinstance(shape, Box) and not np.all(shape.curvature):
-            return bool(shape.is_linear and np.isfinite(shape.upper - shape.lower).all() and Coordinatewise.of(problem))
-        return shape is not None and Coordinatewise.of(problem) is not None
+            return bool(shape.is_linear and np.isfinite(shape.upper - shape.lower).all() and coordinatewise(problem))
+        return shape is not None and coordinatewise(problem) is not None
 
     def solve(self, problem: Regression, start: Proposal | None, log: Log) -> Iterator[Proposal]:
-        terms, z = Coordinatewise.of(problem), np.zeros(problem.p)
+        terms, z = coordinatewise(problem), np.zeros(problem.p)
         assert terms is not None
         if problem.data.A.nnz > FEW_ENTRIES and suits_row_side(problem, terms):
             z, y = on_row_side(problem, terms, GOALS[0], log.clock)
@@ -53,7 +53,7 @@ class NewtonCG(Solver):
             yield from self._proposals(problem, answer.candidate.point, log)
 
     def _proposals(self, problem: Regression, z: Array, log: Log) -> Iterator[Proposal]:
-        terms = Coordinatewise.of(problem)
+        terms = coordinatewise(problem)
         assert terms is not None
         descent = Descent(problem, terms, z, log.clock)
         if descent.progress.has_stalled:

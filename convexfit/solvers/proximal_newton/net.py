@@ -32,13 +32,12 @@ class NetNewton:
     """Minimises loss(xᵀB) + λ Σ (l1 |x| + l2 x²). `signs` are those of the support, with 0 where there is no kink."""
 
     B: Array
-    l1: Array
-    l2: Array
+    penalty: Separable  # whose bounds only fix signs
     loss: Any
     x: Array
-    bounded: Separable | None = None  # on the columns before the intercept's, if it fixes any signs
 
     def __post_init__(self) -> None:
+        self.l1, self.l2 = self.penalty.l1, self.penalty.l2
         self.is_curved, self.signs = bool(self.l2.any()), np.sign(self.x) * (self.l1 > 0)
         self.is_outside = (self.x == 0) & (self.l1 > 0)
         self._gather()
@@ -74,9 +73,7 @@ class NetNewton:
 
     def _admit(self, correlations: Array, thresholds: Array) -> bool:
         """Add the columns that most violate optimality. Were there any?"""
-        if self.bounded:
-            count = len(self.bounded.l1)
-            correlations = np.append(self.bounded.inward(correlations[:count]), correlations[count:])
+        correlations = self.penalty.inward(correlations)
         wanted = ((abs(correlations) > thresholds) & self.is_outside).nonzero()[0]
         if not len(wanted):
             return False

@@ -21,7 +21,7 @@ from ...linalg.matrices import Array, chunks, gram, is_dense, norm, rmatvec
 from ...linalg.roots import Root, cholesky
 from ...regression import Regression
 from ..base import Failure, Log, Proposal, Solver
-from ..coordinatewise import Coordinatewise
+from ..penalised import coordinatewise
 from ..picking import check_affordable
 from ..separable_duals import candidate_at
 from .separation import Separation
@@ -132,7 +132,7 @@ class SampledNewton(Solver):
         R, order, first = hessian.root.matrix, hessian.order, problem.p - problem.n
         if not np.isfinite(gradient @ gradient):
             raise Failure("a step overflowed")
-        if (terms := Coordinatewise.of(problem)) and terms.is_smooth:  # a formula, with no fit's fixed cost
+        if (terms := coordinatewise(problem)) and terms.is_smooth:  # a formula, with no fit's fixed cost
             ridge, point = 2 * terms.l2, z.copy()
             point[order] += cholesky(R.T @ R + np.diag(ridge[order])).solve((gradient - ridge * z)[order])
             return candidate_at(problem, point, np.zeros(0), ridge * point)
@@ -171,7 +171,7 @@ def _derivatives(problem: Regression, z: Array, stride: int) -> tuple[Array, _He
     gradient, H = problem.data.fold(partial(_block_derivatives, problem.statement.loss, z, stride))
     if not stride:
         return gradient, None
-    if terms := Coordinatewise.of(problem):
+    if terms := coordinatewise(problem):
         most = np.where(terms.l1 > 0, np.inf, RIDGE_SHARE * terms.l2)
         H[np.diag_indices(problem.p)] += np.minimum(DAMPING * H.diagonal(), most)
     order = np.roll(np.arange(problem.p), problem.p - problem.n)
