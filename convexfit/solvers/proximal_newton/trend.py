@@ -26,10 +26,10 @@ from ...linalg.sparse import Solve
 from ...problem import Membership
 from ...regression import Regression
 from ...spec.terms import SumSquares
+from ..barrier import Barrier, per_row
 from ..base import Clock, Failure, Log, Proposal, Solver
 from ..dual_repair import GOAL
 from ..loss_duals import Explicit
-from ..signals.band import TO_BOUNDARY
 from ..signals.form import Signal
 from .bordered import Bordered
 from .separation import Separation
@@ -105,13 +105,13 @@ class TrendInteriorPoint(Solver):
 
 
 class _Path:
-    """The method's state. The loss's rows come first. Each finite end of a box has slack = sign · (limit − u[row])."""
+    """The method's state. The loss's rows come first."""
 
     def __init__(self, problem: Regression, signal: Signal) -> None:
         block, terms = problem.data.block, signal.terms
         self.problem, self.signal, w = problem, signal, block.weights
         matrices = _matrices(problem, signal)
-        self.counts = [each.shape[0] for each in matrices]
+        self.counts = counts = [each.shape[0] for each in matrices]
         self.M = sp.vstack(matrices, format="csr")
         self.system, self.transposed = Bordered(self.M, _is_coupled(signal, problem.p)), self.M.T
         self.least_compliance = or_one(self.M.power(2).sum(axis=1)) / (STIFFEST * w.sum())
@@ -121,31 +121,22 @@ class _Path:
         else:
             box, depth = Box(-w * block.b, np.inf), w * (block.b + (np.average(block.b, weights=w) or 1.0)) / 2
         boxes = [box, *(each.box for each in terms)]
-        lower, upper, self.curvature = (self._stacked([each.arrays[i] for each in boxes]) for i in range(3))
-        self.offset = self._stacked([0.0, *(each.operator.offset for each in terms)])
-        depths = np.minimum((upper - lower) / 2, self._stacked([depth, *[depth.sum()] * len(terms)]))
+        lower, upper, self.curvature = (per_row([each.arrays[i] for each in boxes], counts) for i in range(3))
+        self.offset = per_row([0.0, *(each.operator.offset for each in terms)], counts)
+        depths = np.minimum((upper - lower) / 2, per_row([depth, *[depth.sum()] * len(terms)], counts))
         self.x, self.u = np.zeros(problem.p), np.clip(0.0, lower + depths, upper - depths)
         self.u[: len(w)] = box.lower + depth
 
-        sides, self.rows = np.nonzero(np.isfinite([lower, upper]))
-        self.sign, self.is_loss = 2.0 * sides - 1, self.rows < len(w)
-        self.unit = self._stacked([w, *[1.0] * len(terms)])[self.rows]
-        self.slack = self.sign * (np.where(sides, upper[self.rows], lower[self.rows]) - self.u[self.rows])
-        self.multiplier = np.mean(self.slack) / self.slack
-        self.is_active = np.zeros(len(self.rows), bool)
-
-    def _stacked(self, parts: list[Any]) -> Array:
-        return np.concatenate([np.broadcast_to(*each) for each in zip(parts, self.counts, strict=True)], dtype=float)
-
-    def _by_row(self, of_ends: Array) -> Array:
-        return np.bincount(self.rows, of_ends, len(self.u))
+        self.ends = ends = Barrier(self.u, lower, upper)
+        ends.multiplier = np.mean(ends.slack) / ends.slack
+        self.is_loss, self.unit = ends.rows < len(w), per_row([w, *[1.0] * len(terms)], counts)[ends.rows]
 
     def candidates(self, clock: Clock) -> Iterator[Candidate]:
         """Ever closer to the optimum. Those on the active set have exact knots and bounds, so they come first."""
         goals, least_objective = list(TRIED_GAPS), EPS**0.5 * self.problem.survey.total_weight
         for _ in range(MOST_STEPS):
             clock.check()
-            gap = self.slack @ self.multiplier
+            gap = self.ends.gap
             if not np.isfinite(gap):
                 break
             objective = self.problem.objective(self.x) + least_objective
@@ -160,37 +151,22 @@ class _Path:
 
     def _stiffness(self) -> Array:
         """The change in a row's dual for a unit change in its value."""
-        compliance = self.curvature + self._by_row((self.multiplier + self.is_loss) / self.slack)
+        compliance = self.curvature + self.ends.by_row((self.ends.multiplier + self.is_loss) / self.ends.slack)
         return 1 / np.maximum(compliance, self.least_compliance)
 
     def _factorised(self, stiffness: Array, is_rough: bool = False) -> Solve:
         is_mild = stiffness.max() < ROUGH_STIFFNESS * stiffness[: self.counts[0]].mean()
         return self.system.factor(stiffness, is_rough and is_mild)
 
-    def _residual(self, x: Array, multiplier: Any) -> Array:
-        entropy = self.is_loss * np.log(self.slack / self.unit)
-        return self.M @ x + self.offset - self.curvature * self.u + self._by_row(self.sign * (entropy - multiplier))
-
-    def _step(self, solve: Solve, products: Any) -> tuple[Array, Array, Array, Array, float]:
-        """Newton's step towards these products of slack and multiplier, and the length at which one of them is 0."""
-        aim = products / self.slack
-        dx, du = solve(self.transposed @ self.u, self._residual(self.x, aim))
-        ds = -self.sign * du[self.rows]
-        dm = aim - self.multiplier * (1 + ds / self.slack)
-        fastest = min((ds / self.slack).min(), (dm / self.multiplier).min())
-        return dx, du, ds, dm, -1 / fastest if fastest < 0 else np.inf
+    def _residual(self) -> Array:
+        """The rows' values, less the conjugates' derivatives. At the optimum the multipliers make that up."""
+        entropy = self.ends.sign * self.is_loss * np.log(self.ends.slack / self.unit)
+        return self.M @ self.x + self.offset - self.curvature * self.u + self.ends.by_row(entropy)
 
     def _advance(self, solve: Solve) -> None:
-        """Mehrotra's predictor and corrector."""
-        _, _, ds, dm, longest = self._step(solve, 0.0)
-        length, total = min(longest, 1.0), self.slack @ self.multiplier
-        predicted = (self.slack + length * ds) @ (self.multiplier + length * dm)
-        centre = (predicted / total) ** 3 * total / len(ds)
-        dx, du, ds, dm, longest = self._step(solve, centre - length * ds * dm)
-        length = min(TO_BOUNDARY * longest, 1.0)
-        self.is_active = (ds / self.slack < dm / self.multiplier) & ~self.is_loss  # Tapia's indicator
+        gradient, residual = self.transposed @ self.u, self._residual()
+        length, dx, du = self.ends.advance(lambda aims: solve(gradient, residual - aims))
         self.x, self.u = self.x + length * dx, self.u + length * du
-        self.slack, self.multiplier = self.slack + length * ds, self.multiplier + length * dm
 
     def _balanced(self) -> Array:
         """The dual, with Mᵀu = 0 to rounding in each column.
@@ -208,10 +184,11 @@ class _Path:
 
     def _on_active_set(self) -> Array:
         """The point at which each row of a term is on its piece, unless its dual is reaching an end of its box."""
-        is_free = (self._by_row(1.0 * self.is_active) == 0) & (np.arange(len(self.u)) >= self.counts[0])
+        ends = self.ends
+        is_free = (ends.by_row(1.0 * ends.is_active) == 0) & (np.arange(len(self.u)) >= self.counts[0])
         firm = 1 / np.maximum(self.curvature, self.least_compliance)
         solve, x = self._factorised(np.where(is_free, firm, self._stiffness())), self.x
-        x = x + solve(0 * x, self._residual(x, self.multiplier * ~is_free[self.rows]))[0]
+        x = x + solve(0 * x, self._residual() - ~is_free * ends.by_row(ends.sign * ends.multiplier))[0]
         for _ in range(FINAL_ROUNDS):
             x = x + solve(0 * x, (is_free & (self.curvature == 0)) * (self.M @ x + self.offset))[0]
         by_term = self._by_term(is_free)
