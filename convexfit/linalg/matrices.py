@@ -17,6 +17,7 @@ Matrix: TypeAlias = Any  # an Array, or a SciPy CSR or CSC array
 EPS = float(np.finfo(float).eps)
 CACHED_ENTRIES = 1 << 16  # so many floats stay in the processor's cache
 LONG_COLUMN = 32  # with fewer entries, a BLAS call for each does not pay, and rounding errors cannot pile up
+CHUNK_ROWS_PER_COLUMN = 8  # so that adding up the chunks' Gram matrices costs little beside forming them
 
 
 def is_dense(A: Matrix) -> bool:
@@ -134,6 +135,26 @@ def _self_product(A: Array) -> Array:
     whole = np.add(upper, upper.T, order="C")
     np.fill_diagonal(whole, upper.diagonal())
     return whole
+
+
+def gram_with_ones(A: Matrix, w: Array, intercept: bool) -> Array:
+    """[A 1]ᵀ diag(w) [A 1], from the rows whose weight is not 0. The ones only if there is an intercept."""
+    rows, n = np.flatnonzero(w > 0), A.shape[1]
+    total = np.zeros((n + intercept,) * 2)
+    step = max(CACHED_ENTRIES // max(n, 1), CHUNK_ROWS_PER_COLUMN * n) if is_dense(A) else max(len(rows), 1)
+    for start in range(0, len(rows), step):
+        chunk = rows[start : start + step]
+        part, own = _rows(A, chunk), w[chunk]
+        total[:n, :n] += own[0] * gram(part) if (own == own[0]).all() else gram(part, own)
+        if intercept:
+            total[n] += np.append(own @ part, own.sum())
+    total[:n, n:] = total[n:, :n].T
+    return total
+
+
+def _rows(A: Matrix, rows: Array) -> Matrix:
+    """`take` is several times as quick as indexing, but only on rows that are contiguous."""
+    return A.take(rows, axis=0) if is_dense(A) and A.flags.c_contiguous else A[rows]
 
 
 def used(A: Matrix, x: Array) -> tuple[Matrix, Array]:

@@ -48,7 +48,7 @@ class RowSplit:
 
     def __init__(self, M: Stack, last: LastFactorisation | None = None, pattern: Coupling | None = None) -> None:
         self.M = M
-        self._last = last or LastFactorisation()
+        self._last = last
         self._pattern = pattern
         self._longest = M.shape[1] // LONG_ROW_DIVISOR + LONG_ROW_OFFSET
 

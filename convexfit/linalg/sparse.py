@@ -33,6 +33,7 @@ LEAST_DAMPING = 1e-14
 SMALL_DIAGONAL = 1e-11
 # This share of that diagonal, about ε², only keeps an empty column from giving a pivot of exactly 0.
 NONZERO_PIVOT = 1e-30
+STIFFEST = 1e30  # about 1 / ε²: with pivoting, a row that weighs this many times the others is held at 0
 
 
 def _add_gram(H: Array, S: sp.csr_array, weights: Array) -> None:
@@ -83,9 +84,9 @@ class SparseRows:
     If D comes with a coupling, that has the given `pattern`.
     """
 
-    def __init__(self, S: sp.csr_array, last: LastFactorisation, pattern: Coupling | None = None) -> None:
+    def __init__(self, S: sp.csr_array, last: LastFactorisation | None = None, pattern: Coupling | None = None) -> None:
         self.S = S if S.has_sorted_indices else S.sorted_indices()  # a copy, since others may share S's indices
-        self._last = last
+        self._last = last or LastFactorisation()
         self._pattern = pattern
         self._is_fresh = True
 

@@ -13,14 +13,13 @@ import numpy as np
 
 from ..convex.conjugates import Box
 from ..data.block import Block
-from ..linalg.matrices import Array, norm
+from ..linalg.matrices import Array, gram_with_ones, norm
 from ..linalg.roots import cholesky
 from ..regression import Regression
 from .base import Clock, Failure, Log, Proposal, Solver
 from .dual_repair import GOAL
 from .line_search import step_length
 from .penalised import coordinatewise
-from .sampling import gram_with_ones
 from .separable_duals import candidate_at
 
 # All values are empirical. Where they rule this method out, Portnoy and Koenker's is the better one.
@@ -155,7 +154,7 @@ class _Model:
         """Add the rows that joined the parabola, and subtract those that left it."""
         for sign, is_changed in (1, (after == 0) & (before != 0)), (-1, (before == 0) & (after != 0)):
             if is_changed.any():
-                self.hessian = self.hessian + sign * gram_with_ones(rows, is_changed / box.curvature, self.intercept)
+                self.hessian = self.hessian + sign * gram_with_ones(rows.A, is_changed / box.curvature, self.intercept)
 
 
 def _knots(box: Box) -> tuple[Array | float, Array | float]:

@@ -18,7 +18,7 @@ import numpy as np
 from ..conic.reduced_loss import Linearisation, updated_rmatvec
 from ..convex.conjugates import Box
 from ..data.block import Block
-from ..linalg.matrices import CACHED_ENTRIES, Array, Matrix, chunks, gram, is_dense, squares
+from ..linalg.matrices import Array, chunks, gram_with_ones, is_dense, squares
 from ..linalg.roots import TINY
 from ..regression import Regression
 from .picking import Picked, lowest
@@ -28,7 +28,6 @@ SKETCH_COLUMNS = 8  # gives √h to about a quarter; more would slow the pass
 # This share of a sample is picked by leverage alone. Rare kinds of row must be there however far from zero, or nothing
 # would bound a step that moves only them.
 RESERVE = 0.2
-CHUNK_ROWS_PER_COLUMN = 8  # so that adding up the chunks' Gram matrices costs little beside forming them
 
 
 class Focus(IntEnum):
@@ -97,33 +96,13 @@ def hessian(box: Box, slope: Array, block: Block, intercept: bool) -> Array:
     weights = is_on_parabola(box, slope) / box.curvature
     last = block.memo.get(("hessian", intercept))
     if last is None:
-        H = gram_with_ones(block, weights, intercept)
+        H = gram_with_ones(block.A, weights, intercept)
     else:
         last_weights, H = last
-        H = H + gram_with_ones(block, np.maximum(weights - last_weights, 0), intercept)
-        H -= gram_with_ones(block, np.maximum(last_weights - weights, 0), intercept)
+        H = H + gram_with_ones(block.A, np.maximum(weights - last_weights, 0), intercept)
+        H -= gram_with_ones(block.A, np.maximum(last_weights - weights, 0), intercept)
     block.memo["hessian", intercept] = weights, H
     return H
-
-
-def gram_with_ones(block: Block, w: Array, intercept: bool) -> Array:
-    """[A 1]ᵀ diag(w) [A 1], from the rows whose weight is not 0. The ones only if there is an intercept."""
-    rows, n = np.flatnonzero(w > 0), block.A.shape[1]
-    total = np.zeros((n + intercept,) * 2)
-    step = max(CACHED_ENTRIES // n, CHUNK_ROWS_PER_COLUMN * n) if is_dense(block.A) else max(len(rows), 1)
-    for start in range(0, len(rows), step):
-        chunk = rows[start : start + step]
-        A, own = _rows(block.A, chunk), w[chunk]
-        total[:n, :n] += own[0] * gram(A) if (own == own[0]).all() else gram(A, own)
-        if intercept:
-            total[n] += np.append(own @ A, own.sum())
-    total[:n, n:] = total[n:, :n].T
-    return total
-
-
-def _rows(A: Matrix, rows: Array) -> Matrix:
-    """`take` is several times as quick as indexing, but only on rows that are contiguous."""
-    return A.take(rows, axis=0) if is_dense(A) and A.flags.c_contiguous else A[rows]
 
 
 def _merge(size: int, first: _Totals, second: _Totals) -> _Totals:

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from scipy.linalg import LinAlgError
 
 from ...linalg.matrices import Array, or_one
-from ...linalg.sparse import LastFactorisation, Solve, SparseRows
+from ...linalg.sparse import Solve, SparseRows
 
 DAMPING = 1e-12  # of a border column's weight, since the band may be able to stand in for it, as for an intercept
 
@@ -19,7 +19,7 @@ class Bordered:
 
     def __init__(self, M: sp.csr_array, is_in_band: Array) -> None:
         self.is_in_band, self.border = is_in_band, M[:, ~is_in_band].toarray().T
-        self.band = SparseRows(M[:, is_in_band], LastFactorisation())
+        self.band = SparseRows(M[:, is_in_band])
 
     def factor(self, D: Array, is_rough: bool) -> Solve:
         """With `is_rough`, through the normal equations if they have a Cholesky factor."""

@@ -27,7 +27,6 @@ from ..strategies import wants_factor
 from .separation import Separation, check_curved_constraints
 from .steps import (
     MODEL_TOL,
-    highest,
     null_point,
     objective,
     predictions,
@@ -105,7 +104,7 @@ class Moves(NamedTuple):
         return self.forward > RUNAWAY_MOVE and self.backward < MOST_BACKWARD_SHARE * self.forward
 
 
-def _moves(loss: Any, z: Array, target: Array, block: Block) -> Array:
+def _moves(loss: Any, z: Array, target: Array, block: Block) -> Any:
     before = predictions(block, z)
     moves = predictions(block, target) - before
     sizes, is_forward = abs(moves), loss(block.b, block.w).open_side * moves > 0
@@ -152,7 +151,7 @@ class ProximalNewton(Solver):
                 near = found if (solves + count) % LONGEST_CHAIN else None
                 found = self._minimum(problem, rows, log, FINEST_TOL if proposals else MODEL_TOL, near)
                 target = log.latest = found.best.evidence.answer
-                moves = Moves(*problem.data.fold(partial(_moves, rows.loss, z, target), highest))
+                moves = Moves(*problem.data.fold(partial(_moves, rows.loss, z, target), np.maximum))
                 if moves.may_run_away:
                     separation.follow(target - z, target)
                 if moves.relative <= CONVERGED_MOVE or last_move / 2 < moves.relative <= STAGNATED_MOVE:

@@ -16,7 +16,6 @@ from ..base import Failure, Log
 MODEL_TOL = 1e-9  # a tenth of the default `tol`; most methods go on to the last digit whatever it is
 OBJECTIVE_ROUNDING = 1e-13  # a step that raises the objective by less than this share is no worse
 MOST_HALVINGS = 60
-STIFFEST = 1e30  # about 1 / ε²: a row that weighs this many times the others is held at 0
 
 
 def predictions(block: Block, z: Array) -> Array:
@@ -26,11 +25,6 @@ def predictions(block: Block, z: Array) -> Array:
 
 def slopes_at(loss: Any, z: Array, block: Block) -> Array:
     return loss(block.b, block.w).derivatives(predictions(block, z))[0]
-
-
-def highest(first: Array, second: Array) -> Array:
-    """Merge the maxima of two blocks."""
-    return np.maximum(first, second)
 
 
 def null_point(problem: Regression) -> Array:

@@ -22,7 +22,7 @@ from ...conic.rows import Expression
 from ...convex.conjugates import Box
 from ...data.inputs import prepare
 from ...linalg.matrices import EPS, Array, is_dense, or_one
-from ...linalg.sparse import Solve
+from ...linalg.sparse import STIFFEST, Solve
 from ...problem import Membership
 from ...regression import Regression
 from ...spec.terms import SumSquares
@@ -33,7 +33,7 @@ from ..loss_duals import Explicit
 from ..signals.form import Signal
 from .bordered import Bordered
 from .separation import Separation
-from .steps import STIFFEST, slopes_at
+from .steps import slopes_at
 
 # These are empirical, and keep the factorisations cheap.
 WIDEST_BAND = 64
