@@ -17,7 +17,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from .coupling import Coupling
-from .matrices import Array, dense, scaled, squares
+from .matrices import Array, dense, gram, scaled, squares
 from .products import term_counts
 from .roots import TINY, Decomposition, Root, cholesky, root
 from .sparse import Inverse, LastFactorisation, Solve, SparseRows
@@ -32,8 +32,6 @@ MOST_LONG_ROWS = 200
 FREE_SHARE = 1e-7
 # The second Schur complement has a row for each free column, so allow only so many for each dense row.
 MOST_FREE_PER_ROW = 2
-# Subtracting the free columns' product from FFᵀ cancels no digits if the others outweigh them this many times.
-SAFE_TO_SUBTRACT = 100
 # The least relative damping. B alone is often singular (differences are), and its inverse enters the kernel, so this
 # trades the kernel's conditioning against the number of the caller's iterations.
 SPARSE_DAMPING = 1e-11
@@ -119,8 +117,9 @@ class RowSplit:
             shift = floor + (damping and max(damping, SPARSE_DAMPING)) * fallback_diagonal
             reciprocals = keep / np.maximum(sparse_diagonal + shift, TINY)
             inverse: Inverse = reciprocals.__mul__
-            if how == "cholesky" and _is_plain_ridge(reciprocals, keep, dense_diagonal):
-                kernel = _ridge_kernel(rows, root_weights, reciprocals.max(), free)
+            if how == "cholesky":  # which needs no scaled copy of the data
+                product = scaled(gram(rows.T, reciprocals), root_weights, root_weights)
+                kernel = cholesky(product + np.eye(len(rows)))
             else:
                 kernel = root(scaled(rows, root_weights, np.sqrt(reciprocals)).T, 1.0, how)
         else:
@@ -162,18 +161,6 @@ class RowSplit:
             return free
         unpenalised = free[sparse_diagonal[free] == 0]
         return unpenalised if len(unpenalised) <= len(self.dense_rows) else free[:0]
-
-
-def _is_plain_ridge(reciprocals: Array, keep: Array, dense_diagonal: Array) -> bool:
-    """Whether B is a multiple of the identity, apart from free columns that are short enough to subtract."""
-    is_uniform = not keep.any() or np.ptp(reciprocals[keep > 0]) == 0
-    return bool(is_uniform and dense_diagonal @ (1 - keep) <= dense_diagonal @ keep / SAFE_TO_SUBTRACT)
-
-
-def _ridge_kernel(rows: Array, root_weights: Array, reciprocal: float, free: Array) -> Root:
-    """The kernel for B⁻¹ = reciprocal · I, which needs no scaled copy of the data."""
-    product = reciprocal * (rows @ rows.T - rows[:, free] @ rows[:, free].T)
-    return cholesky(scaled(product, root_weights, root_weights) + np.eye(len(rows)))
 
 
 def _projected(inverse: Inverse, keep: Array) -> Inverse:
