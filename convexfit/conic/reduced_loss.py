@@ -55,10 +55,9 @@ class Linearisation(NamedTuple):
 
     def residual(self, block: Block) -> Array:
         r = block.residual(self.z, self.exact)
-        return r + self.nudges(block) if self.jitter else r
-
-    def nudges(self, block: Block) -> Array:
-        return np.random.default_rng([1, block.first]).uniform(-self.jitter, self.jitter, len(block.b))
+        if not self.jitter:
+            return r
+        return r + np.random.default_rng([1, block.first]).uniform(-self.jitter, self.jitter, len(r))
 
     def slopes(self, loss: Box, block: Block) -> Array:
         """The loss's slope on each row, not to be written to."""

@@ -200,5 +200,13 @@ def magnitude(A: Matrix, x: Array) -> Array:
     return np.concatenate([abs(A[rows]) @ abs(x) for rows in chunks(A)])
 
 
+def with_ones(A: Matrix, intercept: bool) -> Matrix:
+    """[A 1] if there is an intercept, and else A itself."""
+    if not intercept:
+        return A
+    ones = np.ones((A.shape[0], 1))
+    return np.concatenate([A, ones], axis=1) if is_dense(A) else sp.hstack([A, ones], format="csr")
+
+
 def stacked(parts: list[Matrix]) -> Matrix:
     return np.vstack(parts) if all(map(is_dense, parts)) else sp.vstack(list(map(sp.csr_array, parts)), format="csr")

@@ -14,7 +14,7 @@ from ..conic.program import Point
 from ..data.design import Data
 from ..linalg import precise
 from ..linalg.fill import is_scattered
-from ..linalg.matrices import Array, dense, norm, squares
+from ..linalg.matrices import Array, dense, norm, squares, with_ones
 from ..linalg.roots import singular
 from ..linalg.sparse import WIDEST_BAND
 from ..regression import Regression
@@ -30,7 +30,7 @@ from .loss_duals import Explicit
 from .path_duals import MOST_FREE_COLUMNS
 from .penalised import Penalised, unweighted
 from .picking import MOST_COLLECTED, lowest
-from .separable_duals import multipliers
+from .separable_duals import shrunk_candidate
 
 # From so many columns on, a banded or one-hot matrix is quicker to factorise than to sweep (empirical).
 FEWEST_FACTORISED_COLUMNS = 2000
@@ -178,8 +178,7 @@ def _dual_of(problem: Regression, residual: Array, free_columns: Array) -> Array
     weights = problem.data.block.weights
     if free_columns.shape[1]:
         root = np.sqrt(weights)
-        ones = np.ones((len(root), int(problem.spec.intercept)))
-        basis = singular(np.hstack([free_columns, ones]) * root[:, None])[0]
+        basis = singular(with_ones(free_columns, problem.spec.intercept) * root[:, None])[0]
         noise = PROJECTION_ROUNDING * norm(root * residual)
         residual = residual - basis @ ((root * residual) @ basis) / root
         # A row that the free columns fit whatever its target needs a dual of exactly 0: nothing else can balance it.
@@ -196,7 +195,7 @@ def _matching_dual(problem: Regression, penalty: Separable, z: Array, y: Array) 
     """
     block, x, spec = problem.data.block, z[: problem.n], problem.spec
     moving = np.flatnonzero(((x != 0) | ~penalty.is_kinked) & (penalty.lower < x) & (x < penalty.upper))
-    columns = _with_ones(problem, moving)
+    columns = _columns(problem, moving)
     slopes = np.append((1 - MARGIN) * spec.lam * spec.loss.scale * penalty.slope(x)[moving], [0.0] * spec.intercept)
     if not len(slopes):
         return y
@@ -212,7 +211,7 @@ def _on_free_columns(problem: Regression, penalty: Separable, z: Array) -> Candi
     """
     block, n = problem.data.block, problem.n
     free = np.append(np.flatnonzero(penalty.is_free_at(z[:n])), np.arange(n, problem.p))
-    columns, root = _with_ones(problem, free[free < n]), np.sqrt(block.weights)
+    columns, root = _columns(problem, free[free < n]), np.sqrt(block.weights)
     U, s, Vt, lengths = singular(columns * root[:, None])
     correction = np.zeros(problem.p)
     for _ in range(2):  # the second round refines the first
@@ -222,12 +221,12 @@ def _on_free_columns(problem: Regression, penalty: Separable, z: Array) -> Candi
     return separable_candidate(problem, penalty, z, y)._replace(correction=correction, is_precise=True)
 
 
-def _with_ones(problem: Regression, chosen: Array) -> Array:
+def _columns(problem: Regression, chosen: Array) -> Array:
     """These columns of A, and the intercept's. Raises Failure if that would take too much memory."""
     A = problem.data.block.A
     if A.shape[0] * len(chosen) > MOST_COLLECTED:
         raise Failure("its dual was not accepted, and a better one would take too much memory")
-    return np.column_stack([dense(A[:, chosen]), np.ones((A.shape[0], int(problem.spec.intercept)))])
+    return with_ones(dense(A[:, chosen]), problem.spec.intercept)
 
 
 def separable_candidate(problem: Regression, penalty: Separable, z: Array, y: Array) -> Candidate:
@@ -235,8 +234,7 @@ def separable_candidate(problem: Regression, penalty: Separable, z: Array, y: Ar
     is_lasso = len(problem.penalties) == 1 and not (problem.constraints or penalty.is_grouped) and penalty.l1.all()
     if is_lasso and penalty.entry_levels(gradient[: problem.n]).max() <= problem.spec.lam * problem.spec.loss.scale:
         return Candidate(z, Dual(Explicit(y), [None]))  # the checker balances the gradient
-    shrink, penalties, constraints = multipliers(problem, penalty, problem.spec.lam, z, gradient, 1 - MARGIN)
-    return Candidate(z, Dual(Explicit(shrink * y), penalties, constraints), [None] * len(constraints))
+    return shrunk_candidate(problem, penalty, z, y, gradient, 1 - MARGIN)
 
 
 def _refined(problem: Regression, z: Array, log: Log) -> Iterator[Proposal]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
@@ -138,6 +138,17 @@ def zero_dual(problem: Regression) -> Dual:
         for each in problem.constraints
     ]
     return Dual(loss, penalties, constraints)
+
+
+def scaled_dual(dual: Dual, factor: float, loss: Callable[[Block, Array], Array]) -> Dual:
+    """The duals of the penalties and constraints times a factor, beside this one for the loss."""
+
+    def times(y: Any) -> Any:
+        if isinstance(y, BudgetDual):
+            return BudgetDual(factor * y.multiplier, [*map(times, y.penalties)])
+        return None if y is None else factor * y
+
+    return Dual(loss, [*map(times, dual.penalties)], [*map(times, dual.constraints)])
 
 
 def bare_proposal(problem: Regression, point: Array | None = None) -> Proposal:

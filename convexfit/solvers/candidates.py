@@ -9,7 +9,6 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from ..certify.certificate import Candidate, Dual
 from ..conic.formulation import Iterate
@@ -19,7 +18,7 @@ from ..conic.rows import least_weight
 from ..convex.conic_forms import ConicFunction
 from ..convex.conjugates import Box
 from ..data.block import Block
-from ..linalg.matrices import EPS, Array, is_dense, magnitude, norm
+from ..linalg.matrices import EPS, Array, magnitude, norm, with_ones
 from ..regression import Regression
 from .base import zero_dual
 from .dual_repair import absorbed, magnitudes, overloaded
@@ -167,9 +166,7 @@ def _movable_loss(iterate: Iterate, dual: Any) -> tuple[Multiplier | None, Array
     lengths, intercept = problem.survey.lengths, problem.spec.intercept
 
     def on(block: Block, u: Array) -> Multiplier:
-        ones = np.ones((len(block.b), int(intercept)))
-        rows = np.hstack([block.A, ones]) if is_dense(block.A) else sp.hstack([block.A, ones], format="csr")
-        return Multiplier(problem.loss_on(block), -rows, 1.0, u)
+        return Multiplier(problem.loss_on(block), -with_ones(block.A, intercept), 1.0, u)
 
     if iterate.kept is not None:
         outside = dual.shrink * np.broadcast_to(loss.linear_term, lengths.shape)

@@ -12,13 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from ..certify.certificate import BudgetDual, Dual
 from ..convex.conic_forms import ConicFunction
 from ..convex.conjugates import Box
 from ..data.block import Block
 from ..linalg.matrices import Array
 from ..regression import Regression
-from .base import Log, Proposal, Wrapper
+from .base import Log, Proposal, Wrapper, scaled_dual
 
 PENALTY_SHARE = 0.01  # of the loss at 0, at the larger λ; the loss's dual is then about this share of its range
 LEAST_GAIN = 10  # a smaller factor on λ is not worth another solve
@@ -42,20 +41,11 @@ class LargerLambda(Wrapper):
         factor = PENALTY_SHARE * at_zero / np.float64(problem.objective(start.candidate.point))
         if LEAST_GAIN < factor < np.inf:
             for candidate, is_converged, _ in self.inner.solve(problem.with_lam(factor * problem.spec.lam), None, log):
-                yield Proposal(candidate._replace(dual=_divided(candidate.dual, factor)), is_converged)
+                dual = scaled_dual(candidate.dual, 1 / factor, partial(_divided_loss, candidate.dual.loss, factor))
+                yield Proposal(candidate._replace(dual=dual), is_converged)
 
     def update(self, problem: Regression, answer: Proposal, log: Log) -> Iterator[Proposal]:
         return self.solve(problem, answer, log)
-
-
-def _divided(dual: Dual, factor: float) -> Dual:
-    def divided(y: Any) -> Any:
-        if isinstance(y, BudgetDual):
-            return BudgetDual(y.multiplier / factor, list(map(divided, y.penalties)))
-        return None if y is None else y / factor
-
-    loss = partial(_divided_loss, dual.loss, factor)
-    return Dual(loss, list(map(divided, dual.penalties)), list(map(divided, dual.constraints)))
 
 
 def _divided_loss(loss: Any, factor: float, block: Block, residual: Array) -> Array:

@@ -17,7 +17,7 @@ from ..certify.certificate import Candidate, Dual
 from ..data.block import Block
 from ..data.design import add
 from ..data.survey import survey
-from ..linalg.matrices import Array, dense, gram
+from ..linalg.matrices import Array, dense, gram, with_ones
 from ..linalg.roots import cholesky
 from ..regression import Regression, is_parabola
 from .lasso import Separable
@@ -120,7 +120,7 @@ def _solved(hessian: Array, gradients: Array) -> Array:
 def _columns(block: Block, chosen: Array) -> Any:
     """These columns of [A 1]."""
     n = block.A.shape[1]
-    return np.column_stack([dense(block.A[:, chosen[chosen < n]]), np.ones((len(block.b), int(chosen[-1] == n)))])
+    return with_ones(dense(block.A[:, chosen[chosen < n]]), intercept=chosen[-1] == n)
 
 
 def _gradients(problem: Regression, points: Array, dual: Callable[[Block, Array], Array]) -> Array:

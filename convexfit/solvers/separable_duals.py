@@ -7,7 +7,7 @@ and active bounds. The rest is the solver's error, which the other terms take as
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -23,14 +23,6 @@ BALANCED = 16 * EPS  # a norm's dual may exceed its limit by this share: a quart
 SAFETY = 2  # a dual that exceeds its limits is shrunk by this many times the excess
 
 
-class Multipliers(NamedTuple):
-    """They balance the gradient times `shrink`, so the loss's dual must be multiplied by that too."""
-
-    shrink: Any
-    penalties: list[Array]
-    constraints: list[Array]
-
-
 def candidate_at(problem: Regression, z: Array, y: Array, gradient: Array) -> Candidate:
     """For the loss's dual y as it is, and its `gradient` [A 1]ᵀy."""
     n, lam = problem.n, np.array([problem.spec.lam])
@@ -38,19 +30,30 @@ def candidate_at(problem: Regression, z: Array, y: Array, gradient: Array) -> Ca
     return Candidate(z, Dual(Explicit(y), penalties, constraints), [None] * len(constraints))
 
 
+def shrunk_candidate(
+    problem: Regression, penalty: Separable, z: Array, y: Array, gradient: Array, shrink: float = 1.0
+) -> Candidate:
+    """The same with y shrunk as far as the norms' limits call for. It has been multiplied by `shrink` already."""
+    further, penalties, constraints = multipliers(problem, penalty, problem.spec.lam, z, gradient, shrink)
+    return Candidate(z, Dual(Explicit(further * y), penalties, constraints), [None] * len(constraints))
+
+
 def multipliers(
     problem: Regression, penalty: Separable, lams: Any, points: Array, gradients: Array, shrink: float = 1.0
-) -> Multipliers:
-    """`gradients` holds Aᵀy for a dual y of the loss that has been multiplied by `shrink` already."""
+) -> tuple[Array, list[Array], list[Array]]:
+    """A factor for the loss's dual y, and the duals of the penalties and bounds that then balance it.
+
+    `gradients` holds Aᵀy, where y has been multiplied by `shrink` already.
+    """
     x, gradients, lams = points[..., : problem.n], gradients[..., : problem.n], np.asarray(lams)[..., None]
     penalties, constraints, left = _shared(problem, lams, x, gradients, shrink)
     limits = problem.spec.loss.scale * np.where(penalty.stretch > 0, penalty.stretch, penalty.l1)
     squares = (left * (penalty.is_kinked / or_one(limits))) ** 2
     excess = np.sqrt((penalty.group_sums(squares) if penalty.is_grouped else squares).max(axis=-1)) / lams[..., 0]
     if (excess <= BALANCED).all():
-        return Multipliers(np.ones(excess.shape), penalties, constraints)
+        return np.ones(excess.shape), penalties, constraints
     further = 1 / (1 + SAFETY * excess[..., None])
-    return Multipliers(further[..., 0], *_shared(problem, lams, x, further * gradients, further * shrink)[:2])
+    return further[..., 0], *_shared(problem, lams, x, further * gradients, further * shrink)[:2]
 
 
 def _shared(

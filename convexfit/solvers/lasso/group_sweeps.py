@@ -13,7 +13,8 @@ MOST_ROOT_STEPS = 60  # for a group's scale: enough for bisection alone, while N
 ROOT_ACCURACY = 1e-14  # of ‖w‖ = 1; some 50 ε, the rounding error of a long sum
 
 
-def _bound_curvatures(
+@compiled(f"void({SPARSE_COLUMNS}, int64[::1]{VECTOR * 2})")
+def bound_curvatures(
     starts: np.ndarray,
     rows: np.ndarray,
     entries: np.ndarray,
@@ -34,7 +35,8 @@ def _bound_curvatures(
             sums[rows[i]] = 0
 
 
-def _sweep(
+@compiled(f"void({SPARSE_COLUMNS}, int64[::1]{VECTOR * 10})")
+def sweep(
     starts: np.ndarray,
     rows: np.ndarray,
     entries: np.ndarray,
@@ -100,7 +102,3 @@ def _sweep(
                 for i in range(starts[j], starts[j + 1]):
                     residual[rows[i]] -= step * entries[i]
     residual[-1] = multiple
-
-
-bound_curvatures = compiled(f"void({SPARSE_COLUMNS}, int64[::1]{VECTOR * 2})")(_bound_curvatures)
-sweep = compiled(f"void({SPARSE_COLUMNS}, int64[::1]{VECTOR * 10})")(_sweep)

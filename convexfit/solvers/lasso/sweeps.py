@@ -7,7 +7,8 @@ import numpy as np
 from ..compiling import SPARSE_COLUMNS, VECTOR, compiled
 
 
-def _sweep(
+@compiled(f"void({SPARSE_COLUMNS}{VECTOR * 7})")
+def sweep(
     starts: np.ndarray,
     rows: np.ndarray,
     entries: np.ndarray,
@@ -38,6 +39,3 @@ def _sweep(
             for i in range(starts[j], starts[j + 1]):
                 residual[rows[i]] -= step * entries[i]
     residual[-1] = multiple
-
-
-sweep = compiled(f"void({SPARSE_COLUMNS}{VECTOR * 7})")(_sweep)

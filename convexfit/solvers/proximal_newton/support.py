@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from ...certify.certificate import Candidate, Dual
+from ...certify.certificate import Candidate
 from ...linalg.matrices import Array, dense, gram, scaled
 from ...linalg.roots import cholesky
 from ...regression import Regression
@@ -19,7 +19,7 @@ from ..base import Failure, Log, Proposal, Solver, zero_dual
 from ..lasso import Separable
 from ..loss_duals import Explicit
 from ..penalised import separable_penalty
-from ..separable_duals import multipliers
+from ..separable_duals import shrunk_candidate
 from .net import ENTRY_ROUNDING, LARGEST_SUPPORT, NetNewton
 from .separation import Separation
 from .steps import null_point, slopes_at
@@ -68,12 +68,12 @@ class SupportNewton(Solver):
     def solve(self, problem: Regression, start: Proposal | None, log: Log) -> Iterator[Proposal]:
         lam, penalty = problem.spec.lam, separable_penalty(problem, 1 / problem.spec.loss.scale)
         ((z,), (y,)), *_ = along_path(problem, np.array([lam]), log.clock.check, CONVERGED_MOVE)
-        log.latest, dual = z, zero_dual(problem)._replace(loss=Explicit(y))
+        log.latest = z
+        candidate = Candidate(z, zero_dual(problem)._replace(loss=Explicit(y)), [None] * len(problem.constraints))
         if problem.counted_penalties and penalty:
             gradient = problem.data.block.rmatvec(y, problem.spec.intercept)
-            shrink, penalties, constraints = multipliers(problem, penalty, lam, z, gradient, 1 - MARGIN)
-            dual = Dual(Explicit(shrink * y), penalties, constraints)
-        yield Proposal(Candidate(z, dual, [None] * len(problem.constraints)))
+            candidate = shrunk_candidate(problem, penalty, z, y, gradient, 1 - MARGIN)
+        yield Proposal(candidate)
 
 
 def along_path(

@@ -21,7 +21,7 @@ from ...certify.certificate import Candidate, Dual
 from ...conic.rows import Expression
 from ...convex.conjugates import Box
 from ...data.inputs import prepare
-from ...linalg.matrices import EPS, Array, is_dense, or_one
+from ...linalg.matrices import EPS, Array, is_dense, or_one, with_ones
 from ...linalg.sparse import STIFFEST, Solve
 from ...problem import Membership
 from ...regression import Regression
@@ -77,8 +77,7 @@ def _is_coupled(signal: Signal, p: int) -> Array:
 
 def _matrices(problem: Regression, signal: Signal) -> list[sp.csr_array]:
     """Of the loss, and then of each term."""
-    A = sp.csr_array(problem.data.block.A)
-    A = sp.hstack([A, sp.csr_array(np.ones((A.shape[0], problem.p - problem.n)))], format="csr")
+    A = with_ones(sp.csr_array(problem.data.block.A), problem.spec.intercept)
     return [sp.csr_array(each) for each in (A, *(Expression.of(t.operator).matrix(problem.p) for t in signal.terms))]
 
 

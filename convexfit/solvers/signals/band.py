@@ -17,6 +17,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ...certify.certificate import Candidate
+from ...conic.rows import Expression
 from ...linalg.matrices import EPS, Array, or_one, peak, squares
 from ...linalg.stencil import Stencil
 from ...problem import Operator
@@ -51,12 +52,6 @@ def _width(operator: Operator) -> int:
     return 1 + int((np.maximum.reduceat(columns, firsts) - np.minimum.reduceat(columns, firsts)).max(initial=0))
 
 
-def _rows(operator: Operator, n: int) -> sp.csr_array:
-    """The operator's matrix, on all n columns."""
-    matrix = sp.csr_array(sp.diags_array(operator.matrix) if operator.is_diagonal else operator.matrix)
-    return sp.csr_array((matrix.data, operator.columns[matrix.indices], matrix.indptr), (matrix.shape[0], n))
-
-
 class Band:
     """The method's state on one signal."""
 
@@ -64,7 +59,7 @@ class Band:
         self.signal, self.clock = signal, clock
         self.terms: list[Term] = [each for each in signal.terms if each not in signal.ridges]
         self.counts = [each.operator.linear.shape[0] for each in self.terms]
-        D = sp.vstack([_rows(each.operator, signal.n) for each in self.terms], format="csr")
+        D = sp.vstack([Expression.of(each.operator).matrix(signal.n) for each in self.terms], format="csr")
         D.sort_indices()
         self.D = D.indptr.astype(np.int64), D.indices.astype(np.int32), D.data
         filled = np.flatnonzero(np.diff(D.indptr))

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
 from scipy.linalg import lapack
 
 from ...certify.certificate import Candidate, Dual
-from ...linalg.matrices import Array, norm, peak
+from ...linalg.matrices import Array, norm, peak, with_ones
 from ...linalg.precise import Split
 from ...regression import Regression
 from ..base import Failure
@@ -29,7 +28,7 @@ class Rows:
     def __init__(self, problem: Regression) -> None:
         block = problem.data.block
         self.problem, self.b, self.w = problem, block.b, block.w
-        self.X = np.concatenate([block.A, np.ones((len(block.b), 1))], axis=1) if problem.spec.intercept else block.A
+        self.X = with_ones(block.A, problem.spec.intercept)
         self.loss: Any = problem.loss_on(block)
         self.split = Split(self.X)
         self.lengths = problem.factor.lengths

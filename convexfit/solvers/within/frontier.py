@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...certify.certificate import BudgetDual, Candidate, Dual
+from ...certify.certificate import Candidate
 from ...certify.limit import Misfit, is_out_of_reach
 from ...convex.conic_forms import ConicFunction
 from ...convex.conjugates import Box, Diamond
@@ -28,7 +28,7 @@ from ...spec.constraints import AtMost
 from ...spec.losses import Within
 from ...spec.term import Term
 from ...spec.terms import Norm1, Norm2, SumSquares
-from ..base import Failure, Log, Proposal, Solver, bare_proposal, zero_dual
+from ..base import Failure, Log, Proposal, Solver, bare_proposal, scaled_dual, zero_dual
 from ..loss_duals import Explicit
 from .balance import balanced
 
@@ -89,12 +89,6 @@ def _equivalent(within: Within, radius: float | None, is_careful: bool) -> tuple
 
 def _is_polyhedral(function: object) -> bool:
     return isinstance(function, Diamond) or (isinstance(function, Box) and function.is_linear)
-
-
-def _times(factor: float, dual: Any) -> Any:
-    if isinstance(dual, BudgetDual):
-        return BudgetDual(factor * dual.multiplier, [_times(factor, each) for each in dual.penalties])
-    return None if dual is None else factor * dual
 
 
 class _Search:
@@ -231,9 +225,9 @@ class _Search:
             point = self._mix(ends[0].candidate, ends[1].candidate, is_precise) if is_mixed else last.candidate
             point = point._replace(is_precise=is_precise or point.is_precise)
             for fit in sorted(ends, key=self._bound, reverse=True):
-                factor, dual = self.problem.spec.lam / fit.lam, fit.candidate.dual
-                others = ([_times(factor, each) for each in own] for own in (dual.penalties, dual.constraints))
-                yield Proposal(point._replace(dual=Dual(Explicit(factor * fit.slope), *others)), state=fit.lam)
+                factor = self.problem.spec.lam / fit.lam
+                dual = scaled_dual(fit.candidate.dual, factor, Explicit(factor * fit.slope))
+                yield Proposal(point._replace(dual=dual), state=fit.lam)
             yield self._without_dual(point)
 
     def _mix(self, inside: Candidate, outside: Candidate, is_precise: bool) -> Candidate:

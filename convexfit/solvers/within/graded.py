@@ -12,15 +12,13 @@ from typing import Any
 import numpy as np
 from scipy.linalg import qr, solve_triangular
 
-from ...certify.certificate import Candidate, Dual
 from ...certify.constants import BACKWARD_ERROR
 from ...linalg.matrices import EPS, Array, dense, magnitude, norm, or_one, squares
 from ...regression import Regression
 from ..base import Log, Proposal, Solver
-from ..loss_duals import Explicit
 from ..penalised import separable_penalty, unweighted
 from ..picking import MOST_COLLECTED
-from ..separable_duals import multipliers
+from ..separable_duals import shrunk_candidate
 from .balance import balanced
 
 NULL_SINGULAR_VALUE = 16 * EPS  # times √columns, for columns of length 1: what rounding their entries can make
@@ -60,8 +58,7 @@ def _proposal(problem: Regression, penalty: Any, z: Array, y: Array) -> Proposal
     block, lam = problem.data.block, problem.spec.lam
     gradient, slope = block.rmatvec(y, False), 2 * lam * penalty.l2 * z[: problem.n]
     is_rounding = abs(gradient - slope) <= BACKWARD_ERROR / 2 * magnitude(block.A.T, abs(y))
-    shrink, penalties, constraints = multipliers(problem, penalty, lam, z, np.where(is_rounding, slope, gradient))
-    return Proposal(Candidate(z, Dual(Explicit(shrink * y), penalties, constraints), [None] * len(constraints)))
+    return Proposal(shrunk_candidate(problem, penalty, z, y, np.where(is_rounding, slope, gradient)))
 
 
 def _least_norm(problem: Regression, stretch: Array, z: Array) -> tuple[Array, Array]:
