@@ -32,12 +32,13 @@ class NetNewton:
     """Minimises loss(xᵀB) + λ Σ (l1 |x| + l2 x²). `signs` are those of the support, with 0 where there is no kink."""
 
     B: Array
-    penalty: Separable  # whose bounds only fix signs
+    l1: Array
+    l2: Array
     loss: Any
     x: Array
+    bounded: Separable | None = None  # on the columns before the intercept's, if it fixes any signs
 
     def __post_init__(self) -> None:
-        self.l1, self.l2 = self.penalty.l1, self.penalty.l2
         self.is_curved, self.signs = bool(self.l2.any()), np.sign(self.x) * (self.l1 > 0)
         self.is_outside = (self.x == 0) & (self.l1 > 0)
         self._gather()
@@ -73,7 +74,9 @@ class NetNewton:
 
     def _admit(self, correlations: Array, thresholds: Array) -> bool:
         """Add the columns that most violate optimality. Were there any?"""
-        correlations = self.penalty.inward(correlations)
+        if self.bounded:
+            count = len(self.bounded.l1)
+            correlations = np.append(self.bounded.inward(correlations[:count]), correlations[count:])
         wanted = ((abs(correlations) > thresholds) & self.is_outside).nonzero()[0]
         if not len(wanted):
             return False

@@ -109,7 +109,6 @@ class _Tracker:
     def __init__(self, problem: Regression, penalty: Separable, check_time: Callable[[], object]) -> None:
         block = problem.data.block
         self.problem, self.penalty, self.check_time = problem, penalty, check_time
-        self.with_intercept = penalty.with_free(problem.p - problem.n)
         self.A = block.A.tocsc() if problem.data.sparse else block.A
         self.loss, self.z = problem.loss_on(block), null_point(problem)
         self.is_screened = bool(penalty.is_kinked.any()) and problem.n > 2 * SPARE_COLUMNS
@@ -131,7 +130,9 @@ class _Tracker:
         while True:
             index = self._chosen(kept)
             places = np.append(index, np.arange(n, len(start)))
-            newton = NetNewton(self._rows(index), self.with_intercept.take(places), self.loss, start[places])
+            l1, l2 = (np.append(each[index], np.zeros(len(start) - n)) for each in (self.penalty.l1, self.penalty.l2))
+            bounded = self.penalty.take(index) if self.penalty.is_bounded else None
+            newton = NetNewton(self._rows(index), l1, l2, self.loss, start[places], bounded)
             values, slopes = newton.along(lams, goal, self.check_time)
             if len(index) == n:
                 break
@@ -177,8 +178,8 @@ class _RowSpan:
             raise Failure("the rows are nearly dependent")
         roots, vectors, tail = np.sqrt(values[is_kept, None]), vectors.T[is_kept], null_point(problem)[problem.n :]
         self.basis, B = vectors / roots, np.vstack([vectors * roots, np.ones((len(tail), len(values)))])
-        ridge = Separable.net(np.zeros(len(roots)), np.ones(len(roots))).with_free(len(tail))
-        self.newton = NetNewton(B, ridge, problem.loss_on(block), np.append(np.zeros(len(roots)), tail))
+        l2 = np.append(np.ones(len(roots)), 0 * tail)
+        self.newton = NetNewton(B, 0 * l2, l2, problem.loss_on(block), np.append(np.zeros(len(roots)), tail))
 
     def is_crowded(self, lam: float) -> bool:
         return False
