@@ -13,14 +13,13 @@ import numpy as np
 
 from ..convex.conjugates import Box
 from ..data.block import Block
-from ..linalg.matrices import Array, norm
+from ..linalg.matrices import Array, gram_with_ones, norm
 from ..linalg.roots import cholesky
 from ..regression import Regression
-from .base import Clock, Failure, Log, Proposal
-from .coordinatewise import Coordinatewise
+from .base import Clock, Failure, Log, Proposal, Solver
 from .dual_repair import GOAL
 from .line_search import step_length
-from .sampling import gram_with_ones
+from .penalised import coordinatewise
 from .separable_duals import candidate_at
 
 # All values are empirical. Where they rule this method out, Portnoy and Koenker's is the better one.
@@ -33,15 +32,15 @@ BAND_WIDTH = 6  # in root mean square moves of a residual; a row beyond that whi
 NARROW_BAND = 0.05  # as a share of the distance between the knots
 
 
-class FiniteNewton:
-    name = description = "finite Newton"
+class FiniteNewton(Solver):
+    name = "finite Newton"
 
     def supports(self, problem: Regression) -> bool:
         box, data = problem.loss_shape, problem.data
         is_huber = isinstance(box, Box) and not problem.is_squared and bool(np.all(box.curvature))
         if not is_huber or problem.constraints or data.streamed or not problem.is_tall:
             return False
-        if problem.survey.rows < FEWEST_ROWS or (terms := Coordinatewise.of(problem)) is None or terms.l1.any():
+        if problem.survey.rows < FEWEST_ROWS or (terms := coordinatewise(problem)) is None or terms.l1.any():
             return False
         return problem.factor.rank == problem.p and problem.factor.condition < LARGEST_CONDITION
 
@@ -53,7 +52,7 @@ class FiniteNewton:
             yield from self._proposals(problem, answer.candidate.point, log)
 
     def _proposals(self, problem: Regression, z: Array, log: Log) -> Iterator[Proposal]:
-        terms, block, intercept = Coordinatewise.of(problem), problem.data.block, problem.spec.intercept
+        terms, block, intercept = coordinatewise(problem), problem.data.block, problem.spec.intercept
         assert terms is not None
         model = _Model(problem, 2 * terms.l2, z)
         for _ in range(MOST_PASSES):
@@ -155,7 +154,7 @@ class _Model:
         """Add the rows that joined the parabola, and subtract those that left it."""
         for sign, is_changed in (1, (after == 0) & (before != 0)), (-1, (before == 0) & (after != 0)):
             if is_changed.any():
-                self.hessian = self.hessian + sign * gram_with_ones(rows, is_changed / box.curvature, self.intercept)
+                self.hessian = self.hessian + sign * gram_with_ones(rows.A, is_changed / box.curvature, self.intercept)
 
 
 def _knots(box: Box) -> tuple[Array | float, Array | float]:

@@ -21,13 +21,12 @@ from ...data.streamed import reweighted
 from ...errors import DataError
 from ...linalg.matrices import Array
 from ...regression import Regression
-from ..base import Failure, Log, Proposal
+from ..base import Failure, Log, Proposal, Solver
 from ..loss_duals import Explicit
 from ..strategies import wants_factor
 from .separation import Separation, check_curved_constraints
 from .steps import (
     MODEL_TOL,
-    highest,
     null_point,
     objective,
     predictions,
@@ -105,7 +104,7 @@ class Moves(NamedTuple):
         return self.forward > RUNAWAY_MOVE and self.backward < MOST_BACKWARD_SHARE * self.forward
 
 
-def _moves(loss: Any, z: Array, target: Array, block: Block) -> Array:
+def _moves(loss: Any, z: Array, target: Array, block: Block) -> Any:
     before = predictions(block, z)
     moves = predictions(block, target) - before
     sizes, is_forward = abs(moves), loss(block.b, block.w).open_side * moves > 0
@@ -115,7 +114,7 @@ def _moves(loss: Any, z: Array, target: Array, block: Block) -> Array:
 
 
 @dataclass(frozen=True)
-class ProximalNewton:
+class ProximalNewton(Solver):
     """`solution` solves each model, with whatever solver suits it or with the one that is named."""
 
     solution: Any
@@ -124,9 +123,6 @@ class ProximalNewton:
     @property
     def description(self) -> str:
         return self.name if "Newton" in self.name else f"proximal Newton, with {self.name} for each step"
-
-    def supports(self, problem: Regression) -> bool:
-        return problem.is_likelihood
 
     def solve(self, problem: Regression, start: Proposal | None, log: Log) -> Iterator[Proposal]:
         z = null_point(problem)
@@ -155,7 +151,7 @@ class ProximalNewton:
                 near = found if (solves + count) % LONGEST_CHAIN else None
                 found = self._minimum(problem, rows, log, FINEST_TOL if proposals else MODEL_TOL, near)
                 target = log.latest = found.best.evidence.answer
-                moves = Moves(*problem.data.fold(partial(_moves, rows.loss, z, target), highest))
+                moves = Moves(*problem.data.fold(partial(_moves, rows.loss, z, target), np.maximum))
                 if moves.may_run_away:
                     separation.follow(target - z, target)
                 if moves.relative <= CONVERGED_MOVE or last_move / 2 < moves.relative <= STAGNATED_MOVE:

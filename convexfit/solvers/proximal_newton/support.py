@@ -11,15 +11,15 @@ from functools import partial
 
 import numpy as np
 
-from ...certify.certificate import Candidate, Dual
+from ...certify.certificate import Candidate
 from ...linalg.matrices import Array, dense, gram, scaled
 from ...linalg.roots import cholesky
 from ...regression import Regression
-from ..base import Failure, Log, Proposal, zero_dual
+from ..base import Failure, Log, Proposal, Solver, zero_dual
 from ..lasso import Separable
 from ..loss_duals import Explicit
 from ..penalised import separable_penalty
-from ..separable_duals import multipliers
+from ..separable_duals import shrunk_candidate
 from .net import ENTRY_ROUNDING, LARGEST_SUPPORT, NetNewton
 from .separation import Separation
 from .steps import null_point, slopes_at
@@ -32,9 +32,8 @@ MOST_STONES = 40
 
 # Steps are measured by the largest move of a prediction. One leaves an error below half its square.
 CONVERGED_MOVE, PATH_MOVE, STONE_MOVE = 1e-8, 1e-4, 0.1
-MARGIN = (
-    1e-11  # slopes are shrunk by this share, well above ENTRY_ROUNDING, which keeps the lasso's dual within its limits
-)
+# Slopes are shrunk by this share, well above ENTRY_ROUNDING, which keeps the lasso's dual within its limits.
+MARGIN = 1e-11
 KERNEL_ROUNDING = 1e-9  # an eigenvalue of AAᵀ below this share of the largest has fewer than seven digits
 LARGEST_CONDITION = 1e6  # of the unpenalised columns; beyond it the general method finds the coefficients of least norm
 
@@ -60,8 +59,8 @@ def _is_wide_ridge(problem: Regression, penalty: Separable) -> bool:
     return bool(is_wide and penalty.l2.all() and not penalty.is_kinked.any())
 
 
-class SupportNewton:
-    name = description = "active-set Newton"
+class SupportNewton(Solver):
+    name = "active-set Newton"
 
     def supports(self, problem: Regression) -> bool:
         return net_of(problem) is not None
@@ -69,16 +68,12 @@ class SupportNewton:
     def solve(self, problem: Regression, start: Proposal | None, log: Log) -> Iterator[Proposal]:
         lam, penalty = problem.spec.lam, separable_penalty(problem, 1 / problem.spec.loss.scale)
         ((z,), (y,)), *_ = along_path(problem, np.array([lam]), log.clock.check, CONVERGED_MOVE)
-        log.latest, dual = z, zero_dual(problem)._replace(loss=Explicit(y))
+        log.latest = z
+        candidate = Candidate(z, zero_dual(problem)._replace(loss=Explicit(y)), [None] * len(problem.constraints))
         if problem.counted_penalties and penalty:
             gradient = problem.data.block.rmatvec(y, problem.spec.intercept)
-            shrink, penalties, constraints = multipliers(problem, penalty, lam, z, gradient, 1 - MARGIN)
-            dual = Dual(Explicit(shrink * y), penalties, constraints)
-        yield Proposal(Candidate(z, dual, [None] * len(problem.constraints)))
-
-    def update(self, problem: Regression, answer: Proposal, log: Log) -> Iterator[Proposal]:
-        """Nothing: a single fit follows a short path of its own."""
-        return iter(())
+            candidate = shrunk_candidate(problem, penalty, z, y, gradient, 1 - MARGIN)
+        yield Proposal(candidate)
 
 
 def along_path(
