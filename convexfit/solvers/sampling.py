@@ -92,8 +92,17 @@ def is_on_parabola(box: Box, slope: Array) -> Array:
 
 
 def hessian(box: Box, slope: Array, block: Block, intercept: bool) -> Array:
-    """Of the block's loss."""
-    return gram_with_ones(block.A, is_on_parabola(box, slope) / box.curvature, intercept)
+    """The Hessian of the block's loss, updated from the last one for the rows that joined or left their parabolas."""
+    weights = is_on_parabola(box, slope) / box.curvature
+    last = block.memo.get(("hessian", intercept))
+    if last is None:
+        H = gram_with_ones(block.A, weights, intercept)
+    else:
+        last_weights, H = last
+        H = H + gram_with_ones(block.A, np.maximum(weights - last_weights, 0), intercept)
+        H -= gram_with_ones(block.A, np.maximum(last_weights - weights, 0), intercept)
+    block.memo["hessian", intercept] = weights, H
+    return H
 
 
 def _merge(size: int, first: _Totals, second: _Totals) -> _Totals:

@@ -214,20 +214,20 @@ print("numba" in sys.modules)
 
 
 @pytest.mark.parametrize("extra", ["none", "lasso", "order", "gaps"])
-def test_cuts_along_a_path(extra):
+def test_cuts_go_on_from_a_neighbours_flow(extra):
     rng, n = np.random.default_rng(0), 40
     (edges, matrix), y, w = coupling(rng, "graph", n), blocks(n), np.ones(n)
     w[::7] = extra != "gaps"
     penalty = cf.Norm1(operator=edges) + 0.3 * cf.Norm1() if extra == "lasso" else cf.Norm1(operator=edges)
     spec = cf.Spec(SQUARES, penalty, constraints=[cf.Linear(edges[:5], lower=0)] * (extra == "order"))
     problem, found, x = Regression(spec, prepare(identity(n), y, w)), None, cp.Variable(n)
-    for lam in [1.0, 0.3, 0.05, 0.5]:
+    for i, lam in enumerate([1.0, 0.3, 0.05, 0.5]):
         with patch.object(solver, "FEWEST_COEFFICIENTS", 0):
             fit = (found := solving.solution(problem.with_lam(lam), near=found)).fit()
         objective = w @ cp.square(y - x) + lam * (cp.norm1(matrix @ x) + 0.3 * (extra == "lasso") * cp.norm1(x))
         least = cp.Problem(cp.Minimize(objective), [matrix[:5] @ x >= 0] * (extra == "order")).solve(solver="CLARABEL")
         assert fit.objective == pytest.approx(least, rel=1e-6)
-        assert fit.steps[-2:] == ("minimum cuts", "certificate: optimal")
+        assert fit.steps == ("minimum cuts" + ", from a neighbouring fit" * (i > 0), "certificate: optimal")
 
 
 def test_a_trend_runs_on_past_its_last_observation():

@@ -73,6 +73,27 @@ class ActiveSet(Method):
             else:
                 refinements += 1
 
+    def coast(self, lams: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+        """The lasso's path is straight while its support lasts, which is long if there are more λ than columns."""
+        if self.curved or self.penalty.is_bounded or len(self.l1) > len(lams) or not len(self.support):
+            return None
+        support, falls = self.support, self.lam - lams[:, None]
+        direction, kinks = np.zeros((2, len(self.l1)))
+        kinks[support] = self.l1[support] * self.signs
+        direction[support] = self.factor.solve(kinks[support])
+        image = self.columns.times(direction)
+        x, correlations = self.x + falls * direction, self.correlations - falls * self.columns.correlations(image)
+        rounding_error = ROUNDING * (self.length + dasum(self.x))
+        violation = np.abs(correlations - lams[:, None] * kinks) - lams[:, None] * (self.l1 - np.abs(kinks))
+        optimal = ((violation <= rounding_error) & (x * kinks >= rounding_error * np.abs(kinks))).all(axis=1)
+        count = len(lams) if optimal.all() else int(optimal.argmin())
+        if not count:
+            return None
+        residuals = self.residual - falls[:count] * image
+        self._earlier, self.lam, self.values = (self.lam, self.correlations), lams[count - 1], x[count - 1, support]
+        self._measure()
+        return x[:count], residuals
+
     def unexplained(self) -> float:
         """The length of the residual of least squares on the support, to about half the digits."""
         step = np.zeros(len(self.l1))

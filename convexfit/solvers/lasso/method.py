@@ -48,6 +48,10 @@ class Method:
         """Move near enough to that minimum to show which columns matter."""
         self.solve(lam)
 
+    def coast(self, lams: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+        """Move on through as many of the lower `lams` as need no solving, and give their x and residuals as rows."""
+        return None
+
     def _measure(self) -> None:
         self.x = self.held.copy()
         self.x[self.support] = self.values

@@ -161,12 +161,17 @@ class Tracker:
         """The coefficients of a new working set, their share of the free column, and the residuals."""
         self._prepare(lams[-1], grow)
         x, residuals = np.empty((len(lams), len(self.index))), np.empty((len(lams), len(self.solver.b)))
-        for i, lam in enumerate(lams.tolist()):
-            self.solver.solve(lam)
+        i = 0
+        while i < len(lams):
+            self.solver.solve(float(lams[i]))
             x[i], residuals[i] = self.solver.x, self.solver.residual
             if self.stalled:
                 x[i:], residuals[i:] = x[i], residuals[i]
                 break
+            i += 1
+            if passed := self.solver.coast(lams[i:]):
+                run = slice(i, i := i + len(passed[0]))
+                x[run], residuals[run] = passed
         x = self._unscaled(x)
         self.lam = lams[-1]
         return x, x @ self.columns.shift, residuals

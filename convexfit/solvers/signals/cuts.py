@@ -27,7 +27,8 @@ def has_common_bounds(network: Network) -> bool:
 class Cuts:
     """Edge e carries flow[e] within lower[e] and upper[e], which pulls its head down and its tail up."""
 
-    def __init__(self, network: Network, clock: Clock) -> None:
+    def __init__(self, network: Network, clock: Clock, duals: list[Array] | None = None) -> None:
+        """Any flow will do for a start, such as that of a neighbouring problem's `duals`, one for each coupling."""
         self.network, self.clock, self.n = network, clock, network.signal.n
         nodes = np.arange(self.n)
         self.tails = np.concatenate([nodes[each.tails] for each in network.edges])
@@ -38,6 +39,8 @@ class Cuts:
         self.flow, self.lower, self.upper = np.zeros((3, len(self.tails)))
         for each in self.links:
             self.lower[each.places], self.upper[each.places] = each.lower, each.upper
+        for each, dual in zip(self.links, duals or (), strict=False):
+            self.flow[each.places] = np.clip(dual * each.gains, each.lower, each.upper)
         # Arc 2e leaves the head of edge e, and arc 2e + 1 its tail. They are listed by the node that they leave.
         origins = np.column_stack([self.heads, self.tails]).ravel()
         self.arcs = np.argsort(origins, kind="stable")

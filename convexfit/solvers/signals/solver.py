@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from ...certify.certificate import Candidate
 from ...regression import Regression
@@ -21,6 +22,7 @@ LONG = 200_000
 WIDEST_BAND = 12  # the cost grows with its square
 # On a long signal with a wider band than this, the general solvers take gigabytes and have fewer digits to work with.
 WIDEST_RETRIED = 3
+CUTS = "minimum cuts"
 
 
 @dataclass(frozen=True)
@@ -32,9 +34,20 @@ class SignalSolver(Solver):
 
     def solve(self, problem: Regression, start: Proposal | None, log: Log) -> Iterator[Proposal]:
         for candidate in self.candidates(log.clock):
-            yield Proposal(candidate)
+            yield Proposal(candidate, state=problem.spec.lam)
             if not candidate.is_precise:  # under an offset or a large λ, the check needs more digits
-                yield Proposal(candidate._replace(is_precise=True))
+                yield Proposal(candidate._replace(is_precise=True), state=problem.spec.lam)
+
+    def update(self, problem: Regression, answer: Proposal, log: Log) -> Iterator[Proposal]:
+        """Cuts go on from the neighbour's flow. The other methods gain too little from it, and propose nothing."""
+        signal = Signal.of(problem) if self.name == CUTS and answer.state and problem.spec.lam else None
+        if signal and (network := Network.of(signal)):
+            dual, ratio = answer.candidate.dual, problem.spec.lam / answer.state
+            terms = (*signal.penalties, *signal.constraints)
+            known: dict[Any, Any] = dict(zip(terms, (*dual.penalties, *dual.constraints), strict=True))
+            duals = [ratio * known[each] for each in signal.couplings]
+            warm = SignalSolver(CUTS, lambda clock: [Cuts(network, clock, duals).solve()])
+            yield from warm.solve(problem, None, log)
 
 
 def signals_first(problem: Regression, general: Iterable[Solver]) -> Iterator[Solver]:
@@ -56,4 +69,4 @@ def _on_network(signal: Signal) -> Iterator[Solver]:
             name = "pool adjacent violators" if chain.is_isotonic else "dynamic programming"
             yield SignalSolver(name, lambda clock: [chain.solve()])
         elif has_common_bounds(network):
-            yield SignalSolver("minimum cuts", lambda clock: [Cuts(network, clock).solve()])
+            yield SignalSolver(CUTS, lambda clock: [Cuts(network, clock).solve()])
