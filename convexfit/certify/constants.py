@@ -30,11 +30,11 @@ STORAGE_CAP = 1e-2
 # Somebody else's answer may be this far from an optimum in each entry: a few roundings.
 ANSWER_ROUNDING = 4 * EPS
 
-# Two certified objectives that differ by less than this share are the same.
-TIE = 1e-12
-
 # On an exact fit it may be this far, which is what a stable solver reaches at a condition number of a few hundred.
 EXACT_ANSWER_ROUNDING = 1e-13
+
+# Two certified objectives that differ by less than this share are the same.
+TIE = 1e-12
 
 # Constraints conflict only by a margin of this many times their own backward error. A point that met them all would
 # then have terms this many times larger than their limits, which cancel to the last digit.

@@ -21,6 +21,7 @@ from ..modeling.results import leaves
 from ..modeling.screening import refuse_unset
 from ..modeling.trees import dense, rebuilt_problem
 from ..quiet import quietly
+from ..review.general.entries import Entries
 from ..review.general.judging import ModelJudge
 from ..spec.arguments import brief
 from .case import Size, nonzeros, timed_call
@@ -126,19 +127,12 @@ class ModelCase:
     def _values(self, answer: Any) -> dict[int, Any]:
         """The values that a function returned, by their variables' ids."""
         if isinstance(answer, Mapping):
-            return {self._variable(key).id: value for key, value in answer.items()}
+            return {Entries(self.variables).variable(key).id: value for key, value in answer.items()}
         if answer is None or isinstance(answer, Diagnostics) or len(self.variables) > 1:
             return {}
         # `problem.solve()` returns the objective, which is not the value of a scalar variable.
         is_objective = np.isscalar(answer) and answer in (self.problem.value, self.problem.objective.value)
         return {} if is_objective else {self.variables[0].id: answer}
-
-    def _variable(self, key: Any) -> cp.Variable:
-        found = [each for each in self.variables if each is key or (isinstance(key, str) and each.name() == key)]
-        if len(found) != 1:
-            names = listing(each.name() for each in self.variables)
-            raise DataError(f"The answer's key {brief(key)} is not one variable of the problem. Use {names}.")
-        return found[0]
 
     def judge(self, tol: float, seconds: float | None) -> ModelJudge:
         return ModelJudge(self.problem, tol, seconds)

@@ -13,13 +13,15 @@ if TYPE_CHECKING:
 
     from ..review import Review
 
+MOST_DRAWN = 20
+
 
 def answer_against_optimum(review: Review, ax: Axes | None = None) -> Axes:
     """The coefficients that `verify` was given, beside the certified ones. Of many, those that differ most."""
-    ax = axes(ax, "coefficient", "")
+    ax = axes(ax, "coefficient" if review.spec else "value", "")
     given, count = review.coef, len(review.coef)
     best = np.full(count, np.nan) if review.optimum is None else review.optimum[:count]
-    shown = np.arange(count) if count <= 20 else np.argsort(-abs(given - np.nan_to_num(best)), kind="stable")[:20]
+    shown = review.most_different(MOST_DRAWN)
     places = np.arange(len(shown))
     ax.hlines(places, given[shown], best[shown], color=GREY)
     if review.optimum is not None:
@@ -27,7 +29,7 @@ def answer_against_optimum(review: Review, ax: Axes | None = None) -> Axes:
     ax.plot(given[shown], places, "x", color="black", label="answer")
     ax.set_yticks(places, [label_of(review.names[j]) for j in shown])
     ax.set_ylim(len(shown) - 0.5, -0.5)
-    some = f"; the 20 of {count:,} coefficients that differ most" * (count > 20)
+    some = f"; the {MOST_DRAWN} of {count:,} that differ most" * (count > MOST_DRAWN)
     ax.set_title(f"The answer is {review.verdict}{some}", fontsize="medium")
     legend_beside(ax, *ax.get_legend_handles_labels())
     return ax

@@ -21,6 +21,9 @@ from ..spec.constraints import AtMost, Bounds
 from ..spec.model import Spec
 from .variants import shifted, with_ones
 
+# A prediction's rounding error is well below this share of its terms.
+BLUR = 1e-12
+
 
 def least_loss(problem: Regression, z: Array, step: Array) -> float:
     """A lower bound on a built-in loss over all points within ±step of z."""
@@ -85,7 +88,7 @@ def _swing(step: Array, block: Block) -> Array:
 
 
 def _least_residuals(z: Array, step: Array, block: Block) -> Array:
-    return _towards_zero(block.residual(z, True), _swing(step, block))
+    return _towards_zero(block.residual(z), _swing(step + BLUR * abs(z), block))
 
 
 def _likeliest(has_labels: bool, z: Array, step: Array, block: Block) -> Array:

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from ..cvxpy_forms import constraints_of
 from ..data.design import Data, Design
 from ..errors import InfeasibleError, SolveError
-from ..linalg.matrices import Array
+from ..linalg.matrices import Array, or_one
 from ..placing import PlacedConstraint
 from ..quiet import quietly
 from ..regression import Regression
@@ -36,6 +36,13 @@ def breaches(problem: Regression, x: Array, leeway: Leeway) -> tuple[Breach, ...
     """The constraints that x breaks by more than the leeway explains, the worst first."""
     found = [breach for limit in problem.limits for breach in _of_limit(limit, x, leeway, problem.data.columns)]
     return tuple(sorted(found, key=lambda breach: -breach.amount))
+
+
+def worst_excess(limits: Range, x: Array, sizes: Array) -> float:
+    """Of any row over its limits, as a share of its terms at coefficients of these sizes."""
+    seen = limits.view.of(x)
+    excess = np.maximum(limits.lower - seen, seen - limits.upper)
+    return float(np.max(excess / or_one(limits.view.reach(np.maximum(sizes, abs(x)))), initial=0))
 
 
 def _of_limit(limit: PlacedConstraint, x: Array, leeway: Leeway, columns: Columns) -> Iterator[Breach]:

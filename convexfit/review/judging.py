@@ -23,7 +23,7 @@ from ..solvers.base import Clock
 from ..solving import solution
 from ..spec.terms import SumSquares
 from .boxes import best_within, least_loss, least_penalty, predict_alike
-from .breaches import Leeway, breaches
+from .breaches import Leeway, breaches, worst_excess
 from .judgement import Breach, Judgement
 from .optimal_set import fixed_entries, pulled_towards
 from .rounding import UNROUNDED, Interval, Rounding
@@ -71,7 +71,15 @@ class Judge:
             except SolveError:  # in a problem solved along the way
                 verdict, broken, cut = Verdict.UNDETERMINED, (), ""
             distance = np.nan if self.trouble else relative_distance(z, self.optimum)
-        return Judgement(verdict, found.objective, found.gap, found.violation, distance, broken, cut)
+            violation = self._violation(z, found.violation) if found.violation > 0 else found.violation
+        return Judgement(verdict, found.objective, found.gap, violation, distance, broken, cut)
+
+    def _violation(self, z: Array, of_own_terms: float) -> float:
+        """A speck on the wrong side of 0 is all of its own row's terms, so linear rows are measured at usual sizes."""
+        problem, ranges = self.problem, [each.range for each in self.problem.limits if each.range is not None]
+        if problem.is_limited or len(ranges) < len(problem.limits):
+            return of_own_terms
+        return min(of_own_terms, max(worst_excess(each, z[: problem.n], self.sizes[: problem.n]) for each in ranges))
 
     def _judge(self, z: Array, rounding: Rounding, found: Appraisal) -> tuple[Verdict, tuple[Breach, ...], str]:
         origins = dict(rounding.origins(z, self.sizes)) if rounding else {}

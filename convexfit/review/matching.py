@@ -66,20 +66,20 @@ class Conventions:
         self._tables: dict[bool, Array] = {}
         self._searches = 0
 
-    def explaining(self, claim: Claim, has_gap: bool) -> Explanation:
+    def explaining(self, claim: Claim, gap: float, has_gap: bool) -> Explanation:
         """Every convention that explains a wrong answer, without those that only add a needless change to another."""
-        own_gap = self._own_gap(claim) if has_gap else 1.0
+        own_gap = self._own_gap(claim, gap) if has_gap else 1.0
         # Gaps grow as squared distances, and chances as volumes.
         found = self._search(claim, self._plausible(claim), own_gap * min(CHANCE ** (2 / self.problem.p), 0.25))
         if not has_gap or any(each.share <= 1 / FAR_BETTER_IF_FREE for each in found):
             return self._explanation(found)
         # An exact answer at some other λ is no early stop at a library's.
-        lam, likeness = self._family.fitted(claim, self._implied_lam(claim.z[: self.problem.p]))
+        lam, likeness = self._family.fitted(claim, self._implied_lam(claim))
         return self._explanation(found, lam if likeness.is_hint else None)
 
-    def overturning(self, claim: Claim) -> Explanation:
+    def overturning(self, claim: Claim, gap: float) -> Explanation:
         """The same for an answer whose gap is small. Unless λ hardly matters, only a single change can be so slight."""
-        own_gap, ours = self._own_gap(claim), self.judge.fit
+        own_gap, ours = self._own_gap(claim, gap), self.judge.fit
         assert ours is not None
         if own_gap <= CLEAR_OF_OURS * ours.certificate.gap + (0 if self.judge.is_unique else TIE):
             return Explanation()
@@ -92,8 +92,9 @@ class Conventions:
                 return self._explanation(found, lam)._replace(is_decisive=True)
         return self._explanation(found)._replace(is_decisive=bool(found))
 
-    def _own_gap(self, claim: Claim) -> float:
-        return self.judge.gap(claim.interval.nearest(claim.optimum)[: self.problem.p])
+    def _own_gap(self, claim: Claim, gap: float) -> float:
+        """Of the best that the answer may stand for, where `gap` is that of the numbers as they were given."""
+        return self.judge.gap(claim.interval.nearest(claim.optimum)[: self.problem.p]) if claim.rounding else gap
 
     def _plausible(self, claim: Claim) -> list[Rival]:
         """The rivals with the fewest changes first. Of those that are solved, only the ones near the answer."""
@@ -149,9 +150,10 @@ class Conventions:
         optimum = np.append(self.judge.optimum, [0.0] * (not problem.spec.intercept))
         return Family(solved, own, LAM_STEP * own or RIDGE_STEP, optimum)
 
-    def _implied_lam(self, z: Array) -> float | None:
-        """The λ at which stretching z from the centre neither pays nor costs."""
+    def _implied_lam(self, claim: Claim) -> float | None:
+        """The λ at which stretching the answer from the centre neither pays nor costs, unless ours beats it there."""
         problem = self.problem
+        z, half = claim.z[: problem.p], claim.interval.half[: problem.p]
         if not counted(problem.spec):
             return None
         shift = Shift.of(problem)
@@ -159,4 +161,6 @@ class Conventions:
         ends = [z + each * away for each in (-1e-4, 1e-4)]
         fall = -np.diff([problem.with_lam(0.0).objective(each) for each in ends])[0]
         lam = float(fall / np.diff([problem.penalty(each) for each in ends])[0])
-        return lam if 0 < lam < 1e100 and lam != problem.spec.lam and not problem.limits else None
+        if not 0 < lam < 1e100 or lam == problem.spec.lam or problem.limits:
+            return None
+        return None if Screen(self.judge.fit).loses_to_rival(problem.with_lam(lam), z, 2 * half, 0.0) else lam

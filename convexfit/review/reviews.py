@@ -76,6 +76,15 @@ class Review(Shown):
 
         return answer_against_optimum(self, ax)
 
+    def most_different(self, most: int) -> Array:
+        """The places of all entries in order, or else of the `most` whose error has the largest effect on the fit."""
+        count = len(self.coef)
+        if count <= most:
+            return np.arange(count)
+        errors = abs(self.coef - (0.0 if self.optimum is None else self.optimum[:count]))
+        scales = None if self.fit is None else self.fit.scales
+        return np.argsort(-errors * (1.0 if scales is None else scales), kind="stable")[:most]
+
     def report(self) -> Sequence[str | Grid]:
         shown = [(name, None if np.isnan(amount) else amount) for name, amount in self.breaches[:MOST_BREACHES]]
         more = [f"{len(self.breaches) - MOST_BREACHES:,} more are broken."] * (len(self.breaches) > MOST_BREACHES)
@@ -95,9 +104,7 @@ class Review(Shown):
         if self.optimum is None:
             return []
         count = len(self.coef)
-        shown, best = np.arange(count), self.optimum[:count]
-        if count > MOST_SHOWN:
-            shown = np.argsort(-abs(self.coef - best), kind="stable")[: MOST_SHOWN // 2]
+        shown, best = self.most_different(count if count <= MOST_SHOWN else MOST_SHOWN // 2), self.optimum[:count]
         pairs = [(self.names[j], float(self.coef[j]), float(best[j]) + 0.0) for j in shown]
         if len(self.optimum) > count or self.intercept:
             pairs.insert(0, ("(intercept)", self.intercept, float(self.optimum[count:].sum())))

@@ -13,11 +13,11 @@ from ..linalg.matrices import Array, norm
 from ..regression import Regression
 from ..spec.term import Term
 from ..spec.terms import Norm2
-from .boxes import least_loss, least_penalty
+from .boxes import BLUR, least_loss, least_penalty
 from .readings import MANY_COLUMNS, other_power
 
-_SHARES = np.geomspace(1e-3, 1, 7)
-STRETCHES = np.concatenate([-_SHARES, _SHARES])
+# The shares by which a point is shrunk and stretched, first those that most often beat it.
+STRETCHES = np.outer([0.03, 0.1, 0.01, 0.3, 0.003, 1, 0.001], [-1, 1]).ravel()
 
 
 class Screen:
@@ -28,13 +28,14 @@ class Screen:
         self._rival = rival
         self._sums: dict[bytes, tuple[float, float, float]] = {}
         self._losses: dict[tuple[object, ...], float] = {}
+        self._stretched: dict[tuple[object, ...], dict[float, float]] = {}  # penalties, which many rivals share
 
     def loses_to_rival(self, problem: Regression, z: Array, half: Array, accuracy: float) -> bool:
         if self._rival is None or problem.loss_shape is None:
             return False
         rival = np.append(self._rival.coef, self._rival.intercept)[: len(z)]
-        reached = self._loss(problem, rival, 0 * half) + problem.spec.lam * problem.penalty(rival)
-        half = half + 1e-12 * abs(z)
+        reached = problem.objective(rival)
+        half = half + BLUR * abs(z)
         return reached < (self._loss(problem, z, half) + least_penalty(problem, z, half)) * (1 - accuracy - 1e-9)
 
     def _loss(self, problem: Regression, z: Array, half: Array) -> float:
@@ -49,7 +50,7 @@ class Screen:
         if (key := z.tobytes()) not in self._sums:
             self._sums[key] = problem.data.fold(partial(_products, z))
         rr, rp, pp = self._sums[key]
-        lam, blur = problem.spec.lam, 1e-12 * problem.size(z)
+        lam, blur = problem.spec.lam, BLUR * problem.size(z)
 
         def loss(length: float) -> float:
             return problem.spec.loss.scale * problem.spec.loss.value(np.array([length]), np.ones(1))
@@ -57,11 +58,15 @@ class Screen:
         least = loss(max(np.sqrt(rr) - half @ problem.survey.lengths - blur, 0))
         least += least_penalty(problem, z, half)
         # The residual at (1 + s) z is r − s p, where p holds the predictions at z.
-        squares = rr - 2 * STRETCHES * rp + STRETCHES**2 * pp + 1e-12 * (rr + STRETCHES**2 * pp)
-        return any(
-            loss(np.sqrt(square) + blur) + lam * problem.penalty((1 + s) * z) < least * (1 - accuracy - 1e-9)
-            for s, square in zip(STRETCHES, squares, strict=True)
-        )
+        squares = rr - 2 * STRETCHES * rp + STRETCHES**2 * pp + BLUR * (rr + STRETCHES**2 * pp)
+        spec = problem.spec
+        penalties = self._stretched.setdefault((key, spec.penalty, spec.intercept, spec.standardize), {})
+        for s, square in zip(STRETCHES, squares, strict=True):
+            if s not in penalties:
+                penalties[s] = problem.penalty((1 + s) * z)
+            if loss(np.sqrt(square) + blur) + lam * penalties[s] < least * (1 - accuracy - 1e-9):
+                return True
+        return False
 
 
 def _products(z: Array, block: Block) -> tuple[float, float, float]:

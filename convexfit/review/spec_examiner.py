@@ -80,12 +80,12 @@ class SpecExaminer(Examiner):
         if self.problem.is_limited:  # the conventions are about λ, which then has no effect
             return Explanation()
         if found.verdict == Verdict.OPTIMAL:
-            return self._conventions.overturning(claim)
+            return self._conventions.overturning(claim, found.gap)
         classes = self.problem.data.classes
         if classes and not self.trouble and self.judged(-claim.z, self.rules.rounding).verdict == Verdict.OPTIMAL:
             swapped = f"It is the optimum with the classes swapped: predictions above 0 must favour {classes[1]!r}."
             return Explanation(hint=swapped)
-        return self._conventions.explaining(claim, found.verdict != Verdict.INFEASIBLE and not self.trouble)
+        return self._conventions.explaining(claim, found.gap, found.verdict != Verdict.INFEASIBLE and not self.trouble)
 
     def review(self, answer: Array) -> Review:
         finding, problem = self.finding(answer), self.problem

@@ -197,6 +197,8 @@ def _scikit_learn(problem: Regression, routine: Routine, alpha: float, ratio: fl
         parameters["quantile"] = getattr(spec.loss, "tau", 0.5)
     if routine.library == "sgd":
         parameters["penalty"] = None if kind == "none" else kind
+        if kind == "none":  # then alpha only sets the step, and a classifier's refuses 0
+            del parameters["alpha"]
         if isinstance(spec.loss, Huber):
             parameters |= {"loss": "huber", "epsilon": spec.loss.delta}
         elif isinstance(spec.loss, Norm1):

@@ -31,6 +31,7 @@ def test_the_numbers_are_these():
         "STORAGE_CAP": 1e-2,
         "ANSWER_ROUNDING": 2.0**-50,
         "EXACT_ANSWER_ROUNDING": 1e-13,
+        "TIE": 1e-12,
         "CONFLICT_MARGIN": 1e3,
         "LEADING_TERM": 1e-3,
         "ROW_ROUNDING": 2.0**-50,

@@ -107,7 +107,7 @@ def test_a_returned_objective_is_not_taken_for_a_scalar_variable():
         ({"x": np.ones(2)}, "no value for y"),
         ({"x": np.ones(3), "y": 1}, "shape"),
         ({"x": [np.nan, 1], "y": 1}, "finite"),
-        ({cp.Variable(2, name="x"): np.ones(2)}, "not one variable"),
+        ({cp.Variable(2, name="x"): np.ones(2)}, "one whole variable"),
     ],
 )
 def test_a_bad_answer_is_a_row_even_if_the_variables_hold_an_optimum(answer, message):

@@ -179,3 +179,19 @@ def test_a_time_limit_bounds_the_reference_too(monkeypatch):
     result = cf.compare(cf.l1_regression(), *noisy(), solvers=[cf.solve], time_limit=1e-9)
     assert (result.fit, result[0].verdict) == (None, "undetermined")
     assert "time limit of 3e-09 s ran out" in result.reference
+
+
+@pytest.mark.parametrize("speck", [1e-14, 1e-5])
+def test_a_speck_beyond_a_bound_of_zero_is_a_violation_of_its_own_size(speck):
+    spec = cf.ridge(1, constraints=[cf.Bounds(0)])
+    (row,) = cf.compare(spec, np.eye(2), [2, -2], solvers={"own": lambda *_: [1, -speck]})
+    assert row.violation == pytest.approx(speck, rel=1e-6, abs=0)
+
+
+def test_sgd_runs_on_a_classifier_without_a_penalty():
+    rng = np.random.default_rng(0)
+    A, b = rng.normal(size=(200, 3)), rng.integers(2, size=200)
+    (row,) = cf.compare(cf.Spec(cf.Logistic()), A, b, solvers=["sgd"])
+    assert row.point is not None and row.objective == pytest.approx(
+        np.logaddexp(0, (1 - 2 * b) * (A @ row.point)).sum()
+    )

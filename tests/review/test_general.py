@@ -237,3 +237,13 @@ def test_the_solution_can_stay_hidden():
         assert (review.optimum, review.values) == (None, None)
         assert np.isnan([review.gap, review.distance, *(each.residual for each in review.conditions)]).all()
         assert not any(secret in str(review) + review._repr_html_() for secret in ("6.66", "4.44", "37.7"))
+
+
+@pytest.mark.parametrize("costs", [[1, 1], [1, 2]], ids=["an edge", "a vertex"])
+def test_a_whole_class_is_measured_from_the_nearest_optimum(costs):
+    x = cp.Variable(2)
+    problem = cp.Problem(cp.Minimize(costs @ x), [cp.sum(x) >= 1, x >= 0])
+    shares = np.linspace(0.1, 0.9, 9)
+    grades = cf.grade(problem, {share: [share + 0.1, 1.1 - share] for share in shares})
+    for share, review in grades.items():
+        assert review.optimum == pytest.approx([share, 1 - share] if costs == [1, 1] else [1, 0], abs=0.02)

@@ -138,7 +138,7 @@ def test_a_class_in_any_form(monkeypatch):
         "fit": fit,
         "pair": ([u, v], c),
         "named": {"v": v, "const": c, "u": u},
-        7: fit.to_frame()["coef"] if hasattr(fit, "to_frame") else fit,
+        7: fit.to_frame()["coef"],
     }
     malformed = {
         "short": [u],
@@ -198,3 +198,11 @@ def test_a_simulated_class():
     assert counts["right"] + counts["wrong"] > 1000
     assert accepts == []
     assert len(rejects) < counts["right"] / 100, rejects
+
+
+def test_of_many_coefficients_the_error_with_the_largest_effect_comes_first():
+    A, b = noisy(100, 40)
+    A[:, 7] *= 1e6
+    answer = np.linalg.lstsq(A, b)[0] + 0.01
+    answer[7] -= 0.0099
+    assert cf.verify(cf.l2_regression(), A, b, answer).most_different(5)[0] == 7

@@ -11,8 +11,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from ...data.arrays import floats
-from ...errors import DataError
+from ...errors import DataError, listing, suggestion
 from ...linalg.matrices import Array, dense, peak
+from ...modeling.trees import written
 from ...spec.arguments import brief
 
 # An interior-point method leaves errors of up to this size where the optimum is 0.
@@ -27,6 +28,20 @@ class Entries:
         ends = np.cumsum([each.size * (1 + each.is_complex()) for each in variables], dtype=int).tolist()
         self.places = {each.id: slice(*span) for each, *span in zip(variables, [0, *ends], ends, strict=False)}
         self.count = ends[-1] if ends else 0
+
+    def variable(self, key: Any) -> cp.Variable:
+        """The one that an answer's key is, or names."""
+        found = [each for each in self.variables if each is key or (isinstance(key, str) and each.name() == key)]
+        if len(found) == 1:
+            return found[0]
+        names = [each.name() for each in self.variables]
+        if isinstance(key, str) and not found:
+            raise DataError(f"The problem has no variable {key!r}. {suggestion(key, names)}")
+        raise DataError(
+            f"An answer's keys must each be one whole variable of the problem ({listing(names)}); "
+            f"got {written(key) if isinstance(key, cp.Expression | cp.Constraint) else brief(key)}. "
+            "Use the very objects that the problem was built from. `verify` takes duals as duals=."
+        )
 
     def flat(self, values: Mapping[cp.Variable, Any]) -> Array:
         """NaN stands for what is left out."""

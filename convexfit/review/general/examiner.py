@@ -10,7 +10,7 @@ import cvxpy as cp
 import numpy as np
 
 from ...certify.certificate import Verdict
-from ...errors import DataError, listing, suggestion
+from ...errors import DataError, listing
 from ...linalg.matrices import Array
 from ...modeling.trees import written
 from ...spec.arguments import brief
@@ -71,24 +71,10 @@ class ModelExaminer(Examiner):
                     f"got {brief(values)}. Give {{variable: value}}."
                 )
             return {variables[0]: values}
-        found = {self._variable(key): value for key, value in values.items()}
+        found = {self.entries.variable(key): value for key, value in values.items()}
         if len(found) < len(values):
             raise DataError("The answer gives one variable twice, by itself and by its name. Give it once.")
         return found
-
-    def _variable(self, key: Any) -> cp.Variable:
-        variables = self.entries.variables
-        found = [each for each in variables if each is key or (isinstance(key, str) and each.name() == key)]
-        if len(found) == 1:
-            return found[0]
-        names = [each.name() for each in variables]
-        if isinstance(key, str) and not found:
-            raise DataError(f"The problem has no variable {key!r}. {suggestion(key, names)}")
-        raise DataError(
-            f"An answer's keys must each be one whole variable of the problem ({listing(names)}); "
-            f"got {written(key) if isinstance(key, cp.Expression | cp.Constraint) else brief(key)}. "
-            "Use the very objects that the problem was built from, and give duals as duals=."
-        )
 
     @cached_property
     def _multipliers(self) -> Multipliers:

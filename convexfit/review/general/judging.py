@@ -16,23 +16,20 @@ import numpy as np
 from ...certify.certificate import Certificate, Verdict
 from ...certify.general.answers import Standard, Yardstick, relative_violations
 from ...errors import InfeasibleError, NoOptimumError, SolveError, SpecError
-from ...linalg.matrices import Array, norm, relative_distance
+from ...linalg.matrices import Array, relative_distance
 from ...modeling.diagnostics import Code, Diagnostics
 from ...modeling.results import leaves
 from ...modeling.trees import is_closed, nodes, sense, written
 from ..judgement import Breach, Judgement
 from ..rounding import UNROUNDED, Interval, Rounding
 from .entries import Entries
+from .pull import Pull
 from .solved import Solved, borrowed
 from .written import WrittenModel
 
 _TROUBLES = {Code.INFEASIBLE: InfeasibleError, Code.UNBOUNDED: NoOptimumError}
 # A gap or a violation of this many times the entries' error is more than that error could cause.
 PLAINLY_OFF = 1e3
-# The pull towards an answer is worth this share of the objective: far above a solver's error, and yet slight.
-PULL = 1e-5
-# Even so it moves a unique optimum a little, so another counts only within this share of our own distance.
-PLAINLY_NEARER = 0.99
 
 
 class ModelJudge:
@@ -48,7 +45,7 @@ class ModelJudge:
         self.problem, self.tol, self.error, self.sense = problem, tol, max(error, tol), sense(problem)
         self.entries = Entries(problem.variables())
         self._boxed: dict[bytes, tuple[Solved, cp.Parameter, cp.Parameter]] = {}
-        self._pulled: dict[bytes, tuple[Solved, cp.Parameter]] = {}
+        self._pulls: dict[bytes, Pull] = {}
         with borrowed(problem):
             solved = Solved(problem.objective, problem.constraints)
             self.diagnostics = found = solved(time_limit)
@@ -196,14 +193,6 @@ class ModelJudge:
     def nearest(self, z: Array) -> Array:
         """The optimum that is nearest to z in the entries given. It is ours, unless another is plainly nearer."""
         given = ~np.isnan(z)
-        if (key := given.tobytes()) not in self._pulled:
-            target = cp.Parameter(np.count_nonzero(given))
-            weight = PULL * (self.standard.scale or 1.0) / norm(self.yardstick.sizes[given]) ** 2
-            pull = weight * cp.sum_squares(self.entries.expression[given] - target)
-            objective = cp.Minimize(self.sense * self.problem.objective.expr + pull)
-            self._pulled[key] = Solved(objective, self.problem.constraints), target
-        solved, target = self._pulled[key]
-        target.value = z[given]
-        with borrowed(self.problem):
-            other = self.entries.current() if solved() else self.optimum
-        return other if norm((other - z)[given]) < PLAINLY_NEARER * norm((self.optimum - z)[given]) else self.optimum
+        if (key := given.tobytes()) not in self._pulls:
+            self._pulls[key] = Pull(self.problem, self.optimum, given, self.yardstick.sizes[given], self.standard.scale)
+        return self._pulls[key].nearest(z[given])
