@@ -127,7 +127,7 @@ class ModelCase:
     def _values(self, answer: Any) -> dict[int, Any]:
         """The values that a function returned, by their variables' ids."""
         if isinstance(answer, Mapping):
-            return {Entries(self.variables).variable(key).id: value for key, value in answer.items()}
+            return {each.id: value for each, value in Entries(self.variables).by_variable(answer).items()}
         if answer is None or isinstance(answer, Diagnostics) or len(self.variables) > 1:
             return {}
         # `problem.solve()` returns the objective, which is not the value of a scalar variable.

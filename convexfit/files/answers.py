@@ -25,7 +25,7 @@ def read_class(
     path: Path, features: Sequence[str], intercepts: Collection[str], student: str | None, decimal: str | None
 ) -> Class:
     """`student` is the column of names, by default the first. `intercepts` are the names of an intercept's column."""
-    reading = Reading([*features, *filter(None, [student])], [student or 0], missing=())
+    reading = Reading([*features, *filter(None, [student])], [student or 0], missing=(), has_fractions=True)
     with open_sheet(path, reading, decimal=decimal) as sheet:
         (names,) = sheet.find([student or 0])
         intercept = next((name for name in sheet.names if name.lower() in intercepts and name not in features), None)

@@ -40,6 +40,11 @@ def is_number(text: str) -> bool:
     return any(number(text, mark) is not None for mark in ".,")
 
 
+def is_fraction(text: str) -> bool:
+    """Whether the text is a number, or a quotient of two such as 8/5."""
+    return all(is_number(part.strip()) for part in text.split("/", 1))
+
+
 def has_two_readings(text: str) -> bool:
     """Whether the text is like 1,234 or 1.234, which is a thousand times more under one mark than under the other."""
     return bool(_TWO_READINGS.fullmatch(_bare(text)))

@@ -9,7 +9,7 @@ from statistics import multimode
 
 from ..data.coding import tidy
 from ..errors import DataError
-from .cells import MISSING_NUMBER, UNCOMPUTED, is_number
+from .cells import MISSING_NUMBER, UNCOMPUTED, is_fraction, is_number
 from .sheet import Reading, count, is_position
 
 TOP_ROWS = 100
@@ -27,7 +27,8 @@ class _Row:
         self.length = self.filled - (self.cells[:1] == ["#"])
         silent = {"", UNCOMPUTED, *reading.missing, *MISSING_NUMBER}
         said = {j for j, text in enumerate(self.cells) if text not in silent}
-        self.numbers = {j for j in said if is_number(self.cells[j])}
+        is_numeric = is_fraction if reading.has_fractions else is_number
+        self.numbers = {j for j in said if is_numeric(self.cells[j])}
         self.words = said - self.numbers
         self.asked = wanted & {*self.cells, *map(str, cells)}
 

@@ -57,6 +57,7 @@ class Reading:
     skip: int = 0  # Lines at the top to pass over unseen.
     missing: Sequence[str] = MISSING
     drop_missing: bool = False
+    has_fractions: bool = False  # Whether 8/5 is a number, and so no column's name.
     notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:

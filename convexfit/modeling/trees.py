@@ -138,12 +138,12 @@ def _alike(one: Any, other: Any) -> bool:
 
 
 def written(node: Node) -> str:
-    """A node on one short line. Arrays stand as their shapes, such as [50×3]."""
+    """A node on one short line. Arrays stand as their shapes, such as [50×3] or [50 numbers]."""
 
     def abridged(leaf: Node) -> Node:
         if not isinstance(leaf, cp.Constant) or leaf.size <= 3:
             return leaf
-        return cp.Constant(leaf.value, name=f"[{'×'.join(map(str, leaf.shape))}]")
+        return cp.Constant(leaf.value, name=f"[{'×'.join(map(str, leaf.shape))}{' numbers' * (leaf.ndim == 1)}]")
 
     text = " ".join(str(rebuilt(node, abridged, {})).split())
     for internal, usual in _SPELLINGS.items():

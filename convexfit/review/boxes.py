@@ -11,7 +11,6 @@ import numpy as np
 from ..convex.conic_forms import ConicFunction
 from ..data.block import Block
 from ..data.design import Data
-from ..errors import SolveError
 from ..fit import Fit
 from ..linalg.matrices import Array, magnitude
 from ..placing import PlacedTerm
@@ -59,7 +58,7 @@ def _with_held_intercept(spec: Spec, data: Data, intercept: float) -> Fit:
         if isinstance(part, AtMost):
             return replace(part, term=sum(map(confined, part.term)))
         if not hasattr(part, "on"):
-            raise SolveError("A constraint that is a function cannot be confined to some columns.")
+            return lambda x: part(x[:n])
         return part if part.on is not None else replace(part, on=np.arange(n))
 
     constraints = (*map(confined, spec.constraints), Bounds(intercept, intercept, on=[n]))

@@ -164,7 +164,7 @@ class Judge:
 
     def has_optimum_in(self, interval: Interval) -> bool:
         """Whether some optimum, not only ours, lies in it."""
-        if self.fit is None or self.trouble:
+        if self.fit is None or self.trouble or not np.isfinite(interval).all():
             return False
         z, step, fixed = interval.centre, interval.half + ANSWER_ROUNDING * abs(self.optimum), self._fixed
         if not (is_far := abs(z - self.optimum) > step).any():

@@ -75,3 +75,9 @@ def test_an_intercept_is_not_guessed(grade):
     assert verdicts(grade("name,u,v,Intercept\nann,0.0,0.98,4.0\n", "--decimals", "1", "--json", model=())) == {
         "ann": "optimal"
     }
+
+
+@pytest.mark.parametrize("first", ["8210/3661,5360/3661", "8210/3661,1.464"])
+def test_a_first_row_of_fractions_is_no_header(grade, first):
+    found = verdicts(grade(f"Al,{first}\nCy,2.286,1.457\n", "--decimals", "3", "--json"))
+    assert found == {"Al": "optimal", "Cy": "suboptimal"}

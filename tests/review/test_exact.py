@@ -147,7 +147,7 @@ def test_basis_pursuit_and_a_signal():
         (cf.lasso(1, standardize=True), "square root"),
         (cf.l2_regression(constraints=cf.AtMost(cf.SumSquares(), 1)), "a limit on SumSquares"),
         (cf.l2_regression(constraints=lambda x: [cp.norm(x) <= 1]), "not linear"),
-        (cf.tikhonov(1, cf.Difference(1, grid=[0, 3])), "grid"),
+        (cf.tikhonov(1, cf.Difference(1, grid=[100, 100.1])), "grid"),
     ],
 )
 def test_what_is_no_linear_or_quadratic_program_is_refused(spec, message):
@@ -170,7 +170,7 @@ def test_constraints_that_conflict_exactly_or_in_floats():
     with pytest.raises(cf.InfeasibleError):
         cf.exact(cf.l2_regression(constraints=[cf.Bounds(1), cf.SumTo(1)]), *TINY)
     with pytest.raises(cf.SolveError, match="no point meets them exactly"):
-        cf.exact(cf.l2_regression(constraints=[cf.Bounds(upper=1 / 3), cf.SumTo(1)]), np.eye(3), [1, 1, 1])
+        cf.exact(cf.l2_regression(constraints=[cf.Bounds(upper=0.33333333333333), cf.SumTo(1)]), np.eye(3), [1, 1, 1])
 
 
 def test_long_fractions_and_odd_names_are_shown_safely():
@@ -191,3 +191,28 @@ def test_the_checker_takes_nothing_but_the_kkt_conditions():
 
     assert proved(2, [1, 0, -1]) == 8
     assert [proved(3, [1, 0, -1]), proved(2, [1, 1, -1]), proved(1, [2, -1, -1])] == [None] * 3
+
+
+@pytest.mark.parametrize(
+    ("limit", "wanted"),
+    [
+        (lambda x: [cp.sum(x) / 3 <= 1], 3),
+        (lambda x: [x - 0.1 <= 0.2], F(3, 10)),
+        (lambda x: [x <= 0.12345678901234566], F("0.12345678901234566")),
+        (cf.Bounds(upper=F(-2, 7)), F(-2, 7)),
+        (cf.SumTo(F(1, 3)), F(1, 3)),
+        (cf.SumTo(1234567.8901234567), F("1234567.8901234567")),
+    ],
+)
+def test_a_limit_is_the_number_that_was_meant(limit, wanted):
+    assert cf.exact(cf.l2_regression(constraints=[limit]), [[1]], [9]).coef == (wanted,)
+
+
+def test_a_fraction_in_a_spec_stays_one():
+    assert cf.exact(cf.ridge(F(1, 3)), [[1]], [1]).coef == (F(3, 4),)
+    assert not cf.exact(cf.quantile_regression(F(1, 3)), [[1]] * 3, [1, 2, 3]).unique
+
+
+def test_a_number_that_cvxpy_has_blurred_is_refused():
+    with pytest.raises(cf.SpecError, match="Write it as Linear"):
+        cf.exact(cf.l2_regression(constraints=lambda x: [x + 100 <= 100.1]), [[1]], [9])

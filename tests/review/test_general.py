@@ -2,6 +2,7 @@
 
 import cvxpy as cp
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -247,3 +248,58 @@ def test_a_whole_class_is_measured_from_the_nearest_optimum(costs):
     grades = cf.grade(problem, {share: [share + 0.1, 1.1 - share] for share in shares})
     for share, review in grades.items():
         assert review.optimum == pytest.approx([share, 1 - share] if costs == [1, 1] else [1, 0], abs=0.02)
+
+
+@pytest.mark.parametrize("options", [{}, {"digits": 3}])
+@pytest.mark.parametrize(("profits", "prices"), [([30000, 45000], [20000, 0.5]), ([20000, 20000], [20000, 0])])
+def test_a_large_dual_buys_no_slack_for_a_row_in_other_units(profits, prices, options):
+    x = cp.Variable(2)
+    limits = np.array([[1, 1], [20000, 50000]]) @ x <= [10, 320000]
+    problem = cp.Problem(cp.Maximize(profits @ x), [limits, x >= 0])
+    assert cf.verify(problem, duals={limits: prices}, **options)
+    for change in -0.5, 0.02, 1:
+        assert not cf.verify(problem, duals={limits: np.add(prices, [0, change])}, **options)
+
+
+@pytest.mark.parametrize("large", [1e3, 1e6])
+def test_a_large_dual_buys_no_slack_for_a_small_one(large):
+    x = cp.Variable(2)
+    problem = cp.Problem(cp.Minimize(x[0] + large * x[1]), [floor := x >= 1])
+    assert [bool(cf.verify(problem, duals={floor: [y, large]})) for y in (0.97, 1, 1.03)] == [False, True, False]
+
+
+@pytest.mark.parametrize("large", [1e4, 1e5, 1e6, 1e8])
+@pytest.mark.parametrize("is_one_variable", [False, True])
+def test_a_large_entry_buys_no_slack_for_a_small_one(large, is_one_variable):
+    x = cp.Variable(2)
+    u, v = x if is_one_variable else (cp.Variable(), cp.Variable())
+    problem = cp.Problem(cp.Maximize(1e6 * u + v), [u <= 0.05, v <= large, u >= 0, v >= 0])
+    answers = [{x: [each, large]} if is_one_variable else {u: each, v: large} for each in (0.049, 0.05, 0.051)]
+    assert [cf.verify(problem, each).verdict for each in answers] == ["suboptimal", "optimal", "infeasible"]
+
+
+def test_a_solvers_dual_of_a_degenerate_optimum_is_right():
+    x = cp.Variable(4)
+    problem = cp.Problem(cp.Maximize(cp.sum(cp.log(x + np.array([1, 0.2, 0.8, 1.2])))), [cp.sum(x) == 1, x >= 0])
+    problem.solve("CLARABEL")
+    review = cf.verify(problem, {x: x.value}, duals={each: each.dual_value for each in problem.constraints})
+    assert review and "[4 numbers]" in review.title
+
+
+def test_entries_go_by_their_labels():
+    problem, x, _ = production()
+    frame = pd.DataFrame({"x[1]": [4, 6, 4], "x[0]": [6, 4, 6], "objective": [34, 36, 43]})
+    assert list(cf.grade(problem, frame).to_frame()["verdict"]) == ["optimal", "infeasible", "misstated"]
+    labelled = {"x[1]": 4, "x[0]": 6}
+    for answer in labelled, pd.Series(labelled), {x: pd.Series(labelled)}, {x: pd.Series({1: 4, 0: 6})}:
+        assert cf.verify(problem, answer)
+    with pytest.raises(cf.DataError, match=r"each of x\[0\]"):
+        cf.verify(problem, {"x[1]": 6, "x[2]": 4})
+
+
+@pytest.mark.parametrize("options", [{}, {"decimals": 2}])
+def test_a_worse_whole_number_is_suboptimal(options):
+    z = cp.Variable(2, integer=True)
+    problem = cp.Problem(cp.Maximize(cp.sum(z)), [cp.sum(z) <= 100_000, z >= 0])
+    verdicts = [cf.verify(problem, {z: [50_000, each]}, **options).verdict for each in (0, 49_999, 50_000, 50_001)]
+    assert verdicts == ["suboptimal", "suboptimal", "optimal", "infeasible"]

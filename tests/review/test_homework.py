@@ -206,3 +206,14 @@ def test_of_many_coefficients_the_error_with_the_largest_effect_comes_first():
     answer = np.linalg.lstsq(A, b)[0] + 0.01
     answer[7] -= 0.0099
     assert cf.verify(cf.l2_regression(), A, b, answer).most_different(5)[0] == 7
+
+
+def test_another_optimum_of_a_classifier_under_a_constraint_function():
+    A, b = [[1, 0], [0, 1], [1, 2], [0, 0], [0, 1], [0, 1], [1, 0]], [1, -1, -1, 1, -1, 1, 1]
+    for limit in cf.Bounds(upper=0.5), lambda x: [cp.max(x) <= 0.5]:
+        assert cf.verify(cf.Spec(cf.Hinge(), cf.NormInf(), 2, [limit], True), A, b, [0.1, -1], intercept=1, decimals=1)
+
+
+def test_an_answer_at_the_edge_of_float64_is_no_truncated_optimum():
+    review = cf.verify(cf.ridge(0.1), *TINY, [1e308, 1e308], decimals=3)
+    assert not review and "truncated" not in review.hint

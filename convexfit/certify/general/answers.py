@@ -22,6 +22,8 @@ from .constants import TINY_OPTIMUM
 MOST_UNITS = 100.0
 # and this share of its variable's largest entry, since that is what a solver's errors are relative to.
 SHARE_OF_LARGEST = 1e-3
+# But a far larger neighbour is in other units. It counts as at most this many times an entry that is more than noise.
+MOST_SPREAD, NOISE = 1e4, 1e-10
 # A change is measured over these shares of the entries' sizes, and scaled up. Longer steps would often leave a domain.
 OBJECTIVE_STEP, CONSTRAINT_STEP = 0.1, 1e-3
 # An objective that is more than this many times its own change holds a constant, which does not count.
@@ -41,13 +43,20 @@ class Written(Protocol):
         """With each square matrix made symmetric, as some atoms need it."""
 
 
+def error_scales(values: Array, largest: Array) -> tuple[Array, Array]:
+    """Each entry's size, and what the `largest` among its neighbours adds to the scale of a solver's error in it."""
+    sizes = np.maximum(abs(values), np.minimum(largest, 1))
+    is_noise = abs(values) <= NOISE * largest
+    return sizes, SHARE_OF_LARGEST * np.where(is_noise, largest, np.minimum(largest, MOST_SPREAD * sizes))
+
+
 class Yardstick:
     """`largest` holds, for each entry of the optimum, the largest entry of its variable."""
 
     def __init__(self, model: Written, optimum: Array, largest: Array) -> None:
         self._model, self._optimum = model, optimum
-        self.sizes = np.maximum(abs(optimum), np.minimum(largest, 1))
-        self.reach = np.minimum(self.sizes, MOST_UNITS) + SHARE_OF_LARGEST * largest  # what an error is a share of
+        self.sizes, added = error_scales(optimum, largest)
+        self.reach = np.minimum(self.sizes, MOST_UNITS) + added  # what an error is a share of
 
     def _change(self, function: Callable[[Array], Array | float], step: Array) -> Array:
         """The most that a function changes over a few such steps from the optimum. NaN if all leave its domain."""
@@ -68,6 +77,11 @@ class Yardstick:
     @cached_property
     def row_sizes(self) -> Array:
         return np.nan_to_num(self._change(self._model.sides, CONSTRAINT_STEP * self.reach) / CONSTRAINT_STEP)
+
+    def prices(self, row_sizes: Array) -> Array:
+        """The multipliers at which rows of these sizes would weigh as much as the objective. NaN if unknown."""
+        with np.errstate(all="ignore"):
+            return self._swings[0] / row_sizes
 
     def scale(self, least: float) -> float:
         """What a gap is a share of, given the least objective. One that is about 0 has no size of its own."""

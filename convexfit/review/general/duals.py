@@ -15,6 +15,7 @@ import numpy as np
 from cvxpy.constraints import Equality, Inequality, NonPos, Zero
 
 from ...certify.certificate import Verdict
+from ...certify.general.answers import error_scales
 from ...errors import DataError
 from ...linalg.matrices import Array
 from ...modeling.diagnostics import Code
@@ -87,7 +88,13 @@ class Duals:
 
     @cached_property
     def _sizes(self) -> Array:
-        return self.multipliers.entries.largest(np.nan_to_num(self.ours))
+        """What a solver's error in each multiplier is a share of."""
+        ours, entries, prices = np.nan_to_num(self.ours), self.multipliers.entries, self.judge.usual_prices()
+        largest = np.full(entries.count, entries.largest(ours).max(initial=0))
+        for constraint, shifts in self.multipliers.shifts.items():
+            for own in (largest[entries.places[shift.id]] for shift in shifts):
+                np.fmin(own, np.resize(prices.get(constraint, np.nan), len(own)), out=own)
+        return np.add(*error_scales(ours, largest))
 
     def origins(self, y: Array, rounding: Rounding) -> list[Interval]:
         """Where the multipliers may have been. Those left out are NaN."""

@@ -29,7 +29,7 @@ class Entries:
         self.places = {each.id: slice(*span) for each, *span in zip(variables, [0, *ends], ends, strict=False)}
         self.count = ends[-1] if ends else 0
 
-    def variable(self, key: Any) -> cp.Variable:
+    def _variable(self, key: Any) -> cp.Variable:
         """The one that an answer's key is, or names."""
         found = [each for each in self.variables if each is key or (isinstance(key, str) and each.name() == key)]
         if len(found) == 1:
@@ -43,10 +43,22 @@ class Entries:
             "Use the very objects that the problem was built from. `verify` takes duals as duals=."
         )
 
+    def by_variable(self, values: Mapping[Any, Any]) -> dict[cp.Variable, Any]:
+        """A key is a variable, its name, or the name of one entry, such as "x[0]"."""
+        pairs, left = [], dict(values)
+        for variable in self.variables:
+            if own := [key for key in left if _is_entry_of(variable, key)]:
+                pairs.append((variable, _by_entry(variable, {key: left.pop(key) for key in own})))
+        pairs += [(self._variable(key), value) for key, value in left.items()]
+        if len(found := dict(pairs)) < len(pairs):
+            raise DataError("The answer gives one variable twice, such as by itself and by its name. Give it once.")
+        return found
+
     def flat(self, values: Mapping[cp.Variable, Any]) -> Array:
         """NaN stands for what is left out."""
         z = np.full(self.count, np.nan)
         for variable, given in values.items():
+            given = _by_entry(variable, given) if _has_entries_of(variable, given) else given
             value = shaped(given, variable.shape, f"The value of {variable.name()}", variable.is_complex()).ravel()
             z[self.places[variable.id]] = np.append(value.real, value.imag) if variable.is_complex() else value
         return z
@@ -87,9 +99,33 @@ class Entries:
     def names(self) -> tuple[str, ...]:
         names: list[str] = []
         for variable in self.variables:
-            own = [variable.name() + (str(list(index)) if index else "") for index in np.ndindex(variable.shape)]
+            own = _names_of(variable)
             names += [f"{part} {name}" for part in ("Re", "Im") for name in own] if variable.is_complex() else own
         return tuple(names)
+
+
+def _names_of(variable: cp.Variable) -> list[str]:
+    return [variable.name() + (str(list(index)) if index else "") for index in np.ndindex(variable.shape)]
+
+
+def _is_entry_of(variable: cp.Variable, key: Any) -> bool:
+    return isinstance(key, str) and variable.ndim > 0 and key.strip().startswith(f"{variable.name()}[")
+
+
+def _has_entries_of(variable: cp.Variable, given: Any) -> bool:
+    """Whether it is a dict or a Series whose labels are the entries' names, or their positions."""
+    if not hasattr(given, "keys") or getattr(given, "ndim", 1) != 1:
+        return False
+    labels = list(given.keys())
+    return any(_is_entry_of(variable, each) for each in labels) or set(labels) == set(range(variable.size))
+
+
+def _by_entry(variable: cp.Variable, given: Any) -> Any:
+    names = [name.replace(" ", "") for name in _names_of(variable)]
+    found = {key.replace(" ", "") if isinstance(key, str) else names[int(key)]: value for key, value in given.items()}
+    if len(given) != len(names) or found.keys() != set(names):
+        raise DataError(f"The answer must give each of {listing(names)} once; got {listing(map(str, given.keys()))}.")
+    return np.reshape([found[name] for name in names], variable.shape)
 
 
 def shaped(given: Any, shape: tuple[int, ...], what: str, may_be_complex: bool = False) -> Array:

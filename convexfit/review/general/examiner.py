@@ -50,31 +50,31 @@ class ModelExaminer(Examiner):
 
     def read(self, given: Any) -> Array:
         """Among the keys, constraints have their duals, and "objective" has the objective."""
-        if not hasattr(given, "items") or self._is_lone_vector(given):
+        if not hasattr(given, "items") or getattr(given, "ndim", 1) != 1:
             return self.answer(given, None, None)
+        if not isinstance(given, Mapping):  # a row of a frame
+            has_claim = "objective" in given and not self._is_name("objective")
+            values, claimed = (given.drop("objective"), given["objective"]) if has_claim else (given, None)
+            return self.answer(values, None, claimed)
         values = {key: value for key, value in given.items() if not isinstance(key, cp.Constraint)}
         duals = {key: value for key, value in given.items() if isinstance(key, cp.Constraint)}
-        is_named = any(each.name() == "objective" for each in self.entries.variables)
-        return self.answer(values, duals or None, None if is_named else values.pop("objective", None))
+        claimed = None if self._is_name("objective") else values.pop("objective", None)
+        return self.answer(values, duals or None, claimed)
 
-    def _is_lone_vector(self, given: Any) -> bool:
-        """Whether it is a pandas object that holds the entries of the only variable."""
-        variables = self.entries.variables
-        return len(variables) == 1 and not isinstance(given, Mapping) and variables[0].name() not in given
+    def _is_name(self, key: Any) -> bool:
+        return any(each.name() == key for each in self.entries.variables)
 
     def _by_variable(self, values: Any) -> dict[cp.Variable, Any]:
         variables = self.entries.variables
-        if not isinstance(values, Mapping):
-            if len(variables) != 1:
-                raise DataError(
-                    f"The problem has {len(variables)} variables, so the answer must say which is which; "
-                    f"got {brief(values)}. Give {{variable: value}}."
-                )
-            return {variables[0]: values}
-        found = {self.entries.variable(key): value for key, value in values.items()}
-        if len(found) < len(values):
-            raise DataError("The answer gives one variable twice, by itself and by its name. Give it once.")
-        return found
+        is_series = hasattr(values, "items") and getattr(values, "ndim", 0) == 1
+        if isinstance(values, Mapping) or (is_series and (len(variables) > 1 or any(map(self._is_name, values.index)))):
+            return self.entries.by_variable(values)
+        if len(variables) != 1:
+            raise DataError(
+                f"The problem has {len(variables)} variables, so the answer must say which is which; "
+                f"got {brief(values)}. Give {{variable: value}}."
+            )
+        return {variables[0]: values}
 
     @cached_property
     def _multipliers(self) -> Multipliers:

@@ -28,8 +28,10 @@ from .solved import Solved, borrowed
 from .written import WrittenModel
 
 _TROUBLES = {Code.INFEASIBLE: InfeasibleError, Code.UNBOUNDED: NoOptimumError}
-# A gap or a violation of this many times the entries' error is more than that error could cause.
+# A violation of this many times the entries' error is more than that error could cause,
 PLAINLY_OFF = 1e3
+# and so is a change of the objective, either way, of this many times.
+PLAINLY_ANOTHER = 30
 
 
 class ModelJudge:
@@ -74,8 +76,7 @@ class ModelJudge:
         as_it_is = self._as_it_is(z) if given.all() and self.is_evaluable else Judgement(Verdict.UNDETERMINED)
         if as_it_is.verdict == Verdict.OPTIMAL or isinstance(self.trouble, InfeasibleError):
             return as_it_is._replace(verdict=Verdict.INFEASIBLE) if self.trouble else as_it_is
-        is_plainly_off = self.error == self.tol or max(as_it_is.gap, as_it_is.violation) > PLAINLY_OFF * self.error
-        if as_it_is.verdict != Verdict.UNDETERMINED and not rounding and is_plainly_off:
+        if as_it_is.verdict != Verdict.UNDETERMINED and not rounding and self._is_plainly_off(as_it_is):
             return as_it_is
         reach = self.yardstick.reach[given]
         origins = dict(rounding.origins(z[given], reach)) or {"": Interval.around(z[given])}
@@ -86,6 +87,15 @@ class ModelJudge:
         if np.isfinite(as_it_is.objective):  # then the figures are those of the numbers that were given
             return as_it_is._replace(verdict=found.verdict, breaches=(), cut=found.cut, point=found.point)
         return found
+
+    def _is_plainly_off(self, found: Judgement) -> bool:
+        """Whether it is needless to look for an optimum within the entries' error."""
+        if self.error == self.tol or found.violation > PLAINLY_OFF * self.error:
+            return True
+        if self.trouble:
+            return False
+        change, standard = abs(found.objective - self.standard.objective), self.standard
+        return change > standard.allowed + PLAINLY_ANOTHER * self.error * standard.scale
 
     def _as_it_is(self, z: Array) -> Judgement:
         objective, excesses = self.written.objective(z), self.written.excesses(z)
@@ -142,7 +152,7 @@ class ModelJudge:
     def minimised(self, found: Diagnostics) -> tuple[float, Certificate]:
         """An outcome's objective and certificate, with the sign that makes it one to minimise."""
         objective, proof = self.sense * found.objective, found.certificate
-        if proof is None:  # a model without variables
+        if proof is None or np.isnan(proof.lower_bound):  # no variables; or integers, where the search is trusted
             return objective, Certificate(Verdict.OPTIMAL, 0.0, objective)
         return objective, Certificate(proof.verdict, proof.gap, self.sense * proof.lower_bound, 0.0, proof.rounding)
 
@@ -168,6 +178,14 @@ class ModelJudge:
         return [
             own if rows.shape else own.max(keepdims=True) for rows, own in zip(self.written.rows, parts, strict=False)
         ]
+
+    def usual_prices(self) -> dict[int | None, Array]:
+        """By each constraint's id, the size of multiplier that suits its rows' units."""
+        if not self.is_evaluable:
+            return {}
+        with borrowed(self.problem):
+            pairs = zip(self.written.rows, self._sizes, strict=True)
+            return {rows.source: self.yardstick.prices(sizes) for rows, sizes in pairs}
 
     def _violations(self, excesses: list[Array]) -> list[Array]:
         return [relative_violations(*pair) for pair in zip(excesses, self._sizes, strict=True)]

@@ -10,16 +10,18 @@ from flint import fmpq
 
 from ...certify.rational import Piece, Piecewise
 from ...convex.cones import Nonnegative, Zero
+from ...cvxpy_forms import constraints_of
 from ...errors import SpecError
 from ...linalg.matrices import Array, dense
 from ...placing import NO_LIMIT, PlacedConstraint, PlacedTerm
+from ...quiet import quietly
 from ...regression import Regression
 from ...spec.constraints import AtMost, written
 from ...spec.losses import Hinge, Within
 from ...spec.term import Term, View
 from ...spec.terms import Huber, Norm1, NormInf, Quantile, SumSquares
 from .algebra import matrix_of
-from .values import factor, is_typed, rational, rationals
+from .values import all_meant, is_plain, meant, rational, rationals
 
 MOST_UNKNOWNS = 150  # coefficients and helper variables
 MOST_ENTRIES = 100_000  # of A
@@ -47,7 +49,7 @@ class Statement:
         targets = rationals(block.b, None if spec.loss.takes_labels else given[1])
         self._add_loss(spec.loss, np.column_stack([self._A, *[np.full(len(targets), ONE)] * spec.intercept]), targets)
         for penalty in problem.counted_penalties:
-            self._add_term(penalty.term, self._seen_by(penalty), rational(spec.lam))
+            self._add_term(penalty.term, self._seen_by(penalty), meant(spec.lam))
         for limit in problem.limits:
             self._add_constraint(limit)
 
@@ -80,7 +82,7 @@ class Statement:
             return
         for row, offset, weight in zip(*vector, strict=True):
             if weight:
-                self._add(row, offset, _piece(term, lam * factor(term.scale) * weight))
+                self._add(row, offset, _piece(term, lam * meant(term.scale) * weight))
 
     def _epigraph(self, term: Term, vector: Vector) -> Array:
         """A row that is at least the term, and can equal it. The term must be piecewise linear."""
@@ -88,7 +90,7 @@ class Statement:
         for row, offset, weight in zip(*vector, strict=True):
             if not helpers or not is_maximum:
                 helpers.append(self._helper())
-            lower, upper, curvature = _piece(Norm1() if is_maximum else term, factor(term.scale) * weight or ONE)
+            lower, upper, curvature = _piece(Norm1() if is_maximum else term, meant(term.scale) * weight or ONE)
             if curvature or lower is None or upper is None:
                 _refuse(f"a limit on {term!r}")
             for slope in (lower, upper) if weight else (ZERO,):
@@ -97,7 +99,7 @@ class Statement:
 
     def _add_budget(self, terms: list[tuple[Term, Vector]], limit: float) -> None:
         if limit:
-            self._add(-_sum([self._epigraph(*each) for each in terms]), rational(limit), AT_LEAST_ZERO)
+            self._add(-_sum([self._epigraph(*each) for each in terms]), meant(limit), AT_LEAST_ZERO)
             return
         for term, vector in terms:
             if not type(term).__module__.startswith("convexfit."):  # the built-in ones are 0 only at 0
@@ -110,41 +112,42 @@ class Statement:
         if limit.range is not None:
             for row, lower, upper in zip(self._matrix(limit.range.view), *limit.range[1:], strict=True):
                 if lower > -NO_LIMIT:
-                    self._add(row, -rational(lower), EQUAL if lower == upper else AT_LEAST_ZERO)
+                    self._add(row, -meant(lower), EQUAL if lower == upper else AT_LEAST_ZERO)
                 if lower != upper and upper < NO_LIMIT:
-                    self._add(-row, rational(upper), AT_LEAST_ZERO)
+                    self._add(-row, meant(upper), AT_LEAST_ZERO)
         elif isinstance(limit.source, AtMost):
             self._add_budget([(each.term, self._seen_by(each)) for each in limit.terms], limit.source.limit)
         else:
             for part in limit.parts:
-                self._add_function(part, written(limit.source))
+                self._add_function(part, limit.source)
 
-    def _add_function(self, part: Any, name: str) -> None:
+    def _add_function(self, part: Any, function: Any) -> None:
         if not all(type(cone) in (Zero, Nonnegative) for cone in part.set.cones):
-            _refuse(f"the constraint {name}, which is not linear")
-        matrix, H = rationals(part.operator.written_out(self._problem.n)), part.set.H
+            _refuse(f"the constraint {written(function)}, which is not linear")
+        _check_numbers(part, function, self._problem.n)
+        matrix, H = all_meant(part.operator.written_out(self._problem.n)), part.set.H
         helpers = [] if H is None else [self._helper() for _ in range(H.shape[1])]
-        shifts = np.zeros((len(matrix), 0)) if H is None else rationals(H)
+        shifts = np.zeros((len(matrix), 0)) if H is None else all_meant(H)
         pieces = [EQUAL if type(cone) is Zero else AT_LEAST_ZERO for cone in part.set.cones for _ in range(cone.count)]
-        for row, shift, offset, piece in zip(matrix, shifts, rationals(part.operator.offset), pieces, strict=True):
+        for row, shift, offset, piece in zip(matrix, shifts, all_meant(part.operator.offset), pieces, strict=True):
             self._add(_sum([row, *(a * helper for a, helper in zip(shift, helpers, strict=True) if a)]), offset, piece)
 
     def _matrix(self, view: View) -> Array:
         matrix = np.zeros((view.size, self._problem.n))
         own = np.eye(view.size) if view.linear is None else dense(view.operator)
         np.add.at(matrix.T, view.columns, own.T)
-        return rationals(matrix)
+        return all_meant(matrix)
 
     def _seen_by(self, penalty: PlacedTerm) -> Vector:
         term, view = penalty.term, penalty.view
-        if getattr(term.operator, "grid", None) is not None and not all(map(is_typed, dense(view.operator).flat)):
-            _refuse("differences on a grid whose quotients have no short decimals", "Give the operator as a matrix.")
-        matrix, weights = self._matrix(view), rationals(penalty.weights)
+        if getattr(term.operator, "grid", None) is not None and not all(map(is_plain, dense(view.operator).flat)):
+            _refuse("differences on a grid whose quotients are no simple fractions", "Give the operator as a matrix.")
+        matrix, weights = self._matrix(view), all_meant(penalty.weights)
         if penalty.stretch is not None:
             if type(term) is not SumSquares or view.linear is not None:
                 _refuse(f"standardize=True with {term!r}, since a standard deviation is a square root")
             weights = weights * self._variances(penalty.stretch)[view.columns]
-        offsets = np.full(view.size, ZERO) if penalty.centre is None else -matrix @ rationals(penalty.centre)
+        offsets = np.full(view.size, ZERO) if penalty.centre is None else -matrix @ all_meant(penalty.centre)
         return Vector(matrix, offsets, weights)
 
     def _variances(self, stretch: Array) -> Array:
@@ -154,14 +157,29 @@ class Statement:
         return np.array([own or rational(usual) for own, usual in zip(variances, stretch, strict=True)])
 
 
+def _check_numbers(part: Any, function: Any, n: int) -> None:
+    """cvxpy combines a function's constants in floats, so the result may not be the number that was meant."""
+    import cvxpy as cp
+
+    def sizes(arrays: Iterable[Any]) -> set[float]:
+        return {size for each in arrays if each is not None for size in abs(np.ravel(dense(each))).tolist()}
+
+    with quietly():
+        own = sizes(each.value for row in constraints_of(function, cp.Variable(n)) for each in row.constants())
+    for number in sizes([part.operator.written_out(n), part.operator.offset, part.set.H]) - own:
+        if not is_plain(number):
+            what = f"the constraint {written(function)}, in which cvxpy works out {number!r} in floats"
+            _refuse(what, "Write it as Linear, with the numbers that you mean.")
+
+
 def _piece(term: Any, weight: fmpq) -> Piece:
     kind = type(term)
     if kind is SumSquares:
         return Piece(None, None, 1 / (2 * weight))
     if kind is Huber:
-        return Piece(-2 * rational(term.delta) * weight, 2 * rational(term.delta) * weight, 1 / (2 * weight))
+        return Piece(-2 * meant(term.delta) * weight, 2 * meant(term.delta) * weight, 1 / (2 * weight))
     if kind is Quantile:
-        return Piece((rational(term.tau) - 1) * weight, rational(term.tau) * weight)
+        return Piece((meant(term.tau) - 1) * weight, meant(term.tau) * weight)
     if kind not in (Norm1, Hinge):
         _refuse(repr(term))
     return Piece(-weight if kind is Norm1 else ZERO, weight)

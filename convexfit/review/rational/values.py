@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
@@ -13,7 +14,7 @@ from flint import fmpq
 from ...errors import DataError
 from ...linalg.matrices import EPS, dense
 
-# A term's factor may be a quotient or 1 − l1_ratio, worked out in floats. It is read as a fraction this simple,
+# A spec's number may be a Fraction, a quotient or 1 − l1_ratio, held as a float. It is read as a fraction this simple,
 SIMPLE_DENOMINATOR = 100_000
 # if its own decimal has more digits than anyone types.
 TYPED_DIGITS = 14
@@ -29,21 +30,40 @@ def is_typed(value: float) -> bool:
     return float(f"{value:.{TYPED_DIGITS}g}") == value
 
 
-def factor(value: float) -> fmpq:
-    simple = Fraction(value).limit_denominator(SIMPLE_DENOMINATOR)
-    is_simple = simple and not is_typed(value) and abs(simple - Fraction(value)) <= 2 * EPS * max(value, 1)
-    return rational(simple if is_simple else value)
+def _simple(value: float) -> Fraction | None:
+    """The simple fraction that a float is off only by rounding."""
+    size = max(abs(value), 1)
+    # A larger float is coarser, so that more fractions would fit it by chance.
+    simple = Fraction(value).limit_denominator(max(int(SIMPLE_DENOMINATOR / size**0.5), 1))
+    return simple if simple and abs(simple - Fraction(value)) <= 2 * EPS * size else None
 
 
-def rationals(floats: Any, given: Any = None) -> Any:
-    """An array of floats as fractions. `given` is what they were made from, which may have held more exact numbers."""
+def is_plain(value: float) -> bool:
+    """Whether it is clear which fraction a float stands for, even if it was worked out."""
+    return is_typed(value) or _simple(value) is not None
+
+
+def meant(value: float) -> fmpq:
+    """One of a spec's numbers."""
+    return rational(value if is_typed(value) else _simple(value) or value)
+
+
+def all_meant(floats: Any) -> Any:
+    return _each(meant, floats)
+
+
+def _each(function: Callable[[float], fmpq], floats: Any) -> Any:
+    values, places = np.unique(dense(floats), return_inverse=True)
+    return np.array(list(map(function, values.tolist())), object)[places].reshape(np.shape(floats))
+
+
+def rationals(floats: Any, given: Any) -> Any:
+    """Data as fractions. `given` is what the floats were made from, which may have held more exact numbers."""
     known: dict[float, fmpq] = {}
     for each in _more_exact(given):
         if known.setdefault(float(each), rational(each)) != rational(each):
             raise DataError(f"The data holds {each!r} and another number too close to it for float64. Round them.")
-    values, places = np.unique(dense(floats), return_inverse=True)
-    distinct = np.array([known.get(each) or rational(each) for each in values.tolist()], object)
-    return distinct[places].reshape(np.shape(floats))
+    return _each(lambda value: known.get(value) or rational(value), floats)
 
 
 def _more_exact(given: Any) -> list[Any]:
