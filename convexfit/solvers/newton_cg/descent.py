@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...linalg.matrices import EPS, Array, norm, or_one
+from ...linalg.matrices import EPS, Array, norm, or_one, peak
 from ...regression import Regression, is_parabola
 from ..base import Clock
 from ..lasso import Separable
 from ..line_search import step_length
-from .envelopes import Hessian, Smooth, Smoothed, envelope
+from .envelopes import Hessian, Smoothed, envelope
 from .least_norm import may_scale
 from .progress import Progress
 from .systems import Columns, System
@@ -29,7 +29,9 @@ LOOSEST_FORCING, TIGHTEST_FORCING = 1e-2, 1e-16
 ROUGH_ITERATIONS = 50  # the most while the face or the Hessian changes; it doubles after a full step that used them all
 OVERSHOOT = 0.9  # a solve aims at this share of the target, lest one more be needed
 LINE_TOLERANCE = 0.1
+LONGEST_MOVE = 20  # of a likelihood's prediction in one step, which keeps its exponential finite
 ARC_SHRINKAGE, MOST_ARC_TRIALS, SUFFICIENT_DECREASE = 3.0, 30, 0.05  # for a step that is projected
+LOST_MOVE = 64 * EPS  # if they move by less than this share, what is left of the measure is rounding
 # At one look, so many variables may leave their bounds: a share of all, or a multiple of those that are off them.
 FIRST_BATCH, BATCH_GROWTH = 0.05, 2
 PRICING_SHARE = 1e-4  # of their measure: what the working set's must fall to before the next look
@@ -73,8 +75,8 @@ class Descent:
         self.problem, self.terms = problem, terms
         self.has_ridge = bool(terms.l2[: problem.n].all())
         self.progress = Progress(problem, self.has_ridge, clock)
-        self.block = block = problem.data.block
-        self.loss = problem.loss_on(block)
+        self.loss = problem.loss_on(problem.data.block)
+        self.block = block = problem.data.block.untargeted if problem.is_likelihood else problem.data.block
         self.columns = self._working = Columns(block.A, np.arange(problem.p))
         self.z = np.clip(z, terms.lower, terms.upper)
         self.r = block.residual(self.z) if self.z.any() else block.b
@@ -83,7 +85,7 @@ class Descent:
         self._is_least_norm = problem.is_plain and problem.is_squared
         if self._is_least_norm:
             self._is_least_norm = not may_scale(self.columns, block.weights, problem.survey.squares, self.progress)
-        self._damping = 0.0 if problem.is_squared else FIRST_DAMPING
+        self._damping = 0.0 if problem.is_squared or (problem.is_likelihood and self.has_ridge) else FIRST_DAMPING
         self._rough_iterations = ROUGH_ITERATIONS
         self._rounding = EPS**2 * float(self.loss.value(block.b))
         self._last_look: tuple[Array, Array] | None = None
@@ -109,7 +111,7 @@ class Descent:
     def run(self, goal: float) -> bool:
         """Go on until the gap is about `goal` times the objective. False if progress stalls first."""
         self.progress.restart()
-        if isinstance(self.envelope, Smooth):
+        if not isinstance(self.envelope, Smoothed):
             return self._minimise(goal)
         last_gap, goal = np.inf, goal / 2  # half each for the measure and the loss's gap
         while self._minimise(goal):
@@ -124,7 +126,9 @@ class Descent:
 
     def _loss_gap(self) -> float:
         """The Fenchel–Young gap that smoothing leaves."""
-        return 0.0 if isinstance(self.envelope, Smooth) else float(abs(self.loss.tangent(self.r, self.y).gaps).sum())
+        if not isinstance(self.envelope, Smoothed):
+            return 0.0
+        return float(abs(self.loss.tangent(self.r, self.y).gaps).sum())
 
     def _target(self, goal: float, gap: float) -> float:
         """How far the measure must fall. While the multipliers are still far off, not far."""
@@ -159,9 +163,11 @@ class Descent:
             if last_error < np.inf:
                 forcing = float(np.clip((error / last_error) ** 2, TIGHTEST_FORCING, LOOSEST_FORCING))
             last_error = error
-            aim = partial(self._aim, forcing * error, target, goal)
+            aim, before = partial(self._aim, forcing * error, target, goal), self.r
             if not self._step(face, aim, gap, forcing == LOOSEST_FORCING):
                 return False
+            if self.problem.is_likelihood and peak(self.r - before) <= LOST_MOVE * peak(before):
+                self._rounding = max(self._rounding, 2 * error)
 
     def _aim(self, forced: float, target: float, goal: float, decrease: float) -> float:
         """The measure at which a solve ends. The target is a share of the objective, which falls meanwhile."""
@@ -208,7 +214,7 @@ class Descent:
         shift = 2 * self.terms.l2[index] + self._damping * self._squares[index]
         weights = (self._weights * face.is_free)[index]
         last_iteration = progress.iterations + self._rough_iterations if is_rough else np.inf
-        is_exact_model = isinstance(self.envelope, Smooth) and not is_rough
+        is_exact_model = not (isinstance(self.envelope, Smoothed) or is_rough)
 
         def is_done(residual: Array, decrease: float) -> bool:
             error = float(weights @ residual**2)
@@ -216,7 +222,10 @@ class Descent:
             return error <= aim(decrease) or progress.has_stalled or progress.iterations >= last_iteration
 
         system = System(M, H, shift, self._diagonal(H), face.is_free[index], self._is_least_norm)
-        length = self._search(Face(*(each[index] for each in face)), *system.solve(-face.gradient[index], is_done))
+        d, image = system.solve(-face.gradient[index], is_done)
+        if self.problem.is_likelihood and (excess := peak(image) / LONGEST_MOVE) > 1:
+            d, image = d / excess, image / excess
+        length = self._search(Face(*(each[index] for each in face)), d, image)
         was_cut_short = length == 1 and progress.iterations >= last_iteration
         self._rough_iterations = 2 * self._rough_iterations if was_cut_short else ROUGH_ITERATIONS
         if self._damping:
@@ -230,7 +239,7 @@ class Descent:
         if self._is_quadratic:
             return self._squares[M.index]
         squares, l2 = M.squares(np.ascontiguousarray(H.diagonal)), self.terms.l2[M.index]
-        if isinstance(self.envelope, Smooth) or not l2.any():
+        if not isinstance(self.envelope, Smoothed) or not l2.any():
             return squares
         # Few rows are on their kinks, so in many directions only the ridge acts. Scaling like it keeps those together.
         return np.maximum(squares, l2 * np.mean(squares[l2 > 0] / l2[l2 > 0]))

@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from ...convex.conjugates import Balls, Box, Conjugate, Diamond
+from ...convex.likelihoods import Likelihood
 from ...linalg.matrices import Array, norm
 
 
@@ -42,6 +43,25 @@ class Smooth:
     @property
     def greatest_curvature(self) -> Array | float:
         return 1 / self.box.curvature
+
+
+@dataclass(frozen=True)
+class Curved:
+    """A likelihood needs none either. Its residual is minus the prediction, and `start` is the first."""
+
+    function: Likelihood
+    start: Array
+
+    def slope(self, r: Array) -> Array:
+        return self.function.derivatives(-r)[0]
+
+    def hessian(self, r: Array) -> Hessian:
+        return Hessian(self.function.derivatives(-r)[1])
+
+    @property
+    def greatest_curvature(self) -> Array:
+        """That of counts has no limit, so this is only a typical one."""
+        return self.hessian(self.start).diagonal
 
 
 @dataclass(frozen=True)
@@ -90,11 +110,13 @@ class Smoothed:
         return replace(self, centre=y, stiffness=growth * self.stiffness)
 
 
-Envelope: TypeAlias = Smooth | Smoothed
+Envelope: TypeAlias = Smooth | Curved | Smoothed
 
 
-def envelope(function: Conjugate, r: Array) -> Envelope:
+def envelope(function: Conjugate | Likelihood, r: Array) -> Envelope:
     """The first σ takes residuals like `r` to the edge of the domain of f*."""
+    if isinstance(function, Likelihood):
+        return Curved(function, r)
     if isinstance(function, Box):
         if np.all(function.curvature):
             return Smooth(function)

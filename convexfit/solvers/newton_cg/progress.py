@@ -11,6 +11,7 @@ from ..base import Clock
 # The method gives up if so many iterations gain no factor of GAIN. That bears condition numbers of A up to about 500.
 PATIENCE, GAIN = 600, 10
 # Under a ridge the objective is strongly convex, so waiting pays. For L∞ it pays less often, and must be cheap.
+# For a likelihood it pays too, since the next method solves many such problems.
 LONG_PATIENCE, CHEAP_ENTRIES = 2500, 250_000
 
 
@@ -19,7 +20,7 @@ class Progress:
 
     def __init__(self, problem: Regression, has_ridge: bool, clock: Clock) -> None:
         is_costly = isinstance(problem.loss_shape, Diamond) and problem.data.A.nnz > CHEAP_ENTRIES
-        self.patience = LONG_PATIENCE if has_ridge and not is_costly else PATIENCE
+        self.patience = LONG_PATIENCE if problem.is_likelihood or (has_ridge and not is_costly) else PATIENCE
         self.clock, self.iterations = clock, 0
         self.restart()
 

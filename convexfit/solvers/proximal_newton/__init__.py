@@ -12,6 +12,7 @@ from ..base import Solver
 from ..strategies import is_auto
 from .reweighted import ProximalNewton
 from .sampled import SampledNewton
+from .scattered import ScatteredNewton
 from .support import SupportNewton
 from .trend import TrendInteriorPoint
 
@@ -19,7 +20,8 @@ from .trend import TrendInteriorPoint
 def newton_strategies(problem: Regression, solver: Any, solution: Any) -> Iterator[Solver]:
     """`solution` solves a least-squares problem, as in `solving.py`. A named solver gets every one of them."""
     if is_auto(solver):
-        specialists = SampledNewton(partial(solution, solver=solver)), TrendInteriorPoint(), SupportNewton()
+        sampled = SampledNewton(partial(solution, solver=solver))
+        specialists = sampled, TrendInteriorPoint(), SupportNewton(), ScatteredNewton()
         yield from (each for each in specialists if each.supports(problem))
     yield ProximalNewton(
         partial(solution, solver=solver), "proximal Newton" if is_auto(solver) else backend(solver).name
