@@ -22,10 +22,10 @@ from ..spec.model import Spec
 from ..spec.term import Term
 from ..spec.terms import SumSquares
 from .folds import Rows, Split
-from .interpolation import Interpolation
 from .leverage import by_formula, generalised
 from .paths import without_lam
 from .scores import OwnScore, Score, measure, with_standard_error
+from .unseen import Unseen
 
 
 def evaluator(
@@ -87,12 +87,12 @@ def _over_splits(sweeper: Sweeper, splits: list[Split], score: Score, progress: 
 def _refitted(sweeper: Sweeper, splits: list[Split], score: Score, progress: Progress, lams: Array) -> Array:
     """The test rows' mean scores and their total weights, each with a row per split and a column per λ."""
     problem, settings = sweeper.problem, replace(sweeper.settings, fits=len(splits) * len(lams))
-    task = partial(_on_split, problem.spec, settings, Rows(problem.data), Interpolation.of(problem), score, lams)
+    task = partial(_on_split, problem.spec, settings, Rows(problem.data), Unseen.of(problem), score, lams)
     return np.stack(each(task, splits, settings, progress), 1)
 
 
 def _on_split(
-    spec: Spec, settings: Settings, rows: Rows, between: Interpolation | None, score: Score, lams: Array, split: Split
+    spec: Spec, settings: Settings, rows: Rows, unseen: Unseen, score: Score, lams: Array, split: Split
 ) -> Array:
     train, test = split
     problem = Regression(spec, rows.take(rows.without(test) if train is None else train))
@@ -101,8 +101,7 @@ def _on_split(
     except NoOptimumError:
         with naming(f"With the rows {listing(test, 3)} held out"):
             raise
-    if between:
-        between.fill(points.coefs, problem.data)
+    unseen.fill(points, lams, problem.data)
     return measured([score], spec.loss, rows.take(test), points)
 
 

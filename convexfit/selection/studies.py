@@ -28,9 +28,10 @@ from ..spec.terms import SumSquares
 from .folds import Rows, is_splitter
 from .grids import USUAL_SIZE, best, checked_lams, default_lams, extended
 from .held_out import existing_points, measured
-from .interpolation import Interpolation, is_signal
+from .interpolation import is_signal
 from .paths import NO_EFFECT, check_lam_matters, has_effect
 from .scores import Score, as_reported, check_targets, checked_score
+from .unseen import Unseen
 
 
 @one_pool
@@ -98,15 +99,15 @@ class _Entry(NamedTuple):
     grid: Array | None
     score: Score
     sparsity: Sparsity
-    between: Interpolation | None
+    unseen: Unseen
 
     @staticmethod
     def of(spec: Spec, data: Data, lams: Any, score: Any) -> _Entry:
         score = checked_score(score, spec.loss, data.classes)
-        between = Interpolation.of(Regression(spec, data))  # which also reports bad data with the user's row numbers
+        unseen = Unseen.of(Regression(spec, data))  # which also reports bad data with the user's row numbers
         grid = None if lams is None else checked_lams(lams, data.columns.count)
         sparsity = Sparsity.of(spec, data.columns, is_signal(data))
-        return _Entry(spec, np.zeros(1) if spec.penalty is None else grid, score, sparsity, between)
+        return _Entry(spec, np.zeros(1) if spec.penalty is None else grid, score, sparsity, unseen)
 
 
 class _Plan(NamedTuple):
@@ -163,7 +164,7 @@ def _figures_of(plan: _Plan, task: _Task) -> Array:
 
 
 def _tune_and_test(plan: _Plan, entry: _Entry, train: Data, held: list[Data], sides: int) -> Array:
-    spec, given, _, sparsity, between = entry
+    spec, given, _, sparsity, unseen = entry
     sweeper = Sweeper(Regression(spec, train), plan.settings)
     scores = [entry.score, "mse", "error_rate" if plan.labelled else "mse"]
     known: dict[bytes, list[Array]] = {}
@@ -175,8 +176,7 @@ def _tune_and_test(plan: _Plan, entry: _Entry, train: Data, held: list[Data], si
             points = existing_points(sweeper, lams)
             effects.append(has_effect(lams, points.losses, points.penalties))
             counts = [sparsity.count(coef) for coef in points.coefs]
-            if between:
-                between.fill(points.coefs, train)
+            unseen.fill(points, lams, train)
             first, second = (measured(scores, spec.loss, part, points) for part in held)
             known[lams.tobytes()] = [
                 np.vstack([tune[0], counts, test]) for tune, test in ((first, second), (second, first))

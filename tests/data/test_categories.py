@@ -260,3 +260,62 @@ def test_formulaics_matrices(output):
     fit, right = cf.solve(cf.l2_regression(), X, b), smf.ols(formula, frame).fit()
     assert_allclose(fit.predict(X.model_spec.get_model_matrix(RAW[:5])), right.fittedvalues[:5])
     assert fit.names == (X.model_spec.column_names if output == "pandas" else None)
+
+
+def with_a_rare_label(name):
+    return A.assign(town=pd.Categorical([name, *RAW["town"][1:]]))
+
+
+def held_out_by_statsmodels(frame, b, w, train, test):
+    """A new town is predicted as the training rows' towns are on average."""
+    seen = frame.astype({"town": str}).assign(y=b).iloc[train]
+    fit, towns = smf.wls("y ~ town + x + cyl", seen, weights=w[train]).fit(), seen["town"].to_numpy()
+    for _, row in frame.iloc[test].iterrows():
+        each = fit.predict(seen.assign(x=row["x"], cyl=row["cyl"]))
+        yield np.average(each, weights=w[train] * ((towns == row["town"]) | (row["town"] not in towns)))
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("rare", ["Aarau", "Zug"], ids=["baseline", "other"])
+def test_a_label_that_a_fold_lacks_gets_the_mean_effect(rare, intercept):
+    frame, b, w, rows = with_a_rare_label(rare), B + 1e5, np.linspace(1, 3, 60), np.arange(60)
+    spec, parts = cf.l2_regression(intercept=intercept), rows.reshape(3, 20)
+
+    def error(test, train):
+        predicted = list(held_out_by_statsmodels(frame, b, w, train, test))
+        return np.average((b[test] - predicted) ** 2, weights=w[test])
+
+    splits = [(np.setdiff1d(rows, part), part) for part in parts]
+    table = cf.read_table(frame, intercept=intercept)
+    for given in frame, table.A:
+        found = cf.cross_validate(spec, given, b, weights=w, folds=splits[:1])
+        assert_allclose(found.scores, [error(parts[0], rows[20:])], rtol=1e-6)
+    study = cf.train_tune_test({"": spec}, frame, b, weights=w, subsets=splits)
+    assert_allclose(study.mse[""], [error(parts[j], parts[3 - i - j]) for i, j in study.choices], rtol=1e-6)
+    by_formula, refitted = (cf.cross_validate(spec, frame, b, weights=w, folds=each).scores for each in ("loo", 60))
+    assert_allclose(by_formula, refitted, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        cf.Spec(cf.Huber(1.0), intercept=True),
+        cf.l2_regression(intercept=True, constraints=cf.Bounds(lower=0, on="x")),
+        cf.Spec(cf.SumSquares(), cf.Norm1(weights={"town": 0}), intercept=True),
+    ],
+    ids=str,
+)
+def test_a_score_depends_on_no_spelling_offset_or_solver(spec):
+    options = {"folds": 3, "lams": [1, 5] if spec.penalty else None}
+    first, *others = (
+        cf.cross_validate(spec, with_a_rare_label(rare), B + offset, solver=solver, **options).scores
+        for rare, offset, solver in [("Zug", 0, "auto"), ("Aarau", 1000, "auto"), ("Aarau", 0, "CLARABEL")]
+    )
+    assert_allclose(others, [first] * 2, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("spec", "factor"), [(cf.ridge(intercept=True), 1), (OLS, 2)], ids=["penalised", "rescaled"])
+def test_other_held_out_labels_keep_the_fits_own_value(spec, factor):
+    table, options = cf.read_table(with_a_rare_label("Zug")), {"folds": 3, "lams": [1] if spec.penalty else None}
+    coded, plain = (cf.cross_validate(spec, factor * each, B, **options).scores for each in (table.A, table.A.values))
+    assert_allclose(coded, plain)
