@@ -1,4 +1,4 @@
-"""Turn a judged candidate into a Fit. The Fit keeps nothing of A, which the user may change or free."""
+"""Turn a judged candidate into a Fit. The Fit keeps no reference to A, which the user may change or free."""
 
 from __future__ import annotations
 
@@ -10,13 +10,14 @@ import numpy as np
 from .certify.certificate import Candidate
 from .certify.evidence import Evidence, Slopes
 from .certify.limit import Misfit
+from .convex.conjugates import Balls
 from .convex.sublevel import Sublevel
 from .data.block import is_counted
 from .data.design import Data
 from .fit import MOST_SHOWN, Fit, Multipliers
 from .linalg.matrices import Array, relative_distance
 from .placing import PlacedConstraint
-from .prices.kinks import loss_kinks
+from .prices.kinks import LossKinks, has_kinks, loss_kinks
 from .prices.sensitivity import Sensitivity, is_used_up
 from .prices.table import Limit
 from .regression import Regression
@@ -33,7 +34,7 @@ def fit_of(problem: Regression, candidate: Candidate, evidence: Evidence, solver
         "multipliers": partial(_multipliers, _loss_slopes(problem.data, slopes), places, problem.limits, slopes),
     }
     if spec.constraints or problem.is_limited:
-        sensitivity = _sensitivity(centred, candidate, evidence, lazy["residuals"])
+        sensitivity = _sensitivity(centred, candidate, evidence)
         lazy |= {"active": sensitivity.active, "constraints": sensitivity.limits}
     if problem.n > MOST_SHOWN and _has_many_effects(problem, evidence.answer):
         lazy["scales"] = centred.scales
@@ -84,24 +85,37 @@ def _has_many_effects(problem: Regression, point: Array) -> bool:
     return has_centre or int(np.count_nonzero(point)) > MOST_SHOWN
 
 
-def _sensitivity(centred: Regression, candidate: Candidate, evidence: Evidence, residuals: Any) -> Sensitivity:
-    shape, seen = centred.loss_shape, centred.survey
-    size = seen.target_length / seen.total_weight**0.5
-    kinks = partial(
-        loss_kinks, shape.function if isinstance(shape, Sublevel) else shape, residuals, centred.data.w, size
-    )
+def _sensitivity(centred: Regression, candidate: Candidate, evidence: Evidence) -> Sensitivity:
+    within = _within(centred, evidence) if centred.is_limited else None
     return Sensitivity(
         constraints=centred.limits,
         penalties=centred.penalties,
         lam=centred.spec.lam,
         columns=centred.data.columns,
-        x=evidence.stored[: centred.n],
+        x=evidence.stored[: centred.p],
         slopes=evidence.slopes,
         duals=candidate.dual.constraints,
-        within=_within(centred, evidence) if centred.is_limited else None,
-        loss_kinks=kinks,
-        unknowns=centred.p,
+        within=within,
+        loss_kinks=_loss_kinks(centred, evidence, is_idle=bool(within and not within.active)),
     )
+
+
+def _loss_kinks(centred: Regression, evidence: Evidence, is_idle: bool) -> LossKinks | None:
+    """None if they are not known. A loss `is_idle` if it is a limit with room to spare."""
+    shape, data, seen = _unlimited(centred.loss_shape), centred.data, centred.survey
+    if is_idle or not has_kinks(shape) or (data.streamed and isinstance(shape, Balls)):
+        return LossKinks(np.empty((0, centred.n)), *np.empty((2, 0)))
+    if shape is None or data.streamed:  # streamed rows would take another pass
+        return None
+    function, residuals = _unlimited(centred.loss_on(data.block)), data.block.residual(evidence.stored)
+    kinks = loss_kinks(
+        function, data.block, residuals, evidence.slopes.loss, seen.target_length / seen.total_weight**0.5
+    )
+    return kinks._replace(box=None) if kinks and centred.is_limited else kinks  # whose room grows with its price
+
+
+def _unlimited(function: Any) -> Any:
+    return function.function if isinstance(function, Sublevel) else function
 
 
 def _by_limit(limits: list[PlacedConstraint], values: Any) -> list[list[Any]]:

@@ -133,6 +133,47 @@ def test_at_a_kink_the_price_is_that_of_loosening(seed, penalty, cap, is_simplex
         assert limit.unique == (abs(tightening - limit.price) < 1e-3)
 
 
+TIED_LOSSES = {
+    "l1": (cf.Norm1(), lambda eta, b, w: w @ cp.abs(b - eta)),
+    "quantile": (2 * cf.Quantile(0.25), lambda eta, b, w: w @ cp.maximum(0.5 * (b - eta), 1.5 * (eta - b))),
+    "hinge": (cf.Hinge(), lambda eta, b, w: w @ cp.pos(1 - cp.multiply(b, eta))),
+    "linf": (cf.NormInf(), lambda eta, b, w: cp.max(cp.multiply(w, cp.abs(b - eta)))),
+}
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("loss", TIED_LOSSES)
+def test_whole_numbers_tie_residuals_and_so_make_kinks(loss, seed):
+    rng, (term, written), intercept = np.random.default_rng(seed), TIED_LOSSES[loss], seed % 2 == 0
+    A = np.repeat(rng.integers(-1, 2, (5, 3)), 2, axis=0)
+    b, w = np.repeat([1, -1, *rng.choice([1, -1], 3)], 2), rng.integers(1, 3, 10)
+    spec = cf.Spec(term, constraints=cf.Bounds(0, 1), intercept=intercept)
+    fit = cf.solve(spec, sp.csr_array(A) if seed > 5 else A, b, weights=w)
+
+    x, room = cp.Variable(3), cp.Parameter(6)
+    objective = written(A @ x + intercept * cp.Variable(), b, w)
+    plain = cp.Problem(cp.Minimize(objective), [x >= -room[::2], x <= 1 + room[1::2]])
+
+    def optimum(change):
+        room.value = change
+        return plain.solve(**TIGHT)
+
+    for limit, side in zip(fit.constraints, np.eye(6), strict=True):
+        loosening, tightening = rates(lambda step, side=side: optimum(step * side), 1e-4)
+        if limit.unique is None:
+            assert loss == "linf" and loosening - 1e-4 < limit.price < tightening + 1e-4
+        else:
+            assert limit.price == pytest.approx(loosening, abs=1e-4)
+            assert limit.unique == (tightening - loosening < 1e-4)
+
+
+def test_beside_a_wild_outlier_small_residuals_are_no_kinks():
+    A, b, _ = simulated()
+    spec = cf.l1_regression(constraints=cf.Bounds(lower=0))
+    mild, wild = (cf.solve(spec, A, np.r_[outlier, b[1:]]).constraints.to_frame() for outlier in (1e3, 1e11))
+    assert_allclose(wild["price"], mild["price"], rtol=1e-6)
+
+
 @pytest.mark.parametrize("solver", ["auto", "SCS", "OSQP"])
 @pytest.mark.parametrize("penalty", [cf.Norm1() + cf.SumSquares(), cf.SumSquares() + cf.Norm1()])
 def test_a_sign_under_a_lasso_costs_only_what_the_lasso_leaves(penalty, solver):
@@ -151,7 +192,6 @@ def test_limits_that_say_the_same_have_no_price_alone():
 @pytest.mark.parametrize(
     ("spec", "b"),
     [
-        (cf.l1_regression(constraints=cf.Bounds(lower=0)), [0, 1]),  # a residual of 0 on the bound
         (cf.linf_regression(constraints=cf.Bounds(lower=0)), [-1, -1]),
         (cf.l2_regression(constraints=[cf.SumTo(1), cf.AtMost(cf.Norm1(), 1)]), [2, 2]),
         (cf.Spec(cf.SumSquares(), cf.GroupNorm([[0, 1]]), 1.0, cf.Bounds(lower=0)), [-3, -1]),

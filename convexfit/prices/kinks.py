@@ -10,12 +10,14 @@ import scipy.sparse as sp
 
 from ..convex.conjugates import Balls, Box, Diamond
 from ..convex.likelihoods import Likelihood
-from ..data.block import is_counted
-from ..linalg.matrices import EPS, Array, peak
+from ..data.block import Block
+from ..linalg.matrices import EPS, Array, Matrix, is_dense, peak
 from ..problem import Operator, Penalty
+from .ranges import MOST_DENSE_ENTRIES
 
 ROUNDING = 8 * EPS  # an entry of Lx within this share of its terms is 0
-TIED = 1e-9  # a residual within this share of b's size is 0, and an entry this close to the largest is a maximum
+TIED = 1e-9  # a residual within this share of b's size may be 0, and an entry this close to the largest is a maximum
+SURELY_TIED = 1e-13  # a residual within this share of its own and the usual terms is 0 but for the rounding of polish
 
 
 class Rows(NamedTuple):
@@ -77,17 +79,48 @@ def _is_largest(v: Array) -> Array:
     return abs(v) >= (1 - TIED) * peak(v)
 
 
-def loss_kinks(shape: Any, residuals: Any, w: Array | None, size: float) -> float:
-    """In how many directions the loss's subgradient may move; infinite if that is not known. `size` is that of b."""
-    if isinstance(shape, Likelihood) or (isinstance(shape, Box) and not shape.is_linear):
-        return 0
-    if shape is None:
-        return np.inf
-    if not isinstance(residuals, np.ndarray):  # streamed rows would take another pass
-        return 0 if isinstance(shape, Balls) else np.inf
-    w = np.ones(len(residuals)) if w is None else w
-    residuals, w = residuals[is_counted(w)], w[is_counted(w)]
-    zeros = abs(residuals) <= TIED * size
-    if isinstance(shape, Box) or zeros.all():
-        return int(zeros.sum())
-    return int(_is_largest(w * residuals).sum()) - 1 if isinstance(shape, Diamond) else 0
+class LossKinks(NamedTuple):
+    """A copy of the rows of A that may be on the loss's kink, with their part of its conjugate if that is a `box`.
+
+    With `signs`, they are the rows that tie for the largest residual.
+    """
+
+    A: Matrix
+    b: Array
+    slopes: Array
+    box: Box | None = None
+    signs: Array | None = None
+
+    def rows(self, z: Array) -> tuple[Rows, Rows]:
+        """Those whose room is known, and the directions in which the other slopes may move."""
+        ones = np.ones((len(self.b), len(z) - self.A.shape[1]))  # for the intercept
+        K = -sp.hstack([sp.csr_array(self.A), sp.csr_array(ones)], "csr")
+        if self.signs is not None:
+            tied = sp.csr_array(sp.diags_array(self.signs) @ K)
+            return Rows.free(K[:0]), Rows.free(tied[1:] - tied[:-1])
+        if self.box is None or not len(self.b):
+            return Rows.free(K[:0]), Rows.free(K)
+        terms = abs(self.b) + abs(K) @ abs(z)
+        is_sure = abs(self.b + K @ z) <= SURELY_TIED * (terms + np.median(terms))
+        below, above = np.minimum(self.box.lower - self.slopes, 0), np.maximum(self.box.upper - self.slopes, 0)
+        return Rows(K, below, above).take(is_sure), Rows.free(K[~is_sure])
+
+
+def has_kinks(shape: Any) -> bool:
+    """Of a loss. One that only cvxpy can read may have."""
+    return not (isinstance(shape, Likelihood) or (isinstance(shape, Box) and not shape.is_linear))
+
+
+def loss_kinks(function: Any, block: Block, residuals: Array, slopes: Array, size: float) -> LossKinks | None:
+    """None if they are too many to keep. `size` is that of b."""
+    on = abs(residuals) <= TIED * size
+    is_maximum = isinstance(function, Diamond) and not on.all()
+    if is_maximum:
+        on = _is_largest(block.weights * residuals)
+    elif isinstance(function, Balls):
+        on &= on.all()
+    if is_dense(block.A) and np.count_nonzero(on) * block.A.shape[1] > MOST_DENSE_ENTRIES:
+        return None
+    box = function.take(on) if isinstance(function, Box) else None
+    signs = np.sign(residuals[on]) * block.weights[on] if is_maximum else None
+    return LossKinks(block.A[on], block.b[on], slopes[on], box, signs)

@@ -18,19 +18,19 @@ from ..linalg.matrices import Array, or_one
 DEPENDENT = 1e-10  # a singular value or an entry of this share, among rows and columns of length 1, is rounding error
 MOST_DENSE_ENTRIES = 1_000_000  # of the rows whose null space is computed; for more, only their pattern is looked at
 MOST_PROGRAMS = 100  # a linear program takes some milliseconds, and a fit should print at once
+MOST_PROGRAM_ENTRIES = 4_000_000  # of all those programs together, which then take about a second
 
 
 class Moves(NamedTuple):
-    """The least δ of each row, whether it has any but 0, and the rank of K. Unless `is_exact`, they are only bounds."""
+    """The least δ of each row, and whether it has any but 0. Unless `is_exact`, they are only bounds."""
 
     least: Array
     is_loose: Array
     is_exact: bool
-    rank: int
 
 
-def moves(K: sp.csr_array, below: Array, above: Array) -> Moves:
-    """Each δ has the room below ≤ 0 ≤ above."""
+def moves(K: sp.csr_array, below: Array, above: Array, count: int) -> Moves:
+    """Each δ has the room below ≤ 0 ≤ above. Only the first `count` rows are measured."""
     K.eliminate_zeros()
     is_single, n = np.diff(K.indptr) == 1, K.shape[1]
     is_general = ~is_single & (below < above)
@@ -43,19 +43,20 @@ def moves(K: sp.csr_array, below: Array, above: Array) -> Moves:
 
     basis = _left_null_space(general[:, is_free])
     if basis is None:
-        return Moves(below, below < above, False, 0)
+        return Moves(below, below < above, False)
     pushes = -(general.T @ basis)  # what each column must take up, for a step along each direction
     pushes[abs(pushes) <= DEPENDENT * (abs(general).T @ abs(basis))] = 0
     forms = np.vstack([basis, pushes])
-    reach, is_exact = _reach(forms, np.hstack([[below[is_general], above[is_general]], total]))
+    is_asked = np.arange(len(below)) < count
+    is_wanted = np.append(is_asked[is_general], np.bincount(columns, is_asked[is_single], n) > 0)
+    reach, is_exact = _reach(forms, np.hstack([[below[is_general], above[is_general]], total]), is_wanted)
     of_rows, of_columns = np.split(reach, [len(basis)], axis=1)
 
     found = np.zeros((2, len(below)))
     others = np.array([_sum_of_others(columns, side, n) for side in own])
     found[:, is_general] = of_rows
     found[:, is_single] = np.sort(np.clip(of_columns[:, columns] - others[::-1], *own) / entries, axis=0)
-    rank = np.count_nonzero(~is_free) + basis.shape[0] - basis.shape[1]
-    return Moves(found[0], found[1] - found[0] > DEPENDENT * np.nan_to_num(-below, posinf=0), is_exact, int(rank))
+    return Moves(found[0], found[1] - found[0] > DEPENDENT * np.nan_to_num(-below, posinf=0), is_exact)
 
 
 def _sum_of_others(columns: Array, values: Array, n: int) -> Array:
@@ -82,13 +83,13 @@ def _left_null_space(rows: sp.csr_array) -> Array | None:
     return np.where(abs(basis) > DEPENDENT, basis, 0.0) / lengths
 
 
-def _reach(forms: Array, limits: Array) -> tuple[Array, bool]:
-    """The least and the greatest of each entry of forms @ z, with all of them within their two `limits`.
+def _reach(forms: Array, limits: Array, is_wanted: Array) -> tuple[Array, bool]:
+    """The least and the greatest of each wanted entry of forms @ z, with all of them within their two `limits`.
 
     If that takes too many linear programs, it is the limits themselves, and not exact.
     """
     is_moved, reach = forms.any(axis=1), np.zeros(limits.shape)
-    if not is_moved.any():
+    if not (is_measured := is_moved & is_wanted).any():
         return reach, True
     from scipy.optimize import linprog
 
@@ -97,11 +98,11 @@ def _reach(forms: Array, limits: Array) -> tuple[Array, bool]:
     sides, room = np.vstack([rows, -rows]), np.append(upper, -lower)
     is_limit = np.isfinite(room)
     unit = np.median(sizes) if len(sizes := room[is_limit & (room > 0)]) else 1.0  # HiGHS' tolerances are absolute
-    directions, which = np.unique(sides.round(12), axis=0, return_inverse=True)
-    if len(directions) > MOST_PROGRAMS:
+    directions, which = np.unique(sides[np.tile(is_wanted[is_moved], 2)].round(12), axis=0, return_inverse=True)
+    if len(directions) > min(MOST_PROGRAMS, MOST_PROGRAM_ENTRIES / sides.size):
         return np.where(is_moved, limits, 0.0), False
     results = [linprog(-each, sides[is_limit], room[is_limit] / unit, bounds=(None, None)) for each in directions]
     # z = 0 is feasible, so a program without an optimum is unbounded.
     greatest = np.array([-each.fun * unit if each.success else np.inf for each in results])[which].reshape(2, -1)
-    reach[:, is_moved] = np.array([-greatest[1], greatest[0]]) * lengths
+    reach[:, is_measured] = np.array([-greatest[1], greatest[0]]) * lengths[is_wanted[is_moved]]
     return reach, True

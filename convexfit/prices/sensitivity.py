@@ -5,7 +5,7 @@ Where the dual is not unique, the optimum has a kink, and the least multiplier i
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -19,10 +19,10 @@ from ..convex.conjugates import Box
 from ..convex.sublevel import Sublevel
 from ..linalg.matrices import Array
 from ..placing import PlacedConstraint
-from ..problem import Budget, Penalty
+from ..problem import Budget, Operator, Penalty
 from ..spec.columns import Columns
 from ..spec.constraints import AtMost, written
-from .kinks import Rows, box_kinks, gradients, is_zero, kink_directions
+from .kinks import LossKinks, Rows, box_kinks, gradients, is_zero, kink_directions
 from .ranges import Moves, moves
 from .table import Limit, Limits
 
@@ -48,10 +48,9 @@ class _Priced(NamedTuple):
 
 @dataclass(eq=False)
 class Sensitivity:
-    """It holds nothing of A. `duals` has the candidate's own for each part of the constraints.
+    """`x` ends with the intercept, if there is one. `duals` has the candidate's own for each part of the constraints.
 
-    `within` is the loss's own limit, if it is one. `loss_kinks()` counts the directions in which the loss's dual can
-    move, and `unknowns` the coefficients and the intercept.
+    `within` is the loss's own limit, if it is one. `loss_kinks` is None if they are not known.
     """
 
     constraints: Sequence[PlacedConstraint]
@@ -62,8 +61,7 @@ class Sensitivity:
     slopes: Slopes
     duals: Sequence[Any]
     within: Limit | None
-    loss_kinks: Callable[[], float]
-    unknowns: int
+    loss_kinks: LossKinks | None
 
     @cached_property
     def _placed(self) -> list[_Placed]:
@@ -83,11 +81,15 @@ class Sensitivity:
     @np.errstate(all="ignore")
     def limits(self) -> Limits:
         priced = [self._linear(each) if each.constraint.range else self._single(each) for each in self._placed]
+        if self.within:  # its gradient balances all the others
+            own = zip((each.operator for each in self._counted_penalties), self.slopes.penalties, strict=True)
+            others = (pair for part in self.slopes.constraints for pair in part)
+            priced.insert(0, self._curved(self.within, [*own, *others]))
         real, possible = self._moves(priced)
-        is_unknown = self._may_hide_moves(priced, possible.rank)
+        # A budget that is used up at no price does not show its gradient.
+        is_hidden = any(each.limits[0].active and each.limits[0].price == 0 for each in priced if not each.is_linear)
+        is_unknown = is_hidden or self.loss_kinks is None
         found, row = [], 0
-        if self.within:
-            found.append(self.within._replace(unique=None) if self.within.unique and is_unknown else self.within)
         for limit in (limit for each in priced for limit in each.limits):
             if limit.active and real.is_exact and real.is_loose[row]:
                 limit = limit._replace(price=_sum(limit.price, float(real.least[row])), unique=False)
@@ -102,23 +104,15 @@ class Sensitivity:
         terms, n = list(self._terms()), len(self.x)
         boxes = [box_kinks(term, self.x, slope, by) for term, slope, by in terms if isinstance(term.function, Box)]
         linear = [each.rows if each.is_linear else each.rows.fixed() for each in priced]
-        real = moves(*Rows.stacked([*linear, *boxes], n))
-        if all(each.is_linear for each in priced) and len(boxes) == len(terms):
-            return real, real
+        count = sum(len(each.below) for each in linear)
+        sure, unsure = self.loss_kinks.rows(self.x) if self.loss_kinks else [Rows.stacked([], n)] * 2
+        real = possible = moves(*Rows.stacked([*linear, *boxes, sure], n), count)
+        if not real.is_exact and len(sure.below):  # the moves that need no tied residual are real too
+            real = moves(*Rows.stacked([*linear, *boxes], n), count)
+        if all(each.is_linear for each in priced) and len(boxes) == len(terms) and not len(unsure.below):
+            return real, possible
         kinks = [*(kink_directions(each, self.x) for each in self._counted_penalties), *self._other_kinks()]
-        return real, moves(*Rows.stacked([*(each.rows for each in priced), *kinks], n))
-
-    def _may_hide_moves(self, priced: list[_Priced], rank: int) -> bool:
-        """Whether rows that are not at hand may depend on the others, which have this rank.
-
-        Those are the rows of A on the loss's kink, and the gradient of a budget that is used up at no price.
-        """
-        if any(each.limits[0].active and each.limits[0].price == 0 for each in priced if not each.is_linear):
-            return True
-        if self.within and not self.within.active:
-            return False
-        of_loss = self.loss_kinks() + bool(self.within)
-        return of_loss > 0 and of_loss + rank > self.unknowns
+        return real, moves(*Rows.stacked([*(each.rows for each in priced), *kinks, sure, unsure], n), count)
 
     @property
     def _counted_penalties(self) -> Sequence[Penalty]:
@@ -168,12 +162,10 @@ class Sensitivity:
         """Of AtMost, or of a function, which has no figures."""
         source, terms = placed.constraint.source, placed.constraint.terms
         is_active = any(each.any() for each in placed.is_active)
-        gradient = np.zeros(len(self.x))
+        slopes = []
         if isinstance(source, AtMost):
             value = float(sum(each.value(self.x) for each in terms))
             slopes = [pair for part in placed.slopes for pair in part]
-            for operator, slope in slopes:
-                operator.add_rmatvec(slope, gradient)
             if placed.duals and isinstance(placed.constraint.parts[0], Budget):
                 price, unique = max(float(placed.duals[0].multiplier), 0.0), True
             else:  # the terms are held at 0, and no tighter limit can be met
@@ -184,9 +176,16 @@ class Sensitivity:
             limit = Limit(written(source), value, source.limit, slack, price, is_active, unique)
         else:
             limit = Limit(written(source), np.nan, np.nan, np.nan, np.nan, is_active, None)
+        return self._curved(limit, slopes)
+
+    def _curved(self, limit: Limit, slopes: list[tuple[Operator, Array]]) -> _Priced:
+        """A limit that is not linear, with the gradient that these slopes add up to."""
+        gradient = np.zeros(len(self.x))
+        for operator, slope in slopes:
+            operator.add_rmatvec(slope, gradient)
         rows = Rows.free(sp.csr_array(gradient[None]))
         rows = rows if gradient.any() else rows.fixed()
-        return _Priced([limit], rows.take(np.arange(int(is_active))), False)
+        return _Priced([limit], rows.take(np.arange(int(limit.active))), False)
 
 
 def _sum(price: float, move: float) -> float:
