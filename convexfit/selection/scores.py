@@ -73,6 +73,11 @@ def checked_score(score: Any, loss: Term, classes: Classes | None = None) -> Sco
                 f"A function given as score must take (b, predicted) and return an error; got {brief(score)}. "
                 "Pass a metric such as mean_absolute_error, and not a scorer."
             )
+        if _is_highest_best(score):
+            raise SpecError(
+                f"A function given as score must be lowest for the best; got {getattr(score, '__name__', brief(score))}, which is highest. "
+                'Pass "mse", "auc" or "error_rate", or turn it round, as in lambda b, p: -r2_score(b, p).'
+            )
         return own
     if score is None:
         return "mse" if type(loss) in (SumSquares, Norm2) else "loss"
@@ -81,6 +86,13 @@ def checked_score(score: Any, loss: Term, classes: Classes | None = None) -> Sco
     if score in ("mse", "mae") and isinstance(loss, Hinge):
         raise SpecError(f'Hinge gives no probabilities to score by {score!r}. Use "loss", "auc" or "error_rate".')
     return score
+
+
+def _is_highest_best(function: Any) -> bool:
+    """By scikit-learn's rule for the names of its metrics."""
+    function = function.func if isinstance(function, partial) else function
+    module, name = (str(getattr(function, each, "")) for each in ("__module__", "__name__"))
+    return module.startswith("sklearn.") and name.endswith("_score")
 
 
 def as_reported(score: Score, measured: Array) -> Array:

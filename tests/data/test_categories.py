@@ -287,8 +287,8 @@ def test_a_label_that_a_fold_lacks_gets_the_mean_effect(rare, intercept):
 
     splits = [(np.setdiff1d(rows, part), part) for part in parts]
     table = cf.read_table(frame, intercept=intercept)
-    for given in frame, table.A:
-        found = cf.cross_validate(spec, given, b, weights=w, folds=splits[:1])
+    for X in frame, table.A:
+        found = cf.cross_validate(spec, X, b, weights=w, folds=splits[:1])
         assert_allclose(found.scores, [error(parts[0], rows[20:])], rtol=1e-6)
     study = cf.train_tune_test({"": spec}, frame, b, weights=w, subsets=splits)
     assert_allclose(study.mse[""], [error(parts[j], parts[3 - i - j]) for i, j in study.choices], rtol=1e-6)

@@ -1,5 +1,7 @@
 """Baselines, scores of one's own, splitters and the one-standard-error fit, against scikit-learn."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -66,6 +68,14 @@ def test_a_function_may_be_negative():
     assert_allclose(studies[0].scores[""] + 1e4, studies[1].mse[""])
 
 
+def test_a_metric_turned_round_chooses_as_scikit_learn_does():
+    def negated_score(b, predicted):
+        return -metrics.r2_score(b, predicted)
+
+    right = [cross_val_score(Ridge(lam), A, B, cv=KFold(4)).mean() for lam in LAMS]
+    assert_allclose(-cf.cross_validate(RIDGE, A, B, lams=LAMS, folds=KFold(4), score=negated_score).scores, right)
+
+
 def test_a_function_gets_the_users_labels_and_a_probability():
     spec, labels = cf.Spec(cf.Logistic(), cf.SumSquares(), intercept=True), np.where(B > 0, "up", "down")
     own, right = (cf.cross_validate(spec, A, labels, lams=LAMS, folds=3, score=s) for s in (metrics.log_loss, "loss"))
@@ -79,6 +89,8 @@ def test_a_function_gets_the_users_labels_and_a_probability():
         ({"score": lambda b, predicted: b - predicted}, "one number"),
         ({"score": lambda b, predicted: np.nan}, "got nan"),
         ({"score": metrics.get_scorer("r2")}, "not a scorer"),
+        ({"score": metrics.r2_score}, "r2_score.*which is highest"),
+        ({"score": partial(metrics.d2_pinball_score, alpha=0.9)}, "which is highest"),
         ({"score": metrics.max_error, "folds": "gcv"}, "holds out no rows"),
     ],
 )
