@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -158,6 +159,11 @@ class GroupNorm(Term):
 
     def __post_init__(self) -> None:
         if isinstance(self.groups, Mapping):
+            for label, position in (pair for pair in self.groups.items() if isinstance(pair[1], Integral)):
+                raise SpecError(
+                    f"GroupNorm's dict goes from a group's label to its columns; got {label!r}: {position}, which may "
+                    f"be a column with its group's number. List each group's columns, as in {{{position}: [{label!r}]}}."
+                )
             weights = _by_group(self.weights, [str(as_key(label)) for label in self.groups])
             groups = [keys(each, f"The group {label!r}") for label, each in self.groups.items()]
             freeze(self, groups=groups, weights=weights)

@@ -252,6 +252,11 @@ def test_the_weights_of_groups_go_by_label():
         cf.GroupNorm({1: [0], 0: [1]}, weights=pd.Series([1, 2]))
 
 
+def test_a_dict_from_columns_to_their_groups_is_not_read_as_positions():
+    with pytest.raises(cf.SpecError, match=r"got 'tv': 0.*as in \{0: \['tv'\]\}"):
+        cf.GroupNorm({"tv": 0, "radio": 1, "print": 1})
+
+
 @pytest.mark.parametrize("output", ["pandas", "sparse", "numpy"])
 def test_formulaics_matrices(output):
     frame = RAW.assign(y=B)
