@@ -34,8 +34,8 @@ from .scores import measure
 SHOWN_ROWS = 12
 SAME_FIT = 1e-7  # losses and penalties that differ by this share are the same, at the default tol
 NO_EFFECT = (
-    "λ has no effect: the penalty is the same at every λ here. Either the constraints fix it, as x ≥ 0 and Σ x = 1 "
-    "fix ‖x‖₁, or each λ is so large that the penalty is as small as it can be."
+    "λ has no effect: the loss and the penalty are the same at every λ here. The constraints may fix the penalty, as "
+    "x ≥ 0 and Σ x = 1 fix ‖x‖₁, or these λ may all be too large, too small or too close together to move the fit."
 )
 
 

@@ -100,7 +100,7 @@ def as_reported(score: Score, measured: Array) -> Array:
 
 
 def with_standard_error(mean: Array, variance: Array, count: int) -> Array:
-    return np.array([mean, np.sqrt(np.maximum(variance, 0) / max(count - 1, 1))])
+    return np.array([mean, np.sqrt(np.maximum(variance, 0) / (count - 1 or np.nan))])  # one fold shows no spread
 
 
 def check_targets(score: Score | None, b: Array) -> None:

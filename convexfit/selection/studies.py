@@ -89,7 +89,10 @@ def train_tune_test(
     nonzeros = {name: each.astype(int) for name, each in counts.items()}
     score_names = {name: str(entry.score) for name, entry in entries.items()}
     label_errors = {"misclassified": misclassified, "error_rates": rates} if plan.labelled else {}
-    return Study(parts, choices[order], chosen, nonzeros, mse, score_names, scores, lam_matters, **label_errors)
+    trained = f"what {len(parts)} splits allow" if is_splitter(subsets) else f"{len(parts) - 2} subsets"
+    return Study(
+        parts, choices[order], chosen, nonzeros, mse, score_names, scores, lam_matters, trained, **label_errors
+    )
 
 
 class _Entry(NamedTuple):
@@ -215,6 +218,7 @@ class Study(Shown):
     score: dict[str, str]
     scores: dict[str, Array]
     lam_matters: dict[str, bool]
+    _trained_on: str
     misclassified: dict[str, Array] | None = None
     error_rates: dict[str, Array] | None = None
 
@@ -231,19 +235,18 @@ class Study(Shown):
         return frame(columns | {key: np.concatenate(list(each.values())) for key, each in self._figures().items()})
 
     def report(self) -> list[str | Grid]:
-        rows = [
-            [key, *(f"{values.mean():.4g} ± {values.std(ddof=int(len(values) > 1)):.2g}" for values in each.values())]
-            for key, each in self._figures().items()
-            if key != "lam"
-        ]
+        rows = [[key, *map(_with_spread, each.values())] for key, each in self._figures().items() if key != "lam"]
         rows.append(["median lam", *(f"{np.median(values):.4g}" for values in self.lams.values())])
         if "score" in self._figures():
             rows.append(["scored by", *self.score.values()])
-        count = len(self.subsets)
-        trained = f"{count - 2} subsets" if len(self.choices) == count * (count - 1) else f"what {count} splits allow"
+        count = len(self.choices)
+        ways = f", in all {count} ways. Mean ± standard deviation over them" * (count > 1)
         return [
-            f"Trained on {trained}, tuned on 1 and tested on 1, in all {len(self.choices)} ways. "
-            "Mean ± standard deviation over them:",
+            f"Trained on {self._trained_on}, tuned on 1 and tested on 1{ways}:",
             Grid(rows, ["", *map(str, self.mse)]),
             *(f"For {name}, {NO_EFFECT}" for name, matters in self.lam_matters.items() if not matters),
         ]
+
+
+def _with_spread(values: Array) -> str:
+    return f"{values.mean():.4g} ± {values.std(ddof=1):.2g}" if len(values) > 1 else f"{values[0]:.4g}"

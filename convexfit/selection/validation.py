@@ -76,7 +76,8 @@ def cross_validate(
             reason = f"{score} is infinite" if isinstance(score, OwnScore) else reason
             raise DataError(f"{method} has no score at these λ: {reason}. Give larger `lams`.")
         lowest = best(grid, scores)
-        lam, lam_1se = grid[lowest], grid[largest_within(grid, scores, scores[lowest] + errors[lowest])]
+        limit = scores[lowest] + np.nan_to_num(errors[lowest])
+        lam, lam_1se = grid[lowest], grid[largest_within(grid, scores, limit)]
         fit = sweeper.fit(lam)
         return CrossValidation(
             lams=grid,

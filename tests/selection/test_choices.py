@@ -112,7 +112,9 @@ def test_functions_that_are_no_score(options, message):
 )
 def test_a_study_learns_only_from_rows_that_its_splits_allow(splits, count):
     study = cf.train_tune_test({"ridge": RIDGE}, A, B, subsets=splits, lams=LAMS)
-    assert len(study.choices) == count and f"in all {count} ways" in repr(study)
+    assert len(
+        study.choices
+    ) == count and f"what 3 splits allow, tuned on 1 and tested on 1, in all {count} ways" in repr(study)
     for (i, j), mse in zip(study.choices, study.mse["ridge"], strict=True):
         allowed, test = splits[j]
         train, tune = (np.intersect1d(rows, allowed) for rows in splits[i])
@@ -122,7 +124,8 @@ def test_a_study_learns_only_from_rows_that_its_splits_allow(splits, count):
 
 
 def test_a_study_takes_a_splitter_of_two_splits_or_more():
-    assert cf.train_tune_test({"": OLS}, A, B, subsets=TimeSeriesSplit(2)).choices.tolist() == [[0, 1]]
+    study = cf.train_tune_test({"": OLS}, A, B, subsets=TimeSeriesSplit(2))
+    assert study.choices.tolist() == [[0, 1]] and "±" not in repr(study)
     with pytest.raises(cf.SpecError, match="Give more"):
         cf.train_tune_test({"": OLS}, A, B, subsets=KFold(2))
 
@@ -134,6 +137,13 @@ def test_it_is_said_when_lam_has_no_effect(total):
     for found in cf.path(spec, A, B), cf.cross_validate(spec, A, B, lams=LAMS, folds=3), study:
         assert ("λ has no effect" in repr(found)) == bool(total)
     assert not cf.cross_validate(cf.lasso(), A, B, lams=[1e8, 1e9]).lam_matters
+    assert "too small" in repr(cf.path(cf.lasso(), A, B, lams=[1e-12, 1e-11]))
+
+
+def test_one_hold_out_set_has_no_standard_error():
+    found = cf.cross_validate(RIDGE, A, B, lams=LAMS, folds=[(np.arange(40), np.arange(40, 60))])
+    right = [metrics.mean_squared_error(B[40:], Ridge(lam).fit(A[:40], B[:40]).predict(A[40:])) for lam in LAMS]
+    assert np.isnan(found.standard_errors).all() and found.lam_1se == found.lam == LAMS[np.argmin(right)]
 
 
 @given(st.integers(6, 40), st.integers(2, 5), st.integers(0, 99))
