@@ -73,6 +73,18 @@ def test_plots_name_the_largest_effects_and_keep_them_in_sight():
     assert set(fits.report()[2].header[3:]) == set(right[:6])
 
 
+@pytest.mark.parametrize("unit", [1, 1e4])
+def test_a_column_in_large_units_is_not_drawn_as_no_effect(unit):
+    rng = np.random.default_rng(0)
+    A = rng.normal(size=(500, 2))
+    b, A = A @ [3, 2] + rng.normal(size=500), A * [unit, 1]
+    found = cf.bootstrap(cf.l2_regression(intercept=True), A, b, resamples=20).plot()
+    along = cf.path(cf.ridge(intercept=True), A, b, lams=[0, 1]).plot()
+    assert_allclose(found.lines[1].get_xdata(), [3, 2], rtol=0.15)
+    assert_allclose([line.get_ydata()[0] for line in along.lines[1:]], [3, 2], rtol=0.15)
+    assert ("size" in found.get_xlabel()) == ("size" in along.get_ylabel()) == (unit > 1)
+
+
 def test_plots_use_the_targets_name_as_text():
     frame = pd.DataFrame({"g": ["a", "b", "c"] * 8, "x": np.cos(np.arange(24)), "$a$ paid": np.sin(np.arange(24))})
     A, b, table = frame[["g", "x"]].astype({"g": "category"}), frame["$a$ paid"], cf.read_table(frame, "$a$ paid")

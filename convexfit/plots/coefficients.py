@@ -75,10 +75,9 @@ def _coefficient_lines(ax: Axes, x: Array, coefs: Array, result: Path | Fits) ->
 
     peaks = abs(coefs).max(axis=0)
     moving, names = np.flatnonzero(peaks), result.names
-    scales = result.scales if len(moving) > MOST_NAMED else None
-    named = strongest(peaks, scales, MOST_NAMED)
-    if scales is not None and _height(peaks, named) < DWARFED * _height(peaks * scales, named):
-        coefs = coefs * scales
+    named = strongest(peaks, result.scales, MOST_NAMED)
+    if _is_dwarfed(peaks, result.scales, named):
+        coefs = coefs * result.scales
         ax.set_ylabel(f"{ax.get_ylabel()} × the column's size")
     others = np.setdiff1d(moving, named)
     ax.axhline(0, color="black", linewidth=0.6)
@@ -96,6 +95,10 @@ def _coefficient_lines(ax: Axes, x: Array, coefs: Array, result: Path | Fits) ->
     return ax
 
 
+def _is_dwarfed(peaks: Array, scales: Array, named: Array) -> bool:
+    return len(named) > 0 and _height(peaks, named) < DWARFED * _height(peaks * scales, named)
+
+
 def _height(peaks: Array, named: Array) -> float:
     """Of the lowest named line, as a share of the highest of all."""
     return float(peaks[named].min() / (peaks.max() or 1.0))
@@ -104,12 +107,18 @@ def _height(peaks: Array, named: Array) -> float:
 def intervals(found: Bootstrap, ax: Axes | None = None) -> Axes:
     """Each coefficient with its bootstrap percentiles. Of many, those that stand out most."""
     shown, coef = found.shown(), found.fit.coef
-    label = f"{coefficient_label(found.fit.target)}, with the middle {100 * found.level:g}% of the resamples"
+    label, scales = coefficient_label(found.fit.target), found.fits.scales[shown]
+    figures = np.array([found.lower, coef, found.upper])[:, shown]
+    peaks = np.nanmax(abs(figures), axis=0)
+    if _is_dwarfed(peaks, scales, np.flatnonzero(peaks)):
+        figures, label = figures * scales, f"{label} × the column's size"
+    lower, middle, upper = figures
+    label += f", with the middle {100 * found.level:g}% of the resamples"
     ax = axes(ax, label, "", 1.2 + 0.25 * len(shown))
     places = np.arange(len(shown))
     ax.axvline(0, color=GREY, linewidth=0.8)
-    ax.hlines(places, found.lower[shown], found.upper[shown], color="tab:blue", linewidth=2)
-    ax.plot(coef[shown], places, "o", color="black", markersize=5)
+    ax.hlines(places, lower, upper, color="tab:blue", linewidth=2)
+    ax.plot(middle, places, "o", color="black", markersize=5)
     ax.set_yticks(places, [label_of(found.fits.names[j]) for j in shown])
     ax.set_ylim(len(shown) - 0.5, -0.5)
     if len(shown) < len(coef):
