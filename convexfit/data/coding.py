@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from ..errors import DataError, suggestion
+from ..errors import DataError, listing, suggestion
 from ..linalg.matrices import Array, Matrix, dense
 from ..spec.labels import is_dask
 from ..spec.names import Categories, Names, categories_of, features_of, regrouped, with_baselines
@@ -21,6 +21,7 @@ from .frames import categorical_columns, column_at, distinct_cells, noted_catego
 # A is sparse if it would have over so many entries, of which under this share are stored: a category of many labels.
 MOST_DENSE_ENTRIES, SPARSE_SHARE = 4_000_000, 0.1
 NO_INDICATOR = -1
+_READ_ALIKE = "Pass the new rows as a raw frame, or read them with the fitted table's `read`."
 _INVISIBLE = re.compile("\0(?![^\0])|[\u200b\ufeff]")
 
 
@@ -70,11 +71,15 @@ def coded_like(A: Any, names: Sequence[str]) -> Any:
     for name, noted in noted_categories(A).items():  # or an unknown label would pass for the baseline
         for label in sorted(set(noted.levels) - set(categories.get(name, noted).levels)):
             raise DataError(
-                f"A comes from a table with the label {label!r} in {name!r}, which the fit has not seen. "
-                "Pass the new rows as a raw frame, or read them with the fitted table's `read`."
+                f"A comes from a table with the label {label!r} in {name!r}, which the fit has not seen. " + _READ_ALIKE
             )
     given = set(column_names(A, "A"))
     is_coded = {name: name not in given and given.issuperset(c.indicators(name)) for name, c in categories.items()}
+    for name in (name for name in noted_categories(A) if name not in given and not is_coded.get(name, True)):
+        raise DataError(
+            f"A comes from a table, and lacks some of the fit's indicators of {name!r}: "
+            f"{listing(categories[name].indicators(name))}. {_READ_ALIKE}"
+        )
     raw = {name: each for name, each in categories.items() if not is_coded[name]}
     return Named(with_indicators(A, regrouped(tuple(names), raw)), names) if raw else A
 

@@ -62,6 +62,12 @@ class Columns:
             if self.index is not None and not self.index.is_unique:
                 raise SpecError(f"{what} names {key!r}, but b's index repeats labels. Give a list or an array.")
             if namesake is None:
+                for column, own in categories_of(self.given).items():
+                    if own.baseline is not None and key == f"{column}={own.baseline}":
+                        raise SpecError(
+                            f"{what} names {key!r}, the baseline of {column!r}, which has no coefficient: the other "
+                            "labels are measured from it. To give it one, put another category first."
+                        )
                 advice = suggestion(key, [*categories_of(self.given), *self.names])
                 raise SpecError(
                     f"{what} names the column {key!r}, which A lacks. {advice} "

@@ -194,11 +194,17 @@ def test_what_cannot_be_coded(frame, message):
         (RAW.assign(cyl=np.nan), "'cyl' is missing in row 0"),
         (RAW.drop(columns="town"), "lacks columns that the fit uses: 'town'"),
         (cf.read_table(RAW.assign(town=[*TOWNS, "Sofia"] * 15), categorical="cyl").A, "'Sofia' in 'town'"),
+        (cf.read_table(A[A["town"] != "Bern"]).A, "indicators of 'town': town=Oslo.*raw frame"),
     ],
 )
 def test_new_rows_that_do_not_fit(new, message):
     with pytest.raises(cf.DataError, match=message):
         cf.solve(OLS, A, B).predict(new)
+
+
+def test_the_baseline_is_not_taken_for_a_misspelling():
+    with pytest.raises(cf.SpecError, match="'town=Bern', the baseline of 'town'"):
+        cf.solve(replace(OLS, constraints=cf.Bounds(lower={"town=Bern": 0})), A, B)
 
 
 def test_a_column_that_only_looks_like_an_indicator_is_none():
