@@ -47,6 +47,12 @@ class SparseFrame(sp.csr_array):
     def __len__(self) -> int:
         return self.shape[0]
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        """One object, like any sparse array. NumPy would take one with a length for a list of rows, and break hstack."""
+        cell = np.empty((), object)
+        cell[()] = self
+        return cell
+
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, str) and self.names and key in self.names:
             return self.values[:, self.names.index(key)]

@@ -81,6 +81,15 @@ def test_parts_of_a_tables_a_remember_the_coding(frame, tmp_path):
     assert pd.read_parquet(tmp_path / "A.parquet").equals(A)
 
 
+@pytest.mark.parametrize("stack", [sp.hstack, sp.vstack])
+def test_a_sparse_tables_a_stacks_like_any_sparse_array(tmp_path, stack):
+    plain = sp.eye_array(6, format="csr")
+    scipy.io.savemat(tmp_path / "sparse.mat", {"A": plain, "b": np.arange(6.0) ** 2})
+    A = cf.read_table(tmp_path / "sparse.mat", "b").A
+    for other in A, plain:
+        assert_array_equal(stack([A, other]).toarray(), stack([plain, plain]).toarray())
+
+
 def test_a_sparse_tables_a(tmp_path):
     X = sp.random_array((40, 6), density=0.3, rng=0, format="csc")
     scipy.io.savemat(tmp_path / "data.mat", {"X": X, "y": X @ np.arange(6.0)})
