@@ -56,9 +56,11 @@ def coded_anew(A: Any, intercept: bool) -> Any:
     for name in (name for name, own in levels.items() if not own):
         raise DataError(f"Column {name!r} of A holds no label at all. Fill it in, or leave it out.")
     names = Names(given, with_baselines(levels, intercept)).checked()
-    names.is_raw = bool(places)
     values = with_indicators(A, names) if places else labelled(A, "A").values
-    return Named(values, regrouped(tuple(names), {**noted, **names.categories}) if noted else names)
+    whole = regrouped(tuple(names), {**noted, **names.categories}) if noted else names
+    if isinstance(whole, Names):
+        whole.is_raw = bool(places)
+    return Named(values, whole)
 
 
 def coded_like(A: Any, names: Sequence[str]) -> Any:

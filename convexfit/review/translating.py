@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -14,7 +14,7 @@ from ..data.block import Block
 from ..data.inputs import prepare
 from ..data.survey import moments
 from ..display import Grid, Shown
-from ..errors import DataError, SpecError, require, suggestion
+from ..errors import DataError, SpecError, listing, require, suggestion
 from ..linalg.matrices import EPS, Array, dense, or_one
 from ..regression import Regression
 from ..spec.arguments import brief
@@ -34,7 +34,8 @@ class Translation(Shown):
     """The call that makes another library minimise a spec's objective.
 
     `parameters` are the keyword arguments of the routine `name`. `code` is the whole call, for data named A, b and
-    weights. The library's own stopping rule is left at its default.
+    weights. The library's own stopping rule is left at its default. If A has categorical columns, the call takes
+    `coded` in its place, which is the matrix with their indicators.
     """
 
     spec: Spec
@@ -43,6 +44,7 @@ class Translation(Shown):
     parameters: dict[str, Any]
     code: str
     note: str = ""
+    coded: Any = field(default=None, compare=False)
 
     def estimator(self, **options: Any) -> Any:
         """The unfitted scikit-learn estimator, with any further `options`. For a standardised spec, a pipeline."""
@@ -92,7 +94,16 @@ def translate_problem(problem: Regression, to: Any) -> Translation:
         for kind in (Norm1, SumSquares)
     )  # fmt: skip
     alpha, ratio = (float(f"{each:.15g}") for each in (l1 + l2, l1 and l1 / (l1 + l2)))  # 0.1, not 0.09999…
-    return _WRITERS[library](problem, routine, alpha, ratio)
+    found = _WRITERS[library](problem, routine, alpha, ratio)
+    if _matrix(problem) == "A":
+        return found
+    note = f"`coded` is this translation's attribute: A with the columns {listing(problem.data.columns.names)}."
+    return replace(found, coded=problem.data.A, note=f"{note} {found.note}".strip())
+
+
+def _matrix(problem: Regression) -> str:
+    """Its name in the call. Given a raw frame, another library would take the label 4 for a number."""
+    return "coded" if getattr(problem.data.columns.given, "is_raw", False) else "A"
 
 
 def _refusal(library: str, what: str) -> SpecError:
@@ -216,13 +227,13 @@ def _scikit_learn(problem: Regression, routine: Routine, alpha: float, ratio: fl
     if parameters.get("solver") == "saga":
         note = f"{note} Before scikit-learn 1.8, add penalty='elasticnet'.".strip()
     weighing = "".join(f", {step}sample_weight=weights" for step in steps if problem.data.w is not None)
-    return Translation(spec, routine.library, name, parameters, f"{code}.fit(A, b{weighing})", note)
+    return Translation(spec, routine.library, name, parameters, f"{code}.fit({_matrix(problem)}, b{weighing})", note)
 
 
 def _statsmodels(problem: Regression, routine: Routine, alpha: float, ratio: float) -> Translation:
     spec, is_weighted = problem.spec, problem.data.w is not None
     _bounds(problem, routine.library, lambda low, high: False)
-    matrix = "A.toarray()" if problem.data.sparse else "A"  # statsmodels takes no sparse matrix
+    matrix = _matrix(problem) + ".toarray()" * problem.data.sparse  # statsmodels takes no sparse matrix
     exog = f"sm.add_constant({matrix}, has_constant='add')" if spec.intercept else matrix
     model = f"sm.WLS(b, {exog}, weights)" if is_weighted else f"sm.OLS(b, {exog})"
     note = "The first of its params is the intercept." * spec.intercept
@@ -260,7 +271,8 @@ def _glmnet(problem: Regression, routine: Routine, alpha: float, ratio: float) -
         parameters["family"] = "binomial" if spec.loss.takes_labels else "poisson"
     # R sorts text by its locale, and so might take the other class for the second.
     target = f"b == {_in_r(classes[1])}" if (classes := problem.data.classes) else "b"
-    code = f"glmnet(A, {target}, {'weights=weights, ' * (problem.data.w is not None)}{_arguments(parameters, _in_r)})"
+    weighing = "weights=weights, " * (problem.data.w is not None)
+    code = f"glmnet({_matrix(problem)}, {target}, {weighing}{_arguments(parameters, _in_r)})"
     return Translation(spec, routine.library, routine.name, parameters, code)
 
 

@@ -10,11 +10,13 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from sklearn.base import clone
+from sklearn.linear_model import Ridge
 from sklearn.model_selection import cross_val_score
 
 import convexfit as cf
@@ -101,6 +103,18 @@ def test_specs_with_and_without_an_intercept():
     assert_allclose(study.mse["with"], study.mse["without"])  # both span the same columns
     with pytest.raises(cf.SpecError, match="different indicators"):
         cf.solve_many(specs, A, B)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("frame", [A, A[["x", "cyl"]], cf.read_table(RAW[["town"]]).A.assign(cyl=A["cyl"])])
+def test_a_translated_call_takes_the_indicators(frame, intercept):
+    spec = cf.ridge(3, intercept=intercept)
+    right = cf.solve(spec, frame, B).coef
+    for library, coef in ("sklearn", lambda fit: fit.coef_), ("statsmodels", lambda fit: fit.params[intercept:]):
+        found = cf.translate(spec, frame, B, to=library)
+        names = {"Ridge": Ridge, "sm": sm, "np": np, "coded": found.coded, "b": B.to_numpy()}
+        assert_allclose(coef(eval(found.code, names)), right)
+    assert cf.translate(spec, frame, B, to="glmnet").code.startswith("glmnet(coded, b,")
 
 
 def test_an_estimator_keeps_the_columns_as_given():
