@@ -48,7 +48,7 @@ class SparseFrame(sp.csr_array):
         return self.shape[0]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        """One object, like any sparse array. NumPy would take one with a length for a list of rows, and break hstack."""
+        """One object, like any sparse array. Else SciPy's hstack would take it for a list of rows."""
         cell = np.empty((), object)
         cell[()] = self
         return cell

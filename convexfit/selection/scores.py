@@ -38,8 +38,17 @@ class OwnScore:
     classes: Classes | None
 
     def __str__(self) -> str:
-        name = getattr(self.function, "__name__", "")
+        name = getattr(self._unwrapped, "__name__", "")
         return f"{name}()" if name in SCORES else name if name.isidentifier() else "score"
+
+    @property
+    def _unwrapped(self) -> Any:
+        return self.function.func if isinstance(self.function, partial) else self.function
+
+    @property
+    def is_highest_best(self) -> bool:
+        """By scikit-learn's rule for the names of its metrics."""
+        return str(getattr(self._unwrapped, "__module__", "")).startswith("sklearn.") and str(self).endswith("_score")
 
     def accepts(self, *arguments: Any, **keywords: Any) -> bool | None:
         """None if the function does not say."""
@@ -73,9 +82,9 @@ def checked_score(score: Any, loss: Term, classes: Classes | None = None) -> Sco
                 f"A function given as score must take (b, predicted) and return an error; got {brief(score)}. "
                 "Pass a metric such as mean_absolute_error, and not a scorer."
             )
-        if _is_highest_best(score):
+        if own.is_highest_best:
             raise SpecError(
-                f"A function given as score must be lowest for the best; got {getattr(score, '__name__', brief(score))}, which is highest. "
+                f"A function given as score must be lowest for the best; got {own}, which is highest. "
                 'Pass "mse", "auc" or "error_rate", or turn it round, as in lambda b, p: -r2_score(b, p).'
             )
         return own
@@ -86,13 +95,6 @@ def checked_score(score: Any, loss: Term, classes: Classes | None = None) -> Sco
     if score in ("mse", "mae") and isinstance(loss, Hinge):
         raise SpecError(f'Hinge gives no probabilities to score by {score!r}. Use "loss", "auc" or "error_rate".')
     return score
-
-
-def _is_highest_best(function: Any) -> bool:
-    """By scikit-learn's rule for the names of its metrics."""
-    function = function.func if isinstance(function, partial) else function
-    module, name = (str(getattr(function, each, "")) for each in ("__module__", "__name__"))
-    return module.startswith("sklearn.") and name.endswith("_score")
 
 
 def as_reported(score: Score, measured: Array) -> Array:

@@ -162,7 +162,7 @@ class GroupNorm(Term):
             for label, position in (pair for pair in self.groups.items() if isinstance(pair[1], Integral)):
                 raise SpecError(
                     f"GroupNorm's dict goes from a group's label to its columns; got {label!r}: {position}, which may "
-                    f"be a column with its group's number. List each group's columns, as in {{{position}: [{label!r}]}}."
+                    f"be a column and its group's number. List each group's columns, as in {{{position}: [{label!r}]}}."
                 )
             weights = _by_group(self.weights, [str(as_key(label)) for label in self.groups])
             groups = [keys(each, f"The group {label!r}") for label, each in self.groups.items()]
