@@ -33,6 +33,7 @@ class Family:
     """`specs` has one entry for all fits or one for each, and likewise b and w have no second axis or a column each.
 
     Without `picks`, every fit takes all the rows. `design` is given if they all share one in memory.
+    If only some specs have an intercept, A has an indicator that those lack, and `narrow` is the family without it.
     """
 
     specs: Sequence[Spec]
@@ -46,6 +47,7 @@ class Family:
     design: Design | None
     noun: str = "fit"
     classes: Classes | None = None  # what −1 and +1 in b stand for
+    narrow: Family | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -56,7 +58,15 @@ class Family:
 
         b, w = (each if each is None or each.ndim == 1 else each[:, fits] for each in (self.b, self.w))
         specs, picks = self.specs if len(self.specs) == 1 else own(self.specs), self.picks and self.picks[fits]
-        return replace(self, specs=specs, b=b, w=w, picks=picks, labels=own(self.labels))
+        narrow = None if self.narrow is None else self.narrow[fits]
+        return replace(self, specs=specs, b=b, w=w, picks=picks, labels=own(self.labels), narrow=narrow)
+
+    def in_own_columns(self, fits: slice | Array) -> tuple[Family, Array | slice]:
+        """Fits that agree on the intercept, and the places of their columns among these."""
+        part = self[fits]
+        if part.narrow is None or not part.spec(0).intercept:
+            return replace(part, narrow=None), slice(None)
+        return part.narrow, np.isin(self.columns.names, part.narrow.columns.names)
 
     def spec(self, i: int) -> Spec:
         return self.specs[i if len(self.specs) > 1 else 0]

@@ -160,7 +160,10 @@ class Fits(Shown):
     def _dependent(self) -> list[str]:
         ranks, family = self._points.ranks, self._family
         known = np.flatnonzero(ranks != UNKNOWN_RANK).tolist()
-        short = [family.labels[i] for i in known if ranks[i] < len(self.names) + family.spec(i).intercept]
+        adds_column = family.narrow is None  # or else an intercept takes the place of an indicator
+        short = [
+            family.labels[i] for i in known if ranks[i] < len(self.names) + (adds_column and family.spec(i).intercept)
+        ]
         note = (
             f"Other coefficients give the same predictions, since columns depend on each other, in: {listing(short)}."
         )
@@ -172,7 +175,8 @@ class Fits(Shown):
         return Certificate(Verdict.OPTIMAL, *(float(each[i]) for each in figures))
 
     def _fit(self, i: int) -> Fit:
-        own, family = self._points.take(i), self._family[i : i + 1]
+        family, columns = self._family.in_own_columns(slice(i, i + 1))
+        own = self._points.take(i)._replace(coefs=self.coefs[i, columns])
         details, spec = _Details(family, own, self._settings), family.spec(0)
         has_limits = bool(spec.constraints) or isinstance(spec.loss, Within)
         solved_again = ["residuals", "multipliers", *["active", "constraints"] * has_limits]
@@ -195,7 +199,10 @@ class Fits(Shown):
 
 
 def _scales(family: Family, i: int) -> Array:
-    return family.problem(i, "auto").scales
+    part, columns = family.in_own_columns(slice(i, i + 1))
+    scales = np.zeros(family.columns.count)
+    scales[columns] = part.problem(0, "auto").scales
+    return scales
 
 
 @dataclass(frozen=True)

@@ -64,6 +64,8 @@ def solve_family(family: Family, settings: Settings, title: str, may_skip: bool 
     """With `may_skip`, a fit whose data allows no answer stays unsolved."""
     count, n = len(family), family.columns.count
     check_memory(8.0 * count * n, f"A table of {count:,} × {n:,} coefficients", "Ask for fewer fits at a time")
+    if family.narrow is not None:
+        return _by_intercept(family, settings, title)
     settings, kinds = replace(settings, fits=count), _kinds(family)
     with Progress(title) as progress:
         if family.shares_data and len(kinds) == 1 and family.spec(0).penalty is not None and count > 1:
@@ -78,6 +80,18 @@ def solve_family(family: Family, settings: Settings, title: str, may_skip: bool 
         for task, found in zip(tasks, map(solve, parts) if is_here else in_turn(solve, parts, settings), strict=True):
             points.put(task, found)
             progress.advance(task.stop - progress.done)
+    return points
+
+
+def _by_intercept(family: Family, settings: Settings, title: str) -> Points:
+    """The fits with an intercept get 0 for the indicator that they lack."""
+    points = Points.unsolved(len(family), family.columns.count)
+    for intercept in False, True:
+        places = np.flatnonzero([each.intercept == intercept for each in family.specs])
+        part, columns = family.in_own_columns(places)
+        found, coefs = solve_family(part, settings, title), points.coefs[places]
+        coefs[:, columns] = found.coefs
+        points.put(places, found._replace(coefs=coefs))
     return points
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -12,9 +13,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..data.alignment import aligned, row_index
-from ..data.arrays import Named, check_finite, floats, is_frame, labelled
+from ..data.arrays import Named, check_finite, floats, labelled
 from ..data.design import Design
-from ..data.frames import categorical_columns, target_name
+from ..data.frames import target_name
 from ..data.inputs import design_matrix, identity_for
 from ..data.streamed import checked_weights
 from ..data.targets import SIGNS, Classes, coded, coded_with_gaps
@@ -32,13 +33,30 @@ Labels = Sequence[Any]  # a range, if the fits have only positions
 
 
 def family_of(spec: Any, A: Any, b: Any, weights: Any = None, rows: Any = None) -> Family:
+    specs, spec_labels = ([spec], None) if isinstance(spec, Spec) else _listed(spec, "spec", SpecError)
+    parts, part_labels = (None, None) if rows is None else _listed(rows, "rows", DataError)
+    coded_for = partial(_family, specs, spec_labels, A, b, weights, parts, part_labels)
+    intercepts = {each.intercept for each in specs if isinstance(each, Spec)}
+    family = coded_for(False not in intercepts)
+    has_two_codings = len(intercepts) > 1 and getattr(family.columns.given, "is_raw", False)
+    return replace(family, narrow=coded_for(True)) if has_two_codings else family
+
+
+def _family(
+    specs: list[Any],
+    spec_labels: Labels | None,
+    A: Any,
+    b: Any,
+    weights: Any,
+    parts: list[Any] | None,
+    part_labels: Labels | None,
+    intercept: bool,
+) -> Family:
     row_labels, name = row_index(A, b, weights), target_name(A, b)
     b, weights = aligned(A, b, weights)
-    specs, spec_labels = ([spec], None) if isinstance(spec, Spec) else _listed(spec, "spec", SpecError)
-    matrix, names = _design(identity_for(b, may_be_many=True) if A is None else A, specs)
+    matrix, names = design_matrix(identity_for(b, may_be_many=True) if A is None else A, intercept=intercept)
     count, is_streamed = matrix.shape[0], is_dask(matrix) or isinstance(matrix, np.memmap)
-    parts, part_labels = (None, None) if rows is None else _listed(rows, "rows", DataError)
-    b, classes = _coded(b, specs, may_have_gaps=rows is not None)
+    b, classes = _coded(b, specs, may_have_gaps=parts is not None)
     b, target_labels = _columns(b, "b", count, is_dask(matrix))
     w, weight_labels = (None, None) if weights is None else _columns(weights, "weights", count, is_dask(matrix))
     labels = _zipped({"spec": spec_labels, "rows": part_labels, "b": target_labels, "weights": weight_labels})
@@ -57,16 +75,6 @@ def family_of(spec: Any, A: Any, b: Any, weights: Any = None, rows: Any = None) 
     _check_values(family)
     design = Design(matrix, None if w is None else floats(w, "weights"), columns) if shares_design else None
     return replace(family, design=design)
-
-
-def _design(A: Any, specs: list[Any]) -> tuple[Any, Any]:
-    intercepts = {each.intercept for each in specs if isinstance(each, Spec)}
-    if len(intercepts) > 1 and is_frame(A) and categorical_columns(A):
-        raise SpecError(
-            "Only some of the specs have an intercept, so they need different indicators for A's categorical columns. "
-            "Fit each kind in a call of its own, or choose one coding with read_table."
-        )
-    return design_matrix(A, intercept=False not in intercepts)
 
 
 def _coded(b: Any, specs: list[Any], may_have_gaps: bool) -> tuple[Any, Classes | None]:

@@ -101,8 +101,22 @@ def test_specs_with_and_without_an_intercept():
     specs = {"with": OLS, "without": cf.l2_regression()}
     study = cf.train_tune_test(specs, A, B, subsets=3)
     assert_allclose(study.mse["with"], study.mse["without"])  # both span the same columns
-    with pytest.raises(cf.SpecError, match="different indicators"):
-        cf.solve_many(specs, A, B)
+
+
+@pytest.mark.parametrize("has_rows", [False, True])
+def test_many_fits_with_and_without_an_intercept(has_rows):
+    specs = [cf.l2_regression(intercept=each, constraints=cf.Bounds(-9, 9, on="town")) for each in (True, False)]
+    specs += [OLS, cf.l2_regression()]
+    parts = [slice(5 * i * has_rows, None) for i in range(4)]
+    fits = cf.solve_many(specs, A, B, rows=iter(parts) if has_rows else None)
+    assert list(fits.names) == list(by_hand(False)) and "depend on each other" not in repr(fits)
+    for i, (spec, rows) in enumerate(zip(specs, parts, strict=True)):
+        right = smf.ols(f"y ~ {spec.intercept:d} + town + x + cyl", A.assign(y=B)[rows]).fit()
+        for fit in fits[i], fits[i:][0]:
+            assert list(fit.named) == list(by_hand(spec.intercept))
+            assert_allclose(fit.residuals, right.resid)
+            assert_allclose([fit.predict(RAW), fits.predict(RAW)[i]], [right.predict(A)] * 2)
+    assert (fits.coefs[::2, 0] == 0).all() and len(fits.scales) == 5
 
 
 @pytest.mark.parametrize("intercept", [True, False])
