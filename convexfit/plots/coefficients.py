@@ -113,7 +113,7 @@ def intervals(found: Bootstrap, ax: Axes | None = None) -> Axes:
     if _is_dwarfed(peaks, scales, np.flatnonzero(peaks)):
         figures, label = figures * scales, f"{label} × the column's size"
     lower, middle, upper = figures
-    label += f", with the middle {100 * found.level:g}% of the resamples"
+    label += f",\nwith the middle {100 * found.level:g}% of the resamples"
     ax = axes(ax, label, "", 1.2 + 0.25 * len(shown))
     places = np.arange(len(shown))
     ax.axvline(0, color=GREY, linewidth=0.8)
