@@ -38,8 +38,17 @@ class OwnScore:
     classes: Classes | None
 
     def __str__(self) -> str:
-        name = getattr(self.function, "__name__", "")
+        name = getattr(self._unwrapped, "__name__", "")
         return f"{name}()" if name in SCORES else name if name.isidentifier() else "score"
+
+    @property
+    def _unwrapped(self) -> Any:
+        return self.function.func if isinstance(self.function, partial) else self.function
+
+    @property
+    def is_highest_best(self) -> bool:
+        """By scikit-learn's rule for the names of its metrics."""
+        return str(getattr(self._unwrapped, "__module__", "")).startswith("sklearn.") and str(self).endswith("_score")
 
     def accepts(self, *arguments: Any, **keywords: Any) -> bool | None:
         """None if the function does not say."""
@@ -73,6 +82,11 @@ def checked_score(score: Any, loss: Term, classes: Classes | None = None) -> Sco
                 f"A function given as score must take (b, predicted) and return an error; got {brief(score)}. "
                 "Pass a metric such as mean_absolute_error, and not a scorer."
             )
+        if own.is_highest_best:
+            raise SpecError(
+                f"A function given as score must be lowest for the best; got {own}, which is highest. "
+                'Pass "mse", "auc" or "error_rate", or turn it round, as in lambda b, p: -r2_score(b, p).'
+            )
         return own
     if score is None:
         return "mse" if type(loss) in (SumSquares, Norm2) else "loss"
@@ -88,7 +102,7 @@ def as_reported(score: Score, measured: Array) -> Array:
 
 
 def with_standard_error(mean: Array, variance: Array, count: int) -> Array:
-    return np.array([mean, np.sqrt(np.maximum(variance, 0) / max(count - 1, 1))])
+    return np.array([mean, np.sqrt(np.maximum(variance, 0) / (count - 1 or np.nan))])  # one fold shows no spread
 
 
 def check_targets(score: Score | None, b: Array) -> None:

@@ -28,9 +28,10 @@ from ..spec.terms import SumSquares
 from .folds import Rows, is_splitter
 from .grids import USUAL_SIZE, best, checked_lams, default_lams, extended
 from .held_out import existing_points, measured
-from .interpolation import Interpolation, is_signal
+from .interpolation import is_signal
 from .paths import NO_EFFECT, check_lam_matters, has_effect
 from .scores import Score, as_reported, check_targets, checked_score
+from .unseen import Unseen
 
 
 @one_pool
@@ -88,7 +89,10 @@ def train_tune_test(
     nonzeros = {name: each.astype(int) for name, each in counts.items()}
     score_names = {name: str(entry.score) for name, entry in entries.items()}
     label_errors = {"misclassified": misclassified, "error_rates": rates} if plan.labelled else {}
-    return Study(parts, choices[order], chosen, nonzeros, mse, score_names, scores, lam_matters, **label_errors)
+    trained = f"what {len(parts)} splits allow" if is_splitter(subsets) else f"{len(parts) - 2} subsets"
+    return Study(
+        parts, choices[order], chosen, nonzeros, mse, score_names, scores, lam_matters, trained, **label_errors
+    )
 
 
 class _Entry(NamedTuple):
@@ -98,15 +102,15 @@ class _Entry(NamedTuple):
     grid: Array | None
     score: Score
     sparsity: Sparsity
-    between: Interpolation | None
+    unseen: Unseen
 
     @staticmethod
     def of(spec: Spec, data: Data, lams: Any, score: Any) -> _Entry:
         score = checked_score(score, spec.loss, data.classes)
-        between = Interpolation.of(Regression(spec, data))  # which also reports bad data with the user's row numbers
+        unseen = Unseen.of(Regression(spec, data))  # which also reports bad data with the user's row numbers
         grid = None if lams is None else checked_lams(lams, data.columns.count)
         sparsity = Sparsity.of(spec, data.columns, is_signal(data))
-        return _Entry(spec, np.zeros(1) if spec.penalty is None else grid, score, sparsity, between)
+        return _Entry(spec, np.zeros(1) if spec.penalty is None else grid, score, sparsity, unseen)
 
 
 class _Plan(NamedTuple):
@@ -163,7 +167,7 @@ def _figures_of(plan: _Plan, task: _Task) -> Array:
 
 
 def _tune_and_test(plan: _Plan, entry: _Entry, train: Data, held: list[Data], sides: int) -> Array:
-    spec, given, _, sparsity, between = entry
+    spec, given, _, sparsity, unseen = entry
     sweeper = Sweeper(Regression(spec, train), plan.settings)
     scores = [entry.score, "mse", "error_rate" if plan.labelled else "mse"]
     known: dict[bytes, list[Array]] = {}
@@ -175,8 +179,7 @@ def _tune_and_test(plan: _Plan, entry: _Entry, train: Data, held: list[Data], si
             points = existing_points(sweeper, lams)
             effects.append(has_effect(lams, points.losses, points.penalties))
             counts = [sparsity.count(coef) for coef in points.coefs]
-            if between:
-                between.fill(points.coefs, train)
+            unseen.fill(points, lams, train)
             first, second = (measured(scores, spec.loss, part, points) for part in held)
             known[lams.tobytes()] = [
                 np.vstack([tune[0], counts, test]) for tune, test in ((first, second), (second, first))
@@ -215,6 +218,7 @@ class Study(Shown):
     score: dict[str, str]
     scores: dict[str, Array]
     lam_matters: dict[str, bool]
+    _trained_on: str
     misclassified: dict[str, Array] | None = None
     error_rates: dict[str, Array] | None = None
 
@@ -231,19 +235,18 @@ class Study(Shown):
         return frame(columns | {key: np.concatenate(list(each.values())) for key, each in self._figures().items()})
 
     def report(self) -> list[str | Grid]:
-        rows = [
-            [key, *(f"{values.mean():.4g} ± {values.std(ddof=int(len(values) > 1)):.2g}" for values in each.values())]
-            for key, each in self._figures().items()
-            if key != "lam"
-        ]
+        rows = [[key, *map(_with_spread, each.values())] for key, each in self._figures().items() if key != "lam"]
         rows.append(["median lam", *(f"{np.median(values):.4g}" for values in self.lams.values())])
         if "score" in self._figures():
             rows.append(["scored by", *self.score.values()])
-        count = len(self.subsets)
-        trained = f"{count - 2} subsets" if len(self.choices) == count * (count - 1) else f"what {count} splits allow"
+        count = len(self.choices)
+        ways = f", in all {count} ways. Mean ± standard deviation over them" * (count > 1)
         return [
-            f"Trained on {trained}, tuned on 1 and tested on 1, in all {len(self.choices)} ways. "
-            "Mean ± standard deviation over them:",
+            f"Trained on {self._trained_on}, tuned on 1 and tested on 1{ways}:",
             Grid(rows, ["", *map(str, self.mse)]),
             *(f"For {name}, {NO_EFFECT}" for name, matters in self.lam_matters.items() if not matters),
         ]
+
+
+def _with_spread(values: Array) -> str:
+    return f"{values.mean():.4g} ± {values.std(ddof=1):.2g}" if len(values) > 1 else f"{values[0]:.4g}"

@@ -10,11 +10,13 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from sklearn.base import clone
+from sklearn.linear_model import Ridge
 from sklearn.model_selection import cross_val_score
 
 import convexfit as cf
@@ -99,8 +101,34 @@ def test_specs_with_and_without_an_intercept():
     specs = {"with": OLS, "without": cf.l2_regression()}
     study = cf.train_tune_test(specs, A, B, subsets=3)
     assert_allclose(study.mse["with"], study.mse["without"])  # both span the same columns
-    with pytest.raises(cf.SpecError, match="different indicators"):
-        cf.solve_many(specs, A, B)
+
+
+@pytest.mark.parametrize("has_rows", [False, True])
+def test_many_fits_with_and_without_an_intercept(has_rows):
+    specs = [cf.l2_regression(intercept=each, constraints=cf.Bounds(-9, 9, on="town")) for each in (True, False)]
+    specs += [OLS, cf.l2_regression()]
+    parts = [slice(5 * i * has_rows, None) for i in range(4)]
+    fits = cf.solve_many(specs, A, B, rows=iter(parts) if has_rows else None)
+    assert list(fits.names) == list(by_hand(False)) and "depend on each other" not in repr(fits)
+    for i, (spec, rows) in enumerate(zip(specs, parts, strict=True)):
+        right = smf.ols(f"y ~ {spec.intercept:d} + town + x + cyl", A.assign(y=B)[rows]).fit()
+        for fit in fits[i], fits[i:][0]:
+            assert list(fit.named) == list(by_hand(spec.intercept))
+            assert_allclose(fit.residuals, right.resid)
+            assert_allclose([fit.predict(RAW), fits.predict(RAW)[i]], [right.predict(A)] * 2)
+    assert (fits.coefs[::2, 0] == 0).all() and len(fits.scales) == 5
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("frame", [A, A[["x", "cyl"]], cf.read_table(RAW[["town"]]).A.assign(cyl=A["cyl"])])
+def test_a_translated_call_takes_the_indicators(frame, intercept):
+    spec = cf.ridge(3, intercept=intercept)
+    right = cf.solve(spec, frame, B).coef
+    for library, coef in ("sklearn", lambda fit: fit.coef_), ("statsmodels", lambda fit: fit.params[intercept:]):
+        found = cf.translate(spec, frame, B, to=library)
+        names = {"Ridge": Ridge, "sm": sm, "np": np, "coded": found.coded, "b": B.to_numpy()}
+        assert_allclose(coef(eval(found.code, names)), right)
+    assert cf.translate(spec, frame, B, to="glmnet").code.startswith("glmnet(coded, b,")
 
 
 def test_an_estimator_keeps_the_columns_as_given():
@@ -194,11 +222,17 @@ def test_what_cannot_be_coded(frame, message):
         (RAW.assign(cyl=np.nan), "'cyl' is missing in row 0"),
         (RAW.drop(columns="town"), "lacks columns that the fit uses: 'town'"),
         (cf.read_table(RAW.assign(town=[*TOWNS, "Sofia"] * 15), categorical="cyl").A, "'Sofia' in 'town'"),
+        (cf.read_table(A[A["town"] != "Bern"]).A, "indicators of 'town': town=Oslo.*raw frame"),
     ],
 )
 def test_new_rows_that_do_not_fit(new, message):
     with pytest.raises(cf.DataError, match=message):
         cf.solve(OLS, A, B).predict(new)
+
+
+def test_the_baseline_is_not_taken_for_a_misspelling():
+    with pytest.raises(cf.SpecError, match="'town=Bern', the baseline of 'town'"):
+        cf.solve(replace(OLS, constraints=cf.Bounds(lower={"town=Bern": 0})), A, B)
 
 
 def test_a_column_that_only_looks_like_an_indicator_is_none():
@@ -252,6 +286,11 @@ def test_the_weights_of_groups_go_by_label():
         cf.GroupNorm({1: [0], 0: [1]}, weights=pd.Series([1, 2]))
 
 
+def test_a_dict_from_columns_to_their_groups_is_not_read_as_positions():
+    with pytest.raises(cf.SpecError, match=r"got 'tv': 0.*as in \{0: \['tv'\]\}"):
+        cf.GroupNorm({"tv": 0, "radio": 1, "print": 1})
+
+
 @pytest.mark.parametrize("output", ["pandas", "sparse", "numpy"])
 def test_formulaics_matrices(output):
     frame = RAW.assign(y=B)
@@ -260,3 +299,62 @@ def test_formulaics_matrices(output):
     fit, right = cf.solve(cf.l2_regression(), X, b), smf.ols(formula, frame).fit()
     assert_allclose(fit.predict(X.model_spec.get_model_matrix(RAW[:5])), right.fittedvalues[:5])
     assert fit.names == (X.model_spec.column_names if output == "pandas" else None)
+
+
+def with_a_rare_label(name):
+    return A.assign(town=pd.Categorical([name, *RAW["town"][1:]]))
+
+
+def held_out_by_statsmodels(frame, b, w, train, test):
+    """A new town is predicted as the training rows' towns are on average."""
+    seen = frame.astype({"town": str}).assign(y=b).iloc[train]
+    fit, towns = smf.wls("y ~ town + x + cyl", seen, weights=w[train]).fit(), seen["town"].to_numpy()
+    for _, row in frame.iloc[test].iterrows():
+        each = fit.predict(seen.assign(x=row["x"], cyl=row["cyl"]))
+        yield np.average(each, weights=w[train] * ((towns == row["town"]) | (row["town"] not in towns)))
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("rare", ["Aarau", "Zug"], ids=["baseline", "other"])
+def test_a_label_that_a_fold_lacks_gets_the_mean_effect(rare, intercept):
+    frame, b, w, rows = with_a_rare_label(rare), B + 1e5, np.linspace(1, 3, 60), np.arange(60)
+    spec, parts = cf.l2_regression(intercept=intercept), rows.reshape(3, 20)
+
+    def error(test, train):
+        predicted = list(held_out_by_statsmodels(frame, b, w, train, test))
+        return np.average((b[test] - predicted) ** 2, weights=w[test])
+
+    splits = [(np.setdiff1d(rows, part), part) for part in parts]
+    table = cf.read_table(frame, intercept=intercept)
+    for X in frame, table.A:
+        found = cf.cross_validate(spec, X, b, weights=w, folds=splits[:1])
+        assert_allclose(found.scores, [error(parts[0], rows[20:])], rtol=1e-6)
+    study = cf.train_tune_test({"": spec}, frame, b, weights=w, subsets=splits)
+    assert_allclose(study.mse[""], [error(parts[j], parts[3 - i - j]) for i, j in study.choices], rtol=1e-6)
+    by_formula, refitted = (cf.cross_validate(spec, frame, b, weights=w, folds=each).scores for each in ("loo", 60))
+    assert_allclose(by_formula, refitted, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        cf.Spec(cf.Huber(1.0), intercept=True),
+        cf.l2_regression(intercept=True, constraints=cf.Bounds(lower=0, on="x")),
+        cf.Spec(cf.SumSquares(), cf.Norm1(weights={"town": 0}), intercept=True),
+    ],
+    ids=str,
+)
+def test_a_score_depends_on_no_spelling_offset_or_solver(spec):
+    options = {"folds": 3, "lams": [1, 5] if spec.penalty else None}
+    first, *others = (
+        cf.cross_validate(spec, with_a_rare_label(rare), B + offset, solver=solver, **options).scores
+        for rare, offset, solver in [("Zug", 0, "auto"), ("Aarau", 1000, "auto"), ("Aarau", 0, "CLARABEL")]
+    )
+    assert_allclose(others, [first] * 2, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("spec", "factor"), [(cf.ridge(intercept=True), 1), (OLS, 2)], ids=["penalised", "rescaled"])
+def test_other_held_out_labels_keep_the_fits_own_value(spec, factor):
+    table, options = cf.read_table(with_a_rare_label("Zug")), {"folds": 3, "lams": [1] if spec.penalty else None}
+    coded, plain = (cf.cross_validate(spec, factor * each, B, **options).scores for each in (table.A, table.A.values))
+    assert_allclose(coded, plain)

@@ -1,5 +1,7 @@
 """Baselines, scores of one's own, splitters and the one-standard-error fit, against scikit-learn."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -66,6 +68,14 @@ def test_a_function_may_be_negative():
     assert_allclose(studies[0].scores[""] + 1e4, studies[1].mse[""])
 
 
+def test_a_metric_turned_round_chooses_as_scikit_learn_does():
+    def negated_score(b, predicted):
+        return -metrics.r2_score(b, predicted)
+
+    right = [cross_val_score(Ridge(lam), A, B, cv=KFold(4)).mean() for lam in LAMS]
+    assert_allclose(-cf.cross_validate(RIDGE, A, B, lams=LAMS, folds=KFold(4), score=negated_score).scores, right)
+
+
 def test_a_function_gets_the_users_labels_and_a_probability():
     spec, labels = cf.Spec(cf.Logistic(), cf.SumSquares(), intercept=True), np.where(B > 0, "up", "down")
     own, right = (cf.cross_validate(spec, A, labels, lams=LAMS, folds=3, score=s) for s in (metrics.log_loss, "loss"))
@@ -79,6 +89,8 @@ def test_a_function_gets_the_users_labels_and_a_probability():
         ({"score": lambda b, predicted: b - predicted}, "one number"),
         ({"score": lambda b, predicted: np.nan}, "got nan"),
         ({"score": metrics.get_scorer("r2")}, "not a scorer"),
+        ({"score": metrics.r2_score}, "r2_score.*which is highest"),
+        ({"score": partial(metrics.d2_pinball_score, alpha=0.9)}, "which is highest"),
         ({"score": metrics.max_error, "folds": "gcv"}, "holds out no rows"),
     ],
 )
@@ -100,7 +112,9 @@ def test_functions_that_are_no_score(options, message):
 )
 def test_a_study_learns_only_from_rows_that_its_splits_allow(splits, count):
     study = cf.train_tune_test({"ridge": RIDGE}, A, B, subsets=splits, lams=LAMS)
-    assert len(study.choices) == count and f"in all {count} ways" in repr(study)
+    assert len(
+        study.choices
+    ) == count and f"what 3 splits allow, tuned on 1 and tested on 1, in all {count} ways" in repr(study)
     for (i, j), mse in zip(study.choices, study.mse["ridge"], strict=True):
         allowed, test = splits[j]
         train, tune = (np.intersect1d(rows, allowed) for rows in splits[i])
@@ -110,7 +124,8 @@ def test_a_study_learns_only_from_rows_that_its_splits_allow(splits, count):
 
 
 def test_a_study_takes_a_splitter_of_two_splits_or_more():
-    assert cf.train_tune_test({"": OLS}, A, B, subsets=TimeSeriesSplit(2)).choices.tolist() == [[0, 1]]
+    study = cf.train_tune_test({"": OLS}, A, B, subsets=TimeSeriesSplit(2))
+    assert study.choices.tolist() == [[0, 1]] and "±" not in repr(study)
     with pytest.raises(cf.SpecError, match="Give more"):
         cf.train_tune_test({"": OLS}, A, B, subsets=KFold(2))
 
@@ -122,6 +137,13 @@ def test_it_is_said_when_lam_has_no_effect(total):
     for found in cf.path(spec, A, B), cf.cross_validate(spec, A, B, lams=LAMS, folds=3), study:
         assert ("λ has no effect" in repr(found)) == bool(total)
     assert not cf.cross_validate(cf.lasso(), A, B, lams=[1e8, 1e9]).lam_matters
+    assert "too small" in repr(cf.path(cf.lasso(), A, B, lams=[1e-12, 1e-11]))
+
+
+def test_one_hold_out_set_has_no_standard_error():
+    found = cf.cross_validate(RIDGE, A, B, lams=LAMS, folds=[(np.arange(40), np.arange(40, 60))])
+    right = [metrics.mean_squared_error(B[40:], Ridge(lam).fit(A[:40], B[:40]).predict(A[40:])) for lam in LAMS]
+    assert np.isnan(found.standard_errors).all() and found.lam_1se == found.lam == LAMS[np.argmin(right)]
 
 
 @given(st.integers(6, 40), st.integers(2, 5), st.integers(0, 99))
