@@ -1,4 +1,5 @@
 import os
+import signal
 from unittest.mock import patch
 
 # The tests run in parallel, and their matrices are too small for threads to help.
@@ -10,6 +11,9 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
+
+# A job that a shell starts in the background ignores Ctrl-C, and the tests of interrupts would wait for ever.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="class")  # which for a plain function is that test, and which Hypothesis accepts

@@ -24,6 +24,8 @@ def taken_apart(answer: Any, columns: Columns) -> tuple[Any, Any]:
         return answer.named if answer.names and columns.given else answer.coef, answer.intercept
     if isinstance(answer, tuple) and len(answer) == 2 and _is_collection(answer[0]) and np.size(answer[1]) == 1:
         return answer
+    if hasattr(answer, "iloc") and answer.ndim == 2 and 1 in answer.shape and answer.size > columns.count:
+        answer = answer.squeeze()  # such as a fit's `to_frame()`
     if isinstance(answer, Mapping) or (getattr(answer, "ndim", None) == 1 and labels(answer)):
         named, known = dict(answer), set(columns.names)
         found = [name for name in named if str(name).lower() in INTERCEPT_NAMES and name not in known]

@@ -47,18 +47,17 @@ def verify(
     another model's optimum. `explain=False` skips the search for hints, and `reveal=False` keeps the solution hidden.
     """
     rules = checked_rules(decimals, digits, tol, explain, reveal)
+    has_intercept = type(intercept) is not float or intercept != 0
     if not is_problem(spec):
         checked(spec)
         refuse_unused("a spec", duals=duals, objective=objective)
         if any(each is NOT_GIVEN for each in (A, b, coef)):
             raise SpecError("verify needs the data and an answer for a spec. Call verify(spec, A, b, coef).")
         examiner = SpecExaminer(Regression(spec, prepare(A, b, weights, spec)), rules)
-        return examiner.review(examiner.answer(coef, intercept))
+        return examiner.review(examiner.answer(coef, intercept) if has_intercept else examiner.read(coef))
     from .general.examiner import ModelExaminer
 
-    refuse_unused(
-        "a cvxpy problem", weights=weights, intercept=None if type(intercept) is float and not intercept else intercept
-    )
+    refuse_unused("a cvxpy problem", weights=weights, intercept=intercept if has_intercept else None)
     if b is not NOT_GIVEN or coef is not NOT_GIVEN:
         raise SpecError("A cvxpy problem holds its own data. Call verify(problem, {variable: value}).")
     general = ModelExaminer(spec, rules)

@@ -35,7 +35,7 @@ def logistic_loss(A, b, x):
 
 def shapes(rng):
     A, score = scattered(20_000, 20_000, 1_000_000, rng)
-    yield from (classes(rng, *shape) for shape in ((500, 20), (300_000, 30), (100, 5000)))
+    yield from (classes(rng, *shape) for shape in ((500, 20), (300_000, 30), (100, 5000), (4000, 800)))
     A.indices, A.indptr = A.indices.astype(np.int32), A.indptr.astype(np.int32)  # which liblinear needs
     yield A, np.sign(score - np.median(score) + 1e-9)
 

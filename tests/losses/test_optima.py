@@ -1,5 +1,7 @@
 """Logistic, hinge and Poisson fits against statsmodels, scikit-learn and plain cvxpy. All data is simulated."""
 
+from unittest.mock import patch
+
 import cvxpy as cp
 import dask.array as da
 import numpy as np
@@ -133,6 +135,41 @@ def test_scattered_and_streamed_data_give_the_same_fit(loss):
     assert cf.solve(spec, da.from_array(A, 1000), b).objective == pytest.approx(
         cf.solve(spec, A, b).objective, rel=1e-9
     )
+
+
+def large(loss, is_sparse):
+    rng = np.random.default_rng(0)
+    A = scattered(2500, 2500, 25_000)[0] if is_sparse else rng.normal(size=(900, 500)) + rng.normal(size=(900, 1))
+    score = A @ rng.normal(size=A.shape[1])
+    return (
+        A,
+        targets(rng, loss, score / score.std()) * (100 if loss == "Poisson" else 1),
+        rng.exponential(size=len(score)),
+    )
+
+
+@pytest.mark.parametrize("loss", SMOOTH)
+@pytest.mark.parametrize("is_sparse", [False, True])
+@pytest.mark.parametrize(("l1", "lower"), [(0, -np.inf), (0.2, -np.inf), (0.2, 0)])
+def test_truncated_newton_meets_the_kkt_conditions(loss, is_sparse, l1, lower):
+    A, b, w = large(loss, is_sparse)
+    lam = (1 if loss == "Logistic" else 300) * (1 if is_sparse else 20)  # a weak ridge on dense data is factorised
+    spec = spec_of(loss, cf.SumSquares() + l1 * cf.Norm1(), lam, [cf.Bounds(lower)] if lower == 0 else [])
+    with patch.object(SupportNewton, "supports", return_value=False):
+        fit = cf.solve(spec, A, b, weights=w)
+    slopes = w * (np.maximum(b, 0) - SMOOTH[loss].fitted(A @ fit.coef + fit.intercept))
+    pull = slopes @ A / lam
+    assert fit.solver == "Newton-CG" and abs(slopes.sum()) < 1e-7 * abs(slopes).sum()
+    assert fit.coef == pytest.approx(np.maximum(np.sign(pull) * np.maximum(abs(pull) - l1, 0) / 2, lower), abs=1e-6)
+
+
+@pytest.mark.parametrize("is_sparse", [False, True])
+def test_truncated_newton_hides_no_separation_by_a_column_without_a_penalty(is_sparse):
+    A, b, _ = large("Logistic", is_sparse)
+    rare = ((b > 0) & (np.arange(len(b)) < 20))[:, None].astype(float)
+    with pytest.raises(cf.NoOptimumError):
+        spec = spec_of("Logistic", cf.SumSquares(on=range(A.shape[1])), 1)
+        cf.solve(spec, sp.hstack([A, rare], format="csr") if is_sparse else np.hstack([A, rare]), b)
 
 
 @pytest.mark.parametrize("loss", LOSSES)

@@ -139,7 +139,9 @@ def test_a_class_in_any_form(monkeypatch):
         "pair": ([u, v], c),
         "named": {"v": v, "const": c, "u": u},
         7: fit.to_frame()["coef"],
+        "frame": fit.to_frame(),
     }
+    assert all(cf.verify(spec, A, TINY[1], each) for each in right.values())
     malformed = {
         "short": [u],
         "none": None,
@@ -157,7 +159,7 @@ def test_a_class_in_any_form(monkeypatch):
         malformed, "malformed"
     )
     assert len(solves) == 1
-    assert "2 columns" in grades["short"].hint and "4 optimal, 6 malformed" in str(grades)
+    assert "2 columns" in grades["short"].hint and "5 optimal, 6 malformed" in str(grades)
     table = pd.DataFrame({"v": [v, v], "u": [u, 0], "intercept": c}, ["<b>ann", "bo"])
     grades = cf.grade(spec, A, TINY[1], table)
     assert [bool(each) for each in grades.values()] == [True, False]

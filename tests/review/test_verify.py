@@ -231,7 +231,7 @@ def test_answers_in_other_forms():
         ([1, np.nan], {}, "nan for the column 'x1'"),
         (["1", 2], {}, "real numbers"),
         ({"x0": 1}, {}, "no number for 'x1'"),
-        ({"x0": 1, "x1": 1, "const": 2}, {}, "'const'"),
+        ({"x0": 1, "x1": 1, "offset": 2}, {}, "'offset'"),
         ([1, 2], {"intercept": [1, 2]}, "one finite number"),
         ([1, 2], {"decimals": 1.5}, "decimals"),
         ([1, 2], {"tol": 0}, "tol"),

@@ -158,7 +158,7 @@ class Descent:
             if seen is self.columns:
                 face, pricing_level = self._priced(face, errors)
             self._working = self.columns.covering(face.is_free, self._working)
-            if seen is self.columns and self._working.A.nnz <= SMALL_WORKING_SET * self.columns.A.nnz:
+            if seen is self.columns and self._working.A.size <= SMALL_WORKING_SET * self.columns.A.size:
                 seen = self._working
             if last_error < np.inf:
                 forcing = float(np.clip((error / last_error) ** 2, TIGHTEST_FORCING, LOOSEST_FORCING))

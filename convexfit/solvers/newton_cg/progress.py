@@ -13,6 +13,9 @@ PATIENCE, GAIN = 600, 10
 # Under a ridge the objective is strongly convex, so waiting pays. For L∞ it pays less often, and must be cheap.
 # For a likelihood it pays too, since the next method solves many such problems.
 LONG_PATIENCE, CHEAP_ENTRIES = 2500, 250_000
+# On dense data, a base and this share of A's shorter side are about as many iterations as factorising would cost.
+DENSE_BASE, DENSE_SHARE = 60, 0.3
+WORKING_SET_SHARE = 1.0  # without a ridge, since an iteration then reads few columns
 
 
 class Progress:
@@ -21,6 +24,8 @@ class Progress:
     def __init__(self, problem: Regression, has_ridge: bool, clock: Clock) -> None:
         is_costly = isinstance(problem.loss_shape, Diamond) and problem.data.A.nnz > CHEAP_ENTRIES
         self.patience = LONG_PATIENCE if problem.is_likelihood or (has_ridge and not is_costly) else PATIENCE
+        share = DENSE_SHARE if has_ridge else WORKING_SET_SHARE
+        self.most = np.inf if problem.data.sparse else DENSE_BASE + share * min(problem.data.A.shape)
         self.clock, self.iterations = clock, 0
         self.restart()
 
@@ -35,4 +40,4 @@ class Progress:
 
     @property
     def has_stalled(self) -> bool:
-        return self.iterations - self._since > self.patience
+        return self.iterations - self._since > self.patience or self.iterations > self.most

@@ -17,9 +17,11 @@ from .balancing import balanced
 from .descent import Descent
 from .row_side import on_row_side, suits_row_side
 
-# The relative gaps at which a point is proposed. The first is just under the default `tol`. The last is what rounding
-# leaves, which a coefficient with no ridge needs in any case; it comes twice, for a step of iterative refinement.
-GOALS = (9e-9, 1e-9, 1e-11, 1e-13, 1e-28, 1e-28)
+# The relative gaps at which a point is proposed. The first is just under the default `tol`.
+GOALS = (9e-9, 1e-9, 1e-11, 1e-13)
+# What rounding leaves, which a coefficient with no ridge needs in any case. It comes twice, for iterative refinement.
+LAST_GOALS = (1e-28, 1e-28)
+DENSE_GOAL = 1e-16  # dense data is owed accurate coefficients, which this gives to about eight digits
 # With up to so many entries in A, the last digits take only hundredths of a second, and are always found.
 FEW_ENTRIES = 200_000
 # A loss below this share of that at 0 may be an exact fit.
@@ -58,9 +60,14 @@ class NewtonCG(Solver):
         descent = Descent(problem, terms, z, log.clock)
         if descent.progress.has_stalled:
             raise Failure("the columns are too close to dependent for conjugate gradients")
-        goals, first = (GOALS if descent.has_ridge else GOALS[-2:]), []
-        if descent.has_ridge and problem.data.A.nnz <= FEW_ENTRIES:  # hold the first point back, in case of a stall
-            first, goals = _at_goal(descent, GOALS[0], log)[0], GOALS[-2:]
+        goals: tuple[float, ...] = LAST_GOALS
+        first: list[Proposal] = []
+        if descent.has_ridge and not problem.data.sparse:
+            goals = DENSE_GOAL, *LAST_GOALS
+        elif descent.has_ridge and problem.data.A.nnz > FEW_ENTRIES:
+            goals = GOALS + LAST_GOALS
+        elif descent.has_ridge:  # hold the first point back, in case of a stall
+            first = _at_goal(descent, GOALS[0], log)[0]
         for goal in goals:
             proposals, has_converged = _at_goal(descent, goal, log)
             yield from proposals

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ...linalg.matrices import Array, Matrix, magnitude, or_one, with_values
+from ...linalg.matrices import Array, Matrix, is_dense, magnitude, or_one, squares, with_values
 from .envelopes import Hessian
 
 # Taking the mean off a column's sum of squares cancels, so no less than this share of the sum is believed.
@@ -41,7 +41,7 @@ class Columns:
 
     def share(self, is_wanted: Array) -> float:
         """The share of A's entries that must be read to pick these columns out."""
-        if self.A.format != "csc":
+        if is_dense(self.A) or self.A.format != "csc":
             return 1.0
         return float(np.diff(self.A.indptr) @ is_wanted[: self.A.shape[1]]) / max(self.A.nnz, 1)
 
@@ -61,7 +61,7 @@ class Columns:
         return self._with_ones(self._transposed @ y, y)
 
     def squares(self, weights: Array) -> Array:
-        return self._with_ones(self._squared @ weights, weights)
+        return self._with_ones(squares(self.A, weights) if is_dense(self.A) else self._squared @ weights, weights)
 
     def magnitudes(self, y: Array) -> Array:
         return self._with_ones(magnitude(self._transposed, y), abs(y))

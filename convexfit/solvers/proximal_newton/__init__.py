@@ -12,16 +12,16 @@ from ..base import Solver
 from ..strategies import is_auto
 from .reweighted import ProximalNewton
 from .sampled import SampledNewton
-from .scattered import ScatteredNewton
 from .support import SupportNewton
 from .trend import TrendInteriorPoint
+from .truncated import TruncatedNewton
 
 
 def newton_strategies(problem: Regression, solver: Any, solution: Any) -> Iterator[Solver]:
     """`solution` solves a least-squares problem, as in `solving.py`. A named solver gets every one of them."""
     if is_auto(solver):
         sampled = SampledNewton(partial(solution, solver=solver))
-        specialists = sampled, TrendInteriorPoint(), SupportNewton(), ScatteredNewton()
+        specialists = sampled, TrendInteriorPoint(), SupportNewton(), TruncatedNewton()
         yield from (each for each in specialists if each.supports(problem))
     yield ProximalNewton(
         partial(solution, solver=solver), "proximal Newton" if is_auto(solver) else backend(solver).name
