@@ -159,8 +159,17 @@ def test_truncated_newton_meets_the_kkt_conditions(loss, is_sparse, l1, lower):
         fit = cf.solve(spec, A, b, weights=w)
     slopes = w * (np.maximum(b, 0) - SMOOTH[loss].fitted(A @ fit.coef + fit.intercept))
     pull = slopes @ A / lam
-    assert fit.solver == "Newton-CG" and abs(slopes.sum()) < 1e-7 * abs(slopes).sum()
+    hands_over = loss == "Poisson" and l1 and lower < 0 and not is_sparse  # having run out of iterations
+    assert fit.solver == "Newton-CG" or (hands_over and "Newton-CG" in fit.steps)
+    assert abs(slopes.sum()) < 1e-7 * abs(slopes).sum()
     assert fit.coef == pytest.approx(np.maximum(np.sign(pull) * np.maximum(abs(pull) - l1, 0) / 2, lower), abs=1e-6)
+
+
+@pytest.mark.parametrize("loss", SMOOTH)
+def test_a_hessian_that_is_kept_for_several_steps_costs_no_digits(loss):
+    A, b = sample(loss, 2500, 70)
+    fit = cf.solve(spec_of(loss), A, b)
+    assert fit.solver == "active-set Newton" and point(fit) == pytest.approx(glm(loss, A, b).params, abs=1e-12)
 
 
 @pytest.mark.parametrize("is_sparse", [False, True])

@@ -74,7 +74,7 @@ class Descent:
     def __init__(self, problem: Regression, terms: Separable, z: Array, clock: Clock) -> None:
         self.problem, self.terms = problem, terms
         self.has_ridge = bool(terms.l2[: problem.n].all())
-        self.progress = Progress(problem, self.has_ridge, clock)
+        self.progress = Progress(problem, self.has_ridge, terms.is_smooth, clock)
         self.loss = problem.loss_on(problem.data.block)
         self.block = block = problem.data.block.untargeted if problem.is_likelihood else problem.data.block
         self.columns = self._working = Columns(block.A, np.arange(problem.p))

@@ -15,16 +15,16 @@ PATIENCE, GAIN = 600, 10
 LONG_PATIENCE, CHEAP_ENTRIES = 2500, 250_000
 # On dense data, a base and this share of A's shorter side are about as many iterations as factorising would cost.
 DENSE_BASE, DENSE_SHARE = 60, 0.3
-WORKING_SET_SHARE = 1.0  # without a ridge, since an iteration then reads few columns
+WORKING_SET_SHARE = 1.0  # with kinks or bounds, since an iteration then reads few columns
 
 
 class Progress:
     """Counts iterations, and says when they have stopped paying."""
 
-    def __init__(self, problem: Regression, has_ridge: bool, clock: Clock) -> None:
+    def __init__(self, problem: Regression, has_ridge: bool, is_smooth: bool, clock: Clock) -> None:
         is_costly = isinstance(problem.loss_shape, Diamond) and problem.data.A.nnz > CHEAP_ENTRIES
         self.patience = LONG_PATIENCE if problem.is_likelihood or (has_ridge and not is_costly) else PATIENCE
-        share = DENSE_SHARE if has_ridge else WORKING_SET_SHARE
+        share = DENSE_SHARE if is_smooth else WORKING_SET_SHARE
         self.most = np.inf if problem.data.sparse else DENSE_BASE + share * min(problem.data.A.shape)
         self.clock, self.iterations = clock, 0
         self.restart()

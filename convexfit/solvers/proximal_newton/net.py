@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack
 
-from ...linalg.matrices import Array
+from ...linalg.matrices import Array, gram, peak
 from ..base import Failure
 from ..lasso import Separable
 from .steps import step_size
@@ -25,6 +25,8 @@ STAGNATED_MOVE = 1e-6  # enough once moves have stopped halving, which shows tha
 ENTRY_ROUNDING = 1e-12  # a gradient must exceed its limit by this share for its column to enter
 # On the Hessian's diagonal. With dependent columns a step then runs along their null space until one of them leaves.
 DAMPING = 1e-13
+# A Hessian that costs this many operations is kept until the predictions have moved so far, which changes it as much.
+COSTLY_HESSIAN, MOST_DRIFT = 1e7, 0.1
 
 
 @dataclass
@@ -71,6 +73,16 @@ class NetNewton:
             raise Failure("its support grew too large")
         self.rows, self.own_signs = self.B.take(self.support, axis=0), self.signs[self.support]
         self.kinks = self.l1[self.support] * self.own_signs
+        self._kept: tuple[Array, Array, Array] | None = None
+
+    def _hessian(self, eta: Array, h: Array) -> tuple[Array, Array, float]:
+        """The loss's, on the support; the rows' curvatures in it; and how far the predictions have moved since."""
+        rows = self.rows
+        if rows.size * len(rows) < COSTLY_HESSIAN:
+            return (rows * h).dot(rows.T), h, 0.0
+        if self._kept is None or (drift := peak(eta - self._kept[2])) > MOST_DRIFT:
+            self._kept, drift = (gram(rows.T, h), h, eta), 0.0
+        return self._kept[0].copy(), self._kept[1], drift
 
     def _admit(self, correlations: Array, thresholds: Array) -> bool:
         """Add the columns that most violate optimality. Were there any?"""
@@ -87,13 +99,16 @@ class NetNewton:
         return True
 
     def _step(self, lam: float) -> tuple[float, Array]:
-        """Take one. Returns the largest move of a prediction, and the slopes that the model has at its end."""
+        """Take one. Returns the largest move of a prediction, and the slopes that the model has at its end.
+
+        With an old Hessian, the move is that of a Newton step which would leave as large an error.
+        """
         rows, x = self.rows, self.x[self.support]
         eta = x.dot(rows)
         y, h = self.loss.derivatives(eta)
         if not len(x):
             return 0.0, y
-        H, downhill = (rows * h).dot(rows.T), rows.dot(y) - lam * self.kinks
+        (H, h, drift), downhill = self._hessian(eta, h), rows.dot(y) - lam * self.kinks
         diagonal = H.ravel()[:: len(x) + 1]
         diagonal *= 1 + DAMPING
         if self.is_curved:
@@ -109,7 +124,7 @@ class NetNewton:
         if has_left is not None:
             self.is_outside[self.support[has_left]], self.x[self.support[has_left]] = True, 0
             self._gather()
-        return move, y - h * moves
+        return max(move, (move * drift) ** 0.5), y - h * moves
 
     def _value(self, lam: float, x: Array, eta: Array) -> float:
         return float(self.loss.losses(eta).sum() + lam * (self.kinks @ x + self.l2[self.support] @ x**2))
