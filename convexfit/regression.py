@@ -68,7 +68,8 @@ class Regression:
             refuse_to_collect()
         surveyed = centred(data, keeps_target=spec.loss.is_loss_only)[1] if spec.intercept else data
         self._survey_of(surveyed)  # which checks every value
-        stretch = spreads(data, spec.intercept) if spec.standardize and spec.penalty else None
+        is_tied = any(term.operator is not None for term in spec.penalty or ())
+        stretch = spreads(data, spec.intercept, is_tied) if spec.standardize and spec.penalty else None
         self.penalties = tuple(PlacedTerm.of(term, data.columns, stretch) for term in spec.penalty or ())
         self.conic_loss = None if self.loss_shape else conic_function(spec.loss, data.block.weights)
         self._loss = partial(_loss_on_rows, spec.loss, self.conic_loss or self.loss_shape)

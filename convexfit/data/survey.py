@@ -166,10 +166,12 @@ def column_scales(data: Data, intercept: bool) -> Array:
     return np.broadcast_to(np.sqrt(variances), n)
 
 
-def spreads(data: Data, intercept: bool) -> Array:
+def spreads(data: Data, intercept: bool, is_tied: bool = False) -> Array:
     """What `standardize` multiplies each coefficient by: its column's standard deviation.
 
     A constant column is an unpenalised intercept. If it is not needed as one, it gets 1, so that its coefficient is 0.
+    If an operator ties coefficients together, as differences do a signal's, it gets the others' median, in their units.
     """
     means, deviation = moments(data)
-    return np.where((deviation == 0) & (intercept | (means == 0)), 1.0, deviation)
+    stand_in = np.median(deviation[deviation > 0]) if is_tied and deviation.any() else 1.0
+    return np.where((deviation == 0) & (intercept | (means == 0)), stand_in, deviation)

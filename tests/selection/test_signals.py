@@ -150,3 +150,11 @@ def test_every_solver_gives_the_same_scores(spec):
         cf.cross_validate(spec, None, steps(), lams=[5, 0.3], folds=3, solver=each) for each in ("auto", "SCS", "ECOS")
     )
     assert all(each.scores == pytest.approx(first.scores, rel=1e-7) for each in others)
+
+
+def test_standardize_keeps_a_point_that_no_row_sees_in_line_with_the_others():
+    b, w = 10 + steps(), np.arange(60) % 7 != 3
+    D, variance = np.diff(np.eye(60), 2, axis=0), (1 - 1 / w.sum()) / w.sum()
+    fit = cf.solve(cf.tikhonov(100, cf.Difference(2), standardize=True), None, b, weights=w)
+    assert fit.coef == pytest.approx(np.linalg.solve(np.diag(w) + 100 * variance * D.T @ D, w * b))
+    assert cf.cross_validate(fit.spec, None, b, lams=[100], folds=5).scores[0] < b.var() / 2
