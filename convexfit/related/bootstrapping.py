@@ -172,9 +172,10 @@ class Bootstrap(Shown):
         """With a last entry for the intercept. A coefficient that under two resamples determine has no figures."""
         values = np.column_stack([self.fits.coefs, self.fits.intercepts])
         figures, is_whole = np.full((4, values.shape[1]), np.nan), ~self._is_lost.any(axis=0)
-        figures[:, is_whole] = _figures(values[:, is_whole], self.level)
+        centre = self._claims.centre
+        figures[:, is_whole] = _figures(values[:, is_whole], centre[is_whole], self.level)
         for j in np.flatnonzero(~is_whole & ((~self._is_lost).sum(axis=0) > 1)):
-            figures[:, j] = _figures(values[~self._is_lost[:, j], j], self.level)
+            figures[:, j] = _figures(values[~self._is_lost[:, j], j], centre[j], self.level)
         estimates, widening = np.append(self.fit.coef, self.fit.intercept), self._claims.widening
         figures[0, np.isnan(widening)] = np.nan
         figures[1:3] += (widening - 1) * (figures[1:3] - estimates)
@@ -195,7 +196,7 @@ class Bootstrap(Shown):
 
     @property
     def chosen(self) -> Array:
-        """The share of the resamples in which each coefficient is not 0."""
+        """The share of the resamples in which each coefficient is not 0, or has left its `center`."""
         return self.table["chosen"][:-1]
 
     @property
@@ -249,10 +250,10 @@ class Bootstrap(Shown):
         return {key: each for key, each in self.table.items() if is_wanted.get(key, True)}
 
 
-def _figures(values: Array, level: float) -> Array:
+def _figures(values: Array, centre: Array, level: float) -> Array:
     """The k-th smallest of R values stands for the share k / (R + 1), which keeps the level exact for a small R."""
     ends = np.quantile(values, [(1 - level) / 2, (1 + level) / 2], axis=0, method="weibull")
-    return np.array([(values - values[0]).std(axis=0, ddof=1), *ends, (values != 0).mean(axis=0)])
+    return np.array([(values - values[0]).std(axis=0, ddof=1), *ends, (values != centre).mean(axis=0)])
 
 
 def _cells(row: dict[str, Any]) -> list[Figure]:

@@ -13,6 +13,7 @@ from ..fit import Fit
 from ..linalg.matrices import Array
 from ..regression import Regression
 from ..spec.constraints import SumTo
+from ..spec.sparsity import Sparsity
 from ..spec.terms import Quantile
 from .influence import Influence, effective_counts
 from .picks import Picks
@@ -32,6 +33,7 @@ class Claims(NamedTuple):
     widening: Array
     caveats: list[str]
     selects: bool  # whether a penalty, or a limit on one, has a kink that sets coefficients to 0
+    centre: Array  # what stands for 0 in that; its last entry is the intercept's
 
 
 def claims(
@@ -66,7 +68,9 @@ def claims(
         caveats.append("Where a constraint binds or nearly does, the intervals do not have their stated coverage.")
     if resamples < (enough := round(2 * FEWEST_IN_TAIL / (1 - level))):
         caveats.append(f"The intervals' ends are noisy; ask for {enough:,} resamples or more.")
-    return Claims(widening, caveats, _selects(problem))
+    centre = np.zeros(problem.n + 1)
+    centre[:-1] = Sparsity.of(fit.spec, problem.data.columns, is_signal=False).centre
+    return Claims(widening, caveats, _selects(problem), centre)
 
 
 def _rarer_class(problem: Regression, units: Picks) -> int:

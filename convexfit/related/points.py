@@ -10,7 +10,7 @@ import numpy as np
 from ..attempts import may_hide_conflict
 from ..certify.evidence import Evidence
 from ..certify.optimality import certify
-from ..errors import ConvexFitError, InfeasibleError, SpecError, naming
+from ..errors import ConvexFitError, SpecError, naming
 from ..linalg.matrices import Array
 from ..regression import Regression
 from ..regressions import Regressions
@@ -114,7 +114,7 @@ def one_by_one(
             fit = found.fit()
         except ConvexFitError as error:
             settings.seconds_left()
-            if not may_skip or isinstance(error, SpecError | InfeasibleError):
+            if not may_skip or isinstance(error, SpecError):
                 with naming(name_of(i)):
                     raise
             points.solvers[i] = str(error)

@@ -187,3 +187,18 @@ def test_the_first_few_draws_are_those_of_the_whole_resample(size):
     groups = Picks(np.arange(900 * size), size * np.arange(900), np.full(900, size))
     resamples = Resamples(groups, 7, np.array([2, 3, 6]))
     assert np.array_equal(resamples.drawn(10).table(), resamples.drawn().table()[:, : 10 * size])
+
+
+def test_a_coefficient_that_stays_at_its_centre_is_not_chosen():
+    b = 5 + np.random.default_rng(0).normal(size=50)
+    found = cf.bootstrap(cf.Spec(cf.SumSquares(), cf.Norm1(center=5), 20), np.ones(50), b, resamples=100)
+    means = cf.bootstrap(cf.l2_regression(), np.ones(50), b, resamples=100).fits.coefs
+    assert 0 < found.chosen[0] == np.mean(2 * 50 * abs(means - 5) > 20) < 1  # the soft threshold
+
+
+def test_resamples_that_cannot_be_fitted_within_a_limit_are_left_out():
+    A, b = noisy(60, 3)
+    least = cf.bootstrap(cf.l2_regression(), A, b, resamples=40).fits.objectives ** 0.5
+    limit = np.sort(least)[-4:-2].mean()
+    found = cf.bootstrap(cf.basis_pursuit(limit), A, b, resamples=40)
+    assert found.failed == 3 and list(found.fits.labels) == np.flatnonzero(least < limit).tolist()
