@@ -265,7 +265,8 @@ class Run:
         for rounds in range(PLAIN_ROUNDS + 1):
             # Rebalancing a dual takes all the rows, so a second try on their factor is far cheaper.
             may_rebalance = not is_brief and (rounds > 0 or not formulation.is_factored)
-            yield from self._tidy_first(iterate, point, may_rebalance)
+            yield from self._tidied(iterate, iterate.z, point, may_rebalance)
+            yield from self._at(iterate, point, None, may_rebalance)
             if is_brief and rounds:
                 return
             is_stuck = rounds and not (point.converged or was_converged)
@@ -289,6 +290,7 @@ class Run:
             z, correction = precise.add((z, correction), (point.z, 0.0))
             if not np.isfinite(z).all() or (rounds and not point.converged):
                 break
+            yield from self._tidied(iterate, z, point, may_rebalance=True)  # refinement only shrinks a speck
 
     def _to_last_digit(self, result: Result) -> Result:
         """Iterative refinement of a closed form, whose coefficients should be right and not only its objective."""
@@ -303,14 +305,13 @@ class Run:
             iterate, last_size = formulation.around(refined.z), size
         return Result(iterate, point)
 
-    def _tidy_first(self, iterate: Iterate, point: Point, may_rebalance: bool) -> Iterator[Proposal]:
-        """The point with specks of rounding cleared from its zeros and bounds, then as it is."""
+    def _tidied(self, iterate: Iterate, z: Array, point: Point, may_rebalance: bool) -> Iterator[Proposal]:
+        """z with specks of rounding cleared from its zeros and bounds, if it has any."""
         formulation = self.formulation
         if not self.problem.has_formula and (not self.solver.method.is_direct or is_nearly_exact(iterate)):
-            z = snapped(iterate.program, iterate.z, formulation.usual_size(iterate.z))
-            if not np.array_equal(z, iterate.z):
-                yield from self._at(formulation.around(z, iterate.kept), point, None, may_rebalance)
-        yield from self._at(iterate, point, None, may_rebalance)
+            tidy = snapped(iterate.program, z, formulation.usual_size(z))
+            if not np.array_equal(tidy, z):
+                yield from self._at(formulation.around(tidy, iterate.kept), point, None, may_rebalance)
 
     def _at(self, iterate: Iterate, point: Point, step: Array | None, may_rebalance: bool) -> Iterator[Proposal]:
         is_exact = is_nearly_exact(iterate)

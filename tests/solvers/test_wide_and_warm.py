@@ -171,3 +171,14 @@ def test_a_long_signal_with_a_given_sum():
     y = np.random.default_rng(0).normal(size=50_000)
     fit = cf.solve(cf.l2_regression(constraints=cf.SumTo(1)), None, y)
     assert fit.coef == pytest.approx(y + (1 - y.sum()) / len(y), abs=1e-9)
+
+
+@pytest.mark.parametrize("seed", [418, 592, 1330, 1360])
+def test_groups_that_an_order_holds_at_zero_keep_no_specks(seed):
+    rng = np.random.default_rng(seed)
+    A, b = rng.normal(size=(40, 6)) * 10.0 ** rng.integers(-1, 3, 6), rng.normal(size=40)
+    groups = cf.GroupNorm(rng.permutation(6).reshape(3, 2).tolist(), weights=[0, 1, 1])
+    spec = cf.Spec(cf.SumSquares(), groups, rng.choice([10, 100, 1000]), cf.Linear(cf.Difference(1), lower=0), True)
+    fit = cf.solve(spec, A, b)
+    assert fit.objective == pytest.approx(cf.build(spec, A, b).solve(solver="CLARABEL"))
+    assert np.diff(fit.coef).min() >= 0
