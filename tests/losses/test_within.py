@@ -19,6 +19,7 @@ from convexfit.data.inputs import prepare
 from convexfit.regression import Regression
 from convexfit.solvers.loss_duals import Explicit
 from convexfit.solvers.strategies import strategies
+from convexfit.solvers.within import pursuit
 from convexfit.solving import solution
 from tests import kinds
 from tests.kinds.within import TERMS
@@ -335,3 +336,26 @@ def test_files_and_formulas(tmp_path):
 def test_what_makes_no_sense_says_what_to_do(call, message):
     with pytest.raises(cf.SpecError, match=message):
         call(*planted(40, 6)[:2])
+
+
+def test_basis_pursuit_on_a_long_signal_is_a_soft_threshold():
+    b = np.random.default_rng(0).normal(size=50_000)
+    fit = cf.solve(cf.basis_pursuit(np.linalg.norm(np.clip(b, -0.5, 0.5))), None, b)
+    assert fit.coef == pytest.approx(b - np.clip(b, -0.5, 0.5), abs=1e-7)
+    assert "basis pursuit" not in fit.steps
+
+
+def test_basis_pursuit_gives_way_before_it_factors_a_support_that_it_cannot_use(monkeypatch):
+    A = sp.diags_array([1, 0.4], offsets=[0, 1], shape=(300, 300)).tocsr()
+    b, sizes, visit = np.random.default_rng(0).normal(size=300), [], pursuit.Tracker.visit
+
+    def counted(*arguments, **options):
+        x, is_exact = visit(*arguments, **options)
+        sizes.append(np.count_nonzero(x))
+        return x, is_exact
+
+    monkeypatch.setattr(pursuit, "MOST_COLLECTED", 300 * 20)
+    monkeypatch.setattr(pursuit.Tracker, "visit", counted)
+    fit, x = cf.solve(cf.basis_pursuit(1), A, b), cp.Variable(300)
+    least = cp.Problem(cp.Minimize(cp.norm1(x)), [cp.norm(b - A @ x) <= 1]).solve(solver="CLARABEL")
+    assert fit.objective == pytest.approx(least) and sum(size > 20 for size in sizes) == 1

@@ -23,6 +23,7 @@ from ..lasso import Separable
 from ..lasso.screening import LARGEST_FACTOR, Tracker
 from ..penalised import separable_penalty, unweighted
 from ..picking import MOST_COLLECTED
+from ..signals.form import single_entries
 
 STRIDE = 0.35  # λ falls by at most this factor at a time (empirical)
 LOWEST = 1e-13  # over the first λ; below it the correlations are rounding errors
@@ -40,10 +41,11 @@ class Pursuit(Solver):
     name = "basis pursuit"
 
     def supports(self, problem: Regression) -> bool:
-        """A weighted ‖x‖₁, with no constraints but signs."""
+        """A weighted ‖x‖₁, with no constraints but signs. A signal's lasso needs no path, so the search suits it."""
         if problem.radius is None or (penalty := separable_penalty(problem, 1.0)) is None:
             return False
-        return penalty.is_conic and not (penalty.is_grouped or penalty.l2.any())
+        is_signal = problem.data.sparse and single_entries(problem.data.block) is not None
+        return penalty.is_conic and not (penalty.is_grouped or penalty.l2.any() or is_signal)
 
     def solve(self, problem: Regression, start: Proposal | None, log: Log) -> Iterator[Proposal]:
         """Coefficients that dwarf some rows hide them. Taking most of each off b changes neither signs nor dual."""
@@ -86,6 +88,7 @@ def _follow(problem: Regression, penalty: Separable, log: Log) -> tuple[Array, A
         if not lam > LOWEST * tracker.start:
             break
         x, is_exact = tracker.visit(lam)
+        pieces.check_size(x)
         if not low and tracker.solver.unexplained() > reach:  # a stepping stone, which need not be exact
             lam *= STRIDE
             continue
@@ -145,10 +148,13 @@ class _Pieces:
         self.problem, self.penalty, self.radius = problem, penalty, problem.radius or 0.0
         self.A, self.ones, self.b = unweighted(problem.data, problem.spec.intercept, False)
 
-    def at(self, x: Array) -> _Piece:
-        support = np.flatnonzero(x)
-        if len(support) * len(self.b) > MOST_COLLECTED:
+    def check_size(self, x: Array) -> None:
+        if np.count_nonzero(x) * len(self.b) > MOST_COLLECTED:
             raise Failure("the columns in use would take too much memory")
+
+    def at(self, x: Array) -> _Piece:
+        self.check_size(x)
+        support = np.flatnonzero(x)
         columns = np.hstack([dense(self.A[:, support]), self.ones])
         slopes = np.append(self.penalty.l1[support] * np.sign(x[support]), np.zeros(self.ones.shape[1]))
         gram = _Gram(columns)
