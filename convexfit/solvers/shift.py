@@ -16,6 +16,7 @@ import numpy as np
 from ..certify.certificate import Candidate
 from ..data.block import Block
 from ..data.design import Data
+from ..data.streamed import reweighted
 from ..errors import InfeasibleError
 from ..linalg import precise
 from ..linalg.matrices import EPS, Array, norm
@@ -69,11 +70,16 @@ class Shift:
         data = self.original.data
         known = _SHIFTED.get(data)
         if known is None or not np.array_equal(known[0], self.origin):
-            b = data.design.residuals(data, self.origin, data.streamed)
-            if not data.streamed and norm(b) < CANCELLED * self.original.size(self.padded(self.original.p)):
-                b = data.design.residuals(data, self.origin, True)
-            known = _SHIFTED[data] = self.origin, Data(data.design, b() if callable(b) else b)
+            known = _SHIFTED[data] = self.origin, self._shifted(data)
         return known[1]
+
+    def _shifted(self, data: Data) -> Data:
+        if data.streamed:  # a block's target may be worked out as it is read, as a Newton step's is, so this comes last
+            return reweighted(data, partial(_shifted_block, self.origin))
+        b = data.design.residuals(data, self.origin, False)
+        if norm(b) < CANCELLED * self.original.size(self.padded(self.original.p)):
+            b = data.design.residuals(data, self.origin, True)
+        return Data(data.design, b)
 
     def _kinks(self) -> Iterator[Operator]:
         """The operators that can hold single coefficients. Constraints come last, and so have the last word."""
@@ -112,12 +118,16 @@ class Shift:
         return shifted._replace(point=point, dual=shifted.dual._replace(loss=loss), correction=correction)
 
 
+def _shifted_block(origin: Array, block: Block) -> Block:
+    return Block(block.A, block.residual(origin, True), block.w, block.first)
+
+
 def _on_shifted_rows(
     dual: Callable[[Block, Array], Array], origin: Array, whole: Block | None, point: Array, block: Block, r: Array
 ) -> Array:
     """The loss's dual, from the very numbers that the solver saw. Others would round differently and not balance."""
     if whole is None:
-        shifted = Block(block.A, block.residual(origin, True), block.w, block.first)
+        shifted = _shifted_block(origin, block)
     elif len(block.b) < len(whole.b):
         shifted = Block(block.A, whole.b[block.first : block.first + len(block.b)], block.w, block.first)
     else:

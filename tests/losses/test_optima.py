@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 import statsmodels.api as sm
+from dask.callbacks import Callback
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
@@ -190,3 +191,22 @@ def test_many_fits_are_each_the_single_fit(loss):
     fits = cf.solve_many(spec, A, b, rows=windows)
     alone = [cf.solve(spec, A[each], b[each]).objective for each in windows[::20]]
     assert fits.objectives[::20] == pytest.approx(alone, rel=1e-8)
+
+
+@pytest.mark.parametrize("loss", SMOOTH)
+def test_a_centre_on_streamed_rows_takes_few_passes(loss):
+    (A, b), passes = sample(loss), []
+    spec = cf.Spec(getattr(cf, loss)(), cf.Norm1(center=0.2), 5, intercept=True)
+    with Callback(start=passes.append):
+        fit = cf.solve(spec, da.from_array(A, (30, 4)), b)
+    assert fit.objective == pytest.approx(cf.build(spec, A, b).solve(solver="CLARABEL"))
+    assert len(passes) < 100
+
+
+def test_a_newton_step_that_underflows_is_not_blamed_on_the_data():
+    rng = np.random.default_rng(0)
+    A, w = rng.normal(size=(12_000, 2)), np.ones(12_000)
+    b, A, w[0] = A[:, 0] + rng.logistic(size=12_000) > 0, A + 50, 1e8
+    fit = cf.solve(cf.Spec(cf.Logistic(), cf.Norm1(), 30), A, b, weights=w)
+    slopes = (w * (b - 1 / (1 + np.exp(-A @ fit.coef)))) @ A
+    assert slopes == pytest.approx(30 * np.sign(fit.coef), rel=1e-3)

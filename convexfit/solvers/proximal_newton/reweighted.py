@@ -18,7 +18,6 @@ from ...certify.certificate import Candidate
 from ...data.block import Block
 from ...data.factor import factor
 from ...data.streamed import reweighted
-from ...errors import DataError
 from ...linalg.matrices import Array
 from ...regression import Regression
 from ..base import Failure, Log, Proposal, Solver
@@ -135,10 +134,7 @@ class ProximalNewton(Solver):
         return self._proposals(problem, answer.candidate.point, log, *answer.state)
 
     def _minimum(self, problem: Regression, rows: WorkingRows, log: Log, tol: float, near: Any) -> Any:
-        try:
-            return solved(self.solution, rows.model_of(problem), log, tol, near)
-        except DataError as error:  # the user's own data has been checked
-            raise Failure("the curvature of the loss left the range of float64") from error
+        return solved(self.solution, rows.model_of(problem), log, tol, near)
 
     def _proposals(
         self, problem: Regression, z: Array, log: Log, found: Any = None, solves: int = 0

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...data.block import Block
+from ...errors import DataError
 from ...linalg.matrices import Array
 from ...regression import Regression
 from ..base import Failure, Log
@@ -79,7 +80,10 @@ def step_size(value_at: Callable[[float], float], longest: float = 1.0) -> float
 
 def solved(solution: Any, model: Regression, log: Log, tol: float = MODEL_TOL, near: Any = None) -> Any:
     """The solution of a least-squares model. Its best attempt will do, certified or not, if that is feasible."""
-    found = solution(model, tol=tol, clock=log.clock, near=near)
+    try:
+        found = solution(model, tol=tol, clock=log.clock, near=near)
+    except DataError as error:  # the user's own data has been checked
+        raise Failure("the curvature of the loss left the range of float64") from error
     log.clock.check()
     if found.best is None:
         raise Failure(found.log.steps[-1])
