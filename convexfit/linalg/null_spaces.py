@@ -31,7 +31,9 @@ def around_null_space(M: sp.csr_array, most_rows: int) -> Array | None:
     if not len(others):
         return basis.T
     basis[others] = np.eye(len(others))
-    basis[pivots] = spsolve_triangular(M[:, pivots], -dense(M[:, others]))
+    triangle = M[:, pivots]
+    triangle.indices, triangle.indptr = sp.safely_cast_index_arrays(triangle, np.intc)  # as SciPy 1.15 needs
+    basis[pivots] = spsolve_triangular(triangle, -dense(M[:, others]))
     if not np.isfinite(basis).all():
         return None
     vectors, sizes, _ = np.linalg.svd(basis, full_matrices=False)

@@ -27,7 +27,8 @@ def taken_apart(answer: Any, columns: Columns) -> tuple[Any, Any]:
     if hasattr(answer, "iloc") and answer.ndim == 2 and 1 in answer.shape and answer.size > columns.count:
         answer = answer.squeeze()  # such as a fit's `to_frame()`
     if isinstance(answer, Mapping) or (getattr(answer, "ndim", None) == 1 and labels(answer)):
-        named, known = dict(answer), set(columns.names)
+        pairs = answer if isinstance(answer, Mapping) else zip(labels(answer) or (), np.asarray(answer), strict=True)
+        named, known = dict(pairs), set(columns.names)
         found = [name for name in named if str(name).lower() in INTERCEPT_NAMES and name not in known]
         if found:
             intercept = named.pop(found[0])
