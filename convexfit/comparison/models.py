@@ -12,6 +12,7 @@ import cvxpy as cp
 import numpy as np
 
 from ..errors import DataError, SpecError, listing
+from ..linalg.matrices import dense
 from ..modeling.diagnostics import Code, Diagnostics
 from ..modeling.formulas import Formulas
 from ..modeling.meaning import as_meant
@@ -19,7 +20,7 @@ from ..modeling.optimizing import optimize
 from ..modeling.quadratics import multiplied_out
 from ..modeling.results import leaves
 from ..modeling.screening import refuse_unset
-from ..modeling.trees import dense, rebuilt_problem
+from ..modeling.trees import rebuilt_problem
 from ..quiet import quietly
 from ..review.general.entries import Entries
 from ..review.general.judging import ModelJudge

@@ -248,13 +248,17 @@ class Backend:
 
     def check_time_limit(self, seconds: float | None) -> None:
         """Refuse a time limit that the solver would not hear of."""
-        can_keep_limit = self.has_clock or self._dialect.default_iterations  # see `_affordable_iterations`
+        can_keep_limit = self.has_clock or self._dialect.default_iterations  # see `affordable_iterations`
         if seconds not in (None, math.inf) and not can_keep_limit:
             others = listing(name for name in installed() if Backend(name).has_clock)
             raise SpecError(
                 f"convexfit cannot pass a time limit to {self.name}; got one with {seconds:.3g} s to go. "
                 f"Leave out time_limit, or name one of {others}."
             )
+
+    def affordable_iterations(self, seconds: float, trial_seconds: float) -> int:
+        """For a solver with no clock: how many fit in this time, if a run of one iteration took `trial_seconds`."""
+        return int(min(_TRIAL_COST * seconds / trial_seconds, self._dialect.default_iterations))
 
     def with_tolerances(self, options: Mapping[str, Any], accuracy: float, has_integers: bool) -> dict[str, Any]:
         """Add the tolerances that `options` lack, as near to `accuracy` as it admits. Unlike `settings`, no more."""
@@ -309,7 +313,10 @@ class Backend:
         try:
             with solver_call(verbose):
                 if left < math.inf and not self.has_clock:
-                    ours[self._dialect.iteration_limit] = self._affordable_iterations(chain, problem, data, left)
+                    limit, trial = self._dialect.iteration_limit, time.perf_counter()
+                    self._call(chain, problem, data, {limit: 1}, False)
+                    spent = time.perf_counter() - trial
+                    ours[limit] = max(self.affordable_iterations(left - spent, spent), 1)
                     built = time.perf_counter()  # the trial is no part of the solve
                 keywords = self._keywords(ours, options or {})
                 raw = self._call(chain, problem, data, keywords, verbose)  # which writes cvxpy's defaults into them
@@ -364,13 +371,6 @@ class Backend:
         if self._dialect.was_interrupted and self._dialect.was_interrupted(raw):
             raise KeyboardInterrupt
         return raw
-
-    def _affordable_iterations(self, chain: Any, problem: Any, data: Any, seconds: float) -> int:
-        """For a solver with no clock: time one iteration, and allow as many as fit."""
-        dialect, start = self._dialect, time.perf_counter()
-        self._call(chain, problem, data, {dialect.iteration_limit: 1}, False)
-        spent = time.perf_counter() - start
-        return int(min(max(_TRIAL_COST * (seconds - spent) / spent, 1), dialect.default_iterations))
 
 
 def _flattened(keywords: Mapping[str, Any]) -> dict[Any, Any]:

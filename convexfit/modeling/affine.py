@@ -15,7 +15,7 @@ import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 
-from ..linalg.matrices import EPS, Array
+from ..linalg.matrices import EPS, Array, dense
 from .atoms import (
     MOVERS,
     OTHER_LINEAR,
@@ -27,7 +27,7 @@ from .atoms import (
     Trace,
     multiply,
 )
-from .trees import Node, dense, equal
+from .trees import Node, equal
 
 ROUNDING = 8 * EPS
 # A linear atom with no rule of its own is probed with unit vectors, if neither side has more entries than this.

@@ -14,10 +14,10 @@ import numpy as np
 from cvxpy.constraints import Inequality, NonNeg
 
 from ..errors import DataError
-from ..spec.arguments import Array
+from ..linalg.matrices import Array, dense
 from .affine import LINEAR_ATOMS
 from .atoms import AddExpression, Atom, DivExpression, NegExpression, Promote, QuadOverLin, broadcast_to
-from .trees import Node, dense, is_closed, nodes, rebuilt_inside, rebuilt_problem, written
+from .trees import Node, all_nodes, is_closed, nodes, rebuilt_inside, rebuilt_problem, written
 
 
 def is_nonlinear(node: Node) -> bool:
@@ -61,8 +61,7 @@ class Formulas:
 
     def folded(self, problem: cp.Problem) -> cp.Problem:
         """The problem with a constant or a parameter for each formula."""
-        everything = nodes([problem.objective, *problem.constraints])
-        return rebuilt_problem(problem, self._folded) if any(map(_is_formula, everything)) else problem
+        return rebuilt_problem(problem, self._folded) if any(map(_is_formula, all_nodes(problem))) else problem
 
     def _folded(self, node: Node) -> Node:
         if is_closed(node):

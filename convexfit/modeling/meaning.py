@@ -10,13 +10,13 @@ from .pins import pins_among, with_pinned_formulas, with_pinned_values
 from .powers import refuse_hidden_domains, with_even_powers
 from .quadratics import with_squares
 from .screening import refuse_broadcasts
-from .trees import Node, nodes, rebuilt_problem
+from .trees import Node, all_nodes, rebuilt_problem
 from .variables import Alias
 
 
 def refuse_misreadings(problem: cp.Problem) -> None:
     """Raise if cvxpy would read a line in another way than its writer may."""
-    everything = _everything(problem)
+    everything = all_nodes(problem)
     refuse_broadcasts(everything)
     refuse_ambiguities(everything)
 
@@ -26,7 +26,7 @@ def as_meant(problem: cp.Problem, formulas: Formulas) -> cp.Problem:
 
     `formulas` receives the functions of parameters, and must be refreshed before each solve.
     """
-    everything = _everything(problem)
+    everything = all_nodes(problem)
     given, pins = problem, pins_among(problem.constraints)
     if any(isinstance(node, Alias) for node in everything):
         problem = rebuilt_problem(problem, _without_alias)
@@ -34,7 +34,7 @@ def as_meant(problem: cp.Problem, formulas: Formulas) -> cp.Problem:
         problem = with_pinned_formulas(problem, pins)
     problem = formulas.folded(problem)
     if problem is not given:
-        everything = _everything(problem)
+        everything = all_nodes(problem)
     refuse_hidden_domains(problem.constraints, everything)
     folded = problem
     problem = with_even_powers(problem, everything)
@@ -43,10 +43,6 @@ def as_meant(problem: cp.Problem, formulas: Formulas) -> cp.Problem:
         problem = with_pinned_values(problem, pins)
     # Those steps may have made new formulas, such as the t² in ‖t·r‖².
     return problem if problem is folded else formulas.folded(problem)
-
-
-def _everything(problem: cp.Problem) -> list[Node]:
-    return list(nodes([problem.objective, *problem.constraints]))
 
 
 def _without_alias(node: Node) -> Node:

@@ -14,6 +14,7 @@ from cvxpy.reductions.solution import Solution
 
 from ..conic.backends import Backend, backend
 from ..errors import SpecError
+from ..linalg.matrices import dense
 from ..quiet import aloud, quietly
 from .ambiguities import refuse_columns_as_rows
 from .diagnostics import Code, Diagnostics
@@ -27,7 +28,7 @@ from .request import Request
 from .results import OWN_OBJECTIVE, Scatter, clear, store, store_failure, store_statistics
 from .roundings import has_rounded_exponent, unrounded
 from .screening import culprit, refuse_nan, refuse_unset
-from .trees import Node, dense, nodes, reading, rebuilt_problem, sense, written
+from .trees import Node, all_nodes, nodes, reading, rebuilt_problem, sense, written
 from .verbs import check
 
 _SECOND_TRY = 100_000  # a regression that fails is solved as written, if its data has no more entries than this
@@ -45,7 +46,7 @@ class Model:
         self._standing = (
             [(each, stand_ins[each.id]) for each in problem.variables() if each.id in stand_ins] if stand_ins else []
         )
-        everything = list(nodes([problem.objective, *problem.constraints]))
+        everything = all_nodes(problem)
         self._constants = [node for node in everything if type(node) is cp.Constant]
         if stand_ins:
             refuse_columns_as_rows(everything)  # a parameter in a vector's place shows no orientation

@@ -12,6 +12,7 @@ import scipy.sparse as sp
 
 from ..data.alignment import check_order
 from ..errors import DataError, SpecError
+from ..linalg.matrices import dense
 from ..quiet import quietly
 from ..spec.arguments import brief, numbers
 from .ambiguities import refuse_ambiguities
@@ -21,7 +22,7 @@ from .objectives import checked_objective, computable
 from .pins import enclosed_variables, is_selection, overlap, pin
 from .request import Request, checked_request
 from .screening import refuse_broadcasts
-from .trees import Node, dense, nodes, reading, written
+from .trees import Node, nodes, reading, written
 from .variables import stand_in
 from .verbs import evaluated, flattened
 

@@ -11,10 +11,10 @@ from collections.abc import Callable, Iterable
 import cvxpy as cp
 import numpy as np
 
-from ..spec.arguments import Array
+from ..linalg.matrices import Array
 from .atoms import MOVERS
 from .formulas import is_nonlinear
-from .trees import Node, is_closed, nodes, rebuilt, rebuilt_problem, same
+from .trees import Node, all_nodes, is_closed, nodes, rebuilt, rebuilt_problem, same
 from .variables import Alias
 
 # An attribute and not a class, because cvxpy compiles a constraint only if it knows its exact class.
@@ -31,7 +31,7 @@ def is_selection(node: Node) -> bool:
 
 def enclosed_variables(problem: cp.Problem) -> set[int]:
     """The ids of the variables inside an indicator, a perspective or a partial optimisation."""
-    closed = filter(is_closed, nodes([problem.objective, *problem.constraints]))
+    closed = filter(is_closed, all_nodes(problem))
     return {node.id for node in nodes(closed) if isinstance(node, cp.Variable)}
 
 

@@ -7,14 +7,13 @@ from contextlib import suppress
 
 import cvxpy as cp
 import numpy as np
-import scipy.sparse as sp
 from cvxpy.constraints import Equality, Inequality, NonNeg
 
 from ..errors import SpecError
-from ..spec.arguments import Array
+from ..linalg.matrices import Array
 from .affine import ROUNDING, Reader, Unreadable
 from .atoms import Power, PowerApprox
-from .trees import Node, nodes, rebuilt_problem, same, written
+from .trees import Node, all_nodes, rebuilt_problem, same, without_zeros, written
 from .variables import holds_sdpvar
 
 
@@ -37,7 +36,7 @@ def with_even_powers(problem: cp.Problem, everything: list[Node]) -> cp.Problem:
     if not any(map(_is_halved, everything)):
         return problem
     problem = rebuilt_problem(problem, _made_even)
-    for power in filter(_is_halved, nodes([problem.objective, *problem.constraints])):
+    for power in filter(_is_halved, all_nodes(problem)):
         p = _whole_exponent(power)
         raise SpecError(
             f"Inside an indicator or a partial optimisation, cvxpy takes r**{p} to require r ≥ 0; here r is "
@@ -110,8 +109,7 @@ class _Signs:
     def _note_bounds(self, room: Node, variable: cp.Variable) -> None:
         """Each row of `room` with a single entry says that a·x + c ≥ 0."""
         affine = self._read(room)
-        rows = sp.csr_array(affine.matrix({variable.id: variable.size}), copy=True)
-        rows.eliminate_zeros()
+        rows = without_zeros(affine.matrix({variable.id: variable.size}))
         single = np.flatnonzero(np.diff(rows.indptr) == 1)
         entries, slopes = rows.indices[rows.indptr[single]], rows.data[rows.indptr[single]]
         limits = -affine.offset[single] / slopes
@@ -130,8 +128,7 @@ class _Signs:
         affine = self._read(base)
         least, size = affine.offset.copy(), np.abs(affine.offset)
         for variable in base.variables():
-            matrix = sp.coo_array(affine.matrix({variable.id: variable.size}), copy=True)
-            matrix.eliminate_zeros()
+            matrix = without_zeros(affine.matrix({variable.id: variable.size})).tocoo()
             lower, upper = self._bounds_of(variable)
             terms = matrix.data * np.where(matrix.data > 0, lower[matrix.col], upper[matrix.col])
             np.add.at(least, matrix.row, terms)

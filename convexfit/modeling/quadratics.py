@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.linalg import splu
 
-from ..spec.arguments import Array
+from ..linalg.matrices import Array, dense
 from .affine import LINEAR_ATOMS, ROUNDING, Affine, Reader, Unreadable, constant, entries, linear_parts, pulled_back
 from .atoms import (
     DivExpression,
@@ -28,7 +28,7 @@ from .atoms import (
     psd_wrap,
     transpose,
 )
-from .trees import Node, dense, nodes, rebuilt_problem, same, sense
+from .trees import Node, nodes, rebuilt_problem, same, sense
 
 # Past this many variables a quadratic is not multiplied out, which takes a dense eigendecomposition.
 MOST_EXPANDED = 3000

@@ -10,7 +10,7 @@ from ..linalg.matrices import Array, or_one
 from .affine import ROUNDING
 from .atoms import GeoMeanApprox, PnormApprox, PowerApprox, QuadForm
 from .quadratics import root_of, spine
-from .trees import Node, nodes, rebuilt_problem
+from .trees import Node, all_nodes, nodes, rebuilt_problem
 
 
 def has_rounded_exponent(node: Node) -> bool:
@@ -25,7 +25,7 @@ def _has_lost_real_part(node: Node) -> bool:
 
 def unrounded(problem: cp.Problem) -> cp.Problem:
     """The problem with nothing left for cvxpy to round."""
-    everything = list(nodes([problem.objective, *problem.constraints]))
+    everything = all_nodes(problem)
     forms = {id(node) for node in everything if type(node) is QuadForm}
     if forms:  # a form that is only added to the objective goes to the solver as it is
         in_constraints = {id(node) for node in nodes(problem.constraints)}

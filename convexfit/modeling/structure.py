@@ -11,9 +11,9 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from ..spec.arguments import Array
+from ..linalg.matrices import Array, dense, peak
 from .atoms import Atom, MulExpression
-from .trees import Node, dense, reading
+from .trees import Node, reading
 from .variables import is_sdpvar
 
 # Variables of this size leave no trace of the constant term, and a power of two changes no digit.
@@ -45,25 +45,21 @@ def has_two_orders(matrix: Node) -> bool:
 def is_real(expression: Node) -> bool:
     """Whether an expression of complex parts has no imaginary part."""
     parts = _Probe(expects_symmetry=False).parts(expression)
-    return all(_peak(part.imag) <= _IMAGINARY_NOISE * _peak(part) for part in parts)
+    return all(peak(part.imag) <= _IMAGINARY_NOISE * peak(part) for part in parts)
 
 
 def _symmetric_parts(matrix: Node) -> tuple[Array, Array] | None:
     probe = _Probe(expects_symmetry=True)
     linear = probe.linear_part(matrix)
-    if not _mirrors(linear, _peak(linear)):
+    if not _mirrors(linear, peak(linear)):
         return None
     constant = probe.constant_part(matrix)
     # Constants that cancel leave only noise, which must not be measured against itself.
-    return (linear, constant) if _mirrors(constant, max(_peak(constant), _peak(linear))) else None
-
-
-def _peak(array: Array) -> float:
-    return float(np.abs(array).max(initial=0))
+    return (linear, constant) if _mirrors(constant, max(peak(constant), peak(linear))) else None
 
 
 def _mirrors(matrix: Array, size: float) -> bool:
-    return bool(np.isfinite(size)) and _peak(matrix - matrix.conj().T) <= _ASYMMETRY * size
+    return bool(np.isfinite(size)) and peak(matrix - matrix.conj().T) <= _ASYMMETRY * size
 
 
 def _is_diagonal(matrix: Array) -> bool:
@@ -73,7 +69,7 @@ def _is_diagonal(matrix: Array) -> bool:
 def _is_broadcast(matrix: Array) -> bool:
     """Whether the entries are aᵢ + aⱼ, as in `t >= distances` or `r[:, None] + r[None, :] <= distances`."""
     halves = matrix.diagonal() / 2
-    return _peak(matrix - np.add.outer(halves, halves)) <= _ROUNDING * _peak(matrix)
+    return peak(matrix - np.add.outer(halves, halves)) <= _ROUNDING * peak(matrix)
 
 
 class _Probe:
@@ -139,4 +135,4 @@ class _Probe:
         if not self._expects_symmetry or isinstance(leaf, cp.Variable) or is_sdpvar(leaf):
             return False
         with reading([leaf]):
-            return leaf.value is None or _mirrors(dense(leaf.value), _peak(dense(leaf.value)))
+            return leaf.value is None or _mirrors(dense(leaf.value), peak(dense(leaf.value)))

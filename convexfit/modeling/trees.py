@@ -14,8 +14,8 @@ from cvxpy.constraints import Equality, Inequality
 from cvxpy.transforms import indicator
 from cvxpy.transforms.partial_optimize import PartialProblem
 
+from ..linalg.matrices import dense
 from ..quiet import quietly
-from ..spec.arguments import Array
 from .atoms import Atom, Leaf, Perspective, transpose
 
 # An expression, a constraint or an objective: anything with `args`.
@@ -50,6 +50,10 @@ def nodes(roots: Iterable[Node]) -> Iterator[Node]:
                 stack += [node.expr] if isinstance(node, Inequality | Equality) else node.args
 
 
+def all_nodes(problem: cp.Problem) -> list[Node]:
+    return list(nodes([problem.objective, *problem.constraints]))
+
+
 def is_closed(node: Node) -> bool:
     """Whether this holds a model of its own, in which no variable can be replaced."""
     return type(node) in (indicator, PartialProblem, Perspective)
@@ -76,9 +80,8 @@ def rebuilt_problem(problem: cp.Problem, change: Callable[[Node], Node]) -> cp.P
     done: dict[int, Node] = {}
     before = [problem.objective, *problem.constraints]
     after = [rebuilt(part, change, done) for part in before]
-    return (
-        problem if all(new is old for new, old in zip(after, before, strict=True)) else cp.Problem(after[0], after[1:])
-    )
+    is_unchanged = all(new is old for new, old in zip(after, before, strict=True))
+    return problem if is_unchanged else cp.Problem(after[0], after[1:])
 
 
 def rebuilt_inside(node: Node, change: Callable[[Node], Node]) -> Node:
@@ -100,8 +103,17 @@ def sense(problem: cp.Problem) -> float:
     return 1.0 if isinstance(problem.objective, cp.Minimize) else -1.0
 
 
-def dense(value: Any) -> Array:
-    return value.toarray() if sp.issparse(value) else np.asarray(value)
+def attributes(leaf: Node) -> set[str]:
+    """The names of the attributes, such as "nonneg", that a variable or a parameter was made with."""
+    return {name for name, given in leaf.attributes.items() if given is not None and given is not False}
+
+
+def without_zeros(matrix: Any) -> sp.csr_array:
+    """A sparse copy that stores just the non-zero entries, or the zero matrix of a shape."""
+    matrix = sp.csr_array(matrix, dtype=float, copy=True)
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    return matrix
 
 
 def equal(one: Any, other: Any) -> bool:
@@ -123,10 +135,13 @@ def same(one: Node, other: Node) -> bool:
         return False
     if not isinstance(one, Atom):
         return isinstance(one, cp.Constant) and equal(one.value, other.value)
-    flips = (
-        isinstance(one, transpose) and one.ndim == 2 and (0, 1) not in (tuple(one.axes or ()), tuple(other.axes or ()))
-    )
-    return (flips or _alike(one.get_data(), other.get_data())) and all(map(same, one.args, other.args))
+    is_same_atom = (_flips(one) and _flips(other)) or _alike(one.get_data(), other.get_data())
+    return is_same_atom and all(map(same, one.args, other.args))
+
+
+def _flips(node: Node) -> bool:
+    """Whether this is a matrix's transpose, whose axes cvxpy spells in several ways."""
+    return isinstance(node, transpose) and node.ndim == 2 and tuple(node.axes or ()) != (0, 1)
 
 
 def _alike(one: Any, other: Any) -> bool:

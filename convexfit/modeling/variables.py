@@ -7,9 +7,10 @@ from typing import Any
 import cvxpy as cp
 
 from ..errors import SpecError, suggestion
+from ..linalg.matrices import dense
 from ..spec.arguments import brief, whole
 from .atoms import MulExpression
-from .trees import Node, dense, nodes, written
+from .trees import Node, nodes, written
 
 _KINDS = ("full", "symmetric", "diagonal", "hermitian")
 # An attribute and not a class, because cvxpy compiles a complex variable only if its class is exactly Variable.

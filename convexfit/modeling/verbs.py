@@ -15,10 +15,11 @@ from cvxpy.constraints import PSD, SOC, Equality, Inequality, NonNeg, NonPos, Ze
 from ..data.alignment import check_order
 from ..display import Grid, Shown
 from ..errors import SpecError
+from ..linalg.matrices import dense
 from ..spec.arguments import Array, brief, numbers
 from .ambiguities import refuse_ambiguities
 from .structure import is_real
-from .trees import Node, dense, nodes, reading, rebuilt, written
+from .trees import Node, nodes, reading, rebuilt, written
 
 
 def between(lower: Any, middle: Any, upper: Any) -> list[cp.Constraint]:

@@ -20,6 +20,7 @@ from ...convex.cones import Cone, Exponential, Power, Rotated, SecondOrder, Semi
 from ...errors import DataError
 from ...linalg.matrices import EPS, Array, dense, peak
 from ...quiet import compiling
+from ..trees import without_zeros
 from .bounds import Bounds
 from .layouts import by_columns, mixing
 
@@ -58,9 +59,9 @@ class Compiled:
     def _read(self, data: dict[str, Any], like: Compiled | None) -> ConeProgram:
         c, b, dims = np.array(data["c"], float).ravel(), np.array(data["b"], float).ravel(), data["dims"]
         n, linear = len(c), dims.zero + dims.nonneg
-        A = _tidy(data["A"] if len(b) else (0, n))
+        A = without_zeros(data["A"] if len(b) else (0, n))
         A.data = -A.data
-        P, d = _tidy(data.get("P", (n, n))), float(np.sum(self._inverse[-1]["offset"]))
+        P, d = without_zeros(data.get("P", (n, n))), float(np.sum(self._inverse[-1]["offset"]))
         is_idle = b == np.inf  # an infinite limit is no constraint
         is_idle[: dims.zero] = is_idle[linear:] = False
         b[is_idle] = 0
@@ -74,7 +75,7 @@ class Compiled:
         equalities = dims.zero - int(is_idle[: dims.zero].sum())
         cones, self._layout = _layout(dims, A, b, is_idle)
         if self._layout is not None:
-            A, b = _tidy(self._layout @ A), self._layout @ b
+            A, b = without_zeros(self._layout @ A), self._layout @ b
         # The rows that cvxpy does not know of: 0 ≤ x ≤ 1 for each boolean.
         self._own_rows = equalities + np.arange(2 * len(booleans))
         if len(booleans):
@@ -120,14 +121,6 @@ def _is_rounding(A: sp.csr_array, b: Array) -> Array:
     """Which equalities are nothing but rounding errors, as the imaginary part of a real trace is."""
     columns = row_peaks(A.T.tocsr())
     return (row_peaks(A, abs(A.data) / columns[A.indices]) <= _ROUNDING) & (abs(b) <= _ROUNDING * peak(b))
-
-
-def _tidy(matrix: Any) -> sp.csr_array:
-    """A copy that stores no zeros, or the zero matrix of a shape."""
-    matrix = sp.csr_array(matrix, dtype=float, copy=True)
-    matrix.sum_duplicates()
-    matrix.eliminate_zeros()
-    return matrix
 
 
 def _is_same(one: Structure, other: Structure) -> bool:

@@ -19,8 +19,6 @@ from .outcome import Call, Run
 # A nearly infeasible problem, or one with huge solutions, is only given up at this share of the accuracy.
 _RAY_ACCURACY = 1e-2
 _DENSE_FILL = 0.25  # past this share of entries, PIQP's dense form is the quicker
-_PIQP_ITERATIONS = 250  # its default
-_PIQP_TRIAL = 2  # a run of one iteration also factorises for its starting point
 
 
 def interface(structure: Structure, call: Call) -> Callable[[ConeProgram, Call], Run] | None:
@@ -138,10 +136,10 @@ def _piqp(program: ConeProgram, call: Call) -> Run:
         solver.settings.max_iter, trial = 1, time.perf_counter()
         solver.solve()
         now = time.perf_counter()
-        affordable = _PIQP_TRIAL * (start + call.seconds - now) / (now - trial)
+        affordable = call.backend.affordable_iterations(start + call.seconds - now, now - trial)
         if affordable < 1:
             return Run(cp.USER_LIMIT)
-        solver.settings.max_iter = int(min(affordable, _PIQP_ITERATIONS))
+        solver.settings.max_iter = affordable
     statuses = {
         piqp.PIQP_SOLVED: cp.OPTIMAL,
         piqp.PIQP_PRIMAL_INFEASIBLE: cp.INFEASIBLE,

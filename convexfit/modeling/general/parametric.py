@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from ...cone_program import ConeProgram
 from ...linalg.matrices import Array
 from ...quiet import compiling
+from ..trees import attributes
 from .compiled import Compiled
 
 # A unit value is this large, so that no constant term costs its coefficients a digit.
@@ -74,8 +75,7 @@ class Parametric:
 
 def _is_plain(parameter: cp.Parameter) -> bool:
     """Whether its entries are free of one another, and are its own."""
-    kinds = {name for name, value in parameter.attributes.items() if value is not None and value is not False}
-    return type(parameter) is cp.Parameter and kinds <= {"nonneg", "nonpos", "pos", "neg", "bounds"}
+    return type(parameter) is cp.Parameter and attributes(parameter) <= {"nonneg", "nonpos", "pos", "neg", "bounds"}
 
 
 def _vectors(program: ConeProgram) -> Array:

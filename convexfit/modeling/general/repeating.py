@@ -7,6 +7,7 @@ import cvxpy as cp
 from ...certify.general.optimality import certify
 from ...cone_program import ConeProgram, Point
 from ...linalg.matrices import Array
+from ..backoff import Backoff
 from .bounds import Bounds
 from .candidates import cleaned
 from .compiled import Compiled
@@ -19,7 +20,6 @@ ACTIVE_SET = "active set"
 # Learning the map from the parameters costs a compilation for each entry. It waits until the calls so far have cost
 # this share of that.
 EARNED = 1 / 8
-LONGEST_PAUSE = 31  # calls
 
 
 class Repeater:
@@ -30,7 +30,7 @@ class Repeater:
         self.parametric: Parametric | None = None
         self._start: tuple[Array, Array, Array] | None = None  # x, z and the active rows
         self._unsettled: tuple[ConeProgram, Point] | None = None  # a solver's answer, not yet made into a start
-        self._pause, self._skips = 0, 0
+        self._backoff = Backoff()
         self._calls, self._has_tried_map = 0, False
 
     def note(self, compiled: Compiled, outcome: Outcome) -> None:
@@ -49,14 +49,11 @@ class Repeater:
             self._unsettled = program, outcome.point
 
     def outcome(self, program: ConeProgram, task: Task) -> Outcome | None:
-        """The answer, if few rows change. After each failure it sits out twice as many calls as before."""
-        if self._skips:
-            self._skips -= 1
+        """The answer, if few rows change."""
+        if self._backoff.sits_out():
             return None
-        if (found := self._from_last(program, task)) is None and self._start is not None:
-            self._skips, self._pause = self._pause, min(2 * self._pause + 1, LONGEST_PAUSE)
-        else:
-            self._pause = 0
+        found = self._from_last(program, task)
+        self._backoff.note(has_failed=found is None and self._start is not None)
         return found
 
     def _from_last(self, program: ConeProgram, task: Task) -> Outcome | None:

@@ -24,7 +24,7 @@ class Restated:
         structure, n = program.structure, len(program.c)
         self._layout = for_solver(structure)
         A, b = self._layout @ structure.A, self._layout @ program.b
-        self._integers, self._x = structure.integers, cp.Variable(n, **_whole(program))
+        self._x = cp.Variable(n, **_whole(program))
         # Each constraint with its rows, and the sign that makes its dual the program's.
         self._groups: list[tuple[Any, slice, int]] = []
         if (rows := slice(0, structure.equalities)).stop:

@@ -11,9 +11,10 @@ import re
 import cvxpy as cp
 import numpy as np
 
+from ...linalg.matrices import dense
 from .. import atoms
 from ..affine import Reader, Unreadable
-from ..trees import Node, dense, nodes, rebuilt, sense
+from ..trees import Node, all_nodes, rebuilt, sense
 from .pieces import CURVED_ATOMS, Terms
 
 NEWEST_TESTED = (1, 10)
@@ -33,7 +34,7 @@ def is_read_rightly(problem: cp.Problem, read: Reader) -> bool:
     def at_point(node: Node) -> Node:
         return cp.Constant(point[node.id].reshape(node.shape, order="F")) if isinstance(node, cp.Variable) else node
 
-    curved = [node for node in nodes([problem.objective, *problem.constraints]) if type(node) in CURVED_ATOMS]
+    curved = [node for node in all_nodes(problem) if type(node) in CURVED_ATOMS]
     signed = [(problem.objective.expr, sense(problem))]
     signed += [(side, 1.0) for constraint in problem.constraints for side in constraint.args]
     signed += [(node, -1.0 if type(node) is atoms.Minimum else 1.0) for node in curved]

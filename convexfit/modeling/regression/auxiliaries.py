@@ -16,11 +16,11 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.constraints import SOC, Equality, Inequality, NonNeg, Zero
 
-from ...spec.arguments import Array
+from ...linalg.matrices import Array, dense
 from ...spec.terms import Norm2, NormInf
 from ..affine import Affine, Reader, Unreadable, close, entries
 from ..atoms import AddExpression
-from ..trees import Node, dense, sense
+from ..trees import Node, attributes, sense
 from .pieces import Kink, Piece, Terms, norm_piece
 
 # Flat values by variable id, and flat duals by constraint id.
@@ -31,10 +31,6 @@ LINEAR = (Equality, Inequality, NonNeg, Zero)
 SIGNS = {"nonneg": -1.0, "pos": -1.0, "nonpos": 1.0, "neg": 1.0}
 # A variable that is held by more constraints than this is part of the model proper.
 _MOST_USES = 4
-
-
-def attributes(variable: cp.Variable) -> set[str]:
-    return {name for name, given in variable.attributes.items() if given is not None and given is not False}
 
 
 class Reduced:

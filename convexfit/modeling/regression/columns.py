@@ -9,12 +9,12 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.constraints import Equality, NonNeg, Zero
 
-from ...linalg.matrices import Array
+from ...linalg.matrices import Array, dense
 from .. import atoms
 from ..affine import Unreadable, constant
 from ..quadratics import is_length, is_square
-from ..trees import Node, dense
-from .auxiliaries import LINEAR, SIGNS, attributes
+from ..trees import Node, attributes
+from .auxiliaries import LINEAR, SIGNS
 
 _REDUCTIONS = {atoms.Sum: cp.sum, atoms.Norm1: cp.norm1, atoms.NormInf: cp.norm_inf, atoms.Max: cp.max}
 

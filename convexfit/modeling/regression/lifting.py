@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import cvxpy as cp
 import numpy as np
 
-from ...spec.arguments import Array
+from ...linalg.matrices import Array, dense
 from ...spec.constraints import AtMost, written
 from ...spec.model import Spec
 from ...spec.term import Sum, Term
 from ...spec.terms import GroupNorm, Huber, Norm2, NormInf, Quantile, SumSquares
 from ..affine import Reader, Unreadable, stacked
-from ..trees import Node, dense, equal
-from .auxiliaries import Reduced, Values, attributes
+from ..trees import Node, attributes, equal
+from .auxiliaries import Reduced, Values
 from .limits import Limits, declared, sides
 from .operators import compact, on, operator, tidy
 from .pieces import Piece, Terms, degree

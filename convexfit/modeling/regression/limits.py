@@ -9,12 +9,12 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.constraints import Equality, NonNeg, Zero
 
-from ...spec.arguments import Array
+from ...linalg.matrices import Array
 from ...spec.columns import Columns
 from ...spec.constraints import Bounds, Linear, SumTo
 from ..affine import Affine, Block, Reader, Unreadable, entries, stacked
-from ..trees import Node
-from .auxiliaries import LINEAR, SIGNS, attributes
+from ..trees import Node, attributes
+from .auxiliaries import LINEAR, SIGNS
 from .operators import compact, on, operator, tidy
 
 

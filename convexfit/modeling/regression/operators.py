@@ -7,19 +7,17 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from ...spec.arguments import Array
+from ...linalg.matrices import Array
 from ...spec.operators import Difference
 from ..affine import Unreadable
-from ..trees import equal
+from ..trees import equal, without_zeros
 
 _HIGHEST_ORDER = 4
 
 
 def tidy(matrix: Any) -> sp.csr_array:
-    """A sparse copy that stores just the non-zero entries."""
-    matrix = sp.csr_array(matrix, copy=True)
-    matrix.sum_duplicates()
-    matrix.eliminate_zeros()
+    """A sparse copy that stores just the non-zero entries, which must be finite."""
+    matrix = without_zeros(matrix)
     if not np.isfinite(matrix.data).all():
         raise Unreadable
     return matrix

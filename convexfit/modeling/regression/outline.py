@@ -8,8 +8,8 @@ from cvxpy.constraints import SOC
 
 from .. import atoms
 from ..affine import LINEAR_ATOMS
-from ..trees import Node, nodes
-from .auxiliaries import LINEAR, SIGNS, attributes
+from ..trees import Node, attributes, nodes
+from .auxiliaries import LINEAR, SIGNS
 from .pieces import CURVED_ATOMS
 from .speed import FEW_COEFFICIENTS, LONG_SIGNAL
 

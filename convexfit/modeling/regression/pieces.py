@@ -11,7 +11,7 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
 
-from ...spec.arguments import Array
+from ...linalg.matrices import Array, dense
 from ...spec.term import Term
 from ...spec.terms import Huber, Norm1, Norm2, NormInf, Quantile, SumSquares
 from .. import atoms
@@ -28,7 +28,7 @@ from ..affine import (
     pulled_back,
 )
 from ..quadratics import is_length, is_square
-from ..trees import Node, dense
+from ..trees import Node
 
 CURVED_ATOMS = frozenset(
     (

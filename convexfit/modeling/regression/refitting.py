@@ -18,6 +18,7 @@ from ...solvers.base import Clock, WarmStart
 from ...solvers.conic_solver import ConicSolver
 from ...solvers.strategies import wants_factor
 from ...solving import solution
+from ..backoff import Backoff
 from .lifting import Lifted
 
 
@@ -27,8 +28,7 @@ class Refitter:
     def __init__(self) -> None:
         self._prepared: tuple[Lifted, Regression] | None = None
         self._answer: Solution | None = None
-        # A warm start that fails is wasted work. After each failure in a row, twice as many fits start cold.
-        self._pause = self._cold_fits_left = 0
+        self._backoff = Backoff()
 
     @one_pool
     def fit(self, lifted: Lifted, solver: str, tol: float, seconds: float | None) -> Fit:
@@ -39,8 +39,7 @@ class Refitter:
         near = self._neighbour(problem)
         answer = solution(problem, solver, tol, clock, near)
         if near and answer.best:
-            self._pause = 0 if isinstance(answer.best.solver, WarmStart) else max(2 * self._pause, 1)
-            self._cold_fits_left = self._pause
+            self._backoff.note(has_failed=not isinstance(answer.best.solver, WarmStart))
         fit = answer.fit()
         self._answer = answer
         return fit
@@ -48,10 +47,7 @@ class Refitter:
     def _neighbour(self, problem: Regression) -> Solution | None:
         """The last answer, if it is worth starting from."""
         last = self._answer
-        if self._cold_fits_left:
-            self._cold_fits_left -= 1
-            return None
-        if last is None or last.best is None:
+        if self._backoff.sits_out() or last is None or last.best is None:
             return None
         if isinstance(last.best.solver, ConicSolver) and last.best.solver.method.is_direct:
             return None

@@ -10,8 +10,8 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.constraints import PSD, SOC, Equality, Inequality, NonNeg, NonPos, Zero
 
-from ...linalg.matrices import Array
-from ...modeling.trees import dense, sense, written
+from ...linalg.matrices import Array, dense
+from ...modeling.trees import sense, written
 from ..judgement import Breach
 from .entries import Entries
 
