@@ -52,5 +52,7 @@ def has_two_readings(text: str) -> bool:
 
 def decimal_mark(texts: Iterable[str]) -> str | None:
     """The decimal mark of most of the texts that can be read in one way only, or None if there are none."""
-    lead = [(number(text, ".") is not None) - (number(text, ",") is not None) for text in texts]
-    return None if not any(lead) else "." if sum(lead) >= 0 else ","
+    votes = [(number(text, ".") is not None) - (number(text, ",") is not None) for text in texts]  # +1 for the point
+    if not any(votes):
+        return None
+    return "." if sum(votes) >= 0 else ","

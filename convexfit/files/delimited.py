@@ -24,6 +24,7 @@ from .sheet import Reading, Sheet, check_size
 
 MAX_LINE = 2**26
 _TOP_CHARACTERS = 500_000
+_LONG_LINE, _FEWEST_LONG = 1000, 5  # However wide the table is, the top holds so many lines of that length.
 _BLOCK = 2**18
 _WIDE = 500  # From this many columns on, pandas is quicker when it parses the file in one piece.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")  # A few words cannot tell other code pages apart.
@@ -138,12 +139,14 @@ def _scan(stream: IO[bytes]) -> tuple[int, bool, bytes]:
 def _top_lines(text: IO[str]) -> list[str]:
     lines: list[str] = []
     size = long_lines = 0
-    while len(lines) < TOP_ROWS and (size < _TOP_CHARACTERS or long_lines < 5) and (line := text.readline(MAX_LINE)):
+    while len(lines) < TOP_ROWS and (line := text.readline(MAX_LINE)):
         if len(line) == MAX_LINE:
             raise DataError(f"Line {len(lines) + 1} is past the limit of {MAX_LINE:,} characters.")
         lines.append(line)
         size += len(line)
-        long_lines += len(line) > 1000
+        long_lines += len(line) > _LONG_LINE
+        if size >= _TOP_CHARACTERS and long_lines >= _FEWEST_LONG:
+            break
     return lines
 
 

@@ -14,6 +14,7 @@ from .sheet import Reading, count, is_position
 
 TOP_ROWS = 100
 _LEFT_COLUMNS = 40  # Enough to tell a header from data, however wide the table is.
+_BODY_ROWS = 30  # The last so many of the top rows show what data looks like, as they are furthest from any title.
 
 
 class _Row:
@@ -40,7 +41,7 @@ def find_layout(top: Sequence[Sequence[object]], reading: Reading) -> tuple[list
     rows = [row for i in range(reading.skip, len(top)) if (row := _Row(i, top[i], wanted, reading)).filled]
     if not rows:
         raise DataError("It holds no data.")
-    body = rows[len(rows) // 2 :][-30:]
+    body = rows[len(rows) // 2 :][-_BODY_ROWS:]
     usual, widest = max(multimode(row.filled for row in body)), max(len(row.cells) for row in body)
     numeric = {j for j in range(_LEFT_COLUMNS) if sum((j in row.numbers) - (j in row.words) for row in body) > 0}
 

@@ -136,7 +136,9 @@ def is_position(key: Key, width: int) -> bool:
 
 
 def several(keys: Any) -> list[Any]:
-    return [] if keys is None else [keys] if isinstance(keys, str) or not isinstance(keys, Iterable) else list(keys)
+    if keys is None:
+        return []
+    return list(keys) if isinstance(keys, Iterable) and not isinstance(keys, str) else [keys]
 
 
 def count(number: int, noun: str) -> str:

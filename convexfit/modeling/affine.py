@@ -139,9 +139,8 @@ def stacked(parts: Sequence[Affine], widths: Mapping[int, int]) -> Affine:
             matrix = sp.vstack([matrix for _, matrix in own], format="csr")
         else:
             placed = [(top, sp.coo_array(matrix)) for top, matrix in own]
-            data, rows, columns = map(
-                np.concatenate, zip(*((m.data, m.row + top, m.col) for top, m in placed), strict=True)
-            )
+            triples = [(each.data, each.row + top, each.col) for top, each in placed]
+            data, rows, columns = map(np.concatenate, zip(*triples, strict=True))
             matrix = sp.csc_array((data, (rows, columns)), (height, widths[key]))
         blocks[key] = Block(1.0, matrix.toarray() if 2 * matrix.nnz >= height * widths[key] else matrix)
     return Affine(blocks, np.concatenate([part.offset for part in parts]))
@@ -226,7 +225,10 @@ def _product(node: Node) -> tuple[Any, Node]:
     if not (0 < left.ndim <= 2 and 0 < right.ndim <= 2):
         raise Unreadable
     matrix = constant(known).reshape(known.shape)
-    matrix = matrix.reshape(1, -1) if known.ndim == 1 else matrix if known is left else matrix.T
+    if known.ndim == 1:
+        matrix = matrix.reshape(1, -1)
+    elif known is right:
+        matrix = matrix.T
     if (copies := other.size // matrix.shape[1]) > 1:
         matrix = _repeated(sp.csr_array(matrix), copies, is_interleaved=known is right)
     return matrix, other

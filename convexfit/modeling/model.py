@@ -43,9 +43,7 @@ class Model:
 
     def __init__(self, problem: cp.Problem, stand_ins: Mapping[int, cp.Parameter] | None = None) -> None:
         self.problem, self._stand_ins = problem, stand_ins or {}
-        self._standing = (
-            [(each, stand_ins[each.id]) for each in problem.variables() if each.id in stand_ins] if stand_ins else []
-        )
+        self._replaced_variables = [each for each in problem.variables() if each.id in self._stand_ins]
         everything = all_nodes(problem)
         self._constants = [node for node in everything if type(node) is cp.Constant]
         if stand_ins:
@@ -113,8 +111,8 @@ class Model:
             return None
         found, vector = outcome
         self._scatter.store(vector, found.objective)
-        for variable, parameter in self._standing:
-            variable.save_value(parameter.value)
+        for variable in self._replaced_variables:
+            variable.save_value(self._stand_ins[variable.id].value)
         found = replace(found, seconds=time.perf_counter() - start)
         store_statistics(self.problem, found)
         return found

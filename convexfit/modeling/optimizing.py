@@ -73,7 +73,8 @@ def optimizer(
     ready problem, call `optimizer(problem, parameters, outputs)`.
     """
     if isinstance(constraints, cp.Problem) and objective is not None and (parameters is None or outputs is None):
-        objective, parameters, outputs = None, objective, outputs if parameters is None else parameters
+        outputs = outputs if parameters is None else parameters  # it has no objective, so the others stand one early
+        objective, parameters = None, objective
     request = checked_request(solver, tol, time_limit, options, verbose)
     return Optimizer(_problem(constraints, objective), parameters, outputs, request)
 

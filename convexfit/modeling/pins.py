@@ -111,9 +111,9 @@ def _substitution(pins: list[cp.Constraint]) -> Callable[[Node], Node]:
     def replaced(node: Node) -> Node:
         if not entries.knows(node) or _FREE in (picked := sources[entries.of(node)]):
             return node
-        found = cp.reshape(values[picked], node.shape, order="F")
-        return next(
-            (parameter for selection, parameter in (each.args for each in pins) if same(selection, node)), found
-        )
+        for selection, parameter in zip(selections, parameters, strict=True):
+            if same(selection, node):
+                return parameter
+        return cp.reshape(values[picked], node.shape, order="F")
 
     return replaced

@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.linalg import splu
 
-from ..linalg.matrices import Array, dense
+from ..linalg.matrices import Array, dense, or_one
 from .affine import LINEAR_ATOMS, ROUNDING, Affine, Reader, Unreadable, constant, entries, linear_parts, pulled_back
 from .atoms import (
     DivExpression,
@@ -32,7 +32,7 @@ from .trees import Node, nodes, rebuilt_problem, same, sense
 
 # Past this many variables a quadratic is not multiplied out, which takes a dense eigendecomposition.
 MOST_EXPANDED = 3000
-_TINY = 1e-4
+_TINY = 1e-4  # a matrix with smaller entries is enlarged, to keep it far above cvxpy's tolerance
 # cvxpy's allowance for a negative eigenvalue. Here it applies once the matrix has a unit diagonal.
 _EIGENVALUE_NOISE = 1e-10
 
@@ -132,9 +132,8 @@ def _is_indefinite(matrix: Array) -> bool:
     if not diagonal.all():
         return True  # a product of two variables, with no square of one of them
     scale = sp.diags_array(abs(diagonal) ** -0.5)
-    unit = np.sign(diagonal[0]) * (
-        scale @ (sp.csr_array(matrix) if sp.issparse(matrix) else matrix)[kept][:, kept] @ scale
-    )
+    matrix = sp.csr_array(matrix) if sp.issparse(matrix) else matrix
+    unit = np.sign(diagonal[0]) * (scale @ matrix[kept][:, kept] @ scale)
     return not _is_definite(unit + _EIGENVALUE_NOISE * sp.eye_array(len(kept)))
 
 
@@ -304,7 +303,7 @@ def root_of(form: Array, sizes: Array) -> Array | None:
     """R with RᵀR = form, or None if the form is indefinite. `sizes` bounds its diagonal before any cancellation."""
     if not np.isfinite(form).all() or form[sizes == 0].any():
         return None
-    scale = np.sqrt(np.where(sizes > 0, sizes, 1))
+    scale = np.sqrt(or_one(sizes))
     values, vectors = np.linalg.eigh(form / scale / scale[:, None])
     noise = ROUNDING * len(form)
     if values[0] < -noise:

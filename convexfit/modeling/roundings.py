@@ -27,10 +27,11 @@ def unrounded(problem: cp.Problem) -> cp.Problem:
     """The problem with nothing left for cvxpy to round."""
     everything = all_nodes(problem)
     forms = {id(node) for node in everything if type(node) is QuadForm}
-    if forms:  # a form that is only added to the objective goes to the solver as it is
-        in_constraints = {id(node) for node in nodes(problem.constraints)}
-        forms -= {id(node) for node in spine(problem.objective.expr)} - in_constraints
-    if not forms and not any(has_rounded_exponent(node) or _has_lost_real_part(node) for node in everything):
+    # A form that is only added to the objective goes to the solver as it is.
+    kept = forms & set(map(id, spine(problem.objective.expr))) if forms else set()
+    if kept:
+        kept -= set(map(id, nodes(problem.constraints)))
+    if forms == kept and not any(has_rounded_exponent(node) or _has_lost_real_part(node) for node in everything):
         return problem
 
     def changed(node: Node) -> Node:
@@ -41,7 +42,6 @@ def unrounded(problem: cp.Problem) -> cp.Problem:
             node.is_imag = bool  # which gives False, and can be copied
         return _factorised(node) if type(node) is QuadForm and id(node) not in kept else node
 
-    kept = {id(node) for node in everything if type(node) is QuadForm} - forms
     return rebuilt_problem(problem, changed)
 
 

@@ -71,8 +71,9 @@ def extended(lams: Array, evaluate: Callable[[Array], Array], tune: Callable[[Ar
     for round_ in range(MOST_EXTENSIONS):
         scores = tune(table)
         edge = best(lams, scores)
-        inner = 1 if edge == 0 else -2
-        if 0 < edge < len(lams) - 1 or scores[inner] - scores[edge] <= (LEVEL if round_ else TIE) * abs(scores[edge]):
+        neighbour = 1 if edge == 0 else -2
+        is_level = scores[neighbour] - scores[edge] <= (LEVEL if round_ else TIE) * abs(scores[edge])
+        if 0 < edge < len(lams) - 1 or is_level:
             break
         if edge == 0:
             above = lams[0] * EXTENSION[::-1]

@@ -75,7 +75,8 @@ def _links(part: Term, columns: Columns) -> sp.csr_array:
         is_counted &= part.place(columns)[1] > 0
     rows, places = scaled(matrix, is_counted.astype(float)).nonzero()
     is_pair = rows[1:] == rows[:-1]
-    tails, heads = np.divmod(np.unique((places[:-1].astype(int) * columns.count + places[1:])[is_pair]), columns.count)
+    pair_codes = places[:-1].astype(int) * columns.count + places[1:]
+    tails, heads = np.divmod(np.unique(pair_codes[is_pair]), columns.count)
     grid = operator.points(columns, seen.columns) if isinstance(operator, Difference) else None
     weights = np.ones(len(tails)) if grid is None else 1 / np.diff(grid)[tails]
     return sp.csr_array((weights, (seen.columns[tails], seen.columns[heads])), (columns.count,) * 2)

@@ -170,8 +170,8 @@ class _ForwardSelection:
             return False
         if self.penalty.is_grouped:  # of the group's columns, the one with the largest share in its entry
             members = self.penalty.whole_groups(np.array([j]))
-            pulls = self.penalty.take(members).inward(self.r @ self.A[:, members])
-            j = int(members[(abs(pulls) * self.per_l1[members]).argmax()])
+            gradients = self.penalty.take(members).inward(self.r @ self.A[:, members])
+            j = int(members[(abs(gradients) * self.per_l1[members]).argmax()])
         column = self._projected(dense(self.A[:, [j]])[:, 0])
         spread = norm(column)
         if not spread > ROUNDING * self.lengths[j]:  # what is left of a group may be empty, or in the span already

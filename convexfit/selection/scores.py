@@ -39,7 +39,9 @@ class OwnScore:
 
     def __str__(self) -> str:
         name = getattr(self._unwrapped, "__name__", "")
-        return f"{name}()" if name in SCORES else name if name.isidentifier() else "score"
+        if name in SCORES:  # which must not pass for the built-in score
+            return f"{name}()"
+        return name if name.isidentifier() else "score"
 
     @property
     def _unwrapped(self) -> Any:

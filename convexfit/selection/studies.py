@@ -33,6 +33,8 @@ from .paths import NO_EFFECT, check_lam_matters, has_effect
 from .scores import Score, as_reported, check_targets, checked_score
 from .unseen import Unseen
 
+COUNT_DECIMALS = 9  # few enough to make a rate times its rows whole again, and enough for a sum of weights
+
 
 @one_pool
 def train_tune_test(
@@ -68,7 +70,7 @@ def train_tune_test(
     # The indicators of a categorical column depend on the intercept.
     intercepts = {spec.intercept for spec in specs.values()}
     data = {each: prepare(A, b, weights, Spec(classifier or SumSquares(), intercept=each)) for each in intercepts}
-    grids = dict(lams) if isinstance(lams, Mapping) else {} if lams is None else dict.fromkeys(specs, lams)
+    grids = lams if isinstance(lams, Mapping) else dict.fromkeys(specs, lams)
     for name in grids.keys() - specs.keys():
         raise SpecError(f"lams has a grid for {name!r}, which is not in specs. {suggestion(name, specs)}")
     entries = {name: _Entry.of(spec, data[spec.intercept], grids.get(name), score) for name, spec in specs.items()}
@@ -181,9 +183,7 @@ def _tune_and_test(plan: _Plan, entry: _Entry, train: Data, held: list[Data], si
             counts = [sparsity.count(coef) for coef in points.coefs]
             unseen.fill(points, lams, train)
             first, second = (measured(scores, spec.loss, part, points) for part in held)
-            known[lams.tobytes()] = [
-                np.vstack([tune[0], counts, test]) for tune, test in ((first, second), (second, first))
-            ]
+            known[lams.tobytes()] = [np.vstack([first[0], counts, second]), np.vstack([second[0], counts, first])]
         return known[lams.tobytes()][side]
 
     start = default_lams(sweeper) if given is None else given
@@ -195,7 +195,7 @@ def _tune_and_test(plan: _Plan, entry: _Entry, train: Data, held: list[Data], si
             lams, table = start, evaluate(side, start)
         chosen = best(lams, table[0])
         _, count, score, mse, rate, size = table[:, chosen]
-        misclassified = round(rate * size, 9)
+        misclassified = round(rate * size, COUNT_DECIMALS)
         figures.append([lams[chosen], count, as_reported(scores[0], score), mse, misclassified, rate, any(effects)])
     return np.array(figures)
 

@@ -102,3 +102,10 @@ def test_a_log_is_shown_only_on_request(solver, capfd):
     model = [x >= 0, x[0] + 2 * x[1] >= 3], cp.sum(x)
     assert cf.optimize(*model, solver=solver) and not capfd.readouterr().out
     assert cf.optimize(*model, solver=solver, verbose=True) and capfd.readouterr().out
+
+
+def test_a_solver_with_no_clock_gets_the_iterations_that_fit():
+    x = cp.Variable(2)
+    model = [x >= 1], cp.quad_form(x, np.array([[2.0, 1], [1, 3]])) + x[0]
+    assert cf.optimize(*model, solver="PIQP", time_limit=60).objective == pytest.approx(8)
+    assert cf.optimize(*model, solver="PIQP", time_limit=1e-9).problem == 3

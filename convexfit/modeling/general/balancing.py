@@ -42,9 +42,8 @@ def step(
         return M @ (W @ (transposed @ y)) + damping * scales**2 * y
 
     reached = np.diff(transposed.indptr) * (W.diagonal() != 0.0)
-    is_sparse = not any(
-        isinstance(cone, Semidefinite | SecondOrder) and cone.sizes.max() > FEW_UNKNOWNS for cone in layout.cones
-    )
+    coupling = [cone for cone in layout.cones if isinstance(cone, Semidefinite | SecondOrder)]
+    is_sparse = all(cone.sizes.max() <= FEW_UNKNOWNS for cone in coupling)
     if count > FEW_UNKNOWNS and not (is_sparse and reached @ reached.astype(float) <= FEW_ENTRIES):
         system = LinearOperator((count, count), lambda y: normal(y) + REGULARISATION * y, dtype=float)
         return W @ (transposed @ cg(system, scales * residual, rtol=REDUCTION, maxiter=MOST_STEPS)[0])

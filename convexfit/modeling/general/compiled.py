@@ -142,24 +142,20 @@ def _layout(dims: Any, A: sp.csr_array, b: Array, is_idle: Array) -> tuple[tuple
     if ends[0] == len(b) and not is_idle.any():
         return (), None
     linear, soc, psd, exp, power, _ = np.split(np.arange(len(b)), ends)
-    second, semidefinite = SecondOrder(np.array(sizes[0], int)), Semidefinite(np.array(sizes[1], int))
+    soc_sizes, psd_sizes, exp_sizes, power_sizes = (np.array(each, int) for each in sizes)
+    second, semidefinite = SecondOrder(soc_sizes), Semidefinite(psd_sizes)
     is_rotated = _is_rotated(second, A, b, soc)
     plain, rotated = SecondOrder(second.sizes[~is_rotated]), Rotated(second.sizes[is_rotated])
     weights = np.concatenate([np.zeros(0), *(np.array(each) / sum(each) for each in alphas)])
-    cones = (
-        plain,
-        rotated,
-        semidefinite,
-        Exponential(np.array(sizes[2], int)),
-        Power(np.array(sizes[3], int), weights),
-    )
+    cones = plain, rotated, semidefinite, Exponential(exp_sizes), Power(power_sizes, weights)
 
     is_turned = is_rotated[second.owners]
     parts = linear[~is_idle[linear]], soc[~is_turned], soc[is_turned], psd[by_columns(semidefinite)], exp, power
     order = np.concatenate(parts)
     heads = len(parts[0]) + plain.count + rotated.starts
     picks = sp.csr_array((np.ones(len(order)), order, np.arange(len(order) + 1)), (len(order), len(b)))
-    return tuple(cone for cone in cones if cone.count), mixing(len(order), heads, 0.5) @ picks if len(heads) else picks
+    matrix = mixing(len(order), heads, 0.5) @ picks if len(heads) else picks
+    return tuple(cone for cone in cones if cone.count), matrix
 
 
 def _is_rotated(cones: SecondOrder, A: sp.csr_array, b: Array, rows: Array) -> Array:

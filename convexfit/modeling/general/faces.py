@@ -16,7 +16,7 @@ from ...cone_program import ConeProgram, Structure, row_numbers, row_peaks
 from ...linalg import curtis_reid
 from ...linalg.matrices import Array, median, or_one, peak
 from ...linalg.sparse import LastFactorisation
-from .bounds import Singletons, singletons
+from .bounds import singletons
 
 RUIZ_SWEEPS = 3
 WIDE_RANGE = 1e-9  # if the entries range further than this, a few sweeps cannot undo the user's units
@@ -63,9 +63,9 @@ class Face:
         structure, n = program.structure, len(program.c)
         space, bounds = structure.derived(_Workspace), structure.derived(singletons)
         held = bounds.picked(active[bounds.rows])
-        self.pins: Singletons = held.one_per_column(
-            np.where(held.rows < structure.equalities, -np.inf, -pair[n + held.rows])
-        )
+        # An equality comes first, and then the bound with the largest multiplier.
+        ranks = np.where(held.rows < structure.equalities, -np.inf, -pair[n + held.rows])
+        self.pins = held.one_per_column(ranks)
         is_free = np.concatenate([np.ones(n, bool), active])
         is_free[self.pins.columns] = is_free[n + held.rows] = False
         self.is_kept = is_free.copy()

@@ -43,10 +43,8 @@ class Frame:
         structure, columns = program.structure, self.columns
         if self.rows is None or columns is None:
             return program
-        P, A = (
-            _product(columns.T.tocsr(), structure.P, columns) / self.objective,
-            _product(self.rows, structure.A, columns),
-        )
+        P = _product(columns.T.tocsr(), structure.P, columns) / self.objective
+        A = _product(self.rows, structure.A, columns)
         c, d = program.c @ columns / self.objective, program.d / self.objective
         return ConeProgram(replace(structure, P=P, A=A), c, d, self.rows @ program.b)
 
@@ -109,14 +107,15 @@ def rebalanced(program: ConeProgram, point: Point, worth: float) -> Frame:
         if isinstance(cone, Exponential):
             r = own.start + cone.starts
             sizes[r], sizes[r + 1], sizes[r + 2] = wanted[r + 1], wanted[r + 1], wanted[r + 2]
-    pulls = row_peaks(sp.csr_array(scaled(structure.A, 1 / sizes).T))
-    pulls = np.maximum(pulls, np.sqrt(abs(structure.P.diagonal()) / worth))
-    columns = _diagonal(np.where(pulls > 0, 1 / pulls, natural.columns))
+    peaks = row_peaks(sp.csr_array(scaled(structure.A, 1 / sizes).T))
+    peaks = np.maximum(peaks, np.sqrt(abs(structure.P.diagonal()) / worth))
+    columns = _diagonal(np.where(peaks > 0, 1 / peaks, natural.columns))
     return Frame(program, "rebalanced", point.x, _row_map(structure, sizes), columns, worth, sizes)
 
 
 def can_zoom(structure: Structure) -> bool:
-    (m, n), matrices = structure.A.shape, [cone for cone in structure.cones if isinstance(cone, Semidefinite)]
+    m, n = structure.A.shape
+    matrices = [cone for cone in structure.cones if isinstance(cone, Semidefinite)]
     return bool(matrices) and max((m + n) * n, (matrices[0].sizes.astype(float) ** 2).sum()) <= MOST_ZOOMED
 
 
@@ -147,10 +146,10 @@ def zoomed(program: ConeProgram, point: Point, worth: float) -> Frame:
 def _balancing(S: Array, Z: Array) -> Array:
     """T such that neither TᵀST nor T⁻¹ZT⁻ᵀ is much above the identity."""
     slacks, U = np.linalg.eigh(S)
-    prices = np.einsum("ij,ik,kj->j", U, Z, U)
-    roots = np.sqrt(np.maximum(slacks, 1 / np.maximum(prices, 1 / max(slacks[-1], 1))))
-    prices, V = np.linalg.eigh((U * roots).T @ Z @ (U * roots))
-    return (U / roots) @ V * np.maximum(prices, 1) ** 0.25
+    duals = np.einsum("ij,ik,kj->j", U, Z, U)
+    roots = np.sqrt(np.maximum(slacks, 1 / np.maximum(duals, 1 / max(slacks[-1], 1))))
+    duals, V = np.linalg.eigh((U * roots).T @ Z @ (U * roots))
+    return (U / roots) @ V * np.maximum(duals, 1) ** 0.25
 
 
 def _congruence(batch: Triangles, T: Array) -> Array:

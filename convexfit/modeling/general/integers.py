@@ -40,9 +40,8 @@ def search_integers(program: ConeProgram, task: Task) -> Outcome:
     if not backends:
         advice = 'Install SCIP, which is the extra "convexfit[scip]", or another solver for it that cvxpy supports.'
         return Outcome(Code.NO_SOLVER, f"No installed solver takes this {classify(program.structure)}. {advice}")
-    relaxation = search(
-        related.relaxed(program), task.aside("without the integers")._replace(most_runs=RELAXATION_RUNS)
-    )
+    brief_task = task.aside("without the integers")._replace(most_runs=RELAXATION_RUNS)
+    relaxation = search(related.relaxed(program), brief_task)
     if relaxation.code == Code.INFEASIBLE:
         return relaxation
     if relaxation.code == Code.UNBOUNDED:  # then so is the program, if it is feasible
@@ -137,9 +136,9 @@ def _completed(program: ConeProgram, x: Array, task: Task) -> Outcome | None:
     loss = (program.structure.P @ (x + rest.point.x) / 2 + program.c) @ (rest.point.x - x)  # with no offset in it
     scale = max(min(abs(believed), abs(believed - program.d)), tiny_scale(program))
     allowed = (OVERRATED if loss > 0 else UNDERRATED) * task.tol
-    if abs(loss) > allowed * scale + (rest.objective - rest.certificate.lower_bound) + abs(program.c) @ np.spacing(
-        abs(x)
-    ):
+    gap = rest.objective - rest.certificate.lower_bound
+    rounding = abs(program.c) @ np.spacing(abs(x))
+    if abs(loss) > allowed * scale + gap + rounding:
         return None
     certificate = Certificate(Verdict.UNDETERMINED, np.nan, np.nan, rest.certificate.violation)
     return rest._replace(certificate=certificate, point=Point(rest.point.x, np.zeros(len(program.b))))

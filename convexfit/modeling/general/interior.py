@@ -23,9 +23,8 @@ def inside(structure: Structure, values: Array, units: Array, *, dual: bool = Fa
     if not dual:
         found[: structure.equalities] = 0
     for cone, rows in structure.blocks:
-        if (
-            dual and (is_free := np.diff(structure.A.indptr)[rows] == 0).any()
-        ):  # a constant row's dual enters no equation
+        # A constant row's dual enters no equation, so it is free to move.
+        if dual and (is_free := np.diff(structure.A.indptr)[rows] == 0).any():
             found[rows] = _raised(cone, found[rows], units[rows], cone.centre * units[rows] * is_free, dual)
         found[rows] = _raised(cone, found[rows], units[rows], cone.centre_in(units[rows], dual), dual)
     return found

@@ -28,6 +28,7 @@ CUTS = (1e-3, 1e-6, 1e-9, 1e-12, 0.0)
 HOPELESS = 1e-4
 HOPELESS_IF_CURVED = 1e-2  # on a curved boundary, a solver's ray is only accurate to the root of its tolerance
 NEWTON_STEPS = 12
+CANCELLED = EPS**0.25  # an entry that a step cuts to this share of itself must be 0
 
 
 def conflict(program: ConeProgram, z: Array) -> Array | None:
@@ -82,8 +83,7 @@ def _repairs(layout: Structure, M: sp.csr_array, ray: Array, free: int, dual: bo
             if error <= RAY_ERROR / 3:
                 break
             step = balancing.step(layout, M, v, M @ v, dual=dual)
-            # An entry that the step all but cancels must be 0.
-            v = projected(np.where(abs(v - step) <= EPS**0.25 * abs(v), 0.0, v - step), ranks)
+            v = projected(np.where(abs(v - step) <= CANCELLED * abs(v), 0.0, v - step), ranks)
 
 
 def _matrices(layout: Structure) -> list[tuple[Triangles, Array]]:

@@ -27,7 +27,8 @@ _UNATTAINED = (
 )
 # A question that is only a guess, or only serves to name fewer constraints, is not worth a long search.
 _ROUGH, _FEW_RUNS, _OPTIONAL_SECONDS = 1e-3, 2, 0.2
-_NARROW = 1e-6
+_NARROW = 1e-6  # a conflict by a smaller share of its limits may come from data rounded to six digits
+_HALFWAY = -0.5  # between the two values, −1 and 0, that the optimum of `related.escape` can have
 _CONCLUSIVE = Code.SOLVED, Code.INFEASIBLE
 _PURPOSES: dict[Question, str] = {
     related.linear_part: "for a point that meets the linear rows",
@@ -70,10 +71,8 @@ class Refuter:
 
     def _proved(self, ray: Array) -> Outcome:
         share = -(self._program.b @ ray) / (abs(self._program.b) @ abs(ray))
-        hint = f" They miss by only {share:.0e} of their limits: if the data are rounded, loosen one." * bool(
-            share < _NARROW
-        )
-        return Outcome(Code.INFEASIBLE, _INFEASIBLE + hint, ray=ray)
+        hint = f" They miss by only {share:.0e} of their limits: if the data are rounded, loosen one."
+        return Outcome(Code.INFEASIBLE, _INFEASIBLE + hint if share < _NARROW else _INFEASIBLE, ray=ray)
 
     def dual(self) -> Array:
         """For a solver that gives none. Polish finds those of an LP or QP."""
@@ -117,10 +116,10 @@ class Refuter:
             return None
         if (escape := related.escape(self._program, point, gap, source.auxiliary_columns)) is None:
             return None
-        # Its optimum is −1 or 0. A plain 0 changes nothing, so it needs no check.
+        # A plain optimum of 0 changes nothing, so it needs no check.
         task = self._task.aside("for a way to infinity")._replace(may_ask=False)
         call = Call(suited(escape.structure)[0], BEFORE_POLISH, task.deadline - time.perf_counter(), {}, task.verbose)
         glance = logged_run(Frame(escape), call, task)
-        if glance.status == cp.OPTIMAL and glance.x is not None and escape.objective(glance.x) > -0.5:
+        if glance.status == cp.OPTIMAL and glance.x is not None and escape.objective(glance.x) > _HALFWAY:
             return None
-        return Outcome(Code.NUMERICAL, _UNATTAINED) if self._solve(escape, task).objective < -0.5 else None
+        return Outcome(Code.NUMERICAL, _UNATTAINED) if self._solve(escape, task).objective < _HALFWAY else None

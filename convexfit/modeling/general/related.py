@@ -90,9 +90,9 @@ def escape(
     structure, natural = program.structure, program.derived(units)
     linear, m = structure.linear, len(program.b)
     is_constant = np.diff(structure.A.indptr) == 0
-    prices, values = abs(point.z), np.append(np.zeros(linear), point.s)
-    is_priced = prices * natural.rows / natural.objective > values / natural.rows
-    has_faded = is_priced & (prices * values <= FADED * gap) & ~is_constant
+    duals, values = abs(point.z), np.append(np.zeros(linear), point.s)
+    is_priced = duals * natural.rows / natural.objective > values / natural.rows
+    has_faded = is_priced & (duals * values <= FADED * gap) & ~is_constant
     # Along the ray a row may only keep its value, or move in the direction of its sign.
     signs, is_wanted = np.zeros(m), np.zeros(m, bool)
     signs[structure.equalities : linear] = 1
@@ -109,9 +109,8 @@ def escape(
     if not (is_wanted := is_wanted & ~is_constant).any():
         return None
     # A term with a weight of 0, as in 0 · log p, has an epigraph variable that is free to go. That moves nothing else.
-    is_loose = (
-        auxiliary_columns() & (program.c == 0) & (np.bincount(structure.A.indices, minlength=len(program.c)) == 1)
-    )
+    is_in_one_row = np.bincount(structure.A.indices, minlength=len(program.c)) == 1
+    is_loose = auxiliary_columns() & (program.c == 0) & is_in_one_row
     if not (is_wanted := is_wanted & (abs(structure.A) @ is_loose == 0)).any():
         return None
     A = scaled(structure.A, np.where(signs, signs, 1) / natural.rows, natural.columns)

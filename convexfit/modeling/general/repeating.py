@@ -58,7 +58,8 @@ class Repeater:
 
     def _from_last(self, program: ConeProgram, task: Task) -> Outcome | None:
         if self._unsettled:
-            (before, (x, z, _)), self._unsettled = self._unsettled, None
+            before, (x, z, _) = self._unsettled
+            self._unsettled = None
             x = before.derived(Bounds).loosened(before, x)
             self._start = x, z, guessed(before, x, z)
         if self._start is None or program.structure.cones:

@@ -29,6 +29,7 @@ SETBACK = 10  # an answer becomes the next centre unless it is this many times w
 REBALANCINGS = 3
 ZOOMS = 12
 ZOOM_OUT = 10  # a zoomed frame counts this many times the gap as 1
+FURTHER_OUT = 3  # and this many times more for each answer that has run off
 # There a solver aims at only this share of `tol`, since each further digit may take x ten times further out,
 ZOOMED_SHARE = 0.1
 LOOSEST_ZOOMED = 1e-3  # but it is asked for at least this.
@@ -80,7 +81,8 @@ class Schedule:
         yield from self._rebalancings()
 
     def _plan(self, frame: Frame) -> Plan:
-        is_curved, self._runs = bool(self._program.structure.cones), self._runs + 1
+        self._runs += 1
+        is_curved = bool(self._program.structure.cones)
         if not self._is_first_order:
             first = min(CURVED, CURVED_SHARE * self._tol) if is_curved else BEFORE_POLISH
             return Plan(frame, first if self._runs == 1 else first / 10)
@@ -99,11 +101,12 @@ class Schedule:
             if self._latest is None:
                 return
             has_run_off = self._latest.judgement.error > 1 and self._centre is not None
-            (point, judgement), self._latest = self._centre if has_run_off and self._centre else self._latest, None
+            point, judgement = self._centre if has_run_off and self._centre else self._latest
+            self._latest = None
             setbacks += has_run_off
             if not (0 < (scale := judgement.scale) < np.inf and judgement.excess < np.inf):
                 return
-            worth = min(ZOOM_OUT * 3**setbacks * max(judgement.excess, self._tol * scale), scale)
+            worth = min(ZOOM_OUT * FURTHER_OUT**setbacks * max(judgement.excess, self._tol * scale), scale)
             accuracy = min(ZOOMED_SHARE * self._tol * scale / worth, LOOSEST_ZOOMED)
             yield Plan(frames.zoomed(self._program, point, worth), accuracy)
 

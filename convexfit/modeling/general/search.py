@@ -71,8 +71,10 @@ class _Search:
         return self._failure()
 
     def _turn(self, backend: Backend, end: float) -> Outcome | None:
-        task, self._solver, stalls, retries = self._task, backend.name, 0, 0
-        for frame, accuracy, start in (schedule := Schedule(self._program, backend, task.tol)):
+        task, self._solver = self._task, backend.name
+        schedule = Schedule(self._program, backend, task.tol)
+        stalls = retries = 0
+        for frame, accuracy, start in schedule:
             # A solver with no clock has a limit of iterations, which is patience enough.
             seconds = (end if backend.has_clock else task.deadline) - time.perf_counter()
             call = Call(backend, accuracy, seconds, task.options, task.verbose, start)
@@ -86,9 +88,8 @@ class _Search:
             retries += self._fallback is not None
             if time.perf_counter() >= end or retries > MOST_RETRIES or self._runs >= task.most_runs:
                 break
-            stalls += found.status == cp.USER_LIMIT or (
-                found.status != cp.OPTIMAL and not self._program.structure.cones
-            )
+            is_curved = bool(self._program.structure.cones)
+            stalls += found.status == cp.USER_LIMIT if is_curved else found.status != cp.OPTIMAL
             if stalls == MOST_STALLS and not task.named:
                 break
         if self._fallback:
@@ -124,10 +125,11 @@ class _Search:
             return None
         # A run that was cut short may never have left its starting point, so it confirms nothing.
         witness = None if found.status == cp.USER_LIMIT else frame.origin
-        is_vertex, attempts = self._solver == "HIGHS" and not program.structure.P.nnz, []
+        is_vertex = self._solver == "HIGHS" and not program.structure.P.nnz
         deadline = min(task.deadline, time.perf_counter() + POLISH_SECONDS + POLISH_SHARE * found.seconds)
         # To go on from its first answer costs a first-order solver less than repairing that.
         may_repair = frame.origin is not None or not Backend(self._solver).is_first_order
+        attempts = []
         for point in candidates(program, x, z, frame.units, is_vertex, deadline, may_repair):
             if (judgement := self._judged(point, witness)).is_optimal:
                 return self._accepted(point, judgement)
@@ -148,7 +150,8 @@ class _Search:
 
     def _claimed(self, frame: Frame, found: Run) -> Outcome | None:
         """The outcome, if the solver's claim that there is no optimum can be proved."""
-        refuter, self._claim = self._refuter, f"{self._solver} called the model {found.status.replace('_', ' ')}"
+        refuter = self._refuter
+        self._claim = f"{self._solver} called the model {found.status.replace('_', ' ')}"
         if found.status.startswith(cp.UNBOUNDED):
             return refuter.unbounded(None if found.x is None else frame.step(found.x)) or refuter.infeasible()
         ray = None if found.z is None else frame.dual(found.z)

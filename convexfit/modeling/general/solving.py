@@ -48,7 +48,8 @@ class General:
         task = _task(program.structure, request, None, deadline)
         if (outcome := self._repeater.outcome(program, task)) is None:
             with quietly():
-                self._repeater.keep(program, outcome := search(program, task))
+                outcome = search(program, task)
+            self._repeater.keep(program, outcome)
         if outcome.point is None:
             return None
         return self._reported(outcome, task.record), np.concatenate([outcome.point.x, outcome.point.z])

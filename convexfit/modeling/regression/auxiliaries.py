@@ -186,7 +186,8 @@ class Reduced:
         if any(block.matrix is not None for block in pair.values()) or pair[key].factor * pair[partner].factor >= 0:
             raise Unreadable
         e = side.without(key).without(partner)
-        up, down = (self._costs[each] / abs(pair[each].factor) for each in sorted(pair, key=lambda each: pair[each][0]))
+        by_sign = sorted(pair, key=lambda each: pair[each].factor)
+        up, down = (self._costs[each] / abs(pair[each].factor) for each in by_sign)
         piece = Kink(e, up, down).piece()
 
         def step(values: Values, duals: Values) -> None:
@@ -215,8 +216,8 @@ class Reduced:
 
         def step(values: Values, duals: Values) -> None:
             values[key] = definition.at(values)
-            pulls = (times * (piece.slope if own is None else own.T @ piece.slope) for piece, (times, own) in readers)
-            duals[constraint.id] = sum(pulls, np.zeros(definition.size)) / -factor
+            parts = (times * (piece.slope if own is None else own.T @ piece.slope) for piece, (times, own) in readers)
+            duals[constraint.id] = sum(parts, np.zeros(definition.size)) / -factor
 
         del self.variables[key], self.constraints[constraint.id]
         self.steps.insert(0, step)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import cvxpy as cp
 import numpy as np
 
-from ...linalg.matrices import Array, dense
+from ...linalg.matrices import Array, dense, is_dense
 from ...spec.constraints import AtMost, written
 from ...spec.model import Spec
 from ...spec.term import Sum, Term
@@ -135,9 +135,9 @@ class Lifted:
         if self._budget:
             found = self._limits.duals(multipliers.constraints[:-1])
             # Stationarity times x. By Euler's theorem the budget's own gradient times x is its degree times its value.
-            pulls = [(piece.argument, piece.slope) for piece in self._pieces]
-            pulls += [(side, dual) for (side, _), dual in zip(self._rows, found, strict=True)]
-            work = sum(pull @ replace(each, offset=np.zeros(each.size)).at(values) for each, pull in pulls)
+            gradients = [(piece.argument, piece.slope) for piece in self._pieces]
+            gradients += [(side, dual) for (side, _), dual in zip(self._rows, found, strict=True)]
+            work = sum(own @ replace(each, offset=np.zeros(each.size)).at(values) for each, own in gradients)
             duals[self._budget.id] = np.array([max(-work, 0) / degree(self._budget.piece.term) / self._budget.limit])
         for step in self._model.steps:
             step(values, duals)
@@ -147,10 +147,8 @@ class Lifted:
 def _data_pieces(pieces: list[Piece]) -> list[Piece]:
     """The pieces that make up the loss: those with a right-hand side, or else the first with a dense matrix."""
     found = [piece for piece in pieces if piece.argument.offset.any()]
-    with_matrix = (
-        piece for piece in pieces if any(isinstance(b.matrix, np.ndarray) for b in piece.argument.blocks.values())
-    )
-    found = found or list(with_matrix)[:1]
+    if not found:
+        found = [piece for piece in pieces if any(is_dense(each.matrix) for each in piece.argument.blocks.values())][:1]
     if len(_alike(found)) != 1:
         raise Unreadable
     return found

@@ -17,6 +17,8 @@ from ..trees import Node, attributes
 from .auxiliaries import LINEAR, SIGNS
 from .operators import compact, on, operator, tidy
 
+_MOST_SUMS = 3  # each SumTo is a constraint of its own, so more equalities than this share the one Linear
+
 
 def sides(constraints: Sequence[Node], read: Reader) -> list[tuple[Affine, bool]]:
     """Each linear constraint as e ≤ 0 or e = 0: its e, and whether it is an equality."""
@@ -56,7 +58,7 @@ class Limits:
             raise Unreadable
         self._add_bounds(np.flatnonzero(~idle & (counts == 1)))
         others = np.flatnonzero(~idle & (counts > 1))
-        if 0 < self._equal[others].sum() <= 3:
+        if 0 < self._equal[others].sum() <= _MOST_SUMS:
             sums = [row for row in others[self._equal[others]].tolist() if self._add_sum(row)]
             others = np.setdiff1d(others, sums)
         self._add_linear(others)
@@ -83,9 +85,8 @@ class Limits:
             found = found[np.unique(places[found], return_index=True)[1]]
             limits.append(np.full(len(columns), sign * np.inf))
             limits[-1][places[found]] = values[found]
-            routes.append(
-                (places[found], rows[found], picked.data[found], min(sign * np.inf, 0), max(sign * np.inf, 0))
-            )
+            least, greatest = (-np.inf, 0.0) if sign < 0 else (0.0, np.inf)
+            routes.append((places[found], rows[found], picked.data[found], least, greatest))
         self.constraints.append(Bounds(*_pair(*limits), on=on(columns, picked.shape[1])))
         self._routes.append(routes)
 

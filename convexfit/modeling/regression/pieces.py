@@ -36,6 +36,8 @@ CURVED_ATOMS = frozenset(
         atoms.PnormApprox, atoms.Power, atoms.PowerApprox, atoms.QuadForm, atoms.QuadOverLin,
     )
 )  # fmt: skip
+_KINKS_TRIED = 8  # a new kink is compared only with the latest few, so that a sum written in a loop takes linear time
+_SPARSE_FILL = 0.1  # below this, a metric's dense factor would cost more than a sparse QP solver does
 
 
 @dataclass(eq=False)
@@ -145,7 +147,7 @@ class Terms:
             for operator, arg in parts:
                 self._collect(arg, pulled_back(operator, w))
         elif (w < 0).any() != isinstance(node, atoms.Minimum) and w.any():
-            raise Unreadable
+            raise Unreadable  # it is not convex: only a minimum takes negative weights, and it needs them
         elif type(node) is atoms.Max and node.args[0].size == node.size:
             self._collect(node.args[0], w)
         elif type(node) is atoms.QuadForm:
@@ -156,8 +158,7 @@ class Terms:
             self._kinks.append(found)
 
     def _absorbed(self, kink: Kink) -> bool:
-        # Only the latest few are tried, so that a sum written in a loop takes linear time.
-        for place in range(len(self._kinks))[:-9:-1]:
+        for place in reversed(range(len(self._kinks))[-_KINKS_TRIED:]):
             if (both := self._kinks[place].plus(kink)) is not None:
                 self._kinks[place] = both
                 return True
@@ -220,8 +221,8 @@ class Terms:
         diagonal = metric.diagonal()
         if (metric != 0).sum() == np.count_nonzero(diagonal):
             return Piece(SumSquares(), argument, w * diagonal)
-        if sp.issparse(metric) and 10 * metric.nnz < len(diagonal) ** 2:
-            raise Unreadable  # its dense factor would cost more than a sparse QP solver does
+        if sp.issparse(metric) and metric.nnz < _SPARSE_FILL * len(diagonal) ** 2:
+            raise Unreadable
         try:
             root = scipy.linalg.cholesky(dense(metric + metric.T) / 2)
         except ValueError:

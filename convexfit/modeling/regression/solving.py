@@ -48,6 +48,7 @@ class RegressionRoute:
 
     def solve(self, solver: str, tol: float | None, deadline: float) -> tuple[Diagnostics, Solution | None] | None:
         """The outcome, or None if the model is no regression."""
+        tol = _DEFAULT_TOL if tol is None else tol
         if self._may_split and (outcome := self._by_columns(solver, tol, deadline)):
             return outcome
         must_be_faster = solver == "auto"
@@ -63,11 +64,11 @@ class RegressionRoute:
         except Exception:  # a surprise from cvxpy, which evaluates the auxiliary variables
             return None
 
-    def _by_columns(self, solver: str, tol: float | None, deadline: float) -> tuple[Diagnostics, Solution] | None:
+    def _by_columns(self, solver: str, tol: float, deadline: float) -> tuple[Diagnostics, Solution] | None:
         """None also if some column has no answer. The model as a whole then says why."""
         start, self._may_split = time.perf_counter(), False
         with suppress(Exception):  # one of our errors, or any surprise from cvxpy
-            settings = Settings(solver, _DEFAULT_TOL if tol is None else tol, _seconds_left(deadline))
+            settings = Settings(solver, tol, _seconds_left(deadline))
             if (split := Split.of(self._problem)) and (found := split.solve(settings)):
                 fits, certificate, solution = found
                 spec, self._may_split = split.lifted.spec, True
@@ -81,18 +82,18 @@ def _seconds_left(deadline: float) -> float | None:
     return max(deadline - time.perf_counter(), _LEAST_SECONDS) if deadline < np.inf else None
 
 
-def _diagnostics(lifted: Lifted, refitter: Refitter, solver: str, tol: float | None, deadline: float) -> Diagnostics:
+def _diagnostics(lifted: Lifted, refitter: Refitter, solver: str, tol: float, deadline: float) -> Diagnostics:
     spec, start = lifted.spec, time.perf_counter()
     facts: dict[str, Any] = {}
     try:
-        fit = refitter.fit(lifted, solver, _DEFAULT_TOL if tol is None else tol, _seconds_left(deadline))
+        fit = refitter.fit(lifted, solver, tol, _seconds_left(deadline))
         code, info = Code.SOLVED, "Solved. The model is a regression, and its answer is certified optimal."
     except InfeasibleError as error:
         fit, code, info = None, Code.INFEASIBLE, f"Infeasible. {error}"
         facts = {"conflict": lifted.constraints_in(set(error.conflict))}
     except SolveError as error:
-        late = time.perf_counter() >= deadline
-        fit, code, info = error.fit, Code.LIMIT if late else Code.NUMERICAL, OUT_OF_TIME if late else str(error)
+        fit = error.fit
+        code, info = (Code.LIMIT, OUT_OF_TIME) if time.perf_counter() >= deadline else (Code.NUMERICAL, str(error))
     except SpecError as error:  # the spec itself is sound, so it is the named solver that does not take it
         fit, code, info = None, Code.NOT_APPLICABLE, str(error)
     if fit:

@@ -52,9 +52,8 @@ class Split:
     def solve(self, settings: Settings) -> tuple[Fits, Certificate, Solution] | None:
         """None if the whole is quicker. The certificate's `lower_bound` is relative to the objective."""
         lifted, targets = self.lifted, self.column.targets
-        family = family_of(
-            lifted.spec, lifted.A, targets if self.factor == 1 else self.factor * targets, lifted.weights
-        )
+        b = targets if self.factor == 1 else self.factor * targets
+        family = family_of(lifted.spec, lifted.A, b, lifted.weights)
         model = family.problem(0, settings.solver)
         is_auto = settings.solver == "auto"
         is_batched = is_auto and method_for(model, len(family), len(targets), shares_design=True)
@@ -70,9 +69,8 @@ class Split:
         total, bound, rounding = points.objectives.sum(), points.lower_bounds.sum(), points.roundings.sum()
         if self.column.is_root:
             total, bound, rounding = np.sqrt([total, max(bound, 0), rounding])
-        return Certificate(
-            Verdict.OPTIMAL, *map(float, (points.gaps.max(), bound - total, points.violations.max(), rounding))
-        )
+        gap, violation = float(points.gaps.max()), float(points.violations.max())
+        return Certificate(Verdict.OPTIMAL, gap, float(bound - total), violation, float(rounding))
 
     def _solution(self, values: dict[int, Array], duals: dict[int, Array], points: Points) -> Solution:
         column, primal, dual = self.column, {}, {}
