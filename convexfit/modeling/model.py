@@ -14,6 +14,7 @@ from cvxpy.reductions.solution import Solution
 
 from ..conic.backends import Backend, backend
 from ..errors import SpecError
+from ..linalg.matrices import dense
 from ..quiet import aloud, quietly
 from .ambiguities import refuse_columns_as_rows
 from .diagnostics import Code, Diagnostics
@@ -27,7 +28,7 @@ from .request import Request
 from .results import OWN_OBJECTIVE, Scatter, clear, store, store_failure, store_statistics
 from .roundings import has_rounded_exponent, unrounded
 from .screening import culprit, refuse_nan, refuse_unset
-from .trees import Node, dense, nodes, reading, rebuilt_problem, sense, written
+from .trees import Node, all_nodes, nodes, reading, rebuilt_problem, sense, written
 from .verbs import check
 
 _SECOND_TRY = 100_000  # a regression that fails is solved as written, if its data has no more entries than this
@@ -42,10 +43,8 @@ class Model:
 
     def __init__(self, problem: cp.Problem, stand_ins: Mapping[int, cp.Parameter] | None = None) -> None:
         self.problem, self._stand_ins = problem, stand_ins or {}
-        self._standing = (
-            [(each, stand_ins[each.id]) for each in problem.variables() if each.id in stand_ins] if stand_ins else []
-        )
-        everything = list(nodes([problem.objective, *problem.constraints]))
+        self._replaced_variables = [each for each in problem.variables() if each.id in self._stand_ins]
+        everything = all_nodes(problem)
         self._constants = [node for node in everything if type(node) is cp.Constant]
         if stand_ins:
             refuse_columns_as_rows(everything)  # a parameter in a vector's place shows no orientation
@@ -112,8 +111,8 @@ class Model:
             return None
         found, vector = outcome
         self._scatter.store(vector, found.objective)
-        for variable, parameter in self._standing:
-            variable.save_value(parameter.value)
+        for variable in self._replaced_variables:
+            variable.save_value(self._stand_ins[variable.id].value)
         found = replace(found, seconds=time.perf_counter() - start)
         store_statistics(self.problem, found)
         return found

@@ -12,6 +12,7 @@ import scipy.sparse as sp
 
 from ..data.alignment import check_order
 from ..errors import DataError, SpecError
+from ..linalg.matrices import dense
 from ..quiet import quietly
 from ..spec.arguments import brief, numbers
 from .ambiguities import refuse_ambiguities
@@ -21,7 +22,7 @@ from .objectives import checked_objective, computable
 from .pins import enclosed_variables, is_selection, overlap, pin
 from .request import Request, checked_request
 from .screening import refuse_broadcasts
-from .trees import Node, dense, nodes, reading, written
+from .trees import Node, nodes, reading, written
 from .variables import stand_in
 from .verbs import evaluated, flattened
 
@@ -72,7 +73,8 @@ def optimizer(
     ready problem, call `optimizer(problem, parameters, outputs)`.
     """
     if isinstance(constraints, cp.Problem) and objective is not None and (parameters is None or outputs is None):
-        objective, parameters, outputs = None, objective, outputs if parameters is None else parameters
+        outputs = outputs if parameters is None else parameters  # it has no objective, so the others stand one early
+        objective, parameters = None, objective
     request = checked_request(solver, tol, time_limit, options, verbose)
     return Optimizer(_problem(constraints, objective), parameters, outputs, request)
 

@@ -10,7 +10,7 @@ from ..linalg.matrices import Array, or_one
 from .affine import ROUNDING
 from .atoms import GeoMeanApprox, PnormApprox, PowerApprox, QuadForm
 from .quadratics import root_of, spine
-from .trees import Node, nodes, rebuilt_problem
+from .trees import Node, all_nodes, nodes, rebuilt_problem
 
 
 def has_rounded_exponent(node: Node) -> bool:
@@ -25,12 +25,13 @@ def _has_lost_real_part(node: Node) -> bool:
 
 def unrounded(problem: cp.Problem) -> cp.Problem:
     """The problem with nothing left for cvxpy to round."""
-    everything = list(nodes([problem.objective, *problem.constraints]))
+    everything = all_nodes(problem)
     forms = {id(node) for node in everything if type(node) is QuadForm}
-    if forms:  # a form that is only added to the objective goes to the solver as it is
-        in_constraints = {id(node) for node in nodes(problem.constraints)}
-        forms -= {id(node) for node in spine(problem.objective.expr)} - in_constraints
-    if not forms and not any(has_rounded_exponent(node) or _has_lost_real_part(node) for node in everything):
+    # A form that is only added to the objective goes to the solver as it is.
+    kept = forms & set(map(id, spine(problem.objective.expr))) if forms else set()
+    if kept:
+        kept -= set(map(id, nodes(problem.constraints)))
+    if forms == kept and not any(has_rounded_exponent(node) or _has_lost_real_part(node) for node in everything):
         return problem
 
     def changed(node: Node) -> Node:
@@ -41,7 +42,6 @@ def unrounded(problem: cp.Problem) -> cp.Problem:
             node.is_imag = bool  # which gives False, and can be copied
         return _factorised(node) if type(node) is QuadForm and id(node) not in kept else node
 
-    kept = {id(node) for node in everything if type(node) is QuadForm} - forms
     return rebuilt_problem(problem, changed)
 
 

@@ -20,6 +20,7 @@ from ...convex.cones import Cone, Exponential, Power, Rotated, SecondOrder, Semi
 from ...errors import DataError
 from ...linalg.matrices import EPS, Array, dense, peak
 from ...quiet import compiling
+from ..trees import without_zeros
 from .bounds import Bounds
 from .layouts import by_columns, mixing
 
@@ -58,9 +59,9 @@ class Compiled:
     def _read(self, data: dict[str, Any], like: Compiled | None) -> ConeProgram:
         c, b, dims = np.array(data["c"], float).ravel(), np.array(data["b"], float).ravel(), data["dims"]
         n, linear = len(c), dims.zero + dims.nonneg
-        A = _tidy(data["A"] if len(b) else (0, n))
+        A = without_zeros(data["A"] if len(b) else (0, n))
         A.data = -A.data
-        P, d = _tidy(data.get("P", (n, n))), float(np.sum(self._inverse[-1]["offset"]))
+        P, d = without_zeros(data.get("P", (n, n))), float(np.sum(self._inverse[-1]["offset"]))
         is_idle = b == np.inf  # an infinite limit is no constraint
         is_idle[: dims.zero] = is_idle[linear:] = False
         b[is_idle] = 0
@@ -74,7 +75,7 @@ class Compiled:
         equalities = dims.zero - int(is_idle[: dims.zero].sum())
         cones, self._layout = _layout(dims, A, b, is_idle)
         if self._layout is not None:
-            A, b = _tidy(self._layout @ A), self._layout @ b
+            A, b = without_zeros(self._layout @ A), self._layout @ b
         # The rows that cvxpy does not know of: 0 ≤ x ≤ 1 for each boolean.
         self._own_rows = equalities + np.arange(2 * len(booleans))
         if len(booleans):
@@ -122,14 +123,6 @@ def _is_rounding(A: sp.csr_array, b: Array) -> Array:
     return (row_peaks(A, abs(A.data) / columns[A.indices]) <= _ROUNDING) & (abs(b) <= _ROUNDING * peak(b))
 
 
-def _tidy(matrix: Any) -> sp.csr_array:
-    """A copy that stores no zeros, or the zero matrix of a shape."""
-    matrix = sp.csr_array(matrix, dtype=float, copy=True)
-    matrix.sum_duplicates()
-    matrix.eliminate_zeros()
-    return matrix
-
-
 def _is_same(one: Structure, other: Structure) -> bool:
     def parts(own: Structure) -> list[Any]:
         arrays = [part for matrix in (own.P, own.A) for part in (matrix.indptr, matrix.indices, matrix.data)]
@@ -149,24 +142,20 @@ def _layout(dims: Any, A: sp.csr_array, b: Array, is_idle: Array) -> tuple[tuple
     if ends[0] == len(b) and not is_idle.any():
         return (), None
     linear, soc, psd, exp, power, _ = np.split(np.arange(len(b)), ends)
-    second, semidefinite = SecondOrder(np.array(sizes[0], int)), Semidefinite(np.array(sizes[1], int))
+    soc_sizes, psd_sizes, exp_sizes, power_sizes = (np.array(each, int) for each in sizes)
+    second, semidefinite = SecondOrder(soc_sizes), Semidefinite(psd_sizes)
     is_rotated = _is_rotated(second, A, b, soc)
     plain, rotated = SecondOrder(second.sizes[~is_rotated]), Rotated(second.sizes[is_rotated])
     weights = np.concatenate([np.zeros(0), *(np.array(each) / sum(each) for each in alphas)])
-    cones = (
-        plain,
-        rotated,
-        semidefinite,
-        Exponential(np.array(sizes[2], int)),
-        Power(np.array(sizes[3], int), weights),
-    )
+    cones = plain, rotated, semidefinite, Exponential(exp_sizes), Power(power_sizes, weights)
 
     is_turned = is_rotated[second.owners]
     parts = linear[~is_idle[linear]], soc[~is_turned], soc[is_turned], psd[by_columns(semidefinite)], exp, power
     order = np.concatenate(parts)
     heads = len(parts[0]) + plain.count + rotated.starts
     picks = sp.csr_array((np.ones(len(order)), order, np.arange(len(order) + 1)), (len(order), len(b)))
-    return tuple(cone for cone in cones if cone.count), mixing(len(order), heads, 0.5) @ picks if len(heads) else picks
+    matrix = mixing(len(order), heads, 0.5) @ picks if len(heads) else picks
+    return tuple(cone for cone in cones if cone.count), matrix
 
 
 def _is_rotated(cones: SecondOrder, A: sp.csr_array, b: Array, rows: Array) -> Array:

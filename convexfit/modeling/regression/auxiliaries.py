@@ -16,11 +16,11 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.constraints import SOC, Equality, Inequality, NonNeg, Zero
 
-from ...spec.arguments import Array
+from ...linalg.matrices import Array, dense
 from ...spec.terms import Norm2, NormInf
 from ..affine import Affine, Reader, Unreadable, close, entries
 from ..atoms import AddExpression
-from ..trees import Node, dense, sense
+from ..trees import Node, attributes, sense
 from .pieces import Kink, Piece, Terms, norm_piece
 
 # Flat values by variable id, and flat duals by constraint id.
@@ -31,10 +31,6 @@ LINEAR = (Equality, Inequality, NonNeg, Zero)
 SIGNS = {"nonneg": -1.0, "pos": -1.0, "nonpos": 1.0, "neg": 1.0}
 # A variable that is held by more constraints than this is part of the model proper.
 _MOST_USES = 4
-
-
-def attributes(variable: cp.Variable) -> set[str]:
-    return {name for name, given in variable.attributes.items() if given is not None and given is not False}
 
 
 class Reduced:
@@ -190,7 +186,8 @@ class Reduced:
         if any(block.matrix is not None for block in pair.values()) or pair[key].factor * pair[partner].factor >= 0:
             raise Unreadable
         e = side.without(key).without(partner)
-        up, down = (self._costs[each] / abs(pair[each].factor) for each in sorted(pair, key=lambda each: pair[each][0]))
+        by_sign = sorted(pair, key=lambda each: pair[each].factor)
+        up, down = (self._costs[each] / abs(pair[each].factor) for each in by_sign)
         piece = Kink(e, up, down).piece()
 
         def step(values: Values, duals: Values) -> None:
@@ -219,8 +216,8 @@ class Reduced:
 
         def step(values: Values, duals: Values) -> None:
             values[key] = definition.at(values)
-            pulls = (times * (piece.slope if own is None else own.T @ piece.slope) for piece, (times, own) in readers)
-            duals[constraint.id] = sum(pulls, np.zeros(definition.size)) / -factor
+            parts = (times * (piece.slope if own is None else own.T @ piece.slope) for piece, (times, own) in readers)
+            duals[constraint.id] = sum(parts, np.zeros(definition.size)) / -factor
 
         del self.variables[key], self.constraints[constraint.id]
         self.steps.insert(0, step)
