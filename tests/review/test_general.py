@@ -303,3 +303,26 @@ def test_a_worse_whole_number_is_suboptimal(options):
     problem = cp.Problem(cp.Maximize(cp.sum(z)), [cp.sum(z) <= 100_000, z >= 0])
     verdicts = [cf.verify(problem, {z: [50_000, each]}, **options).verdict for each in (0, 49_999, 50_000, 50_001)]
     assert verdicts == ["suboptimal", "suboptimal", "optimal", "infeasible"]
+
+
+@pytest.mark.parametrize("options", [{}, {"digits": 4}])
+@pytest.mark.parametrize("units", [(1e-4, 1e2), (1e-4, 1e4), (1e-4, 1e7), (1e-8, 1)])
+def test_an_entry_in_small_units_is_checked_like_any_other(units, options):
+    x = cp.Variable(2)
+    u, w = x[0] / units[0], x[1] / units[1]
+    bowl = cp.Problem(cp.Minimize(u**2 + w**2 - 14 * u - 10 * w), [u + w <= 8, x >= 0])
+    plan = cp.Problem(cp.Maximize(3 * u + 4 * w), [u + w <= 10, u + 2 * w <= 14, x >= 0])
+    corner = cp.Problem(cp.Maximize(w - u), [w <= 4, x >= 0])
+    for problem, (first, second) in (bowl, (5, 3)), (plan, (6, 4)), (corner, (0, 4)):
+        answers = [np.multiply([first + change, second], units) for change in (-0.05, 0, 0.05)]
+        assert [bool(cf.verify(problem, {x: each}, **options)) for each in answers] == [False, True, False]
+    assert [bool(cf.verify(bowl, objective=each, **options)) for each in (-66, -66.5)] == [True, False]
+
+
+def test_a_matrix_in_mixed_units():
+    X = cp.Variable((2, 2), symmetric=True)
+    small, large = X[0, 0] <= 1e-4, X[1, 1] <= 1e4
+    problem = cp.Problem(cp.Maximize(2 * X[0, 1]), [small, large, X >> 0])
+    assert cf.verify(problem, {X: [[1e-4, 1], [1, 1e4]]}, duals={small: 1e4, large: 1e-4})
+    assert cf.verify(problem, {X: [[1.05e-4, 1], [1, 1e4]]}).verdict == "infeasible"
+    assert not cf.verify(problem, duals={small: 1e4, large: 1.05e-4})

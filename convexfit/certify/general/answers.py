@@ -24,6 +24,9 @@ MOST_UNITS = 100.0
 SHARE_OF_LARGEST = 1e-3
 # But a far larger neighbour is in other units. It counts as at most this many times an entry that is more than noise.
 MOST_SPREAD, NOISE = 1e4, 1e-10
+# An entry below this share of that largest may be in other units. If it is 0, it is tried at this share of 1.
+SMALL_SHARE, ZERO_STEP = 1e-2, 1e-7
+LEAST_EFFECT = 1e-12  # a smaller relative change may be a rounding error
 # A change is measured over these shares of the entries' sizes, and scaled up. Longer steps would often leave a domain.
 OBJECTIVE_STEP, CONSTRAINT_STEP = 0.1, 1e-3
 # An objective that is more than this many times its own change holds a constant, which does not count.
@@ -53,10 +56,31 @@ def error_scales(values: Array, largest: Array) -> tuple[Array, Array]:
 class Yardstick:
     """`largest` holds, for each entry of the optimum, the largest entry of its variable."""
 
-    def __init__(self, model: Written, optimum: Array, largest: Array) -> None:
+    def __init__(self, model: Written, optimum: Array, largest: Array, is_evaluable: bool) -> None:
         self._model, self._optimum = model, optimum
-        self.sizes, added = error_scales(optimum, largest)
+        self.sizes, added = error_scales(optimum, self._in_own_units(largest) if is_evaluable else largest)
         self.reach = np.minimum(self.sizes, MOST_UNITS) + added  # what an error is a share of
+
+    def _in_own_units(self, largest: Array) -> Array:
+        """`largest`, but no more than the size at which a small entry would weigh as much as the others or a limit."""
+        own = abs(self._optimum)
+        is_small = own < SMALL_SHARE * largest
+        if is_small.all() or not is_small.any():
+            return largest
+        weights = self._change(self._values, OBJECTIVE_STEP * own * ~is_small) / OBJECTIVE_STEP
+        weights[1:] += np.nan_to_num(abs(self._model.sides(0 * own)), posinf=0)
+        steps = np.where(own > 0, OBJECTIVE_STEP * own, ZERO_STEP * np.minimum(largest, 1))
+        # Entries of like size are moved together.
+        decades, found = np.where(own > 0, np.floor(np.log10(steps)), np.inf), largest.copy()
+        for decade in np.unique(decades[is_small]):
+            group = is_small & (decades == decade)
+            shares = self._change(self._values, steps * group)[weights > 0] / weights[weights > 0]
+            if (share := np.fmax.reduce(shares, initial=0) / np.count_nonzero(group)) > LEAST_EFFECT:
+                found[group] = np.clip(steps / share, own, largest)[group]
+        return found
+
+    def _values(self, z: Array) -> Array:
+        return np.append(self._model.objective(z), self._model.sides(z))
 
     def _change(self, function: Callable[[Array], Array | float], step: Array) -> Array:
         """The most that a function changes over a few such steps from the optimum. NaN if all leave its domain."""
@@ -78,10 +102,10 @@ class Yardstick:
     def row_sizes(self) -> Array:
         return np.nan_to_num(self._change(self._model.sides, CONSTRAINT_STEP * self.reach) / CONSTRAINT_STEP)
 
-    def prices(self, row_sizes: Array) -> Array:
-        """The multipliers at which rows of these sizes would weigh as much as the objective. NaN if unknown."""
-        with np.errstate(all="ignore"):
-            return self._swings[0] / row_sizes
+    @cached_property
+    def prices(self) -> Array:
+        """For each side, the multiplier at which it would weigh as much as the objective. NaN if unknown."""
+        return self._swings[0] * CONSTRAINT_STEP / self._change(self._model.sides, CONSTRAINT_STEP * self.sizes)
 
     def scale(self, least: float) -> float:
         """What a gap is a share of, given the least objective. One that is about 0 has no size of its own."""

@@ -92,8 +92,8 @@ class Duals:
         ours, entries, prices = np.nan_to_num(self.ours), self.multipliers.entries, self.judge.usual_prices()
         largest = np.full(entries.count, entries.largest(ours).max(initial=0))
         for constraint, shifts in self.multipliers.shifts.items():
-            for own in (largest[entries.places[shift.id]] for shift in shifts):
-                np.fmin(own, np.resize(prices.get(constraint, np.nan), len(own)), out=own)
+            own = largest[entries.places[shifts[0].id].start : entries.places[shifts[-1].id].stop]
+            np.fmin(own, np.resize(prices.get(constraint, np.nan), len(own)), out=own)
         return np.add(*error_scales(ours, largest))
 
     def origins(self, y: Array, rounding: Rounding) -> list[Interval]:

@@ -58,7 +58,11 @@ class ModelJudge:
             self.objective = found.objective
             self.optimum = self.entries.current() if found else np.zeros(self.entries.count)
             self.duals = {leaf.id: leaf.value for leaf in leaves(problem)}
-        self.yardstick = Yardstick(self.written, self.optimum, self.entries.largest(self.optimum))
+
+    @cached_property
+    def yardstick(self) -> Yardstick:
+        with borrowed(self.problem):
+            return Yardstick(self.written, self.optimum, self.entries.largest(self.optimum), self.is_evaluable)
 
     def __call__(self, values: Mapping[cp.Variable, Any], rounding: Rounding = UNROUNDED) -> Judgement:
         return self.judge(self.entries.flat(values), rounding)
@@ -172,9 +176,7 @@ class ModelJudge:
     def _sizes(self) -> list[Array]:
         """For each constraint, what the violations of its rows are shares of."""
         with borrowed(self.problem):
-            sizes = self.yardstick.row_sizes
-            self.entries.assign(self.optimum)
-            parts = np.split(sizes, np.cumsum([len(rows.sides()) for rows in self.written.rows], dtype=int))
+            parts = self._by_constraint(self.yardstick.row_sizes)
         return [
             own if rows.shape else own.max(keepdims=True) for rows, own in zip(self.written.rows, parts, strict=False)
         ]
@@ -184,8 +186,13 @@ class ModelJudge:
         if not self.is_evaluable:
             return {}
         with borrowed(self.problem):
-            pairs = zip(self.written.rows, self._sizes, strict=True)
-            return {rows.source: self.yardstick.prices(sizes) for rows, sizes in pairs}
+            pairs = zip(self.written.rows, self._by_constraint(self.yardstick.prices), strict=False)
+            return {rows.source: prices for rows, prices in pairs}
+
+    def _by_constraint(self, values: Array) -> list[Array]:
+        """Split a value for each side."""
+        self.entries.assign(self.optimum)
+        return np.split(values, np.cumsum([len(rows.sides()) for rows in self.written.rows], dtype=int))
 
     def _violations(self, excesses: list[Array]) -> list[Array]:
         return [relative_violations(*pair) for pair in zip(excesses, self._sizes, strict=True)]
