@@ -12,11 +12,11 @@ T = TypeVar("T")
 
 POLLING_SECONDS = 0.05
 
-_check: ContextVar[Callable[[], None]] = ContextVar("check", default=lambda: None)
+_check: ContextVar[Callable[[], object]] = ContextVar("check", default=lambda: None)
 
 
 @contextmanager
-def watching(check: Callable[[], None]) -> Iterator[None]:
+def watching(check: Callable[[], object]) -> Iterator[None]:
     """Within this, long factorisations call `check` now and then. It ends them by raising."""
     token = _check.set(check)
     try:

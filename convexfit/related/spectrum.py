@@ -16,11 +16,13 @@ from scipy.linalg import blas, lapack, qr, solve_triangular, svd, svdvals
 from ..data.block import Block
 from ..data.design import Data
 from ..data.survey import survey
+from ..linalg.interrupts import interruptibly
 from ..linalg.matrices import EPS, Array, Matrix, dense, is_dense, or_one, scaled, squares
 from ..linalg.roots import negligible, singular
 from ..solvers.penalised import Penalised, unweighted
 
 LARGEST_DECOMPOSITION = 5000  # rows or columns, whichever are fewer; with an operator, columns
+QUICK_DECOMPOSITION = 1500  # the same, for one that takes under a second
 SLOW_SVD = 1000  # rows of a factor
 SMALL_SPARSE = 1 << 22  # entries, zeros included
 SAFE_GRAM = 1e-8  # a Gram matrix keeps half the digits of an eigenvalue that is this share of its trace
@@ -98,7 +100,7 @@ class Spectrum:
         trace = np.trace(K)
         K -= Q @ (Q.T @ K)  # a sparse P was left unprojected
         K -= (K @ Q) @ Q.T
-        values, U = np.linalg.eigh(K)
+        values, U = interruptibly(lambda: np.linalg.eigh(K)) if len(K) > QUICK_DECOMPOSITION else np.linalg.eigh(K)
         U, values = U[:, ::-1][:, :rank], values[::-1][:rank]
         return U - Q @ (Q.T @ U), values, trace
 

@@ -15,6 +15,8 @@ from ..certify.optimality import certify
 from ..data.centring import COSTLY_OFFSET
 from ..errors import naming
 from ..fit import Fit
+from ..linalg.fill import is_scattered
+from ..linalg.interrupts import watching
 from ..linalg.matrices import Array
 from ..regression import Regression
 from ..regressions import Regressions
@@ -63,7 +65,17 @@ class Sweeper:
     def spectrum(self) -> Spectrum | None:
         if self.form is None or not decomposable(self.form, self.problem.data):
             return None
-        return Spectrum(self.form, self.centred.data)
+        with watching(self.settings.seconds_left):
+            return Spectrum(self.form, self.centred.data)
+
+    @cached_property
+    def spectrum_for_path(self) -> Spectrum | None:
+        """None on scattered sparse data, where conjugate gradients are quicker, unless it is known already."""
+        return None if self._is_scattered and "spectrum" not in vars(self) else self.spectrum
+
+    @cached_property
+    def _is_scattered(self) -> bool:
+        return self.problem.data.sparse and is_scattered(self.problem.data.A)
 
     def fit(self, lam: float) -> Fit:
         options, problem = self.settings, self.problem.with_lam(float(lam))
@@ -90,6 +102,8 @@ class Sweeper:
         """Fill in the first points, for descending λ, from work that they share. None if the spec has no such form."""
         if self.problem.is_likelihood:
             return self._by_newton(points, lams)
+        if self._is_scattered and self.form and self.form.is_quadratic and not self.spectrum_for_path:
+            return points  # each is solved from the one before
         form, found = self.form, self._candidates(lams)
         if found is None or form is None:
             return None
@@ -150,8 +164,8 @@ class Sweeper:
         form = self.form
         if form is None or len(form.unpenalised) > MOST_FREE_COLUMNS:
             return None
-        if self.spectrum:
-            return self.spectrum.points(lams)
+        if self.spectrum_for_path:
+            return self.spectrum_for_path.points(lams)
         if form.operator is not None:
             return None
         A, ones, b = unweighted(self.centred.data, form.intercept, self.problem.is_tall)

@@ -40,8 +40,8 @@ def default_lams(sweeper: Sweeper) -> Array:
     if problem.is_likelihood and (model := model_at_limit(sweeper)):
         return default_lams(model)
     depth = TALL_DEPTH if problem.survey.rows >= problem.n else WIDE_DEPTH
-    if sweeper.spectrum:
-        return _descending(*ridge_range(sweeper.centred, sweeper.spectrum, depth), USUAL_SIZE)
+    if spectrum := sweeper.spectrum_for_path:
+        return _descending(*ridge_range(sweeper.centred, spectrum, depth), USUAL_SIZE)
     if form and has_lam_max(form.penalty):
         return _descending(*lasso_range(sweeper.centred, form, depth), USUAL_SIZE)
     smooth = all(isinstance(each.term, SumSquares | Huber) for each in problem.penalties)

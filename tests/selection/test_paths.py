@@ -14,7 +14,7 @@ from sklearn.linear_model import lars_path
 
 import convexfit as cf
 from convexfit.related import sweeper
-from tests.samples import noisy
+from tests.samples import noisy, scattered
 
 SQUARED = {
     "lasso": cf.Norm1(),
@@ -237,3 +237,12 @@ def test_ridge_at_the_ends_of_the_floats():
 def test_a_wide_path_of_nothing_but_zeros(spec):
     found = cf.path(spec, [[1, 0, 2], [0, 1, 1]], [1, 2], lams=[200, 100])
     assert_array_equal(found.coefs, np.zeros((2, 3)))
+
+
+def test_a_ridge_path_on_scattered_data_needs_no_decomposition(monkeypatch):
+    A, b = scattered(1800, 2500, 20_000)
+    monkeypatch.delattr("convexfit.related.spectrum.Spectrum._decompose")
+    found, kernel = cf.path(cf.ridge(), A, b), (A @ A.T).toarray()
+    for i in 0, len(found.lams) // 2, -1:
+        right = A.T @ np.linalg.solve(kernel + found.lams[i] * np.eye(len(b)), b)
+        assert found.coefs[i] == pytest.approx(right, abs=1e-7 * abs(right).max())

@@ -11,8 +11,8 @@ from ..base import Clock
 # The method gives up if so many iterations gain no factor of GAIN. That bears condition numbers of A up to about 500.
 PATIENCE, GAIN = 600, 10
 # Under a ridge the objective is strongly convex, so waiting pays. For L∞ it pays less often, and must be cheap.
-# For a likelihood it pays too, since the next method solves many such problems.
 LONG_PATIENCE, CHEAP_ENTRIES = 2500, 250_000
+LIKELIHOOD_PATIENCE = 15_000  # the next method would solve as hard a problem at each of its steps
 # On dense data, a base and this share of A's shorter side are about as many iterations as factorising would cost.
 DENSE_BASE, DENSE_SHARE = 60, 0.3
 WORKING_SET_SHARE = 1.0  # with kinks or bounds, since an iteration then reads few columns
@@ -23,7 +23,9 @@ class Progress:
 
     def __init__(self, problem: Regression, has_ridge: bool, is_smooth: bool, clock: Clock) -> None:
         is_costly = isinstance(problem.loss_shape, Diamond) and problem.data.A.nnz > CHEAP_ENTRIES
-        self.patience = LONG_PATIENCE if problem.is_likelihood or (has_ridge and not is_costly) else PATIENCE
+        self.patience = LONG_PATIENCE if has_ridge and not is_costly else PATIENCE
+        if problem.is_likelihood:
+            self.patience = LIKELIHOOD_PATIENCE
         share = DENSE_SHARE if is_smooth else WORKING_SET_SHARE
         self.most = np.inf if problem.data.sparse else DENSE_BASE + share * min(problem.data.A.shape)
         self.clock, self.iterations = clock, 0
