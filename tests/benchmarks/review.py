@@ -95,5 +95,6 @@ def exact(rng):
 
 @workload
 def misjudged(rng):
-    counts, accepts, rejects = classroom.simulate(int(rng.integers(1000)))
-    print(f"{dict(counts)}; falsely accepted: {accepts}; falsely rejected: {rejects}")
+    for seed in rng.integers(1000, size=4).tolist():
+        counts, accepts, rejects = classroom.simulate(seed)
+        print(f"{dict(counts)}; falsely accepted: {accepts}; falsely rejected: {rejects}", flush=True)
