@@ -326,3 +326,9 @@ def test_a_matrix_in_mixed_units():
     assert cf.verify(problem, {X: [[1e-4, 1], [1, 1e4]]}, duals={small: 1e4, large: 1e-4})
     assert cf.verify(problem, {X: [[1.05e-4, 1], [1, 1e4]]}).verdict == "infeasible"
     assert not cf.verify(problem, duals={small: 1e4, large: 1.05e-4})
+
+
+def test_a_limit_that_is_a_rounding_error_sets_no_unit():
+    x = cp.Variable(2)
+    problem = cp.Problem(cp.Minimize(cp.sum(x)), [x >= [5, 0.1 + 0.2 - 0.3]])
+    assert cf.verify(problem, {x: [5, -1e-12]}, tol=1e-8)

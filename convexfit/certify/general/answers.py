@@ -26,7 +26,7 @@ SHARE_OF_LARGEST = 1e-3
 MOST_SPREAD, NOISE = 1e4, 1e-10
 # An entry below this share of that largest may be in other units. If it is 0, it is tried at this share of 1.
 SMALL_SHARE, ZERO_STEP = 1e-2, 1e-7
-LEAST_EFFECT = 1e-12  # a smaller relative change may be a rounding error
+LEAST_EFFECT = 1e-12  # a smaller relative change, or entry, may be a rounding error
 # A change is measured over these shares of the entries' sizes, and scaled up. Longer steps would often leave a domain.
 OBJECTIVE_STEP, CONSTRAINT_STEP = 0.1, 1e-3
 # An objective that is more than this many times its own change holds a constant, which does not count.
@@ -69,12 +69,14 @@ class Yardstick:
             return largest
         weights = self._change(self._values, OBJECTIVE_STEP * own * ~is_small) / OBJECTIVE_STEP
         weights[1:] += np.nan_to_num(abs(self._model.sides(0 * own)), posinf=0)
-        steps = np.where(own > 0, OBJECTIVE_STEP * own, ZERO_STEP * np.minimum(largest, 1))
-        # Entries of like size are moved together.
-        decades, found = np.where(own > 0, np.floor(np.log10(steps)), np.inf), largest.copy()
+        is_zero = own <= LEAST_EFFECT * largest
+        steps = np.where(is_zero, ZERO_STEP * np.minimum(largest, 1), OBJECTIVE_STEP * own)
+        # Entries of like size are moved together. Those at 0 are in any units, so no single row may speak for them.
+        decades, found = np.where(is_zero, np.inf, np.floor(np.log10(steps))), largest.copy()
         for decade in np.unique(decades[is_small]):
             group = is_small & (decades == decade)
-            shares = self._change(self._values, steps * group)[weights > 0] / weights[weights > 0]
+            counts = (weights > 0) & ((np.arange(len(weights)) == 0) | (decade < np.inf))
+            shares = self._change(self._values, steps * group)[counts] / weights[counts]
             if (share := np.fmax.reduce(shares, initial=0) / np.count_nonzero(group)) > LEAST_EFFECT:
                 found[group] = np.clip(steps / share, own, largest)[group]
         return found
