@@ -11,7 +11,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -164,6 +164,14 @@ class Budget:
 Constraint: TypeAlias = Membership | Budget
 
 
+class Moments(NamedTuple):
+    """Sums over so many `rows`: [A 1]ᵀW[A 1], and [A 1]ᵀWb for the target, or for each target of a batch."""
+
+    rows: int
+    gram: Array
+    cross: Array
+
+
 @dataclass(eq=False)
 class Problem:
     """`data` holds the user's rows, less `offsets` if those are not None.
@@ -184,3 +192,4 @@ class Problem:
     penalties: tuple[Penalty, ...]
     lam: Any  # a number, or one for each point of a batch
     constraints: tuple[Constraint, ...]
+    moments: Moments | None  # if the pass that measured the lengths summed these too

@@ -27,7 +27,7 @@ from .data.targets import SIGNS, are_signs, check_counts, coded
 from .errors import SpecError
 from .linalg.matrices import Array
 from .placing import PlacedConstraint, PlacedTerm, conjugate_of, place_constraint
-from .problem import Constraint, Function, Membership, Problem
+from .problem import Constraint, Function, Membership, Moments, Problem
 from .spec.losses import TargetLoss, Within
 from .spec.model import Spec, checked
 from .spec.term import Term
@@ -141,6 +141,7 @@ class Regression:
             penalties=self.penalties,
             lam=self.spec.lam,
             constraints=self.constraints,
+            moments=None if seen.gram is None else Moments(seen.rows, seen.gram, seen.cross),
         )
 
     def uniform_loss(self, total_weight: Any, heaviest: Any, target_length: Any = 0.0) -> Callable[[Any], Any]:

@@ -14,7 +14,7 @@ from .data.design import Data, Design
 from .data.offsets import Offsets
 from .data.survey import LARGEST, survey
 from .linalg.matrices import Array, dense, dot
-from .problem import Problem
+from .problem import Moments, Problem
 from .regression import Regression
 
 
@@ -34,7 +34,8 @@ class Regressions:
         offsets, data = centred(model.data, COSTLY_OFFSET) if model.spec.intercept else (None, model.data)
         block = data.design.block(targets)
         A = block.A.tocsr() if data.sparse and model.is_squared else dense(block.A)
-        rows = Batch(A, np.ascontiguousarray(block.b.T, float), block.w)
+        # A squared loss reads its targets only in matrix products, which take them in either order.
+        rows = Batch(A, np.asarray(block.b.T, float, order="K" if model.is_squared else "C"), block.w)
         rows, offsets = _centred(model, rows, np.zeros(model.n) if offsets is None else offsets.columns)
         return Regressions(model, rows, lams, offsets, data)
 
@@ -66,6 +67,17 @@ class Regressions:
             if self.shared
             else self.rows.gram(self.rows.w, intercept)
         )
+
+    @cached_property
+    def cross(self) -> Array:
+        """[A 1]ᵀWb for each fit."""
+        rows = self.rows
+        return rows.rmatvec(rows.b if rows.w is None else rows.w * rows.b, self.model.spec.intercept)
+
+    @property
+    def has_moments(self) -> bool:
+        """Whether all fits have one Gram matrix, which a squared loss needs in any case."""
+        return self.shared is not None and self.model.is_squared and self.model.p < self.rows.b.shape[1]
 
     @cached_property
     def loss(self) -> Any:
@@ -107,6 +119,7 @@ class Regressions:
             lengths=self.lengths,
             total_weight=total,
             lam=self.lams,
+            moments=Moments(rows.b.shape[1], self.gram, self.cross) if self.has_moments else None,
         )
 
 

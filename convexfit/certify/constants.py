@@ -6,6 +6,13 @@ from ..linalg.matrices import EPS
 # The rounding errors of a sum of a million terms stay well below it.
 BACKWARD_ERROR = 64 * EPS
 
+# A squared loss is measured from its Gram matrix if that has no eigenvalue below this, on columns of unit length. The
+# rounding errors of a gradient then cost a gap of under 1e-16 of the loss's terms.
+LEAST_EIGENVALUE = 1e-8
+
+# And only while rounding is bounded by this share of the loss. A closer fit is measured on its rows.
+MOST_CANCELLATION = 1e-9
+
 # Redundant constraints have multipliers that can grow without limit and cancel, and the backward error of those would
 # hide any gradient. Up to this many times the objective's gradient, it hides at most 1e-5 of it.
 LARGEST_MULTIPLIER = 1e9
@@ -51,6 +58,11 @@ ZERO_LIMIT_TOLERANCE = 1e-13
 
 # The least loss is above such a limit only if it stays so with this many times that rounding in each residual.
 MISS_MARGIN = 4
+
+
+def sum_rounding(count: int) -> float:
+    """The error of a sum of so many terms, as a share of them. Errors of either sign add up as a random walk does."""
+    return max(BACKWARD_ERROR, count**0.5 * EPS)
 
 
 def feasibility_tolerance(tol: float) -> float:

@@ -23,6 +23,7 @@ from .evidence import Evidence, Slopes
 from .feasibility import forced_length, violation
 from .limit import Misfit, is_limited
 from .loss import loss_tangent
+from .moments import SquaredLoss
 from .multipliers import are_moderate
 from .scale import likelihood_of, scale_of
 from .screening import screened
@@ -40,12 +41,16 @@ def certify(problem: Problem, candidate: Candidate, tol: float) -> Evidence:
             point, correction = precise.add((candidate.point, 0.0), (candidate.correction, 0.0))
             candidate = candidate._replace(point=point, correction=correction)
         problem, candidate = screened(problem, candidate)
+        if squares := SquaredLoss.of(problem, candidate):
+            evidence = _measure(problem, candidate, tol, squares)
+            if evidence.is_optimal.all():
+                return evidence
         # On large data a shortcut comes first. It underestimates magnitudes, so it can only lose a proof.
         if _has_shortcut(problem, candidate):
             evidence = _measure(problem, candidate, tol, is_thorough=False)
             if np.isfinite(evidence.gap).all():
                 return evidence
-        return _measure(problem, candidate, tol, is_thorough=True)
+        return _measure(problem, candidate, tol)
 
 
 def _has_shortcut(problem: Problem, candidate: Candidate) -> bool:
@@ -58,14 +63,16 @@ def _has_shortcut(problem: Problem, candidate: Candidate) -> bool:
     return not data.sparse or bool(is_covered and candidate.point.ndim == 1 and problem.lam and not problem.constraints)
 
 
-def _measure(problem: Problem, candidate: Candidate, tol: float, is_thorough: bool) -> Evidence:
+def _measure(
+    problem: Problem, candidate: Candidate, tol: float, squares: SquaredLoss | None = None, is_thorough: bool = True
+) -> Evidence:
     point, dual, offsets, lengths = candidate.point, candidate.dual, problem.offsets, problem.lengths[..., :-1]
     # The point is for the data without offsets. The user gets `answer`, whose rounded intercept makes it `stored`.
     answer = point if offsets is None else offsets.to_user(point)
     stored = point if offsets is None else offsets.from_user(answer)
 
-    # The loss, in one pass over the rows.
-    loss = loss_tangent(problem, candidate, stored, is_thorough)
+    # The loss, from its sums or in one pass over the rows.
+    loss = squares.tangent(point, stored) if squares else loss_tangent(problem, candidate, stored, is_thorough)
     tangents = Tangents(point, candidate.correction, candidate.is_precise, -loss.gradient, loss.magnitude, loss.gap)
     prediction_size = absolute_dot(point, lengths) / np.sqrt(problem.total_weight)
     blur, is_likelihood = tangents.unit_roundoff * prediction_size, likelihood_of(problem) is not None
@@ -85,6 +92,9 @@ def _measure(problem: Problem, candidate: Candidate, tol: float, is_thorough: bo
     objective_magnitude = tangents.magnitude.copy() if problem.constraints else tangents.magnitude
     multipliers = [tangents.add_constraint(*each) for each in zip(problem.constraints, dual.constraints, strict=True)]
     violations = [violation(tangents, *each) for each in zip(problem.constraints, candidate.helpers, strict=True)]
+
+    if squares:
+        squares.take_up(tangents)
 
     def objective(loss: Any, penalties: list[Any]) -> Any:
         return loss + problem.lam * sum(penalties) if is_penalised else loss

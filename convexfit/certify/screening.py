@@ -84,6 +84,7 @@ def _on_fewer_columns(problem: Problem, candidate: Candidate) -> tuple[Problem, 
         offsets=problem.offsets and problem.offsets._replace(columns=problem.offsets.columns[columns]),
         lengths=problem.lengths[np.append(kept, -1)],
         penalties=tuple(_restricted(each, is_kept, places) for each in penalties),
+        moments=None,
     )
     return smaller, Candidate(points[:, kept], dual._replace(loss=lambda block, residual: slopes))
 

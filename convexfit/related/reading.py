@@ -174,7 +174,7 @@ def _check_values(family: Family) -> None:
 def _first_fault(family: Family, what: str, values: Any) -> tuple[int, int] | None:
     """The first fit with a value that is not finite, or with a negative weight, and the row that holds it."""
     with np.errstate(all="ignore"):
-        if np.isfinite(values.sum()) and (what != "weights" or values.min() >= 0):
+        if np.isfinite(_total(values)) and (what != "weights" or values.min() >= 0):
             return None
         is_bad = ~np.isfinite((values * 0).sum(axis=1) if what == "A" else dense(values))
     if what == "weights":
@@ -185,3 +185,9 @@ def _first_fault(family: Family, what: str, values: Any) -> tuple[int, int] | No
         if is_bad[rows, i].any():
             return i, rows[is_bad[rows, i].argmax()]
     return None
+
+
+def _total(values: Any) -> Any:
+    """The sum of all entries. As a product it takes half the time."""
+    is_float_matrix = is_dense(values) and values.ndim == 2 and values.dtype == float
+    return (np.ones(len(values)) @ values).sum() if is_float_matrix else values.sum()

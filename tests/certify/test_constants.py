@@ -23,6 +23,8 @@ def test_the_numbers_are_these():
     assert {name: value for name, value in vars(constants).items() if name.isupper()} == {
         "EPS": EPS,
         "BACKWARD_ERROR": 2.0**-46,
+        "LEAST_EIGENVALUE": 1e-8,
+        "MOST_CANCELLATION": 1e-9,
         "LARGEST_MULTIPLIER": 1e9,
         "LONGEST_CHAIN": 32,
         "OUTLIER_CAP": 1e3,

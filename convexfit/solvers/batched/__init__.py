@@ -28,7 +28,7 @@ MOST_ENTRIES = 1 << 24  # in one fit's rows if they are copied, or in one factor
 BATCH_ENTRIES = 1 << 20
 ROW_VECTORS = 8  # beside A, that a fit and its check hold at once
 # Matrix products with fewer targets than the first are slow. The second limits their entries.
-FEWEST_TARGETS, MOST_TARGET_ENTRIES = 128, 1 << 23
+FEWEST_TARGETS, MOST_TARGET_ENTRIES = 512, 1 << 23
 
 
 def method_for(model: Regression, fits: int, rows: int, shares_design: bool) -> Method | None:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...certify.certificate import Candidate
+from ...certify.constants import MOST_CANCELLATION, sum_rounding
 from ...convex.conjugates import Box
 from ...data.block import Block
 from ...linalg.matrices import EPS, Array, dot
@@ -25,6 +26,7 @@ AMPLE_PIVOT = 1e-2
 CLOSE_FIT = 10
 NEARLY_EXACT = 8 * EPS  # residuals under this share of the target are those of an exact fit
 RETRIED_SHARE = 0.25  # refining a fit at once takes about this share of the time of a retry
+POLLED_FITS = 64  # enough to tell whether more than that share need it
 # Levenberg and Marquardt's damping, for Huber's loss: the curvature that a row on a line gets, as a share of that of
 # iteratively reweighted least squares. At 1 every step descends, and at 0 the step is Newton's. These are empirical.
 DAMPING_FACTOR, LEAST_DAMPING, MOST_STEPS = 8, 1e-4, 40
@@ -49,14 +51,14 @@ class BatchNewton:
         if is_retry and not box.is_parabola:
             return None
         one_row: Any = fits.model.loss_shape
-        factor, cross = 1 / one_row.curvature, rows.rmatvec(rows.b if rows.w is None else rows.w * rows.b, intercept)
+        factor, cross = 1 / one_row.curvature, fits.cross
         hessian, least_pivot = factor * fits.gram, LEAST_PIVOT
         found = self.terms.minimise(hessian, factor * cross, np.zeros(cross.shape), fits.lams, is_cold=True)
         loss: Callable[[Block, Array], Array]
         if not box.is_parabola:
             found, y = self._huber(fits, found)
             loss = Explicit(y)
-        elif is_retry or _mostly_need_refinement(fits, found, cross):
+        elif is_retry or _mostly_need_refinement(fits, found):
             y = box.slope(rows.residual(found.point))
             found = self.terms.minimise(hessian, rows.rmatvec(y, intercept), found.point, fits.lams, is_cold=False)
             y -= box.slope(rows.predict(found.step))
@@ -110,12 +112,18 @@ class BatchNewton:
         return last, duals
 
 
-def _mostly_need_refinement(fits: Regressions, found: Step, cross: Array) -> bool:
+def _mostly_need_refinement(fits: Regressions, found: Step) -> bool:
     """Whether it is quicker to refine all fits now than to retry those that the checker rejects."""
-    z, squared_target = found.point, fits.lengths[:, -1] ** 2
-    product = (z[:, None] @ fits.gram)[:, 0] if fits.rows.is_stacked else z @ fits.gram
-    is_close = CLOSE_FIT**2 * (squared_target - dot(z, 2 * cross - product)) < squared_target
-    return bool(np.mean(is_close | (found.pivot < AMPLE_PIVOT)) > RETRIED_SHARE)
+    some = slice(None, None, len(fits) // POLLED_FITS + 1)
+    z, lengths = found.point[some], fits.lengths[some]
+    product = (z[:, None] @ fits.gram[some])[:, 0] if fits.rows.is_stacked else z @ fits.gram
+    squared_target = lengths[:, -1] ** 2
+    squared_residual = squared_target - dot(z, 2 * fits.cross[some] - product)
+    is_close = CLOSE_FIT**2 * squared_residual < squared_target
+    if fits.has_moments:  # from which the checker can measure closer fits than that
+        terms = lengths[:, -1] + dot(abs(z), lengths[:, :-1])
+        is_close &= MOST_CANCELLATION * squared_residual < sum_rounding(fits.rows.b.shape[1]) * terms**2
+    return bool(np.mean(is_close | (found.pivot[some] < AMPLE_PIVOT)) > RETRIED_SHARE)
 
 
 def _slope(model: Regression, block: Block, residual: Array) -> Array:
