@@ -68,7 +68,7 @@ class Sweeper:
         with watching(self.settings.seconds_left):
             return Spectrum(self.form, self.centred.data)
 
-    @cached_property
+    @property
     def spectrum_for_path(self) -> Spectrum | None:
         """None on scattered sparse data, where conjugate gradients are quicker, unless it is known already."""
         return None if self._is_scattered and "spectrum" not in vars(self) else self.spectrum

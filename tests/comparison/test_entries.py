@@ -15,6 +15,7 @@ import convexfit as cf
 from convexfit.comparison.rows import Row
 from convexfit.comparison.running import Trial
 from convexfit.conic.backends import Backend, installed
+from convexfit.conic.dialects import DIALECTS
 from tests.samples import TINY, TINY_RIDGE, noisy
 
 
@@ -85,7 +86,7 @@ def test_accuracy_is_not_the_standard_of_the_verdict():
 
 
 def test_an_accuracy_that_cannot_be_passed_on_is_not_dropped(monkeypatch):
-    monkeypatch.delitem(sys.modules[Backend.__module__]._DIALECTS, "CLARABEL")
+    monkeypatch.delitem(DIALECTS, "CLARABEL")
     [row] = cf.compare(cf.ridge(1), *TINY, solvers="CLARABEL", accuracy=1e-3)
     assert row.status == "not_applicable" and "no tolerance" in row.error
 

@@ -8,8 +8,8 @@ import pytest
 from sklearn.datasets import load_diabetes
 
 import convexfit as cf
-from convexfit.conic import backends
 from convexfit.conic.backends import Backend, Run, installed
+from convexfit.conic.dialects import DIALECTS
 from tests.samples import TINY, TINY_RIDGE, noisy
 
 
@@ -151,7 +151,7 @@ def test_an_infinite_time_limit_lifts_the_default_one(monkeypatch):
 
 @pytest.mark.parametrize("refine", [False, True])
 def test_a_solver_with_no_clock_runs_only_without_a_time_limit(refine, monkeypatch):
-    monkeypatch.delitem(backends._DIALECTS, "CLARABEL")
+    monkeypatch.delitem(DIALECTS, "CLARABEL")
     for limit, status in ((None, "optimal"), (np.inf, "optimal"), (60, "not_applicable")):
         [row] = cf.compare(cf.ridge(0.1), *TINY, solvers="CLARABEL", time_limit=limit, refine=refine)
         assert row.status == status

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import convexfit as cf
-from convexfit.conic import backends
 from convexfit.conic.backends import Backend, Run
+from convexfit.conic.dialects import DIALECTS
 from convexfit.modeling.general import choosing
 
 INTEGER_SOLVERS = [name for name in ("HIGHS", "SCIPY", "GUROBI", "CPLEX", "SCIP") if name in cp.installed_solvers()]
@@ -40,7 +40,7 @@ def test_a_time_limit_ends_a_search_over_integers(solver):
 
 @pytest.mark.parametrize("options, words", [({"tol": 1e-9}, "got tol=1e-09"), ({"time_limit": 60}, "a time limit")])
 def test_an_unknown_solver_refuses_what_it_cannot_be_told(options, words, monkeypatch):
-    monkeypatch.delitem(backends._DIALECTS, "SCIPY")
+    monkeypatch.delitem(DIALECTS, "SCIPY")
     k = cp.Variable(integer=True)
     found = cf.optimize([k >= 1.5], k, solver="SCIPY", **options)
     assert found.problem == -4 and words in found.info and k.value is None
@@ -49,7 +49,7 @@ def test_an_unknown_solver_refuses_what_it_cannot_be_told(options, words, monkey
 
 
 def test_without_integers_the_check_holds_an_unknown_solver_to_tol(monkeypatch):
-    monkeypatch.delitem(backends._DIALECTS, "SCIPY")
+    monkeypatch.delitem(DIALECTS, "SCIPY")
     x = cp.Variable(2)
     found = cf.optimize([x >= 1, cp.sum(x) >= 3], x[0] + 2 * x[1], solver="SCIPY", tol=1e-9)
     assert found.objective == pytest.approx(4, rel=1e-9)

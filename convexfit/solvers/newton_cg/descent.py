@@ -30,8 +30,8 @@ ROUGH_ITERATIONS = 50  # the most while the face or the Hessian changes; it doub
 OVERSHOOT = 0.9  # a solve aims at this share of the target, lest one more be needed
 LINE_TOLERANCE = 0.1
 LONGEST_MOVE = 20  # of a likelihood's prediction in one step, which keeps its exponential finite
+LOST_MOVE = 64 * EPS  # if those predictions move by less than this share, what is left of the measure is rounding
 ARC_SHRINKAGE, MOST_ARC_TRIALS, SUFFICIENT_DECREASE = 3.0, 30, 0.05  # for a step that is projected
-LOST_MOVE = 64 * EPS  # if they move by less than this share, what is left of the measure is rounding
 # At one look, so many variables may leave their bounds: a share of all, or a multiple of those that are off them.
 FIRST_BATCH, BATCH_GROWTH = 0.05, 2
 PRICING_SHARE = 1e-4  # of their measure: what the working set's must fall to before the next look
@@ -74,7 +74,7 @@ class Descent:
     def __init__(self, problem: Regression, terms: Separable, z: Array, clock: Clock) -> None:
         self.problem, self.terms = problem, terms
         self.has_ridge = bool(terms.l2[: problem.n].all())
-        self.progress = Progress(problem, self.has_ridge, terms.is_smooth, clock)
+        self.progress = Progress(problem, terms, clock)
         self.loss = problem.loss_on(problem.data.block)
         self.block = block = problem.data.block.untargeted if problem.is_likelihood else problem.data.block
         self.columns = self._working = Columns(block.A, np.arange(problem.p))

@@ -46,7 +46,7 @@ class Smooth:
 
 
 @dataclass(frozen=True)
-class Curved:
+class SmoothLikelihood:
     """A likelihood needs none either. Its residual is minus the prediction, and `start` is the first."""
 
     function: Likelihood
@@ -110,13 +110,13 @@ class Smoothed:
         return replace(self, centre=y, stiffness=growth * self.stiffness)
 
 
-Envelope: TypeAlias = Smooth | Curved | Smoothed
+Envelope: TypeAlias = Smooth | SmoothLikelihood | Smoothed
 
 
 def envelope(function: Conjugate | Likelihood, r: Array) -> Envelope:
     """The first σ takes residuals like `r` to the edge of the domain of f*."""
     if isinstance(function, Likelihood):
-        return Curved(function, r)
+        return SmoothLikelihood(function, r)
     if isinstance(function, Box):
         if np.all(function.curvature):
             return Smooth(function)

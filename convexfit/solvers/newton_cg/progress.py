@@ -7,6 +7,7 @@ import numpy as np
 from ...convex.conjugates import Diamond
 from ...regression import Regression
 from ..base import Clock
+from ..lasso import Separable
 
 # The method gives up if so many iterations gain no factor of GAIN. That bears condition numbers of A up to about 500.
 PATIENCE, GAIN = 600, 10
@@ -21,12 +22,13 @@ WORKING_SET_SHARE = 1.0  # with kinks or bounds, since an iteration then reads f
 class Progress:
     """Counts iterations, and says when they have stopped paying."""
 
-    def __init__(self, problem: Regression, has_ridge: bool, is_smooth: bool, clock: Clock) -> None:
+    def __init__(self, problem: Regression, terms: Separable, clock: Clock) -> None:
+        has_ridge = terms.l2[: problem.n].all()
         is_costly = isinstance(problem.loss_shape, Diamond) and problem.data.A.nnz > CHEAP_ENTRIES
         self.patience = LONG_PATIENCE if has_ridge and not is_costly else PATIENCE
         if problem.is_likelihood:
             self.patience = LIKELIHOOD_PATIENCE
-        share = DENSE_SHARE if is_smooth else WORKING_SET_SHARE
+        share = DENSE_SHARE if terms.is_smooth else WORKING_SET_SHARE
         self.most = np.inf if problem.data.sparse else DENSE_BASE + share * min(problem.data.A.shape)
         self.clock, self.iterations = clock, 0
         self.restart()

@@ -62,7 +62,7 @@ def on_row_side(problem: Regression, terms: Separable, goal: float, clock: Clock
     the diagonal plus θ·11ᵀ, for K's mean θ. An intercept is the limit θ = ∞, which keeps Σ y = 0.
     """
     block, n, seen, intercept = problem.data.block, problem.n, problem.survey, problem.spec.intercept
-    variances, c, progress = 0.5 / terms.l2[:n], problem.loss_on(block).curvature, Progress(problem, True, True, clock)
+    variances, c, progress = 0.5 / terms.l2[:n], problem.loss_on(block).curvature, Progress(problem, terms, clock)
     K = _Kernel(block.A, variances, float(np.sqrt(seen.squares[:n].max() / seen.heaviest)))
     reciprocals = 1 / (c + K.diagonal())
     denominator = reciprocals.sum() + (0.0 if intercept else np.divide(1, K.mean()))
