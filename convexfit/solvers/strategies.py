@@ -21,6 +21,7 @@ from .block_pivoting import BlockPivoting
 from .closed_form import ClosedForm
 from .conic_solver import ConicSolver, Method
 from .constraint_generation import ConstraintGeneration
+from .dual_ascent import DualAscent
 from .exact_penalty import LargerLambda
 from .finite_newton import FiniteNewton
 from .interior_point import InteriorPoint
@@ -59,7 +60,7 @@ def _in_order(problem: Regression, solver: Any) -> Iterator[Solver]:
     if not is_auto(solver):
         named = BackEnd(backend(solver))
         return _reduced(problem, ((named, conditioning) for conditioning in Conditioning))
-    specialists = (each for each in (ActiveSet(), NewtonCG(), FiniteNewton()) if each.supports(problem))
+    specialists = (each for each in (ActiveSet(), DualAscent(), NewtonCG(), FiniteNewton()) if each.supports(problem))
     return signals_first(problem, chain(small_first(problem), specialists, _reduced(problem, _automatic(problem))))
 
 

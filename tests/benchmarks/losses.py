@@ -33,11 +33,16 @@ def logistic_loss(A, b, x):
     return np.logaddexp(0, -b * (A @ x.T).T).sum(axis=-1)
 
 
-def shapes(rng):
+def sparse_classes(rng):
     A, score = scattered(20_000, 20_000, 1_000_000, rng)
-    yield from (classes(rng, *shape) for shape in ((500, 20), (300_000, 30), (100, 5000), (4000, 800)))
     A.indices, A.indptr = A.indices.astype(np.int32), A.indptr.astype(np.int32)  # which liblinear needs
-    yield A, np.sign(score - np.median(score) + 1e-9)
+    return A, np.sign(score - np.median(score) + 1e-9)
+
+
+def shapes(rng):
+    sparse = sparse_classes(rng)
+    yield from (classes(rng, *shape) for shape in ((500, 20), (300_000, 30), (100, 5000), (4000, 800)))
+    yield sparse
 
 
 @workload
@@ -93,12 +98,15 @@ def poisson_counts(rng):
 
 @workload
 def linear_svm(rng):
-    for A, b in (classes(rng, *shape) for shape in ((500, 20), (20_000, 30), (100, 5000))):
-        peer = svm.LinearSVC(loss="hinge", fit_intercept=False, tol=1e-5, max_iter=100_000)
+    def fitted(A, b, tol):
+        return svm.LinearSVC(loss="hinge", fit_intercept=False, tol=tol, max_iter=100_000).fit(A, b).coef_[0]
+
+    dense = [classes(rng, *shape) for shape in ((500, 20), (20_000, 30), (100, 5000), (2000, 4000))]
+    for A, b in [*dense, sparse_classes(rng)]:
         race(
             f"linear SVM, {A.shape[0]:,} × {A.shape[1]:,}",
             coef(cf.Spec(cf.Hinge(), cf.SumSquares(), 0.5), A, b),
-            {"scikit-learn LinearSVC": lambda A=A, b=b, peer=peer: peer.fit(A, b).coef_[0]},
+            {f"scikit-learn LinearSVC, {tol:g}": partial(fitted, A, b, tol) for tol in (1e-4, 1e-6, 1e-8)},
             lambda x, A=A, b=b: np.maximum(1 - b * (A @ x), 0).sum() + x @ x / 2,
         )
 

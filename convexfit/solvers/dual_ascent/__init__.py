@@ -1,0 +1,5 @@
+"""Dual coordinate ascent, for the linear SVM and its kin on large data."""
+
+from .solver import DualAscent
+
+__all__ = ["DualAscent"]
