@@ -6,6 +6,7 @@ So "auc" is measured as 1 − AUC, a mean over pairs of rows, and `as_reported` 
 from __future__ import annotations
 
 import inspect
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -21,13 +22,16 @@ from ..errors import DataError, SpecError, listing, suggestion
 from ..fit import as_kind, predictions
 from ..linalg.matrices import Array, is_dense
 from ..spec.arguments import brief
-from ..spec.losses import Hinge, TargetLoss
+from ..spec.losses import Hinge, Poisson, TargetLoss
 from ..spec.term import Term
 from ..spec.terms import Norm2, NormInf, SumSquares
 
 SCORES = ("mse", "mae", "error_rate", "auc", "loss")
 MOST_RANKED = 1 << 24  # predictions that are in memory at once, to be sorted
 MOST_SUMMED, FEWEST_ROWS = 1 << 20, 256  # predictions that are summed at once, and rows that make a product worth it
+PROBED_ROWS = 1000  # enough to show which way a function points, and quick even if it compares all pairs
+SURE_LINK = 5.0  # a probability of 0.993, whose logarithm is finite for either class
+LEAST_RATE = 1e-3  # of the mean count; a deviance needs rates above 0
 
 
 @dataclass(frozen=True)
@@ -38,19 +42,25 @@ class OwnScore:
     classes: Classes | None
 
     def __str__(self) -> str:
-        name = getattr(self._unwrapped, "__name__", "")
+        name = getattr(self.function.func if isinstance(self.function, partial) else self.function, "__name__", "")
         if name in SCORES:  # which must not pass for the built-in score
             return f"{name}()"
         return name if name.isidentifier() else "score"
 
-    @property
-    def _unwrapped(self) -> Any:
-        return self.function.func if isinstance(self.function, partial) else self.function
-
-    @property
-    def is_highest_best(self) -> bool:
-        """By scikit-learn's rule for the names of its metrics."""
-        return str(getattr(self._unwrapped, "__module__", "")).startswith("sklearn.") and str(self).endswith("_score")
+    @np.errstate(all="ignore")
+    def is_highest_best(self, loss: Term, b: Array) -> bool:
+        """Whether it scores all but perfect predictions of b higher than the same ones dealt to the wrong rows."""
+        ranks = np.linspace(0, len(b) - 1, min(len(b), PROBED_ROWS)).round().astype(int)
+        b = perfect = np.sort(b)[ranks].astype(float)
+        if loss.takes_labels:
+            perfect = SURE_LINK * b
+        elif isinstance(loss, Poisson):
+            perfect = np.log(b + LEAST_RATE * b.mean())
+        try:
+            right, wrong = self.of_each(loss, b, None, np.column_stack([perfect, np.roll(perfect, len(b) // 2)]))
+        except Exception:  # A function may suit only real folds. If it fails on those too, the error shows there.
+            return False
+        return right > wrong and not math.isclose(right, wrong)
 
     def accepts(self, *arguments: Any, **keywords: Any) -> bool | None:
         """None if the function does not say."""
@@ -76,18 +86,19 @@ class OwnScore:
 Score: TypeAlias = str | OwnScore
 
 
-def checked_score(score: Any, loss: Term, classes: Classes | None = None) -> Score:
+def checked_score(score: Any, loss: Term, data: Data) -> Score:
     """By default it is the loss itself, or "mse" if that depends only on the sum of squares."""
     if callable(score):
-        if (own := OwnScore(score, classes)).accepts("b", "predicted") is False:
+        if (own := OwnScore(score, data.classes)).accepts("b", "predicted") is False:
             raise SpecError(
                 f"A function given as score must take (b, predicted) and return an error; got {brief(score)}. "
                 "Pass a metric such as mean_absolute_error, and not a scorer."
             )
-        if own.is_highest_best:
+        b = np.asarray(data.b)
+        if own.is_highest_best(loss, b if data.w is None else b[np.asarray(data.w) > 0]):
             raise SpecError(
-                f"A function given as score must be lowest for the best; got {own}, which is highest. "
-                'Pass "mse", "auc" or "error_rate", or turn it round, as in lambda b, p: -r2_score(b, p).'
+                f"A function given as score must be lowest for the best; got {own}, which is highest for a perfect "
+                'prediction. Pass "mse", "auc" or "error_rate", or turn it round, as in lambda b, p: -r2_score(b, p).'
             )
         return own
     if score is None:

@@ -108,8 +108,8 @@ class _Entry(NamedTuple):
 
     @staticmethod
     def of(spec: Spec, data: Data, lams: Any, score: Any) -> _Entry:
-        score = checked_score(score, spec.loss, data.classes)
         unseen = Unseen.of(Regression(spec, data))  # which also reports bad data with the user's row numbers
+        score = checked_score(score, spec.loss, data)
         grid = None if lams is None else checked_lams(lams, data.columns.count)
         sparsity = Sparsity.of(spec, data.columns, is_signal(data))
         return _Entry(spec, np.zeros(1) if spec.penalty is None else grid, score, sparsity, unseen)

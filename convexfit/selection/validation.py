@@ -58,7 +58,7 @@ def cross_validate(
     else:
         penalised(spec)
     problem = Regression(spec, prepare(A, b, weights, spec))
-    score = checked_score(score, spec.loss, problem.data.classes)
+    score = checked_score(score, spec.loss, problem.data)
     if problem.survey.rows < 2:
         raise DataError("Cross-validation needs at least 2 rows; got 1 sample. Give more rows.")
     if score == "error_rate" and not problem.data.streamed:

@@ -100,6 +100,34 @@ def test_functions_that_are_no_score(options, message):
 
 
 @pytest.mark.parametrize(
+    ("loss", "b", "gain"),
+    [
+        (cf.SumSquares(), B, metrics.r2_score),
+        (cf.SumSquares(), B, lambda b, p: -np.mean((b - p) ** 2)),
+        (cf.SumSquares(), np.exp(B), lambda b, p: np.corrcoef(b, p)[0, 1]),
+        (cf.SumSquares(), np.exp(B), lambda b, p: b @ p),
+        (cf.Logistic(), np.where(B > 0, "up", "down"), metrics.roc_auc_score),
+        (cf.Logistic(), B > np.quantile(B, 0.9), lambda b, p: np.mean(b == (p > 0.5))),
+        (cf.Hinge(), B > 0, lambda b, p: metrics.f1_score(b, p > 0)),
+        (cf.Poisson(), np.floor(abs(B)), lambda b, p: -metrics.mean_poisson_deviance(b, p)),
+    ],
+)
+def test_a_function_that_is_highest_for_the_best_is_refused_whatever_its_name(loss, b, gain):
+    spec, options = cf.Spec(loss, cf.SumSquares(), intercept=True), {"lams": [1, 10]}
+    for folds in 3, "loo":
+        with pytest.raises(cf.SpecError, match="which is highest"):
+            cf.cross_validate(spec, A, b, folds=folds, score=lambda b, p: gain(b, p), **options)
+    with pytest.raises(cf.SpecError, match="which is highest"):
+        cf.train_tune_test({"": spec}, A, b, subsets=3, score=lambda b, p: gain(b, p), **options)
+    assert cf.cross_validate(spec, A, b, folds=3, score=lambda b, p: -gain(b, p), **options).lam in (1, 10)
+
+
+def test_a_function_may_suit_only_the_folds():
+    recent = np.linspace(0, 1, 20)
+    assert cf.cross_validate(RIDGE, A, B, lams=[1], folds=3, score=lambda b, p: recent @ (b - p) ** 2).scores > 0
+
+
+@pytest.mark.parametrize(
     ("splits", "count"),
     [
         (list(KFold(3).split(A)), 6),
