@@ -145,6 +145,8 @@ def _frame_values(native: Any, places: list[int] | None, names: Sequence[str], w
     if is_pandas(native):  # which is far quicker than Narwhals' schema on thousands of columns
         native, places = native.iloc[:, slice(None) if places is None else places], None
         if all(kind.kind in "biuf" for kind in set(native.dtypes.tolist())):
+            if what == "A" and {getattr(kind, "fill_value", None) for kind in native.dtypes} == {0}:  # sparse columns
+                return native.sparse.to_coo().tocsr()
             return native.to_numpy(dtype=float, na_value=np.nan)
     import narwhals as nw
 

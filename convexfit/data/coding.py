@@ -104,7 +104,12 @@ def with_indicators(frame: Any, names: Sequence[str], rows: Array | None = None)
         _indicator_by_row(column_at(frame, given.index(name)), name, each, place, rows)
         for name, each in categories.items()
     ]
-    return _assembled(numbers, np.array([place[name] for name in plain], int), ones, len(names))
+    return _assembled(numbers, np.array([place[name] for name in plain], int), ones, names)
+
+
+def stays_sparse(rows: int, names: Sequence[str]) -> bool:
+    """Whether the matrix with these columns is large and nearly all zeros."""
+    return rows * len(names) > MOST_DENSE_ENTRIES and len(features_of(names)) < SPARSE_SHARE * len(names)
 
 
 def _coded_partition(names: Sequence[str], part: Any) -> Any:
@@ -127,16 +132,16 @@ def _indicator_by_row(column: Any, name: str, own: Categories, place: Mapping[st
     return np.array([known.get(label, NO_INDICATOR) for label in labels], int)[codes]
 
 
-def _assembled(numbers: Matrix, places: Array, ones: list[Array], width: int) -> Matrix:
+def _assembled(numbers: Matrix, places: Array, ones: list[Array], names: Sequence[str]) -> Matrix:
     """`numbers` in the columns at these `places`, and in each row a 1 at each of its `ones`."""
-    count, hot = numbers.shape[0], np.array(ones)
+    shape, hot = (numbers.shape[0], len(names)), np.array(ones)
     rows, columns = np.nonzero(hot != NO_INDICATOR)[1], hot[hot != NO_INDICATOR]
-    if count * width > MOST_DENSE_ENTRIES and len(places) + len(ones) < SPARSE_SHARE * width:
+    if stays_sparse(shape[0], names):
         plain = sp.coo_array(numbers)
         entries = np.append(plain.data, np.ones(len(rows)))
-        return sp.csr_array(
-            (entries, (np.append(plain.row, rows), np.append(places[plain.col], columns))), (count, width)
-        )
-    A = np.zeros((count, width))
-    A[:, places], A[rows, columns] = numbers, 1.0
+        rows, columns = np.append(plain.row, rows), np.append(places[plain.col], columns)
+        return sp.csr_array((entries, (rows, columns)), shape)
+    A = np.zeros(shape)
+    A[:, places] = dense(numbers)
+    A[rows, columns] = 1.0
     return A

@@ -14,11 +14,10 @@ import numpy as np
 import pandas as pd
 
 from ..data.arrays import SparseFrame, is_pandas
-from ..data.coding import tidy, with_indicators
+from ..data.coding import stays_sparse, tidy, with_indicators
 from ..data.frames import notes_on
 from ..display import Grid, Shown
 from ..errors import DataError, listing
-from ..linalg.matrices import dense, is_dense
 from ..spec.names import with_baselines
 from .cells import MISSING
 from .coding import Coding
@@ -191,19 +190,30 @@ def _find_coding(sheet: Sheet, frame: pd.DataFrame, xs: list[str], y: list[str],
 def _table(coding: Coding, sheet: Sheet, frame: pd.DataFrame, source: Any) -> Table:
     """With A alone, from the `frame` of the columns in use, or straight from a sparse sheet."""
     names, rows = coding.names.checked(), np.array(frame.index)
-    if sheet.sparse is not None:
+    if sheet.sparse is None:
+        A = _as_frame(frame, coding, source.index[rows] if is_pandas(source) else None)
+    else:
         values = sheet.sparse[:, sheet.names.get_indexer(names)]
-        values = values.toarray() if 2 * values.nnz > math.prod(values.shape) else values
-    else:
-        check_size(len(frame) * len(names), "cells")
-        is_plain = not coding.categories
-        values = frame[list(names)].to_numpy(float) if is_plain else dense(with_indicators(frame, names, rows))
-    if is_dense(values):
-        A = Features(values, source.index[rows] if is_pandas(source) else None, pd.Index(names, object), copy=False)
-        A.attrs = notes_on(coding.categories, coding.target)
-    else:
-        A = SparseFrame.of(values, names)
+        is_mostly_filled = 2 * values.nnz > math.prod(values.shape)
+        A = _annotated(pd.DataFrame(values.toarray()), coding) if is_mostly_filled else SparseFrame.of(values, names)
     return Table(A, None, None, rows, coding, tuple(sheet.reading.notes), path_of(source))
+
+
+def _as_frame(cells: pd.DataFrame, coding: Coding, index: pd.Index | None) -> Features:
+    names, rows = coding.names, np.array(cells.index)
+    if stays_sparse(len(rows), names):
+        frame = pd.DataFrame.sparse.from_spmatrix(with_indicators(cells, names, rows), index)
+        return _annotated(frame.fillna(0.0), coding)  # In some versions of pandas, what is not stored is NaN.
+    check_size(len(rows) * len(names), "cells")
+    values = with_indicators(cells, names, rows) if coding.categories else cells[list(names)].to_numpy(float)
+    return _annotated(pd.DataFrame(values, index, copy=False), coding)
+
+
+def _annotated(frame: pd.DataFrame, coding: Coding) -> Features:
+    A = Features(frame, copy=False)
+    A.columns = pd.Index(coding.names, object)
+    A.attrs = notes_on(coding.categories, coding.target)
+    return A
 
 
 def _targets(sheet: Sheet, keys: list[Key]) -> list[str]:

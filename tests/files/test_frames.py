@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import tracemalloc
 import subprocess
 import sys
 
@@ -131,3 +132,21 @@ import sys, polars as pl, convexfit as cf
 A = pl.DataFrame({"g": ["a", "b", "a"]}).cast(pl.Categorical)
 print(cf.solve(cf.l2_regression(), A, [1, 5, 3]).predict(A).round(9), "pandas" in sys.modules)"""
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[2. 5. 2.] False\n"
+
+
+def test_the_indicators_of_many_labels_stay_sparse(tmp_path):
+    shop, rng = np.arange(100_000) % 500, np.random.default_rng(0)
+    raw = pd.DataFrame({"y": rng.normal(size=len(shop)) + shop % 7, "x": rng.normal(size=len(shop)), "shop": shop})
+    raw.to_csv(tmp_path / "shops.csv", index=False)
+    spec = cf.ridge(intercept=True)
+    right = cf.solve(spec, raw[["x", "shop"]].astype({"shop": str}).astype({"shop": "category"}), raw["y"])
+    tracemalloc.start()
+    table = cf.read_table(tmp_path / "shops.csv", "y", categorical="shop")
+    fit = cf.solve(spec, table.A, table.b)
+    predicted = fit.predict(table.read(tmp_path / "shops.csv").A)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * table.A.size / 4  # a quarter of the dense matrix
+    assert_allclose(predicted, right.predict(raw), atol=1e-6)
+    assert_allclose(table.A[:9].values @ fit.coef + fit.intercept, predicted[:9])
+    assert_allclose(ConvexRegressor(spec).fit(table.A, table.b).predict(table.A[:9]), predicted[:9], atol=1e-6)

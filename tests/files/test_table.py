@@ -279,10 +279,13 @@ def test_a_pipe(tmp_path):
 def test_limits(read, monkeypatch):
     with pytest.raises(DataError, match="500,000,000 cells"):
         read(",".join(f"c{j}" for j in range(10_000)) + "\n" * 100_000)
-    with pytest.raises(DataError, match="500,000,000 cells"):
-        read("y,id\n" + "".join(f"1,p{i}\n" for i in range(25_000)), categorical="id")
+    table = read("y,id\n" + "".join(f"1,p{i}\n" for i in range(25_000)), categorical="id")
+    assert table.A.size > 500_000_000 and table.A.memory_usage().sum() < 10**6
     with pytest.raises(DataError, match="1,000,000 columns"):
         read("1," * 1_000_001)
+    with monkeypatch.context() as patch, pytest.raises(DataError, match="1,000 cells"):
+        patch.setitem(sheet.LIMITS, "cells", 1000)
+        read("y,id\n" + "".join(f"1,p{i}\n" for i in range(100)), categorical="id")
     monkeypatch.setitem(sheet.LIMITS, "bytes", 10**6)
     with pytest.raises(DataError, match="1,000,000 bytes"):
         read(gzip.compress(b"1,2\n" * 10**6), name="data.gz")
