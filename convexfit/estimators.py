@@ -112,6 +112,7 @@ class _Estimator(BaseEstimator):
         """Keep the answer but not the fit, which would carry the training data into every pickle."""
         self.spec_, self.coef_, self.intercept_ = fit.spec, np.array(fit.coef), fit.intercept
         self.objective_, self.certificate_, self.solver_ = fit.objective, fit.certificate, fit.solver
+        self.names_ = fit.names or self.names_
         return self
 
     def _link(self, X: Any) -> np.ndarray:
@@ -229,6 +230,7 @@ class _Given(_Estimator):
         fits = solve_many(spec, A, b, **options)
         self.spec_, self.coef_, self.intercept_, self.objective_ = spec, fits.coefs, fits.intercepts, fits.objectives
         self.certificate_, self.solver_ = fits.certificates, list(fits.solvers)
+        self.names_ = fits[0].names or self.names_
         return self
 
 

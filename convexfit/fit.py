@@ -13,6 +13,7 @@ from .certify.certificate import Certificate
 from .data.arrays import Named, check_finite
 from .data.inputs import design_matrix, identity
 from .data.targets import Classes
+from .data.unseen import refuse_unseen
 from .display import Grid, Shown, frame
 from .errors import DataError, SpecError, listing, suggestion
 from .linalg.matrices import Array, is_dense
@@ -158,6 +159,7 @@ def features(A: Any, count: int, names: Sequence[str] | None) -> Any:
         raise DataError(
             f"A has {matrix.shape[1]} columns, but the fit has {count} coefficients. Give the same columns."
         )
+    matrix = refuse_unseen(matrix, names)
     if is_dask(matrix):  # a masked value is missing, and so is its row's prediction
         return matrix.map_blocks(_unmasked, dtype=matrix.dtype)
     if not isinstance(matrix, np.memmap):

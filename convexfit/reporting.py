@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,6 +15,7 @@ from .convex.conjugates import Balls
 from .convex.sublevel import Sublevel
 from .data.block import is_counted
 from .data.design import Data
+from .data.unseen import unseen_labels
 from .fit import MOST_SHOWN, Fit, Multipliers
 from .linalg.matrices import Array, relative_distance
 from .placing import PlacedConstraint
@@ -22,6 +24,7 @@ from .prices.sensitivity import Sensitivity, is_used_up
 from .prices.table import Limit
 from .regression import Regression
 from .solvers.base import Log
+from .spec.names import Names
 
 
 def fit_of(problem: Regression, candidate: Candidate, evidence: Evidence, solver: str, log: Log) -> Fit:
@@ -43,7 +46,7 @@ def fit_of(problem: Regression, candidate: Candidate, evidence: Evidence, solver
         spec=spec,
         coef=evidence.answer[: problem.n].copy(),
         intercept=float(evidence.answer[-1]) if spec.intercept else 0.0,
-        names=problem.data.columns.given,
+        names=fitted_names(problem),
         classes=problem.data.classes,
         target=problem.data.columns.target,
         objective=float(evidence.objective),
@@ -55,6 +58,29 @@ def fit_of(problem: Regression, candidate: Candidate, evidence: Evidence, solver
         rank=centred.factor.rank if has_rank else None,
         lazy=lazy,
     )
+
+
+def fitted_names(problem: Regression) -> Any:
+    """The columns' names, if they have any, with the labels of each categorical column that the fit cannot predict.
+
+    A slice of a table has its indicators as plain columns, and a penalty on them determines their coefficients.
+    """
+    names: Any = problem.data.columns.given
+    unseen = unseen_labels(problem.data)
+    if unseen and problem.spec.lam and not names.is_raw and problem.survey.rows == problem.data.A.shape[0]:
+        unseen = {name: labels for name, labels in unseen.items() if not is_penalised(problem, name)}
+    if not unseen:
+        return names
+    categories = {name: replace(own, unseen=unseen.get(name, ())) for name, own in names.categories.items()}
+    fitted = Names(names.features, categories)
+    fitted.is_raw = names.is_raw
+    return fitted
+
+
+def is_penalised(problem: Regression, column: str) -> bool:
+    """Whether the penalty acts on any indicator of this categorical column."""
+    places = problem.data.columns.positions(column, "A")
+    return any(np.isin(places, each.operator.columns).any() for each in problem.penalties)
 
 
 def _residuals(problem: Regression, data: Data, point: Array, exact: bool) -> Any:

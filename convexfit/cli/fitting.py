@@ -98,7 +98,8 @@ def _single(table: "cf.Table", spec: "cf.Spec", outputs: Outputs, options: dict[
     outputs.write_fit(found, table)
     intercept = [("(intercept)", found.intercept)] * spec.intercept
     outputs.write_table(["column", "coefficient"], [*intercept, *found.named.items()])
-    outputs.write_plot(lambda: cf.plots.residuals(found, table.A, table.b))
+    counted = slice(None) if table.weights is None else table.weights > 0  # the others may hold an unseen label
+    outputs.write_plot(lambda: cf.plots.residuals(found, table.A[counted], table.b[counted]))
     return list(found.report()), [fit_data(found)]
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -63,6 +63,7 @@ def save_fit(fit: Model, path: str | os.PathLike[str], table: Table | None = Non
     coding = table.coding if table else fit.coding if isinstance(fit, SavedFit) else _coding(fit)
     if len(coding.names) != len(fit.coef) or fit.names not in (None, coding.names):
         raise DataError(f"The fit is on {listing(fit.named)}, but the table has {listing(coding.names)}. Pass its own.")
+    coding = replace(coding, categories={**coding.categories, **categories_of(fit.names)})  # with the unseen labels
     record = dict(fit.record) if isinstance(fit, SavedFit) else {}
     if isinstance(fit, Fit):
         gap = fit.certificate.gap if np.isfinite(fit.certificate.gap) else None
@@ -117,11 +118,11 @@ def load_fit(path: str | os.PathLike[str]) -> SavedFit:
 
 
 def _saved_fit(document: dict[str, Any]) -> SavedFit:
-    """Version 2 added the classes and the scales."""
+    """Version 2 added the classes, the scales, the file's marks and the unseen labels."""
     table = document["table"]
-    categories = {name: Categories(_texts(c["levels"]), c["baseline"]) for name, c in table["categories"].items()}
+    categories = {name: _categories(each) for name, each in table["categories"].items()}
     features, classes, columns = (_texts(table[key]) for key in ("features", "classes", "columns"))
-    delimiter, decimal = table.get("delimiter"), table.get("decimal")  # Earlier files lack them.
+    delimiter, decimal = table.get("delimiter"), table.get("decimal")
     coding = Coding(features, categories, table["target"], classes, columns, delimiter, decimal)
     coef = np.array([number(each, "a coefficient") for each in document["coef"]])
     names = None if document["names"] is None else _texts(document["names"])
@@ -141,6 +142,10 @@ def _saved_fit(document: dict[str, Any]) -> SavedFit:
     return SavedFit(
         spec, coef, intercept, names and coding.names, coding, record, scales, classes=labels, target=coding.target
     )
+
+
+def _categories(stored: dict[str, Any]) -> Categories:
+    return Categories(_texts(stored["levels"]), stored["baseline"], _texts(stored.get("unseen", [])))
 
 
 def _labels(values: Any) -> Classes:

@@ -19,9 +19,11 @@ from ..data.targets import Classes
 from ..linalg.matrices import Array, dense, is_dense
 from ..regression import Regression
 from ..regressions import Regressions
+from ..reporting import fitted_names
 from ..solvers.strategies import wants_factor
 from ..spec.columns import Columns
 from ..spec.model import Spec
+from ..spec.names import categories_of
 from ..spec.terms import NormInf
 from .picks import Listed, Picks, Resamples, picked
 
@@ -86,6 +88,12 @@ class Family:
     def problem(self, i: int, solver: str) -> Regression:
         spec, data = self.spec(i), self._shared_data if self.shares_data else self._data(i)
         return Regression(spec, data, wants_factor(spec, data, solver))
+
+    def fitted_names(self, i: int) -> Any:
+        """The columns' names, which say what labels this fit has not seen."""
+        if not categories_of(self.columns.given):
+            return self.columns.given
+        return fitted_names(self.problem(i, "auto"))
 
     @cached_property
     def _shared_data(self) -> Data:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..certify.certificate import Certificate, Verdict
+from ..data.unseen import refuse_unseen
 from ..display import Grid, Shown, frame
 from ..errors import DataError, listing, naming, suggestion
 from ..fit import Fit, as_kind, features, intercept_name, predictions, strongest
@@ -123,11 +124,23 @@ class Fits(Shown):
     def predict(self, A: Any, kind: str = "link") -> Any:
         """A row of predictions for each fit, of a `kind` as for a `Fit`. A frame's columns are matched by name."""
         columns = self._family.columns
-        links = predictions(features(A, columns.count, columns.given), self.coefs, self.intercepts).T
+        matrix = features(A, columns.count, columns.given)
+        for i, names in self._with_unseen_labels:
+            with naming(self._family.name(i)):
+                matrix = refuse_unseen(matrix, names)
+        links = predictions(matrix, self.coefs, self.intercepts).T
         specs, classes = self._family.specs, self._family.classes
         if kind == "link" or len({type(each.loss) for each in specs}) == 1:
             return as_kind(links, kind, specs[0].loss, classes)
         return np.stack([as_kind(link, kind, each.loss, classes) for link, each in zip(links, specs, strict=True)])
+
+    @cached_property
+    def _with_unseen_labels(self) -> list[tuple[int, Any]]:
+        """The places of those fits, each with its names."""
+        family = self._family
+        are_alike = len(family.specs) == 1 and (family.design is not None or family.shares_data)
+        names = map(family.fitted_names, range(1 if are_alike else len(self)))
+        return [(i, own) for i, own in enumerate(names) if own is not family.columns.given]
 
     def to_frame(self) -> Any:
         """A pandas frame with a row for each fit under its label, a column for each coefficient, and `intercept`."""
@@ -185,7 +198,7 @@ class Fits(Shown):
             spec=spec,
             coef=own.coefs.copy(),
             intercept=float(own.intercepts),
-            names=family.columns.given,
+            names=family.fitted_names(0),
             classes=family.classes if spec.loss.takes_labels else None,
             objective=float(own.objectives),
             certificate=self._certificate(i),

@@ -22,6 +22,7 @@ from ..regression import Regression
 from ..related.jobs import Settings
 from ..related.progress import Progress
 from ..related.sweeper import Sweeper
+from ..reporting import fitted_names
 from ..spec.arguments import number
 from ..spec.losses import Within
 from ..spec.model import Spec, checked
@@ -220,8 +221,7 @@ class Path(Shown):
         }
 
     def _matched(self, A: Any) -> Any:
-        columns = self._problem.data.columns
-        return features(A, columns.count, columns.given)
+        return features(A, self._problem.n, fitted_names(self._problem.with_lam(self.lams.min())))
 
     def _rows(self, A: Any, b: Any, weights: Any) -> Data:
         if A is None and b is None and weights is None:

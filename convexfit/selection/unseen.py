@@ -11,6 +11,7 @@ from ..data.survey import moments
 from ..linalg.matrices import Array
 from ..regression import Regression
 from ..related.points import Points
+from ..reporting import is_penalised
 from ..spec.names import categories_of
 from .interpolation import Interpolation
 
@@ -25,16 +26,17 @@ class Unseen(NamedTuple):
 
     @staticmethod
     def of(problem: Regression) -> Unseen:
-        columns, is_penalised = problem.data.columns, np.zeros(problem.n, bool)
-        for penalty in problem.penalties:
-            is_penalised[penalty.operator.columns] = True
-        places = (np.array(columns.positions(name, "A"), int) for name in categories_of(columns.given))
-        return Unseen([(own, bool(is_penalised[own].any())) for own in places], Interpolation.of(problem))
+        columns = problem.data.columns
+        categorical = [
+            (np.array(columns.positions(name, "A"), int), is_penalised(problem, name))
+            for name in categories_of(columns.given)
+        ]
+        return Unseen(categorical, Interpolation.of(problem))
 
     def fill(self, points: Points, lams: Array, train: Data) -> None:
         """Change the points so that they predict the same for the training rows, and one defined value elsewhere."""
-        for places, is_penalised in self.categorical:
-            if len(open_fits := np.flatnonzero((lams == 0) | (not is_penalised))):
+        for places, is_determined in self.categorical:
+            if len(open_fits := np.flatnonzero((lams == 0) | (not is_determined))):
                 _average_labels(points, open_fits, places, train)
         if self.between:
             self.between.fill(points.coefs, train)

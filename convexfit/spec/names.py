@@ -16,6 +16,7 @@ class Categories:
 
     levels: tuple[str, ...]
     baseline: str | None = None
+    unseen: tuple[str, ...] = ()  # in a fit: the labels that none of its rows has, which it cannot predict
 
     def indicators(self, column: str) -> tuple[str, ...]:
         return tuple(f"{column}={level}" for level in self.levels if level != self.baseline)

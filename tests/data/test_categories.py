@@ -358,3 +358,56 @@ def test_other_held_out_labels_keep_the_fits_own_value(spec, factor):
     table, options = cf.read_table(with_a_rare_label("Zug")), {"folds": 3, "lams": [1] if spec.penalty else None}
     coded, plain = (cf.cross_validate(spec, factor * each, B, **options).scores for each in (table.A, table.A.values))
     assert_allclose(coded, plain)
+
+
+def saved_and_loaded(spec, frame, w, folder):
+    table = cf.read_table(frame.assign(y=B, w=w), "y", weights="w", intercept=spec.intercept)
+    cf.save_fit(cf.solve(spec, table.A, table.b, weights=table.weights), folder / "fit.json", table)
+    return cf.load_fit(folder / "fit.json")
+
+
+WITHOUT_ROW_0 = {
+    "solve": lambda spec, A, w, _: cf.solve(spec, A, B, weights=w),
+    "dask": lambda spec, A, w, _: cf.solve(spec, dd.from_pandas(A, 2), dd.from_pandas(B, 2), weights=w),
+    "a slice": lambda spec, A, w, _: cf.solve(spec, cf.read_table(A, intercept=spec.intercept).A[1:], B[1:]),
+    "path": lambda spec, A, w, _: cf.path(spec, A, B, weights=w, lams=[0]),
+    "cross_validate": lambda spec, A, w, _: cf.cross_validate(spec, A, B, weights=w, lams=[0], folds=3),
+    "rows": lambda spec, A, w, _: cf.solve_many(spec, A, B, rows=[slice(60), slice(1, 60)]),
+    "one of many": lambda spec, A, w, _: cf.solve_many(spec, A, B, weights=np.c_[1 + w, w])[1],
+    "estimator": lambda spec, A, w, _: estimators.ConvexRegressor(spec).fit(A, B, w),
+    "saved": saved_and_loaded,
+}
+
+
+@pytest.mark.parametrize("way", WITHOUT_ROW_0)
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("rare", ["Aarau", "Zug"], ids=["baseline", "other"])
+def test_a_label_without_a_row_that_counts_is_not_predicted(rare, intercept, way, tmp_path):
+    frame, spec = with_a_rare_label(rare), cf.ridge(0, intercept=intercept)
+    fit = WITHOUT_ROW_0[way](spec, frame, 1.0 * (np.arange(60) > 0), tmp_path)
+    for new in frame, cf.read_table(frame, intercept=intercept).A:
+        with pytest.raises(cf.DataError, match=f"'town' holds '{rare}'.*not seen"):
+            fit.predict(new)
+    right = cf.solve(spec, frame[1:], B[1:]).predict(frame[1:])
+    assert_allclose(np.atleast_2d(fit.predict(frame[1:]))[-1], right, atol=1e-6)
+
+
+def test_unseen_labels_in_lazy_rows_and_in_centred_indicators():
+    frame = with_a_rare_label("Aarau")
+    fit = cf.solve(OLS, frame, B, weights=np.arange(60) > 0)
+    assert_allclose(fit.predict(dd.from_pandas(frame[1:], 2)).compute(), fit.predict(frame[1:]))
+    with pytest.raises(cf.DataError, match="'Aarau'"):
+        fit.predict(dd.from_pandas(frame, 2)).compute()
+    centred = cf.read_table(frame).A - 0.25
+    assert cf.solve(OLS, centred, B).predict(0 * centred) == pytest.approx(cf.solve(OLS, centred.values, B).intercept)
+
+
+def test_a_penalty_determines_a_label_that_a_slice_of_a_table_lacks():
+    frame, spec = with_a_rare_label("Zug"), cf.ridge(1, intercept=True)
+    A, w = cf.read_table(frame).A, np.arange(60) > 0
+    right = Ridge(1).fit(A.values[1:], B[1:]).predict(A.values)
+    assert_allclose(cf.solve(spec, A[1:], B[1:]).predict(A), right)
+    assert_allclose(cf.path(spec, A[1:], B[1:], lams=[1]).predict(A)[0], right)
+    for fit in cf.solve(spec, A, B, weights=w), cf.solve_many(spec, frame, B, rows=[w]):
+        with pytest.raises(cf.DataError, match="'Zug'"):
+            fit.predict(frame)

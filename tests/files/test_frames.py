@@ -2,9 +2,9 @@
 
 import json
 import pickle
-import tracemalloc
 import subprocess
 import sys
+import tracemalloc
 
 import numpy as np
 import pandas as pd

@@ -107,7 +107,7 @@ def test_functions_that_are_no_score(options, message):
         (cf.SumSquares(), np.exp(B), lambda b, p: np.corrcoef(b, p)[0, 1]),
         (cf.SumSquares(), np.exp(B), lambda b, p: b @ p),
         (cf.Logistic(), np.where(B > 0, "up", "down"), metrics.roc_auc_score),
-        (cf.Logistic(), B > np.quantile(B, 0.9), lambda b, p: np.mean(b == (p > 0.5))),
+        (cf.Logistic(), np.quantile(B, 0.9) < B, lambda b, p: np.mean(b == (p > 0.5))),
         (cf.Hinge(), B > 0, lambda b, p: metrics.f1_score(b, p > 0)),
         (cf.Poisson(), np.floor(abs(B)), lambda b, p: -metrics.mean_poisson_deviance(b, p)),
     ],
