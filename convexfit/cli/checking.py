@@ -48,6 +48,7 @@ def verify(
     spec, outputs = model.resolve(), Outputs([data.file, model.spec, answer], plot)
     claimed, filed_intercept = filed_answer(answer) if answer else (typed_answer(coef or []), None)
     table = data.read(spec)
+    spec = model.with_signs(spec, table)
     x, c = with_intercept_apart(claimed, filed_intercept if intercept is None else intercept, spec, table.names)
     rules: dict[str, Any] = {"decimals": decimals, "digits": digits, "tol": tol, "reveal": reveal}
     result = _in_options(cf.verify(spec, table.A, table.b, x, intercept=c, weights=table.weights, **rules))
@@ -77,6 +78,7 @@ def grade(
 
     spec, outputs = model.resolve(), Outputs([data.file, model.spec, answers], table=output)
     table = data.read(spec)
+    spec = model.with_signs(spec, table)
     try:
         handed_in, notes = read_class(answers, table.names, INTERCEPT_NAMES, student, answers_decimal)
     except DataError as error:

@@ -37,6 +37,7 @@ def compare(
 
     spec, outputs = model.resolve(), Outputs([data.file, model.spec], plot, output)
     table = data.read(spec)
+    spec = model.with_signs(spec, table)
     solvers = split(solver) or None
     result = cf.compare(
         spec,

@@ -58,7 +58,8 @@ def fit(
     specs, resamples = model.resolve_each(), resampling.keywords()
     spec, outputs = next(iter(specs.values())), Outputs([data.file, model.spec], plot, output, save)
     table = data.read(spec, may_be_several=True, groups=resampling.groups)
-    cases, options = _cases(table, specs), {"weights": table.weights, **vars(solving)}
+    cases = _cases(table, {tau: model.with_signs(each, table) for tau, each in specs.items()})
+    spec, options = cases[0].spec, {"weights": table.weights, **vars(solving)}
     if len(cases) > 1 and (save or (plot and resamples)):
         raise SpecError(
             f"--{'save' if save else 'plot'} is for one fit; got {len(cases)}. Give one --target and --tau."

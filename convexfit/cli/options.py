@@ -137,7 +137,7 @@ class ModelOptions:
     delta: Annotated[float | None, _model(help="Where Huber's loss turns linear; by default 1.")] = None
     no_intercept: Annotated[bool, _model("--no-intercept", help="Fit no intercept.")] = False
     standardize: Annotated[bool, _model("--standardize", help="Penalise as if columns had variance 1.")] = False
-    nonneg: Annotated[bool, _model("--nonneg", help="Hold every coefficient at 0 or above; not the intercept.")] = False
+    nonneg: Annotated[bool, _model("--nonneg", help="Hold the numeric columns' coefficients at 0 or above.")] = False
 
     def resolve(self) -> "cf.Spec":
         specs = self.resolve_each()
@@ -166,14 +166,23 @@ class ModelOptions:
                 f"{'--standardize' if self.lam is None else '--lam'} acts on a penalty, and '{spec}' has none. "
                 f"Leave it out, or {self._way_to_a_penalty()}."
             )
-        signs = [cf.Bounds(lower=0)] if self.nonneg and cf.Bounds(lower=0) not in spec.constraints else []
         return dataclasses.replace(
             spec,
             lam=spec.lam if self.lam is None else self.lam,
             intercept=spec.intercept and not self.no_intercept,
             standardize=spec.standardize or self.standardize,
-            constraints=[*spec.constraints, *signs],
         )
+
+    def with_signs(self, spec: "cf.Spec", table: "Table") -> "cf.Spec":
+        """With the bounds of --nonneg. A label's sign would depend on which label is the baseline, so it stays free."""
+        if not self.nonneg:
+            return spec
+        texts = table.coding.categories
+        numeric = [name for name in table.coding.features if name not in texts]
+        if not numeric:
+            raise SpecError(f"--nonneg acts on columns of numbers; got only labels, in {listing(texts)}. Leave it out.")
+        signs = cf.Bounds(lower=0, on=numeric if texts else None)
+        return spec if signs in spec.constraints else dataclasses.replace(spec, constraints=[*spec.constraints, signs])
 
     def resolve_for_tuning(self, may_be_baseline: bool = False) -> "cf.Spec":
         spec = self.resolve()

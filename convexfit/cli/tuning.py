@@ -36,6 +36,7 @@ def path(
     """Fit a penalised model for many values of λ."""
     spec, outputs = model.resolve_for_tuning(), Outputs([data.file, model.spec], plot, output)
     table = data.read(spec)
+    spec = model.with_signs(spec, table)
     result = cf.path(spec, table.A, table.b, weights=table.weights, lams=_lams(lams), **vars(solving))
     summary = zip(
         *(each.tolist() for each in (result.lams, result.objectives, result.intercepts, result.coefs)), strict=True
@@ -72,6 +73,7 @@ def cv(
         raise SpecError(f"--{'lams' if lams else 'one-se'} is about λ, and '{spec}' has no penalty. Leave it out.")
     outputs = Outputs([data.file, model.spec], plot, output, save)
     table = data.read(spec, groups=folding.column())
+    spec = model.with_signs(spec, table)
     folds, how = folding.of(table)
     options = {"weights": table.weights, "lams": _lams(lams), "score": score, "n_jobs": jobs, **vars(solving)}
     result = cf.cross_validate(spec, table.A, table.b, folds=folds, seed=folding.seed, **options)

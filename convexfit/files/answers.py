@@ -12,6 +12,7 @@ from ..errors import DataError, listing
 from .cells import decimal_mark, has_two_readings, number
 from .formats import open_sheet
 from .sheet import Reading, Sheet
+from .totals import check_summary_label, check_totals
 
 
 class Class(NamedTuple):
@@ -32,6 +33,8 @@ def read_class(
         columns = _columns(sheet, features, [name for name in sheet.names if name not in (names, intercept)], names)
         cells = sheet.frame[[*columns, *filter(None, [intercept])]].astype(object)
         mark = _decimal_mark(sheet, [tidy(each) for each in cells.to_numpy().flat if isinstance(each, str)], decimal)
+        check_summary_label(sheet.frame[names], sheet.frame[names])
+        check_totals(sheet.frame[cells.columns])
         students = [tidy(name) or f"(row {row})" for row, name in sheet.frame[names].items()]
         if repeated := [name for name, times in Counter(students).items() if times > 1]:
             raise DataError(f"More than one row is named {listing(map(repr, repeated))}. Keep one answer for each.")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import math
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from ..data.arrays import SparseFrame, is_pandas
-from ..data.coding import stays_sparse, tidy, with_indicators
+from ..data.coding import stays_sparse, with_indicators
 from ..data.frames import notes_on
 from ..display import Grid, Shown
 from ..errors import DataError, listing
@@ -23,10 +22,10 @@ from .cells import MISSING
 from .coding import Coding
 from .columns import select
 from .formats import open_sheet, path_of
-from .sheet import Key, Reading, Sheet, check_size, count, locate, several
+from .sheet import Key, Reading, Sheet, check_size, count, several
+from .totals import check_summary_label
 
 _CHANCE_STEPS = 3  # A column may count up by one this often by chance.
-_SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
 
 
 class Features(pd.DataFrame):
@@ -112,7 +111,9 @@ def read_table(
         y, w, g = _targets(sheet, targets), _single(sheet, weights, "weights"), _single(sheet, groups, "groups")
         xs = _features(sheet, chosen, excluded, y, w, g)
         declared = {*sheet.find(forced), *sheet.levels.keys() - y, *set(g).difference(xs, y)} - set(w)
-        _check_last_row(sheet, exempt=declared - set(g))
+        for name, cells in sheet.frame.select_dtypes(exclude=float).items():
+            if name in g or name not in declared:
+                check_summary_label(cells, cells.iloc[-1:])
         used = y + w + g if sheet.sparse is not None else xs + y + w + g
         frame = select(sheet, used, declared, undecided=set(xs + y) - set(w))
         coding = _find_coding(sheet, frame, xs, y, intercept)
@@ -252,13 +253,6 @@ def _features(
     if not xs:
         raise DataError(f"No column is left as a feature. Its columns are: {listing(map(repr, sheet.names))}.")
     return xs
-
-
-def _check_last_row(sheet: Sheet, exempt: set[str]) -> None:
-    for name, cells in sheet.frame.select_dtypes(exclude=float).items():
-        last = cells.iloc[-1]
-        if name not in exempt and _SUMMARY.fullmatch(tidy(str(last))) and cells.eq(last).sum() == 1:
-            raise DataError(f"{locate(cells, last)}, so it seems to sum up the other rows. Delete that row.")
 
 
 def _counts_rows(column: pd.Series) -> bool:

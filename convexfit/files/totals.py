@@ -1,20 +1,32 @@
-"""Tells a row of totals by its arithmetic, whatever its label."""
+"""Tells a row of totals, by its label or by its arithmetic."""
 
 from __future__ import annotations
 
 import math
+import re
+from collections.abc import Iterable
 from decimal import Decimal
 
 import numpy as np
 import pandas as pd
 
+from ..data.coding import tidy
 from ..errors import DataError
+from .sheet import locate
 
+_SUMMARY = re.compile(r"(grand |class )?(totals?|sum|mean|average):?", re.IGNORECASE)
 _SAMPLE = 30  # This many columns show a row of totals, and this many cells show how a column is rounded.
 _FEWEST_TERMS = 3  # Any evenly spaced 1, 2, 3 ends in the sum of two.
 _PRECISION = 1e-6  # A total is often written to six digits.
 # The chance below which sums are no coincidence: if the row's numbers all are sums, and if only some are.
 _RARE, _VERY_RARE = 1e-4, 1e-7
+
+
+def check_summary_label(cells: pd.Series, suspects: Iterable[object]) -> None:
+    """Refuse any of the `suspects` that is a word such as Total, and that only one of the cells holds."""
+    for cell in map(str, suspects):
+        if _SUMMARY.fullmatch(tidy(cell)) and cells.eq(cell).sum() == 1:
+            raise DataError(f"{locate(cells, cell)}, so it seems to sum up the other rows. Delete that row.")
 
 
 def check_totals(frame: pd.DataFrame) -> None:

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.optimize import lsq_linear
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.model_selection import LeaveOneGroupOut, TimeSeriesSplit, cross_val_score
 
@@ -57,6 +58,16 @@ def test_nonneg(run):
     assert [each["price"] for each in done["constraints"]] == pytest.approx(2 * (right.predict(A) - b) @ A, abs=1e-9)
 
 
+@pytest.mark.parametrize("command", ["fit", "cv -m ridge --lams 0", "fit --bootstrap 20"])
+def test_nonneg_leaves_labels_free(command, run):
+    y = A[:, 0] - A[:, 1] - 3 * (FIRMS == 1)
+    pd.DataFrame({"y": y, "u": A[:, 0], "v": A[:, 1], "firm": FIRMS}).to_csv("firms.csv", index=False)
+    done = run(f"{command} firms.csv -t y --categorical firm --nonneg --json").data
+    X = np.column_stack([A[:, :2], np.eye(4)[FIRMS, 1:], np.ones(40)])
+    right = lsq_linear(X, y, ([0, 0, *[-np.inf] * 4], np.inf), "bvls").x
+    assert [*done["coef"].values(), done["intercept"]] == pytest.approx(right) and right[2] < -1
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
@@ -65,6 +76,7 @@ def test_nonneg(run):
         ("-m ridge --groups firm", "10 folds need as many groups; got 4"),
         ("-m ridge --time firm", "need 11 times; got 4"),
         ("-m ridge --groups frim", "Did you mean 'firm'"),
+        ("-m ridge --categorical u,v --nonneg", "only labels"),
         ("-m l1 --one-se", "has no penalty"),
         ("", "has no penalty"),
     ],
