@@ -12,7 +12,7 @@ from ..data.alignment import in_row_order
 from ..data.block import is_counted
 from ..data.inputs import prepare
 from ..display import Figure, Grid, Shown, frame
-from ..errors import DataError, SolveError, listing
+from ..errors import DataError, NoOptimumError, SolveError, listing
 from ..fit import MOST_SHOWN, Fit, intercept_name
 from ..linalg.matrices import Array
 from ..linalg.threads import one_pool
@@ -24,7 +24,7 @@ from ..solving import solve_problem
 from ..spec.arguments import brief, number, whole
 from ..spec.labels import in_memory
 from ..spec.model import Spec, checked
-from .coverage import Claims, claims
+from .coverage import Claims, claims, percentiles
 from .family import Family
 from .fits import Fits
 from .identification import undetermined
@@ -36,7 +36,6 @@ from .picks import Picks, Resamples
 MOST_DECIMALS = 9  # a standard error that needs more, or has as many digits before the point, gets an exponent
 FIRST_DRAWS = 100
 ONE_CLASS = "All its rows are of one class. Give more rows of the rarer one."
-NO_OPTIMUM = "There is no optimum"  # how the message of a NoOptimumError begins
 
 
 @one_pool
@@ -80,23 +79,41 @@ def bootstrap(
     if data.classes:  # `solve` would refuse such rows, even where the spec has an optimum on them
         is_one_class = _is_one_class(np.asarray(data.b), picks)
         points.gaps[is_one_class], points.solvers[is_one_class] = np.inf, ONE_CLASS
-    reasons = points.solvers[points.left].tolist()
-    one_class, no_optimum = reasons.count(ONE_CLASS), sum(each.startswith(NO_OPTIMUM) for each in reasons)
-    if 2 * len(failed := points.left) > count:
+    failures = points.solvers[points.left].tolist()
+    if 2 * len(failures) > count:
         raise SolveError(
-            f"{len(failed):,} of {count:,} resamples have no answer, so the others would mislead. "
-            f"{family.name(failed[0])}: {points.solvers[failed[0]]}"
+            f"{len(failures):,} of {count:,} resamples have no answer, so the others would mislead. "
+            f"{family.name(points.left[0])}: {failures[0]}"
         )
-    if len(failed):
+    if failures:
         solved = np.flatnonzero(np.isfinite(points.gaps))
         family, points = family[solved], points.take(solved)
     influence = Influence.of(problem)
-    is_lost = undetermined(problem, influence, family, points.ranks, settings)
-    drawn = f"{len(units.sizes):,} {'rows' if groups is None else 'groups'}"
-    claimed = claims(problem, fit, influence, units, len(family), level, one_class + no_optimum)
     return Bootstrap(
-        fit, Fits.of(family, points, settings), level, len(failed), no_optimum, one_class, is_lost, drawn, claimed
+        fit=fit,
+        fits=Fits.of(family, points, settings),
+        level=level,
+        failed=len(failures),
+        no_optimum=sum(isinstance(each, NoOptimumError) for each in failures),
+        one_class=failures.count(ONE_CLASS),
+        _is_lost=undetermined(problem, influence, family, points.ranks, settings),
+        _unknown=_unknown(failures, problem),
+        _drawn=f"{len(units.sizes):,} {'rows' if groups is None else 'groups'}",
+        _claims=claims(problem, fit, influence, units, len(family), level),
     )
+
+
+def _unknown(failures: list[Any], problem: Regression) -> Array:
+    """For each coefficient and the intercept, how many of the failed resamples may put it anywhere.
+
+    If the error names the columns that grow without limit, as a rare category's does, the others are not among them.
+    """
+    counts = np.zeros(problem.n + 1, int)
+    for failure in failures:
+        columns = failure.columns if isinstance(failure, NoOptimumError) else ()
+        counts[:-1] += np.isin(problem.data.columns.names, columns) if columns else 1
+    counts[-1] = len(failures) if problem.spec.intercept else 0
+    return counts
 
 
 def _is_one_class(signs: Array, resamples: Resamples) -> Array:
@@ -159,23 +176,29 @@ class Bootstrap(Shown):
     no_optimum: int
     one_class: int
     _is_lost: Array  # a row for each of `fits`, and a column for each coefficient and the intercept
+    _unknown: Array  # for each of those columns, how many failed resamples may lie beyond either end
     _drawn: str
     _claims: Claims
 
     @property
     def caveats(self) -> list[str]:
         """Why the percentiles are no confidence intervals, or only rough ones, if so."""
-        return self._claims.caveats
+        is_open = (self._unknown > 0) & np.isnan(self.table["lower"])
+        if not is_open.any():
+            return self._claims.caveats
+        names = listing(np.array([*self.fits.names, "(intercept)"])[is_open])
+        caveat = f"The resamples with no answer could fill a whole tail, so there is no interval for {names}."
+        return [caveat, *self._claims.caveats]
 
     @cached_property
     def table(self) -> dict[str, Array]:
         """With a last entry for the intercept. A coefficient that under two resamples determine has no figures."""
         values = np.column_stack([self.fits.coefs, self.fits.intercepts])
-        figures, is_whole = np.full((4, values.shape[1]), np.nan), ~self._is_lost.any(axis=0)
-        centre = self._claims.centre
-        figures[:, is_whole] = _figures(values[:, is_whole], centre[is_whole], self.level)
+        figures, centre = np.full((4, values.shape[1]), np.nan), self._claims.centre
+        is_whole = ~self._is_lost.any(axis=0) & (self._unknown == 0)
+        figures[:, is_whole] = _figures(values[:, is_whole], centre[is_whole], self.level, 0)
         for j in np.flatnonzero(~is_whole & ((~self._is_lost).sum(axis=0) > 1)):
-            figures[:, j] = _figures(values[~self._is_lost[:, j], j], centre[j], self.level)
+            figures[:, j] = _figures(values[~self._is_lost[:, j], j], centre[j], self.level, self._unknown[j])
         estimates, widening = np.append(self.fit.coef, self.fit.intercept), self._claims.widening
         figures[0, np.isnan(widening)] = np.nan
         figures[1:3] += (widening - 1) * (figures[1:3] - estimates)
@@ -228,7 +251,7 @@ class Bootstrap(Shown):
         titles = {"standard_error": "standard error", "lower": f"{tail:g}%", "upper": f"{100 - tail:g}%"}
         rows = [
             [names[j], *_cells({key: each[j] for key, each in columns.items()})]
-            for j in [-1] * self.fit.spec.intercept + [*shown]
+            for j in ([-1, *shown] if self.fit.spec.intercept else shown)
         ]
         notes = [f"{len(self.fits) + self.failed:,} resamples of {self._drawn}, with their percentiles."]
         if len(shown) < len(self.fit.coef):
@@ -236,7 +259,8 @@ class Bootstrap(Shown):
         if self.failed:
             counts = {"had no optimum": self.no_optimum, "drew a single class": self.one_class}
             why = listing(f"{count:,} {reason}" for reason, count in counts.items() if count)
-            notes.append(f"{self.failed:,} of them had no answer, and are left out{': ' * bool(why)}{why}.")
+            notes.append(f"{self.failed:,} of them had no answer" + (f": {why}." if why else "."))
+            notes.append("Each counts as lying beyond both ends of the intervals that it bears on.")
         if len(rare := np.flatnonzero(self.table["lost"])):
             notes.append(
                 f"{self._is_lost.any(axis=1).sum():,} of them lost the rows that determine "
@@ -250,18 +274,21 @@ class Bootstrap(Shown):
         return {key: each for key, each in self.table.items() if is_wanted.get(key, True)}
 
 
-def _figures(values: Array, centre: Array, level: float) -> Array:
-    """The k-th smallest of R values stands for the share k / (R + 1), which keeps the level exact for a small R."""
-    ends = np.quantile(values, [(1 - level) / 2, (1 + level) / 2], axis=0, method="weibull")
-    return np.array([(values - values[0]).std(axis=0, ddof=1), *ends, (values != centre).mean(axis=0)])
+def _figures(values: Array, centre: Array, level: float, unknown: int) -> Array:
+    """The standard error, the interval's ends and the share chosen. Without an interval there is no standard error."""
+    lower, upper = percentiles(values, level, unknown)
+    error = np.where(np.isnan(lower), np.nan, (values - values[0]).std(axis=0, ddof=1))
+    return np.array([error, lower, upper, (values != centre).mean(axis=0)])
 
 
 def _cells(row: dict[str, Any]) -> list[Figure]:
     """The figures of one coefficient, to the decimals that give its standard error three digits."""
-    error = row["standard_error"]
-    decimals = 2 - int(np.floor(np.log10(error))) if 0 < error < np.inf else None
-    formats = {"chosen": ".0%", "lost": ",d"}
-    usual = (
-        ".6g" if decimals is None else f",.{max(decimals, 0)}f" if -MOST_DECIMALS < decimals < MOST_DECIMALS else ".3e"
-    )
-    return [Figure("" if np.isnan(value) else format(value + 0, formats.get(key, usual))) for key, value in row.items()]
+    formats = dict.fromkeys(row, _format_for(row["standard_error"])) | {"chosen": ".0%", "lost": ",d"}
+    return [Figure("" if np.isnan(value) else format(value + 0, formats[key])) for key, value in row.items()]
+
+
+def _format_for(error: float) -> str:
+    if not 0 < error < np.inf:
+        return ".6g"
+    decimals = 2 - int(np.floor(np.log10(error)))
+    return f",.{max(decimals, 0)}f" if abs(decimals) < MOST_DECIMALS else ".3e"

@@ -37,9 +37,8 @@ class Claims(NamedTuple):
 
 
 def claims(
-    problem: Regression, fit: Fit, influence: Influence | None, units: Picks, resamples: int, level: float, extreme: int
+    problem: Regression, fit: Fit, influence: Influence | None, units: Picks, resamples: int, level: float
 ) -> Claims:
-    """`extreme` counts the resamples that are left out for having no optimum or a single class."""
     widening, caveats, count = np.ones(problem.n + 1), [], len(units.sizes)
     is_limited = not all(isinstance(each, SumTo) for each in fit.spec.constraints)
     if reason := _reason_for_no_claim(problem, fit):
@@ -59,11 +58,6 @@ def claims(
             widening[:] = widening if beyond >= FEWEST_BEYOND else np.nan
             outcome = "the intervals may be too short" if beyond >= FEWEST_BEYOND else "it has no intervals"
             caveats.append(f"Only about {beyond:.1f} of the {count:,} lie beyond this quantile, so {outcome}.")
-    if extreme:
-        caveats.append(
-            f"The {extreme:,} resamples with no optimum or a single class are the most extreme ones, "
-            "so without them the standard errors are too small and the intervals too short."
-        )
     if is_limited:
         caveats.append("Where a constraint binds or nearly does, the intervals do not have their stated coverage.")
     if resamples < (enough := round(2 * FEWEST_IN_TAIL / (1 - level))):
@@ -71,6 +65,18 @@ def claims(
     centre = np.zeros(problem.n + 1)
     centre[:-1] = Sparsity.of(fit.spec, problem.data.columns, is_signal=False).centre
     return Claims(widening, caveats, _selects(problem), centre)
+
+
+def percentiles(values: Array, level: float, unknown: int) -> Array:
+    """The ends of each column's interval, with so many `unknown` values beyond each. NaN if they fill a tail.
+
+    The k-th smallest of R values stands for the share k / (R + 1), which keeps the level exact for a small R.
+    """
+    rank = (len(values) + unknown + 1) * (1 - level) / 2 - unknown
+    if unknown and rank < 1:
+        return np.full((2, *values.shape[1:]), np.nan)
+    tail = rank / (len(values) + 1)
+    return np.quantile(values, [tail, 1 - tail], axis=0, method="weibull")
 
 
 def _rarer_class(problem: Regression, units: Picks) -> int:
@@ -95,8 +101,12 @@ def _about_few_rows(deciding: Array, names: list[str], is_limited: bool) -> list
     one = [names[j] for j in np.flatnonzero(deciding <= ONE_DECIDING)]
     few = [names[j] for j in np.flatnonzero((deciding > ONE_DECIDING) & (deciding < FEW_DECIDING))]
     outcome = "too short" if is_limited else "widened as Student's t would be"
-    found = [f"A single row or group decides {listing(one)}, so there is no standard error or interval."] * bool(one)
-    return found + [f"Few rows or groups decide {listing(few)}, so the percentiles are {outcome}."] * bool(few)
+    caveats = []
+    if one:
+        caveats.append(f"A single row or group decides {listing(one)}, so there is no standard error or interval.")
+    if few:
+        caveats.append(f"Few rows or groups decide {listing(few)}, so the percentiles are {outcome}.")
+    return caveats
 
 
 def _selects(problem: Regression) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -102,7 +103,7 @@ def one_by_one(
 ) -> None:
     """Fill in the fits that are left, each from the one before if only its λ differs. An error names its fit.
 
-    With `may_skip`, a fit whose data allows no answer stays unsolved, and the reason stands in for its solver.
+    With `may_skip`, a fit whose data allows no answer stays unsolved, and its error stands in for its solver.
     """
     found = None
     for i in points.left:
@@ -117,7 +118,7 @@ def one_by_one(
             if not may_skip or isinstance(error, SpecError):
                 with naming(name_of(i)):
                     raise
-            points.solvers[i] = str(error)
+            points.solvers[i] = copy.copy(error)  # without the traceback, which holds the rows
         else:
             assert found.best is not None
             points.coefs[i], points.ranks[i] = fit.coef, UNKNOWN_RANK if fit.rank is None else fit.rank

@@ -167,6 +167,16 @@ def test_bootstrap_errors_are_near_the_sandwich():
     assert found.failed == 0 and found.standard_errors == pytest.approx(right.bse[1:], rel=0.25)
 
 
+@pytest.mark.parametrize("n_jobs", [None, 2])
+def test_a_rare_category_that_separates_leaves_the_other_intervals(n_jobs):
+    rare = np.isin(np.arange(120), [*np.flatnonzero(Y)[:11], *np.flatnonzero(Y == 0)[:2]])
+    X = np.column_stack([A[:, 0], rare])
+    found = cf.bootstrap(cf.Spec(cf.Logistic(), intercept=True), X, Y, resamples=200, n_jobs=n_jobs)
+    right = sm.GLM(1 * Y, sm.add_constant(X), sm.families.Binomial()).fit(cov_type="HC3")
+    assert found.no_optimum > 10 and np.isnan(found.upper).tolist() == [False, True]
+    assert found.standard_errors[0] == pytest.approx(right.bse[1], rel=0.25)
+
+
 @pytest.mark.parametrize("loss", [cf.Logistic(), cf.Hinge()])
 def test_a_bootstrap_counts_resamples_that_separate_or_have_one_class(loss):
     x, y = np.arange(12.0), np.isin(np.arange(12), [2, 9])
@@ -177,4 +187,5 @@ def test_a_bootstrap_counts_resamples_that_separate_or_have_one_class(loss):
     assert separated and found.one_class == 60 - len(mixed) > 0
     assert found.no_optimum == separated * (loss == cf.Logistic())
     assert found.failed == found.one_class + found.no_optimum == 60 - len(found.fits)
-    assert "drew a single class" in str(found) and "too short" in " ".join(found.caveats)
+    assert "drew a single class" in str(found) and "no interval for x0" in found.caveats[0]
+    assert np.isnan([found.lower, found.upper, found.standard_errors]).all()

@@ -107,7 +107,12 @@ def test_resamples_with_no_answer_are_counted(monkeypatch):
     monkeypatch.setattr(points, "solution", failing(4))
     found = cf.bootstrap(cf.linf_regression(), *noisy(30, 2), resamples=20)
     assert (found.failed, len(found.fits), found.fits.labels[:4]) == (5, 15, [1, 2, 3, 5]) and "5 of them" in str(found)
-    assert found.standard_errors == pytest.approx(found.fits.coefs.std(axis=0, ddof=1)) and found.fits.coefs.all()
+    assert np.isnan([found.standard_errors, found.lower, found.upper]).all() and found.fits.coefs.all()
+    monkeypatch.setattr(points, "solution", failing(10))
+    found = cf.bootstrap(cf.linf_regression(), *noisy(30, 2), resamples=39, level=0.6)
+    ordered = np.sort(found.fits.coefs, axis=0)  # the ends are the 8th of 39 from each side, and 4 are unknown
+    assert found.failed == 4 and np.array([found.lower, found.upper]) == pytest.approx(ordered[[3, -4]])
+    assert found.standard_errors == pytest.approx(ordered.std(axis=0, ddof=1))
     monkeypatch.setattr(points, "solution", failing(1))
     with pytest.raises(cf.SolveError, match=r"20 of 20.*resample 0.*no optimum"):
         cf.bootstrap(cf.linf_regression(), *noisy(30, 2), resamples=20)
