@@ -127,10 +127,11 @@ def as_kind(link: Any, kind: str, loss: Term, classes: Classes | None) -> Any:
     if classes is None:
         raise SpecError(f'kind="label" needs a fit with Logistic or Hinge; got the loss {loss!r}. Leave `kind` out.')
     labels = np.array(classes)
-    return link.map_blocks(_labelled, labels, dtype=labels.dtype) if is_dask(link) else _labelled(link, labels)
+    return link.map_blocks(classified, labels, dtype=labels.dtype) if is_dask(link) else classified(link, labels)
 
 
-def _labelled(link: Array, labels: Array) -> Array:
+def classified(link: Array, labels: Array) -> Array:
+    """The label on each prediction's side of 0."""
     if np.isnan(link).any():
         raise DataError("A holds a missing value, so that its row has no label. Drop those rows or fill them in.")
     return labels[(link >= 0).astype(int)]

@@ -37,7 +37,7 @@ def filed_answer(path: Path) -> tuple[Any, float | None]:
                 )
             coef = _by_name(list(zip(map(str, names), coef, strict=True)), str(path))
         return coef, document.get("intercept")
-    from ..files.table import read_vector
+    from ..files.answers import read_vector
 
     names, values = read_vector(path)
     return (values if names is None else _by_name(list(zip(names, values, strict=True)), str(path))), None

@@ -1,7 +1,7 @@
 """`convexfit verify` and `convexfit grade`. Typer reads the annotations at run time."""
 
 import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,33 +10,27 @@ from typer import Option
 import convexfit as cf
 
 from ..errors import DataError, SpecError
-from .options import (
-    Json,
-    ModelOptions,
-    Output,
-    Plot,
-    TableOptions,
-    Tol,
-)
+from .options import Json, ModelOptions, Output, Plot, TableOptions, Tol
 from .output import Exit, Outputs, in_options, present
 
-Decimals = Annotated[int | None, Option(help="Accept the optimum rounded or truncated to so many decimals.")]
-Digits = Annotated[int | None, Option(help="Accept it rounded or truncated to so many significant digits.")]
-Reveal = Annotated[bool, Option("--reveal/--no-reveal", help="Whether to show the solution, or only a hint.")]
+
+@dataclass(frozen=True)
+class ReviewOptions:
+    decimals: Annotated[int | None, Option(help="Accept the optimum rounded or truncated to so many decimals.")] = None
+    digits: Annotated[int | None, Option(help="Accept it rounded or truncated to so many significant digits.")] = None
+    reveal: Annotated[bool, Option("--reveal/--no-reveal", help="Whether to show the solution, or only a hint.")] = True
+    tol: Tol = 1e-8
 
 
 def verify(
     data: TableOptions,
     model: ModelOptions,
+    rules: ReviewOptions,
     coef: Annotated[
         list[str] | None, Option(help="The answer: 2.24,1.46 in the features' order, or u=2.24,v=1.46.")
     ] = None,
     answer: Annotated[Path | None, Option(help="A file with the answer, instead of --coef.")] = None,
     intercept: Annotated[float | None, Option(help="The answer's intercept.")] = None,
-    decimals: Decimals = None,
-    digits: Digits = None,
-    reveal: Reveal = True,
-    tol: Tol = 1e-8,
     json: Json = False,
     plot: Plot = None,
 ) -> Exit:
@@ -50,8 +44,7 @@ def verify(
     table = data.read(spec)
     spec = model.with_signs(spec, table)
     x, c = with_intercept_apart(claimed, filed_intercept if intercept is None else intercept, spec, table.names)
-    rules: dict[str, Any] = {"decimals": decimals, "digits": digits, "tol": tol, "reveal": reveal}
-    result = _in_options(cf.verify(spec, table.A, table.b, x, intercept=c, weights=table.weights, **rules))
+    result = _in_options(cf.verify(spec, table.A, table.b, x, intercept=c, weights=table.weights, **vars(rules)))
     outputs.write_plot(result.plot)
     present(json, spec, table, result.report(), _facts(result))
     codes = {cf.Verdict.OPTIMAL: Exit.DONE, cf.Verdict.UNDETERMINED: Exit.UNDECIDED}
@@ -61,13 +54,10 @@ def verify(
 def grade(
     data: TableOptions,
     model: ModelOptions,
+    rules: ReviewOptions,
     answers: Annotated[Path, Option(help="A table with a row for each student: a name, then the coefficients.")],
     student: Annotated[str | None, Option(help="The column of the students' names; by default the first.")] = None,
     answers_decimal: Annotated[str | None, Option(help="The decimal mark in that table: '.' or ','.")] = None,
-    decimals: Decimals = None,
-    digits: Digits = None,
-    reveal: Reveal = True,
-    tol: Tol = 1e-8,
     json: Json = False,
     output: Output = None,
 ) -> None:
@@ -85,8 +75,7 @@ def grade(
         raise DataError(_about_the_answers(str(error))) from None
     if spec.intercept and any(isinstance(each, tuple) and each[1] is None for each in handed_in.values()):
         raise DataError(f"The model has an intercept. Give {answers} a column 'intercept', or pass --no-intercept.")
-    rules: dict[str, Any] = {"decimals": decimals, "digits": digits, "tol": tol, "reveal": reveal}
-    grades = cf.grade(spec, table.A, table.b, handed_in, weights=table.weights, **rules)
+    grades = cf.grade(spec, table.A, table.b, handed_in, weights=table.weights, **vars(rules))
     grades = replace(grades, reviews={name: _in_options(review) for name, review in grades.items()})
     rows = (
         [name, *(None if cell != cell else cell for cell in row)]
@@ -107,9 +96,8 @@ def _about_the_answers(message: str) -> str:
 
 def _in_options(review: "cf.Review") -> "cf.Review":
     def reworded(text: str) -> str:
-        return re.sub(
-            r"\b(decimals|digits|tol)=(?=(\d?))", lambda found: f"--{found[1]}{' ' * bool(found[2])}", in_options(text)
-        )
+        with_values = re.sub(r"\b(decimals|digits|tol)=(\d)", r"--\1 \2", in_options(text))
+        return re.sub(r"\b(decimals|digits|tol)=", r"--\1", with_values)
 
     return replace(review, summary=reworded(review.summary), hint=reworded(review.hint))
 

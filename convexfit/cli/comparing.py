@@ -6,15 +6,7 @@ from typer import Option
 
 import convexfit as cf
 
-from .options import (
-    Json,
-    ModelOptions,
-    Output,
-    Plot,
-    TableOptions,
-    Tol,
-    split,
-)
+from .options import Json, ModelOptions, Output, Plot, TableOptions, Tol, split
 from .output import Outputs, present
 
 

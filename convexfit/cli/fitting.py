@@ -65,9 +65,8 @@ def fit(
             f"--{'save' if save else 'plot'} is for one fit; got {len(cases)}. Give one --target and --tau."
         )
     if resamples:
-        report, facts = _with_error_bars(
-            table, cases, outputs, options | resamples | {"n_jobs": jobs, "groups": table.groups}
-        )
+        options |= resamples | {"n_jobs": jobs, "groups": table.groups}
+        report, facts = _with_error_bars(table, cases, outputs, options)
     elif len(cases) > 1:
         report, facts = _several(table, cases, outputs, options | {"n_jobs": jobs})
     else:
@@ -85,8 +84,10 @@ def _cases(table: "cf.Table", specs: dict[float | None, "cf.Spec"]) -> list[_Cas
     cases = []
     for column, target in enumerate(table.targets):
         for tau, spec in specs.items():
-            parts = [target] * (len(table.targets) > 1 or len(specs) == 1) + [f"τ = {tau}"] * (len(specs) > 1)
-            cases.append(_Case(", ".join(parts), target, column, spec))
+            label = target
+            if len(specs) > 1:
+                label = f"{target}, τ = {tau}" if len(table.targets) > 1 else f"τ = {tau}"
+            cases.append(_Case(label, target, column, spec))
     return cases
 
 
@@ -97,7 +98,7 @@ def _target(table: Any, columns: Any) -> Any:
 def _single(table: "cf.Table", spec: "cf.Spec", outputs: Outputs, options: dict[str, Any]) -> Result:
     found = cf.solve(spec, table.A, table.b, **options)
     outputs.write_fit(found, table)
-    intercept = [("(intercept)", found.intercept)] * spec.intercept
+    intercept = [("(intercept)", found.intercept)] if spec.intercept else []
     outputs.write_table(["column", "coefficient"], [*intercept, *found.named.items()])
     counted = slice(None) if table.weights is None else table.weights > 0  # the others may hold an unseen label
     outputs.write_plot(lambda: cf.plots.residuals(found, table.A[counted], table.b[counted]))
@@ -107,8 +108,7 @@ def _single(table: "cf.Table", spec: "cf.Spec", outputs: Outputs, options: dict[
 def _several(table: "cf.Table", cases: list[_Case], outputs: Outputs, options: dict[str, Any]) -> Result:
     b = _target(table, [each.column for each in cases])
     fits = cf.solve_many({each.label: each.spec for each in cases}, table.A, b, **options)
-    rows = zip(fits.labels, fits.objectives.tolist(), fits.intercepts.tolist(), fits.coefs.tolist(), strict=True)
-    outputs.write_table(["fit", "objective", "(intercept)", *table.names], ([*first, *coef] for *first, coef in rows))
+    outputs.write_coefs("fit", fits.labels, fits)
     outputs.write_plot(fits.plot)
     return fits.report(), [fit_data(each) for each in fits]
 
@@ -119,16 +119,16 @@ def _with_error_bars(table: "cf.Table", cases: list[_Case], outputs: Outputs, op
     for case in cases:
         with naming(f"For {case.label}"):
             found = cf.bootstrap(case.spec, table.A, _target(table, case.column), **options)
-        names = [*table.names, "(intercept)"][: len(table.names) + case.spec.intercept]
+        names = [*table.names, "(intercept)"] if case.spec.intercept else table.names
         columns = {key: dict(zip(names, found.table[key].tolist(), strict=False)) for key in keys}
         rows += [[case.label, name, *(columns[key][name] for key in keys)] for name in names]
-        counts = {"resamples": options["resamples"], "level": found.level}
-        counts |= {key: getattr(found, key) for key in ("failed", "no_optimum", "one_class")}
-        facts.append(
-            fit_data(found.fit)
-            | {"bootstrap": counts | {key: columns[key] for key in keys[1:]} | {"caveats": found.caveats}}
-        )
-        report += [""] * bool(report) + [case.label] * (len(cases) > 1) + found.report()
+        own = {"resamples": options["resamples"]}
+        own |= {key: getattr(found, key) for key in ("level", "failed", "no_optimum", "one_class", "caveats")}
+        own |= {key: columns[key] for key in keys[1:]}
+        facts.append(fit_data(found.fit) | {"bootstrap": own})
+        if len(cases) > 1:
+            report += ["", case.label] if report else [case.label]
+        report += found.report()
     outputs.write_fit(found.fit, table)
     outputs.write_table(["fit", "column", "coefficient", *keys[1:]], rows)
     outputs.write_plot(found.plot)

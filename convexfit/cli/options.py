@@ -201,8 +201,8 @@ class ModelOptions:
         names = [_chosen(self.model or "l2", "model", MODELS)]
         names += [] if self.penalty is None else [_chosen(self.penalty, "penalty", PENALTIES)]
         takes = {name: inspect.signature(MODELS[name]).parameters.keys() for name in names}
-        for option in given.keys() - set().union(*takes.values()):
-            raise SpecError(f"--{option.replace('_', '-')} does not apply to --model {names[0]}. Leave it out.")
+        if unused := given.keys() - set().union(*takes.values()):
+            raise SpecError(f"--{min(unused).replace('_', '-')} does not apply to --model {names[0]}. Leave it out.")
         spec, *lenders = (MODELS[name](**{key: given[key] for key in given.keys() & takes[name]}) for name in names)
         if lenders and spec.penalty is not None:
             raise SpecError(f"--model {names[0]} has a penalty already. Leave out --penalty {self.penalty}.")

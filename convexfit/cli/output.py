@@ -146,6 +146,11 @@ class Outputs:
             drawn.figure.savefig(image, format=self.plot.suffix[1:].lower(), dpi=150, bbox_inches="tight")
             write_whole(self.plot, image.getvalue())
 
+    def write_coefs(self, title: str, labels: Sequence[object], result: Any) -> None:
+        """A row for each fit of a `Path` or of `Fits`, under its label."""
+        rows = zip(labels, result.objectives.tolist(), result.intercepts.tolist(), result.coefs.tolist(), strict=True)
+        self.write_table([title, "objective", "(intercept)", *result.names], ([*head, *coef] for *head, coef in rows))
+
     def write_table(self, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         if self.table:
             write_whole(self.table, csv_text(header, rows).encode())

@@ -10,10 +10,7 @@ import convexfit as cf
 
 from ..display import plain
 from ..files.documents import csv_text
-from .options import (
-    FileOptions,
-    Json,
-)
+from .options import FileOptions, Json
 from .output import Outputs, show_json
 
 
@@ -24,6 +21,10 @@ def predict(
     output: Annotated[Path | None, Option("--output", "-o", help="Write the CSV here instead of printing it.")] = None,
 ) -> None:
     """Predict new rows with a saved fit, as CSV."""
+    import numpy as np
+
+    from ..fit import classified
+
     outputs, model = Outputs([saved, data.file], table=output), cf.load_fit(saved)
     table = model.read(data.file, **data.keywords())
     predictions = model.predict(table.A, "link" if model.classes else "mean")
@@ -33,7 +34,7 @@ def predict(
     if model.classes:
         columns["label"] = model.predict(table.A, "label").tolist()
     elif model.coding.classes:
-        columns["label"] = model.coding.classify(predictions)
+        columns["label"] = classified(predictions, np.array(model.coding.classes)).tolist()
     for note in table.notes:
         print(plain(note), file=sys.stderr)
     outputs.write_table(list(columns), zip(*columns.values(), strict=True))

@@ -9,18 +9,7 @@ import convexfit as cf
 
 from ..errors import SpecError
 from .folds import FoldOptions
-from .options import (
-    Json,
-    Lams,
-    ModelOptions,
-    Output,
-    Plot,
-    Save,
-    SolverOptions,
-    TableOptions,
-    as_number,
-    split,
-)
+from .options import Json, Lams, ModelOptions, Output, Plot, Save, SolverOptions, TableOptions, as_number, split
 from .output import Outputs, fit_data, present
 
 
@@ -38,12 +27,7 @@ def path(
     table = data.read(spec)
     spec = model.with_signs(spec, table)
     result = cf.path(spec, table.A, table.b, weights=table.weights, lams=_lams(lams), **vars(solving))
-    summary = zip(
-        *(each.tolist() for each in (result.lams, result.objectives, result.intercepts, result.coefs)), strict=True
-    )
-    outputs.write_table(
-        ["lam", "objective", "(intercept)", *table.names], ([*first, *coef] for *first, coef in summary)
-    )
+    outputs.write_coefs("lam", result.lams.tolist(), result)
     outputs.write_plot(result.plot)
     arrays = {key: getattr(result, key) for key in ("names", "lams", "coefs", "intercepts", "objectives", "gaps")}
     present(json, spec, table, result.report(), arrays | {"verdict": cf.Verdict.OPTIMAL})
@@ -84,7 +68,8 @@ def cv(
     outputs.write_table(["lam", result.score, "standard_error"], zip(*curve.values(), strict=True))
     outputs.write_plot(result.plot)
     chosen = {key: getattr(result, key) for key in ("lam", "lam_1se", "lam_matters", "score", "folds")}
-    report = [*result.report(), *["The fit at lam_1se:"] * one_se, *refit.report()]
+    heading = ["The fit at lam_1se:"] if one_se else []
+    report = [*result.report(), *heading, *refit.report()]
     present(json, refit.spec, table, report, chosen | curve | fit_data(refit))
 
 

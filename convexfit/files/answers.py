@@ -1,4 +1,4 @@
-"""A table with a row for each student: a name, and a number for each coefficient."""
+"""Tables of answers: one vector, or a row for each student with a name and a number for each coefficient."""
 
 from __future__ import annotations
 
@@ -7,12 +7,28 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from ..data.coding import tidy
 from ..errors import DataError, listing
 from .cells import decimal_mark, has_two_readings, number
+from .columns import select
 from .formats import open_sheet
 from .sheet import Reading, Sheet
 from .totals import check_summary_label, check_totals
+
+
+def read_vector(path: Path) -> tuple[list[str] | None, list[float]]:
+    """One row or one column of numbers, with the names above or beside them if there are any."""
+    with open_sheet(path, Reading()) as sheet:
+        names = sheet.names.tolist()
+        labels = names[:1] if len(names) == 2 and sheet.frame.dtypes.iloc[:1].ne(np.float64).any() else []
+        frame = select(sheet, names, labels)
+        if labels:
+            return frame.iloc[:, 0].tolist(), frame.iloc[:, 1].tolist()
+        if 1 not in frame.shape:
+            raise DataError("It must hold one row or one column of numbers; it has {} × {}.".format(*frame.shape))
+        return names if sheet.has_header and len(names) > 1 else None, frame.to_numpy().ravel().tolist()
 
 
 class Class(NamedTuple):

@@ -6,8 +6,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-import numpy as np
-
 from ..spec.names import Categories, Names
 
 
@@ -25,7 +23,3 @@ class Coding:
     def names(self) -> Names:
         """The names of the columns of A."""
         return Names(self.features, self.categories)
-
-    def classify(self, predictions: np.ndarray) -> list[str]:
-        """The label on each prediction's side of zero. Exactly 0 counts as +1, as in the error rates."""
-        return [self.classes[int(value >= 0)] for value in predictions]

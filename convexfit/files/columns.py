@@ -16,6 +16,7 @@ from .sheet import Reading, Sheet, check_size, count, locate
 from .totals import check_totals
 
 MAX_LEVELS = 100
+_FEW_LEVELS = 10  # So many labels are plausible even if most of them have one row.
 _NUMERIC_SHARE = 0.25  # With this many numbers in a column, its other cells are likelier slips than labels.
 _QUANTITY = re.compile(r"\W{0,3}\d[\d.,]{0,30}\D{0,12}|.{0,30}\d[.,]\d.{0,30}")
 _DATE = re.compile(r"\d{1,4}[-/. ](?:\d\d?|[^\W\d]{3,9})[-/., ]+\d{2,4}|[^\W\d]{3,9} \d\d?,? \d{4}|\d\d?:\d\d")
@@ -82,9 +83,9 @@ def _cleaned(cells: pd.Series, reading: Reading) -> pd.Series:
         raise DataError(f"Column {cells.name!r} holds lists or records. Leave it out with --exclude.") from None
     values = pd.Categorical([_value(cell, reading) for cell in distinct.tolist()])
     column = pd.Series(values.take(codes, allow_fill=True), cells.index, name=cells.name)
-    for failed in sorted(_FAILED_FORMULAS.intersection(values.categories)):
+    if failed := _FAILED_FORMULAS.intersection(values.categories):
         raise DataError(
-            f"{locate(column, failed)}: its formula has no result. Open the file in a spreadsheet, "
+            f"{locate(column, min(failed))}: its formula has no result. Open the file in a spreadsheet, "
             "correct any error and save it, which stores the results. Or write values in place of formulas."
         )
     return column
@@ -146,7 +147,7 @@ def _check_labels(column: pd.Series) -> None:
         alike = list(filter(test, texts))
         if len(alike) > min(most, rows // 2) and 2 * len(alike) > levels:
             raise DataError(f"{locate(column, alike[0])}, which is {kind}. Write the column as numbers, {ways_out}")
-    if levels > MAX_LEVELS or levels == rows > 2 or (levels > 10 and 2 * levels > rows):
+    if levels > MAX_LEVELS or levels == rows > 2 or (levels > _FEW_LEVELS and 2 * levels > rows):
         raise DataError(
             f"Column {column.name!r} has {levels:,} different texts in {rows:,} rows, like an identifier, and each "
             f"would become an indicator. Leave it out with {ways_out}"

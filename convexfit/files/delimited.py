@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import csv
 import io
 import itertools
 import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 import chardet
 import numpy as np
@@ -18,7 +17,7 @@ import pandas as pd
 from ..data.coding import tidy
 from ..errors import DataError
 from .cells import decimal_mark, is_number, number
-from .dialect import SPACES, find_decimal, find_delimiter
+from .dialect import SPACES, find_decimal, find_delimiter, split_rows
 from .layout import TOP_ROWS, find_layout
 from .sheet import Reading, Sheet, check_size
 
@@ -48,76 +47,122 @@ def read_delimited(stream: IO[bytes], reading: Reading) -> Sheet:
         ) from None
 
 
-def _read(text: io.TextIOWrapper, reading: Reading, line_count: int, has_spaced_quote: bool) -> Sheet:
-    lines = [*("\n" for _ in range(min(reading.skip, line_count)) if text.readline()), *_top_lines(text)]
-    if any("\0" in line for line in lines[reading.skip :][:1]):
-        raise UnicodeError
-    delimiter = find_delimiter(lines, reading)
-    if delimiter == SPACES:
-        lines = [line.replace("\t", " ").strip() + "\n" for line in lines]
-    parser = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    numbered = [(row, parser.line_num) for row in parser]
-    top = [row for row, _ in numbered]
-    check_size(max(map(len, top), default=0), "columns of text")
-    header, start = find_layout(top, reading)
-    lines_above = numbered[start - 1][1] if start else 0
-    body = [row for row in top[start:] if any(row)]
-    if header and re.match("#(?! of )", header[0]) and header[0] not in reading.wanted:  # As NumPy's savetxt writes it.
-        header = header[1:] if header[0] == "#" and delimiter == SPACES else [header[0][1:].strip(), *header[1:]]
-    has_row_names = header and _has_row_names(header, body, lines[lines_above:], delimiter, start + 1)
-    header = ["", *header] if header and has_row_names else header
-    names = header or [""] * len(body[0])  # Later rows that differ from the first are the faulty ones.
-    width = max(map(len, [names, *top[start:]]))
-    check_size(line_count * width, "cells")
-    # Between semicolons or in new rows neither mark can be assumed, so look as far down as it takes.
-    rest = enumerate(text, len(top) + 1) if delimiter == ";" or reading.fitted.features else ()
-    below = ((i, _split(line, delimiter)) for i, line in rest if "." in line or ("," in line and delimiter != ","))
-    rows = itertools.chain(enumerate(top[start:], start + 1), below)
-    mark = reading.decimal or find_decimal(rows, delimiter, reading.fitted)
+class _Top(NamedTuple):
+    """What the top lines show. The data begins at `rows[start]`, after `lines_above` lines."""
 
+    lines: list[str]
+    rows: list[list[str]]
+    delimiter: str
+    header: list[str] | None
+    has_row_names: bool
+    start: int
+    lines_above: int
+
+    @property
+    def body(self) -> list[list[str]]:
+        return [row for row in self.rows[self.start :] if any(row)]
+
+    @property
+    def names(self) -> list[str]:
+        """Without a header, later rows that differ from the first are the faulty ones."""
+        return self.header or [""] * len(self.body[0])
+
+    @property
+    def width(self) -> int:
+        return max(map(len, [self.names, *self.rows[self.start :]]))
+
+
+def _read(text: io.TextIOWrapper, reading: Reading, line_count: int, has_spaced_quote: bool) -> Sheet:
+    skipped = ["\n" for _ in range(min(reading.skip, line_count)) if text.readline()]
+    lines = _top_lines(text)
+    if lines and "\0" in lines[0]:  # A binary file, or UTF-16 without its byte-order mark.
+        raise UnicodeError
+    top = _survey(skipped + lines, reading)
+    check_size(line_count * top.width, "cells")
+    decimal = reading.decimal or find_decimal(_rows_with_marks(top, text, reading), top.delimiter, reading.fitted)
+    frame = _parse(text, top, decimal, reading, has_spaced_quote)
+    sheet = Sheet.of(reading, frame, top.header, first_row=top.start + 1)
+    sheet.delimiter, sheet.decimal = top.delimiter, decimal
+    sheet.spare = {"x0": "row labels"} if top.has_row_names else {}
+    if line_count > top.start + len(frame):  # Some cell spans lines.
+        _check_quotes(sheet, top.rows[: top.start], top.delimiter)
+    _check_row_lengths(sheet, len(top.names), top.delimiter)
+    return sheet
+
+
+def _survey(lines: list[str], reading: Reading) -> _Top:
+    delimiter = find_delimiter(lines, reading)
+    parser = split_rows(lines, delimiter)
+    numbered = [(row, parser.line_num) for row in parser]
+    rows = [row for row, _ in numbered]
+    check_size(max(map(len, rows), default=0), "columns of text")
+    header, start = find_layout(rows, reading)
+    top = _Top(lines, rows, delimiter, header, False, start, numbered[start - 1][1] if start else 0)
+    if not header:
+        return top
+    if re.match("#(?! of )", header[0]) and header[0] not in reading.wanted:  # As NumPy's savetxt writes it.
+        header = header[1:] if header[0] == "#" and delimiter == SPACES else [header[0][1:].strip(), *header[1:]]
+    if header and _has_row_names(header, top):
+        return top._replace(header=["", *header], has_row_names=True)
+    return top._replace(header=header)
+
+
+def _rows_with_marks(top: _Top, rest: IO[str], reading: Reading) -> Iterator[tuple[int, list[str]]]:
+    """The numbered rows that may show the decimal mark."""
+    yield from enumerate(top.rows[top.start :], top.start + 1)
+    # Between semicolons or in new rows neither mark can be assumed, so look as far down as it takes.
+    if top.delimiter == ";" or reading.fitted.features:
+        for i, line in enumerate(rest, len(top.rows) + 1):
+            if "." in line or ("," in line and top.delimiter != ","):
+                yield i, _split(line, top.delimiter)
+
+
+def _parse(
+    text: io.TextIOWrapper, top: _Top, decimal: str | None, reading: Reading, has_spaced_quote: bool
+) -> pd.DataFrame:
+    """The rows of data, with a column for each position."""
     text.seek(0)
-    for _ in range(lines_above):
+    for _ in range(top.lines_above):
         text.readline()
-    # This costs a fifth of the time. Spaces that it does not catch are stripped later, unless before a quote.
-    is_spaced = has_spaced_quote or any(f"{delimiter} " in line for line in lines)
+    by_spaces = top.delimiter == SPACES
+    # Skipping spaces costs a fifth of the time. Those that it does not catch are stripped later, unless before a quote.
+    is_spaced = has_spaced_quote or any(f"{top.delimiter} " in line for line in top.lines)
     # Given a path, pandas parses on all cores. But it must then skip the top itself, which is safe for a plain header.
-    # A name without a suffix may be a device, such as /dev/stdin, that cannot be opened twice.
-    path = Path(text.name).absolute() if isinstance(text.buffer, io.BufferedReader) else Path()
-    is_plain = lines_above == start <= 1 and not (is_spaced or reading.skip or delimiter == SPACES)
-    by_path = path.suffix and is_plain and text.newlines in ("\n", "\r\n")
+    is_plain = top.lines_above == top.start <= 1 and not (is_spaced or reading.skip or by_spaces)
+    path = _reopenable(text) if is_plain and text.newlines in ("\n", "\r\n") else None
     try:
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-            frame = pd.read_csv(
-                path if by_path else text,
-                skiprows=start if by_path else None,
+            return pd.read_csv(
+                path or text,
+                skiprows=top.start if path else None,
                 compression=None,
                 encoding=text.encoding,
-                sep=r"\s+" if delimiter == SPACES else delimiter,
+                sep=r"\s+" if by_spaces else top.delimiter,
                 skipinitialspace=is_spaced,
-                decimal=mark or ".",
-                names=range(width),
-                dtype=dict.fromkeys(_label_places(names, body, reading), object) if reading.as_text else None,
+                decimal=decimal or ".",
+                names=range(top.width),
+                dtype=dict.fromkeys(_label_places(top, reading), object) if reading.as_text else None,
                 skip_blank_lines=False,  # So that each row keeps its number.
                 keep_default_na=False,
                 # Between spaces an empty cell means a short row, which must be told from a marked one.
-                na_values=["", *([] if delimiter == SPACES else reading.missing)],
-                low_memory=width < _WIDE and not _IS_OLD,
+                na_values=[""] if by_spaces else ["", *reading.missing],
+                low_memory=top.width < _WIDE and not _IS_OLD,
                 **_EXACT,
             )
     except pd.errors.ParserError as error:
-        unseen = 0 if by_path else start
+        rows_above = 0 if path else top.start
         if ragged := re.search(r"line (\d+), saw", str(error)):
-            raise _too_long(unseen + int(ragged[1]), width) from None
+            raise _too_long(rows_above + int(ragged[1]), top.width) from None
         if unclosed := re.search(r"EOF inside string starting at row (\d+)", str(error)):
-            raise DataError(f"A quote opens in row {unseen + int(unclosed[1]) + 1} and never closes.") from None
+            raise DataError(f"A quote opens in row {rows_above + int(unclosed[1]) + 1} and never closes.") from None
         raise
-    sheet = Sheet.of(reading, frame, header, first_row=start + 1)
-    sheet.delimiter, sheet.decimal = delimiter, mark
-    sheet.spare = {"x0": "row labels"} if has_row_names else {}
-    if line_count > start + len(frame):  # Some cell spans lines.
-        _check_quotes(sheet, top[:start], delimiter)
-    _check_row_lengths(sheet, len(names), delimiter)
-    return sheet
+
+
+def _reopenable(text: io.TextIOWrapper) -> Path | None:
+    """The path of an uncompressed file. A name without a suffix may be a device, such as /dev/stdin."""
+    if isinstance(text.buffer, io.BufferedReader) and Path(text.name).suffix:
+        return Path(text.name).absolute()
+    return None
 
 
 def _scan(stream: IO[bytes]) -> tuple[int, bool, bytes]:
@@ -150,32 +195,36 @@ def _top_lines(text: IO[str]) -> list[str]:
     return lines
 
 
-def _has_row_names(header: list[str], body: list[list[str]], lines: list[str], delimiter: str, first_row: int) -> bool:
+def _has_row_names(header: list[str], top: _Top) -> bool:
     """Whether the header is one cell short because each row starts with its own name, as R's write.table has it."""
+    body, delimiter = top.body, top.delimiter
     cells = [row[0] for row in body]
     is_short = any(row[-1] for row in body) and all(len(row) == len(header) + 1 for row in body)
     if not is_short or len(set(cells)) < len(cells):
         return False
     # R quotes the name but no number. Where every cell is quoted, a quote shows nothing.
-    is_quoted = all(line[0] == '"' and line.count('"') <= 2 * len(header) for line in lines if line.strip())
+    lines = [line.lstrip() if delimiter == SPACES else line for line in top.lines[top.lines_above :] if line.strip()]
+    if all(line[0] == '"' and line.count('"') <= 2 * len(header) for line in lines):
+        return True
     is_count = cells in ([str(i + first) for i in range(len(cells))] for first in (0, 1))
     unquoted = r"[^\W\d].*|\d+" if delimiter in " \t" else r"[^\W\d].*"  # Before a comma, digits may be half a number.
-    if is_quoted or not (is_count or all(re.fullmatch(unquoted, cell) for cell in cells)):
-        return is_quoted
+    if not (is_count or all(re.fullmatch(unquoted, cell) for cell in cells)):
+        return False
     marks = decimal_mark(tidy(cell) for row in body for cell in row[:_WIDE]) or ".,"
     pairs = (map(delimiter.join, itertools.pairwise(row)) for row in body)
     halved = [[pair for pair in row if any(number(pair, mark) is not None for mark in marks)] for row in pairs]
     if all(halved):
         raise DataError(
-            f"Row {first_row} has more cells than the header: {halved[0][-1]!r} may be one number, or the row may "
+            f"Row {top.start + 1} has more cells than the header: {halved[0][-1]!r} may be one number, or the row may "
             "start with its name. Put quotes round such numbers, or add row.names at the start of the header."
         )
     return True
 
 
-def _label_places(names: list[str], body: list[list[str]], reading: Reading) -> Iterable[int]:
+def _label_places(top: _Top, reading: Reading) -> Iterable[int]:
     """Where the columns stand that must be kept as written. The caller's positions leave out empty margins."""
-    filled = [j for j, cells in enumerate(itertools.zip_longest(names, *body)) if any(cells)]
+    names = top.names
+    filled = [j for j, cells in enumerate(itertools.zip_longest(names, *top.body)) if any(cells)]
     inner = [name or f"x{j}" for j, name in enumerate(names[filled[0] : filled[-1] + 1])]
     sheet = Sheet(reading, pd.DataFrame(np.empty((0, len(inner))), columns=inner))
     try:

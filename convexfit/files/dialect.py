@@ -7,6 +7,7 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable
+from typing import Any
 
 from ..data.coding import tidy
 from ..errors import DataError
@@ -24,10 +25,7 @@ _NO_TIME = re.compile(r"\s(?![012]?\d:[0-5]\d(\s|$))\d+:")  # An index:value pai
 
 def find_delimiter(lines: list[str], reading: Reading) -> str:
     if reading.delimiter is not None:
-        delimiter = _SPELT.get(reading.delimiter, reading.delimiter)
-        if len(delimiter) != 1 or delimiter in '"\r\n':
-            raise DataError(f"--delimiter must be one character, 'tab' or 'space', not {reading.delimiter!r}.")
-        return delimiter
+        return _given_delimiter(reading.delimiter)
     filled = [line.strip(" \n") for line in lines if line.strip()]
     if all(map(_LIBSVM.fullmatch, filled)) and any(map(_NO_TIME.search, filled)):
         raise DataError(
@@ -48,10 +46,35 @@ def find_delimiter(lines: list[str], reading: Reading) -> str:
         common.append(SPACES)  # The commas may be decimal marks.
     if len(common) == 1:
         return common[0]
-    import clevercsv  # It takes longer to load than most files take to read.
+    return max(reversed(common), key=lambda mark: _fitness(starts, mark))  # In a tie, a comma is the decimal mark.
 
-    dialect = clevercsv.Sniffer().sniff("\n".join(sample), delimiters=common)
-    return dialect.delimiter if dialect and dialect.delimiter else common[-1]
+
+def _given_delimiter(given: str) -> str:
+    delimiter = _SPELT.get(given, given)
+    if len(delimiter) != 1 or delimiter in '"\r\n':
+        raise DataError(f"--delimiter must be one character, 'tab' or 'space', not {given!r}.")
+    return delimiter
+
+
+def _fitness(starts: list[str], delimiter: str) -> tuple[int, bool, float]:
+    """In order of weight: how even the whole lines are, whether all quotes enclose cells, and the share of numbers."""
+    whole_lines = [line for line in starts if len(line) < _SAMPLE_WIDTH]
+    cells = [tidy(cell) for row in split_rows(starts[-_SAMPLE_LINES:], delimiter) for cell in row]
+    are_quotes_paired = not any('"' in cell for cell in cells)
+    return _even_rows(whole_lines, delimiter), are_quotes_paired, sum(map(is_number, cells)) / len(cells)
+
+
+def _even_rows(lines: list[str], delimiter: str) -> int:
+    """How many rows have the commonest number of cells, among those that the delimiter splits."""
+    lengths = Counter(len(row) for row in split_rows(lines, delimiter) if len(row) > 1)
+    return max(lengths.values(), default=0)
+
+
+def split_rows(lines: list[str], delimiter: str) -> Any:
+    """A `csv.reader`."""
+    if delimiter == SPACES:
+        lines = [line.replace("\t", " ").strip() + "\n" for line in lines]
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
 
 
 def _is_one_column(lines: list[str], reading: Reading) -> bool:
@@ -83,10 +106,7 @@ def _tabs_are_spaces(lines: list[str]) -> bool:
     cells = [cell.split() for cell in lines[-1].split("\t") if not is_number(tidy(cell))]
     if not any(len(words) > 1 and is_number(words[0]) for words in cells):
         return False
-    by_tabs = Counter(map(len, csv.reader(lines, delimiter="\t")))
-    spaced = [" ".join(line.split()) for line in lines]
-    by_spaces = Counter(map(len, csv.reader(spaced, delimiter=" ")))
-    lead = max(by_spaces.values()) - max(by_tabs.values())
+    lead = _even_rows(lines, SPACES) - _even_rows(lines, "\t")
     return lead > 0 or (lead == 0 and any(sum(map(is_number, words[:2])) == 2 for words in cells))
 
 

@@ -84,4 +84,5 @@ def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 def _inert(cell: object) -> object:
     if not isinstance(cell, str):
         return cell
-    return "'" * cell.lstrip().startswith(("=", "+", "-", "@")) + plain(cell)
+    is_formula = cell.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{plain(cell)}" if is_formula else plain(cell)

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 FORMAT, VERSION = "convexfit-fit", 2
 _RECORD = ("objective", "verdict", "gap", "solver")
+_HEAD_BYTES = 200  # The format is the first key.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -99,7 +100,7 @@ def check_fit_output(path: Path, inputs: Sequence[Path | None]) -> None:
     check_output(path, inputs)
     if path.is_file() and path.stat().st_size:
         with path.open("rb") as file:
-            if f'"{FORMAT}"'.encode() not in file.read(200):
+            if f'"{FORMAT}"'.encode() not in file.read(_HEAD_BYTES):
                 raise DataError(f"{path} is not a saved fit, and will not be overwritten. Choose another name.")
 
 
@@ -124,7 +125,7 @@ def _saved_fit(document: dict[str, Any]) -> SavedFit:
     features, classes, columns = (_texts(table[key]) for key in ("features", "classes", "columns"))
     delimiter, decimal = table.get("delimiter"), table.get("decimal")
     coding = Coding(features, categories, table["target"], classes, columns, delimiter, decimal)
-    coef = np.array([number(each, "a coefficient") for each in document["coef"]])
+    coef = _numbers(document["coef"], "a coefficient")
     names = None if document["names"] is None else _texts(document["names"])
     if not 0 < len(coef) == len(set(coding.names)) or names not in (None, coding.names):
         raise ValueError("its names, coefficients and table do not match.")
@@ -134,9 +135,7 @@ def _saved_fit(document: dict[str, Any]) -> SavedFit:
     intercept = number(document["intercept"], "the intercept")
     spec = Spec.from_dict(document["spec"])
     labels = _labels(document["classes"]) if spec.loss.takes_labels else None
-    scales = (
-        None if document.get("scales") is None else np.array([number(each, "a scale") for each in document["scales"]])
-    )
+    scales = None if document.get("scales") is None else _numbers(document["scales"], "a scale")
     if scales is not None and len(scales) != len(coef):
         raise ValueError("its scales and coefficients do not match.")
     return SavedFit(
@@ -153,6 +152,10 @@ def _labels(values: Any) -> Classes:
     if not (is_pair and all(isinstance(each, str | int | float) for each in values) and values[0] != values[1]):
         raise DataError(f"a saved fit's classes must be two texts, numbers or booleans; got {brief(values)}.")
     return values[0], values[1]
+
+
+def _numbers(values: Any, what: str) -> np.ndarray:
+    return np.array([number(each, what) for each in values])
 
 
 def _texts(values: Any) -> tuple[str, ...]:

@@ -60,8 +60,9 @@ _UNNAMED = re.compile(r"|Unnamed: 0(\.\d+)*")
 @contextlib.contextmanager
 def open_sheet(source: Any, reading: Reading, /, **options: Any) -> Iterator[Sheet]:
     """The cells of a file or a frame. Within the block, any complaint about data starts with the file's name."""
-    for key in options.keys() - set(_OPTIONS):
-        raise SpecError(f"There is no option {key!r} for reading a table. {suggestion(key, _OPTIONS)}")
+    for key in options:
+        if key not in _OPTIONS:
+            raise SpecError(f"There is no option {key!r} for reading a table. {suggestion(key, _OPTIONS)}")
     path, reading = path_of(source), replace(reading, **options)
     try:
         sheet = _read(path, reading) if path else _read_frame(source, reading)
@@ -153,7 +154,9 @@ def _name_columns(sheet: Sheet) -> None:
 
 def _drop_empty_rows(sheet: Sheet) -> None:
     is_empty = np.isnan(sheet.frame.select_dtypes(float).to_numpy()).all(axis=1)
-    for _, cells in sheet.frame.select_dtypes(exclude=float).items() if is_empty.any() else ():
+    if not is_empty.any() and len(is_empty):
+        return
+    for _, cells in sheet.frame.select_dtypes(exclude=float).items():
         texts = cells[is_empty].dropna().astype(str)
         words = [text for text in texts.unique() if tidy(text) not in ("", *sheet.reading.missing)]
         is_empty &= ~cells.index.isin(texts.index[texts.isin(words)])
@@ -164,7 +167,9 @@ def _drop_empty_rows(sheet: Sheet) -> None:
 
 def _check_one_header(sheet: Sheet) -> None:
     """Under a header of years, no cell of a second header is out of place, so the whole row is compared."""
-    for name in sheet.names[sheet.frame.dtypes != np.float64][:1]:
-        row = sheet.frame.loc[sheet.frame[name].isin([name]).idxmax()]
-        if [tidy(str(cell).removesuffix(".0")) for cell in row] == list(sheet.names):
-            raise DataError(f"Row {row.name} repeats the header, as a second table does. Keep one table in a file.")
+    texts = sheet.names[sheet.frame.dtypes != np.float64]
+    if texts.empty:
+        return
+    row = sheet.frame.loc[sheet.frame[texts[0]].isin(texts[:1]).idxmax()]
+    if [tidy(str(cell).removesuffix(".0")) for cell in row] == list(sheet.names):
+        raise DataError(f"Row {row.name} repeats the header, as a second table does. Keep one table in a file.")

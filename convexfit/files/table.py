@@ -17,6 +17,7 @@ from ..data.coding import stays_sparse, with_indicators
 from ..data.frames import notes_on
 from ..display import Grid, Shown
 from ..errors import DataError, listing
+from ..fit import classified
 from ..spec.names import with_baselines
 from .cells import MISSING
 from .coding import Coding
@@ -26,6 +27,7 @@ from .sheet import Key, Reading, Sheet, check_size, count, several
 from .totals import check_summary_label
 
 _CHANCE_STEPS = 3  # A column may count up by one this often by chance.
+_LARGEST_WHOLE = 2**53  # Up to here, a float holds every whole number.
 
 
 class Features(pd.DataFrame):
@@ -70,13 +72,14 @@ class Table(Shown):
         if self.b is None:
             return self
         if self.coding.classes and self.b.dtype == float:
-            return replace(self, b=np.array(self.coding.classify(self.b), object))
-        is_whole = self.b.dtype == float and (self.b % 1 == 0).all() and abs(self.b).max() < 2**53
+            return replace(self, b=classified(self.b, np.array(self.coding.classes, object)))
+        is_whole = self.b.dtype == float and (self.b % 1 == 0).all() and abs(self.b).max() < _LARGEST_WHOLE
         return replace(self, b=self.b.astype(int)) if is_whole else self
 
     def report(self) -> Sequence[str | Grid]:
         size = f"{count(len(self.rows), 'row')}, {count(len(self.names), 'feature')}"
-        target = f", target{'s' * (len(self.targets) > 1)} {listing(self.targets)}" if self.targets else ""
+        noun = "targets" if len(self.targets) > 1 else "target"
+        target = f", {noun} {listing(self.targets)}" if self.targets else ""
         return [f"{self.path.name if self.path else 'Table'}: {size}{target}.", *self.notes]
 
 
@@ -117,18 +120,18 @@ def read_table(
         used = y + w + g if sheet.sparse is not None else xs + y + w + g
         frame = select(sheet, used, declared, undecided=set(xs + y) - set(w))
         coding = _find_coding(sheet, frame, xs, y, intercept)
-        notes = sheet.reading.notes
         if not sheet.has_header:
-            notes.insert(0, "There is no header: every row is data, and columns are named by position from 0.")
+            reading.notes.insert(0, "There is no header: every row is data, and columns are named by position from 0.")
         if chosen is None and xs[0] == sheet.names[0] and _counts_rows(sheet.frame[xs[0]]):
-            notes.append(f"{xs[0]!r} counts up by one; if it only numbers the rows, --exclude it.")
+            reading.notes.append(f"{xs[0]!r} counts up by one; if it only numbers the rows, --exclude it.")
         b = frame[y if len(y) > 1 else y[0]].to_numpy(copy=True) if y else None
-        if coding.classes:
-            b = np.where(b == coding.classes[1], 1.0, -1.0)
-        row_weights = _weights(frame[w[0]]) if w else None
-        row_groups = frame[g[0]].to_numpy() if g else None
-        table = _table(coding, sheet, frame, path)
-        return replace(table, b=b, weights=row_weights, targets=tuple(y), groups=row_groups)
+        return replace(
+            _table(coding, sheet, frame, path),
+            b=np.where(b == coding.classes[1], 1.0, -1.0) if coding.classes else b,
+            weights=_weights(frame[w[0]]) if w else None,
+            targets=tuple(y),
+            groups=frame[g[0]].to_numpy() if g else None,
+        )
 
 
 def read_like(coding: Coding, source: Any, **options: Any) -> Table:
@@ -146,19 +149,6 @@ def read_like(coding: Coding, source: Any, **options: Any) -> Table:
             raise DataError(f"The fit needs {listing(map(repr, absent))}, but the columns are {listing(sheet.names)}.")
         frame = select(sheet, coding.features if sheet.sparse is None else [], list(coding.categories))
         return _table(coding, sheet, frame, source)
-
-
-def read_vector(path: Path) -> tuple[list[str] | None, list[float]]:
-    """One row or one column of numbers, with the names above or beside them if there are any."""
-    with open_sheet(path, Reading()) as sheet:
-        names = sheet.names.tolist()
-        labels = names[:1] if len(names) == 2 and sheet.frame.dtypes.iloc[:1].ne(np.float64).any() else []
-        frame = select(sheet, names, labels)
-        if labels:
-            return frame.iloc[:, 0].tolist(), frame.iloc[:, 1].tolist()
-        if 1 not in frame.shape:
-            raise DataError("It must hold one row or one column of numbers; it has {} × {}.".format(*frame.shape))
-        return names if sheet.has_header and len(names) > 1 else None, frame.to_numpy().ravel().tolist()
 
 
 def _find_coding(sheet: Sheet, frame: pd.DataFrame, xs: list[str], y: list[str], intercept: bool) -> Coding:

@@ -337,6 +337,16 @@ def test_the_encodings_that_spreadsheets_write(encoding, rows, read):
     assert read(content).names == read(gzip.compress(content), name="data.gz").names == ("town=Köln",)
 
 
+@pytest.mark.parametrize("delimiter", [",", ";", "\t", "|"])
+@pytest.mark.parametrize("width", [1, 400])
+def test_labels_and_numbers_that_hold_other_delimiters(delimiter, width, read):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(8, width + 1)).round(2)).add_prefix("x")
+    frame = frame.rename(columns={"x0": "y"})
+    frame.insert(0, "tags", ["a|b; c", "Doe, J|d; e"] * 4)
+    table = read(frame.to_csv(sep=delimiter, decimal="." if delimiter == "," else ",", index=False))
+    assert table.names[0] == "tags=a|b; c" and (table.A.values[:, 1:] == frame.values[:, 2:]).all()
+
+
 def test_a_character_that_spans_two_blocks(read, monkeypatch):
     monkeypatch.setattr(delimited, "_BLOCK", 8)
     assert read("y,abcdeé\n1,2\n3,5\n").names == ("abcdeé",)
