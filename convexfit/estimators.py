@@ -60,14 +60,16 @@ class _Estimator(BaseEstimator):
         changes = {key.removeprefix("spec__"): params.pop(key) for key in list(params) if key.startswith("spec__")}
         super().set_params(**params)
         known = [field.name for field in fields(Spec)]
-        for name in changes.keys() - known:
-            raise SpecError(f"A spec has no field {name!r}. {suggestion(name, known)}")
+        for name in changes:
+            if name not in known:
+                raise SpecError(f"A spec has no field {name!r}. {suggestion(name, known)}")
         if not changes:
             return self
         spec = replace(self._spec(), **changes)
         # A search that also varies the penalty may well have "none" among its choices.
-        if spec.penalty is None and "penalty" not in changes and "spec" not in params:
-            for name in changes.keys() & {"lam", "standardize"}:
+        is_never_penalised = spec.penalty is None and "penalty" not in changes and "spec" not in params
+        for name in ("lam", "standardize"):
+            if is_never_penalised and name in changes:
                 raise SpecError(f"spec__{name}={changes[name]!r} has no effect on '{spec}'. Use a spec with a penalty.")
         if "lam" in changes:
             self._give_way_to_spec(changes["lam"], params)

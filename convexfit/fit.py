@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -29,6 +29,7 @@ from .spec.term import Term
 
 LONGEST_DESCRIBED = 1000  # a longer signal's report leaves out its active constraints, which may be one a point
 MOST_SHOWN = 20
+FEW_USED = 0.25  # with under this share of the columns in use, copying those is quicker than a product with all
 KINDS = ("link", "mean", "label")
 
 
@@ -74,26 +75,38 @@ class Model(Shown):
     def coefficient_table(self) -> list[str | Grid]:
         """The coefficients, or those with the largest effect when they are many."""
         columns, count = Columns(len(self.coef), self.names), len(self.coef)
-        rows: list[Sequence[object]] = [("(intercept)", self.intercept)] if self.spec.intercept else []
         if count <= MOST_SHOWN:
-            return [Grid([*rows, *self.named.items()], ("column", "coefficient"))]
+            return [self._table(columns, range(count))]
         sparsity = Sparsity.of(self.spec, columns, self._is_curve)
+        if sparsity.views:
+            return self._curve_tables(columns, sparsity)
         entries = sparsity.entries(self.coef)
-        nonzero, most = np.flatnonzero(entries), MOST_SHOWN // 2 if sparsity.views else MOST_SHOWN
-        scales = None if sparsity.views or len(nonzero) <= most else self.scales
-        largest = strongest(entries, scales, most)
-        some = f"; the {most} {'largest' if scales is None else 'with the largest effect'} are shown" * (
-            len(nonzero) > most
-        )
-        shown = np.linspace(0, count - 1, most).astype(int) if sparsity.views else largest
-        table = Grid([*rows, *((columns.name(j), float(self.coef[j])) for j in shown)], ("column", "coefficient"))
-        if not sparsity.views:
-            state = "are not zero" if sparsity is NONZEROS else "have left the centre"
-            return [table, f"{len(nonzero):,} of {count:,} coefficients {state}{some}."]
-        levels = f"These are {most} of {count:,} coefficients, which lie in [{self.coef.min():g}, {self.coef.max():g}]."
-        places = [(*map(columns.name, sparsity.ends(i)), float(entries[i])) for i in np.sort(largest)]
-        changes = [Grid(places, ("from", "to", "difference"))] if places else []
-        return [table, levels, *changes, f"{sparsity.noun[0].upper()}{sparsity.noun[1:]}: {len(nonzero):,}{some}."]
+        moved = np.count_nonzero(entries)
+        scales = self.scales if moved > MOST_SHOWN else None
+        summary = f"{moved:,} of {count:,} coefficients "
+        summary += "are not zero" if sparsity is NONZEROS else "have left the centre"
+        if moved > MOST_SHOWN:
+            summary += f"; the {MOST_SHOWN} {'largest' if scales is None else 'with the largest effect'} are shown"
+        return [self._table(columns, strongest(entries, scales, MOST_SHOWN)), f"{summary}."]
+
+    def _curve_tables(self, columns: Columns, sparsity: Sparsity) -> list[str | Grid]:
+        """Some of the coefficients, and the largest of their differences."""
+        count, most = len(self.coef), MOST_SHOWN // 2
+        parts: list[str | Grid] = [
+            self._table(columns, np.linspace(0, count - 1, most).astype(int)),
+            f"These are {most} of {count:,} coefficients, which lie in [{self.coef.min():g}, {self.coef.max():g}].",
+        ]
+        differences = sparsity.entries(self.coef)
+        largest = np.sort(strongest(differences, None, most))
+        if rows := [(*map(columns.name, sparsity.ends(i)), float(differences[i])) for i in largest]:
+            parts.append(Grid(rows, ("from", "to", "difference")))
+        changes = np.count_nonzero(differences)
+        some = f"; the {most} largest are shown" if changes > most else ""
+        return [*parts, f"{sparsity.noun[0].upper()}{sparsity.noun[1:]}: {changes:,}{some}."]
+
+    def _table(self, columns: Columns, shown: Iterable[int]) -> Grid:
+        intercept = [("(intercept)", self.intercept)] if self.spec.intercept else []
+        return Grid([*intercept, *((columns.name(j), float(self.coef[j])) for j in shown)], ("column", "coefficient"))
 
     @property
     def _is_curve(self) -> bool:
@@ -111,6 +124,11 @@ def strongest(values: Array, scales: Array | None, most: int) -> Array:
         return nonzero
     effects = abs(values if scales is None else values * scales)[nonzero]
     return nonzero[np.argsort(-effects, kind="stable")[:most]]
+
+
+def evenly_spaced(count: int, most: int) -> Array:
+    """Up to `most` positions below `count`, from the first to the last."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
 
 
 def intercept_name(names: Sequence[str]) -> str:
@@ -171,7 +189,7 @@ def features(A: Any, count: int, names: Sequence[str] | None) -> Any:
 def predictions(A: Any, coefs: Array, intercepts: Array) -> Array:
     """One column per point."""
     used = np.flatnonzero(coefs.any(axis=0)) if is_dense(A) else None
-    narrow = used is not None and 4 * len(used) < A.shape[1]
+    narrow = used is not None and len(used) < FEW_USED * A.shape[1]
     return (A[:, used] @ coefs[:, used].T if narrow else A @ coefs.T) + intercepts
 
 

@@ -20,7 +20,7 @@ from .fit import MOST_SHOWN, Fit, Multipliers
 from .linalg.matrices import Array, relative_distance
 from .placing import PlacedConstraint
 from .prices.kinks import LossKinks, has_kinks, loss_kinks
-from .prices.sensitivity import Sensitivity, is_used_up
+from .prices.sensitivity import Sensitivity, by_constraint, is_used_up
 from .prices.table import Limit
 from .regression import Regression
 from .solvers.base import Log
@@ -144,12 +144,6 @@ def _unlimited(function: Any) -> Any:
     return function.function if isinstance(function, Sublevel) else function
 
 
-def _by_limit(limits: list[PlacedConstraint], values: Any) -> list[list[Any]]:
-    """Values that come one for each part, in a list for each of the spec's constraints."""
-    rest = iter(values)
-    return [[next(rest) for _ in limit.parts] for limit in limits]
-
-
 @np.errstate(all="ignore")
 def _within(centred: Regression, evidence: Evidence) -> Limit:
     """The limit of a loss that is a constraint. No limit below 0 can be met, so the price of 0 is not unique."""
@@ -178,7 +172,7 @@ def _multipliers(
     penalties = tuple(np.zeros(size) for size, _ in places)
     for total, (_, entries), slope in zip(penalties, places, slopes.penalties, strict=False):  # none if λ = 0
         total[entries] = slope
-    prices = zip(limits, _by_limit(limits, slopes.constraints), strict=True)
+    prices = zip(limits, by_constraint(limits, slopes.constraints), strict=True)
     return Multipliers(loss, penalties, tuple(_prices(*each) for each in prices))
 
 

@@ -101,7 +101,7 @@ def _single(table: "cf.Table", spec: "cf.Spec", outputs: Outputs, options: dict[
     intercept = [("(intercept)", found.intercept)] if spec.intercept else []
     outputs.write_table(["column", "coefficient"], [*intercept, *found.named.items()])
     counted = slice(None) if table.weights is None else table.weights > 0  # the others may hold an unseen label
-    outputs.write_plot(lambda: cf.plots.residuals(found, table.A[counted], table.b[counted]))
+    outputs.write_plot(lambda: cf.plots.residuals(found, table.A[counted], _target(table, 0)[counted]))
     return list(found.report()), [fit_data(found)]
 
 

@@ -53,8 +53,8 @@ def coded_anew(A: Any, intercept: bool) -> Any:
         return A
     given = column_names(A, "A")
     levels = {given[j]: levels_of(column_at(A, j)) for j in places}
-    for name in (name for name, own in levels.items() if not own):
-        raise DataError(f"Column {name!r} of A holds no label at all. Fill it in, or leave it out.")
+    if empty := [name for name, own in levels.items() if not own]:
+        raise DataError(f"Column {empty[0]!r} of A holds no label at all. Fill it in, or leave it out.")
     names = Names(given, with_baselines(levels, intercept)).checked()
     values = with_indicators(A, names) if places else labelled(A, "A").values
     whole = regrouped(tuple(names), {**noted, **names.categories}) if noted else names
@@ -71,17 +71,19 @@ def coded_like(A: Any, names: Sequence[str]) -> Any:
     if not (categories and is_frame(A)):
         return A
     for name, noted in noted_categories(A).items():  # or an unknown label would pass for the baseline
-        for label in sorted(set(noted.levels) - set(categories.get(name, noted).levels)):
+        if new := set(noted.levels) - set(categories.get(name, noted).levels):
             raise DataError(
-                f"A comes from a table with the label {label!r} in {name!r}, which the fit has not seen. " + _READ_ALIKE
+                f"A comes from a table with the label {min(new)!r} in {name!r}, which the fit has not seen. "
+                + _READ_ALIKE
             )
     given = set(column_names(A, "A"))
     is_coded = {name: name not in given and given.issuperset(c.indicators(name)) for name, c in categories.items()}
-    for name in (name for name in noted_categories(A) if name not in given and not is_coded.get(name, True)):
-        raise DataError(
-            f"A comes from a table, and lacks some of the fit's indicators of {name!r}: "
-            f"{listing(categories[name].indicators(name))}. {_READ_ALIKE}"
-        )
+    for name in noted_categories(A):
+        if name in categories and name not in given and not is_coded[name]:
+            raise DataError(
+                f"A comes from a table, and lacks some of the fit's indicators of {name!r}: "
+                f"{listing(categories[name].indicators(name))}. {_READ_ALIKE}"
+            )
     raw = {name: each for name, each in categories.items() if not is_coded[name]}
     return Named(with_indicators(A, regrouped(tuple(names), raw)), names) if raw else A
 

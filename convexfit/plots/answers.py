@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .canvas import GREY, axes, label_of, legend_beside
+from .canvas import GREY, axes, legend_beside, name_rows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,14 +22,12 @@ def answer_against_optimum(review: Review, ax: Axes | None = None) -> Axes:
     given, count = review.coef, len(review.coef)
     best = np.full(count, np.nan) if review.optimum is None else review.optimum[:count]
     shown = review.most_different(MOST_DRAWN)
-    places = np.arange(len(shown))
+    places = name_rows(ax, review.names, shown)
     ax.hlines(places, given[shown], best[shown], color=GREY)
     if review.optimum is not None:
         ax.plot(best[shown], places, "o", color="tab:green", markerfacecolor="none", markersize=9, label="optimum")
     ax.plot(given[shown], places, "x", color="black", label="answer")
-    ax.set_yticks(places, [label_of(review.names[j]) for j in shown])
-    ax.set_ylim(len(shown) - 0.5, -0.5)
-    some = f"; the {MOST_DRAWN} of {count:,} that differ most" * (count > MOST_DRAWN)
+    some = f"; the {MOST_DRAWN} of {count:,} that differ most" if count > MOST_DRAWN else ""
     ax.set_title(f"The answer is {review.verdict}{some}", fontsize="medium")
     legend_beside(ax, *ax.get_legend_handles_labels())
     return ax

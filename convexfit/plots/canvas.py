@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 MOST_POINTS = 20_000
 GREY = "0.65"
+LONGEST_LABEL = 30
 
 
 def axes(ax: Axes | None, xlabel: str, ylabel: str, height: float = 4.0) -> Axes:
@@ -37,7 +39,18 @@ def style(ax: Axes, xlabel: str, ylabel: str) -> Axes:
 def label_of(value: object) -> str:
     """A user's text as a short label that matplotlib will not typeset as maths."""
     text = plain(value)
-    return (text if len(text) <= 30 else f"{text[:14]}…{text[-15:]}").replace("$", r"\$")
+    if len(text) > LONGEST_LABEL:
+        half = LONGEST_LABEL // 2
+        text = f"{text[: half - 1]}…{text[-half:]}"
+    return text.replace("$", r"\$")
+
+
+def name_rows(ax: Axes, names: Sequence[str], shown: Array) -> Array:
+    """Give each of the coefficients `shown` a named row, from the top down, and return the rows' heights."""
+    places = np.arange(len(shown))
+    ax.set_yticks(places, [label_of(names[j]) for j in shown])
+    ax.set_ylim(len(shown) - 0.5, -0.5)
+    return places
 
 
 def lam_axis(ax: Axes, lams: Array) -> None:
@@ -45,8 +58,9 @@ def lam_axis(ax: Axes, lams: Array) -> None:
     if (lams > 0).all():
         ax.set_xscale("log")
     elif lams.any():
-        ax.set_xscale("symlog", linthresh=(least := 10 ** np.floor(np.log10(lams[lams > 0].min()))))
-        ax.set_xlim(0, end := 1.2 * lams.max())
+        least, end = 10 ** np.floor(np.log10(lams[lams > 0].min())), 1.2 * lams.max()
+        ax.set_xscale("symlog", linthresh=least)
+        ax.set_xlim(0, end)
         ax.set_xticks([0, *(tick for tick in ax.get_xticks() if 0.9 * least < tick < end)])
 
 

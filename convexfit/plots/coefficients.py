@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from datetime import date
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..fit import strongest
+from ..fit import evenly_spaced, strongest
 from ..linalg.matrices import Array
-from .canvas import GREY, MOST_POINTS, axes, label_of, lam_axis, legend_beside
+from .canvas import GREY, MOST_POINTS, axes, label_of, lam_axis, legend_beside, name_rows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,6 +23,8 @@ MOST_NAMED = 7  # the eighth default colour is grey
 DWARFED = 0.2  # if the columns' units shrink a named line to this share of its height, effects are drawn instead
 MOST_SIGNALS = 5
 MOST_TICKS = 12
+FEW_POINTS = 15  # a line through fewer marks each one
+MOST_VECTOR_LINES = 500  # more make a PDF or an SVG slow to open
 
 
 def coefficient_paths(path: Path, ax: Axes | None = None) -> Axes:
@@ -41,12 +44,11 @@ def coefficient_label(target: str | None) -> str:
 
 
 def _signals(path: Path, ax: Axes) -> Axes:
-    order, n = np.argsort(path.lams), path.coefs.shape[1]
-    shown = np.unique(np.linspace(0, len(order) - 1, MOST_SIGNALS).round().astype(int))
-    places = np.arange(0, n, -(-n // MOST_POINTS))
-    lines = [ax.plot(places, path.coefs[i, places], linewidth=1)[0] for i in order[shown]]
-    counts = (f"{path.sparsity.count(path.coefs[i]):,} {path.sparsity.noun}" for i in order[shown])
-    legend_beside(ax, lines, [f"λ = {lam:.3g}: {n}" for lam, n in zip(path.lams[order[shown]], counts, strict=True)])
+    shown, n = np.argsort(path.lams)[evenly_spaced(len(path.lams), MOST_SIGNALS)], path.coefs.shape[1]
+    places = np.arange(0, n, math.ceil(n / MOST_POINTS))
+    lines = [ax.plot(places, path.coefs[i, places], linewidth=1)[0] for i in shown]
+    labels = [f"λ = {path.lams[i]:.3g}: {path.sparsity.count(path.coefs[i]):,} {path.sparsity.noun}" for i in shown]
+    legend_beside(ax, lines, labels)
     return ax
 
 
@@ -81,11 +83,11 @@ def _coefficient_lines(ax: Axes, x: Array, coefs: Array, result: Path | Fits) ->
         ax.set_ylabel(f"{ax.get_ylabel()} × the column's size")
     others = np.setdiff1d(moving, named)
     ax.axhline(0, color="black", linewidth=0.6)
-    lines: list[Any] = [ax.plot(x, coefs[:, j], marker="." if len(x) < 15 else "")[0] for j in named]
+    lines: list[Any] = [ax.plot(x, coefs[:, j], marker="." if len(x) < FEW_POINTS else "")[0] for j in named]
     labels = [label_of(names[j]) for j in named]
     if len(others):
         curves = [np.column_stack([x, coefs[:, j]]) for j in others]
-        rest = LineCollection(curves, colors=GREY, linewidths=0.5, zorder=1, rasterized=len(others) > 500)
+        rest = LineCollection(curves, colors=GREY, linewidths=0.5, zorder=1, rasterized=len(others) > MOST_VECTOR_LINES)
         lines, labels = [*lines, ax.add_collection(rest)], [*labels, f"{len(others):,} others"]
         ax.autoscale_view()
     if lines:
@@ -115,12 +117,10 @@ def intervals(found: Bootstrap, ax: Axes | None = None) -> Axes:
     lower, middle, upper = figures
     label += f",\nwith the middle {100 * found.level:g}% of the resamples"
     ax = axes(ax, label, "", 1.2 + 0.25 * len(shown))
-    places = np.arange(len(shown))
+    places = name_rows(ax, found.fits.names, shown)
     ax.axvline(0, color=GREY, linewidth=0.8)
     ax.hlines(places, lower, upper, color="tab:blue", linewidth=2)
     ax.plot(middle, places, "o", color="black", markersize=5)
-    ax.set_yticks(places, [label_of(found.fits.names[j]) for j in shown])
-    ax.set_ylim(len(shown) - 0.5, -0.5)
     if len(shown) < len(coef):
         ax.set_title(f"The {len(shown)} of {len(coef):,} coefficients that stand out most", fontsize="medium")
     return ax

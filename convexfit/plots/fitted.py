@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +25,8 @@ from .canvas import GREY, MOST_POINTS, axes, label_of, legend_beside, style
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+MOST_VECTOR_DOTS = 2000  # more make a PDF or an SVG slow to open
+
 
 def residuals(
     fits: Model | Fits | Mapping[str, Model],
@@ -40,11 +43,7 @@ def residuals(
     None, A's only column, or else the first fit's prediction. Of very many rows, evenly spaced ones are drawn. The
     strip is `ax.figure.axes[-1]`. A logistic or Poisson fit is drawn as its probability or rate.
     """
-    named: dict[Any, Any] = dict(fits) if isinstance(fits, Mapping) else {"fit": fits}
-    if isinstance(fits, Fits):
-        named = dict(zip(fits.labels, fits, strict=True))
-    if not named or not all(isinstance(fit, Model) for fit in named.values()):
-        raise SpecError(f"fits must be a Fit, Fits, or a dict of them by name; got {brief(fits)}.")
+    named = _by_name(fits)
     name, first = next(iter(named.items()))
     classifier = next((each for each in named.values() if each.classes), None)
     rows, target, kept, count = _some_rows(A, b, first, classifier)
@@ -64,11 +63,12 @@ def residuals(
         x, label = dense(rows.values).ravel(), label or (rows.names or ["A"])[0]
     else:
         x = np.asarray(first.predict(rows))
-        label = label or ("Ax + c" if first.spec.loss.is_loss_only else "prediction") + f" of {name}" * (len(named) > 1)
+        noun = "Ax + c" if first.spec.loss.is_loss_only else "prediction"
+        label = label or (f"{noun} of {name}" if len(named) > 1 else noun)
     ax = axes(ax, "", label_of(target_name(A, b) or first.target or "b"), height=5.2)
     order, size = np.argsort(x), float(np.clip(60 / np.sqrt(len(x)), 1, 5))
     dots: dict[str, Any] = {"marker": "o", "linestyle": "", "markersize": size, "markeredgewidth": 0}
-    dots["rasterized"] = len(x) > 2000
+    dots["rasterized"] = len(x) > MOST_VECTOR_DOTS
     strip = _strip_below(ax)
     strip.axhline(0, color="black", linewidth=0.6)
     lines = ax.plot(x, target, color=GREY, **dots)
@@ -82,6 +82,16 @@ def residuals(
     shown = "data" if len(x) == count else f"{len(x):,} of {count:,} rows"
     legend_beside(ax, lines, [shown, *map(label_of, named)])
     return ax
+
+
+def _by_name(fits: Any) -> dict[Any, Any]:
+    if isinstance(fits, Fits):
+        named = dict(zip(fits.labels, fits, strict=True))
+    else:
+        named = dict(fits) if isinstance(fits, Mapping) else {"fit": fits}
+    if not named or not all(isinstance(fit, Model) for fit in named.values()):
+        raise SpecError(f"fits must be a Fit, Fits, or a dict of them by name; got {brief(fits)}.")
+    return named
 
 
 def _height(fit: Model, rows: Named, are_chances: bool) -> Array:
@@ -117,6 +127,6 @@ def _some_rows(A: Any, b: Any, first: Model, classifier: Model | None) -> tuple[
     matrix, target = (
         each.copy().compute_chunk_sizes() if np.isnan(each.shape[0]) else each for each in (data.A, data.b)
     )
-    kept = slice(None, None, -(-matrix.shape[0] // MOST_POINTS))
+    kept = slice(None, None, math.ceil(matrix.shape[0] / MOST_POINTS))
     matrix, target = (each[kept].compute() if is_dask(each) else each[kept] for each in (matrix, target))
     return Named(floats(matrix, "A"), data.columns.given), floats(target, "b"), kept, data.b.shape[0]

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ..selection import CrossValidation, Path
 
 _SCORES = {"mse": "mean squared error", "mae": "mean absolute error", "error_rate": "error rate", "auc": "AUC"}
+LINEAR_RANGE = 30  # over a wider ratio of scores, the valley is too flat to see without a log scale
 
 
 def residual_against_norm(path: Path, A: Any = None, b: Any = None, ax: Axes | None = None) -> Axes:
@@ -57,7 +58,7 @@ def cv_curve(result: CrossValidation, ax: Axes | None = None) -> Axes:
     own_loss = f"{type(result.fit.spec.loss).__name__} loss"
     score = own_loss if result.score == "loss" else _SCORES.get(result.score, label_of(result.score))
     ax = axes(ax, "λ", _of(f"held-out {score}", result.fit.target))
-    ax.set_title(result.folds + ": λ has no effect" * (not result.lam_matters), fontsize="medium")
+    ax.set_title(result.folds if result.lam_matters else f"{result.folds}: λ has no effect", fontsize="medium")
     if result.fit.spec.penalty is None:
         ax.errorbar([0], result.scores, result.standard_errors, fmt="o", capsize=4)
         ax.set(xlabel="", xticks=[0], xticklabels=["no penalty"])
@@ -72,7 +73,7 @@ def cv_curve(result: CrossValidation, ax: Axes | None = None) -> Axes:
     )
     ax.axvline(result.lam, color="black", linestyle="--", linewidth=1, label=f"best λ = {result.lam:.3g}")
     ax.axvline(result.lam_1se, color="black", linestyle=":", linewidth=1, label=f"one-s.e. λ = {result.lam_1se:.3g}")
-    if result.score != "auc" and 0 < 30 * scores.min() < scores.max():  # or the valley would be too flat to see
+    if result.score != "auc" and 0 < LINEAR_RANGE * scores.min() < scores.max():
         ax.set_yscale("log")
     ax.legend()
     return ax

@@ -17,6 +17,7 @@ from ..linalg.matrices import Array, or_one
 
 DEPENDENT = 1e-10  # a singular value or an entry of this share, among rows and columns of length 1, is rounding error
 MOST_DENSE_ENTRIES = 1_000_000  # of the rows whose null space is computed; for more, only their pattern is looked at
+SAME_DIRECTION = 12  # decimals to which two unit vectors agree if one linear program serves both
 MOST_PROGRAMS = 100  # a linear program takes some milliseconds, and a fit should print at once
 MOST_PROGRAM_ENTRIES = 4_000_000  # of all those programs together, which then take about a second
 
@@ -98,7 +99,8 @@ def _reach(forms: Array, limits: Array, is_wanted: Array) -> tuple[Array, bool]:
     sides, room = np.vstack([rows, -rows]), np.append(upper, -lower)
     is_limit = np.isfinite(room)
     unit = np.median(sizes) if len(sizes := room[is_limit & (room > 0)]) else 1.0  # HiGHS' tolerances are absolute
-    directions, which = np.unique(sides[np.tile(is_wanted[is_moved], 2)].round(12), axis=0, return_inverse=True)
+    wanted = sides[np.tile(is_wanted[is_moved], 2)].round(SAME_DIRECTION)
+    directions, which = np.unique(wanted, axis=0, return_inverse=True)
     if len(directions) > min(MOST_PROGRAMS, MOST_PROGRAM_ENTRIES / sides.size):
         return np.where(is_moved, limits, 0.0), False
     results = [linprog(-each, sides[is_limit], room[is_limit] / unit, bounds=(None, None)) for each in directions]

@@ -5,7 +5,7 @@ Where the dual is not unique, the optimum has a kink, and the least multiplier i
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -65,11 +65,12 @@ class Sensitivity:
 
     @cached_property
     def _placed(self) -> list[_Placed]:
-        slopes, duals, found = iter(self.slopes.constraints), iter(self.duals), []
-        for each in self.constraints:
-            own = [next(slopes) for _ in each.parts]
-            is_active = [_is_active(*pair, self.x) for pair in zip(each.parts, own, strict=True)]
-            found.append(_Placed(each, own, [next(duals) for _ in each.parts], is_active))
+        slopes = by_constraint(self.constraints, self.slopes.constraints)
+        duals = by_constraint(self.constraints, self.duals)
+        found = []
+        for each, own_slopes, own_duals in zip(self.constraints, slopes, duals, strict=True):
+            is_active = [_is_active(*pair, self.x) for pair in zip(each.parts, own_slopes, strict=True)]
+            found.append(_Placed(each, own_slopes, own_duals, is_active))
         return found
 
     def active(self) -> tuple[str, ...]:
@@ -186,6 +187,12 @@ class Sensitivity:
         rows = Rows.free(sp.csr_array(gradient[None]))
         rows = rows if gradient.any() else rows.fixed()
         return _Priced([limit], rows.take(np.arange(int(limit.active))), False)
+
+
+def by_constraint(constraints: Sequence[PlacedConstraint], values: Iterable[Any]) -> list[list[Any]]:
+    """Values that come one for each part, in a list for each of the spec's constraints."""
+    rest = iter(values)
+    return [[next(rest) for _ in each.parts] for each in constraints]
 
 
 def _sum(price: float, move: float) -> float:

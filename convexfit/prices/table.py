@@ -12,6 +12,7 @@ from ..display import Grid, Shown, frame
 from ..errors import suggestion
 
 MOST_SHOWN = 20
+MOST_SUGGESTED = 1000  # labels that are searched for one like a misspelt one, which is slow
 _MARKS = {True: "", False: "not unique", None: "may not be unique"}
 
 
@@ -47,10 +48,10 @@ class Limits(Shown):
     def __getitem__(self, key: Any) -> Any:
         if not isinstance(key, str):
             return self.rows[key]
-        if key not in (labels := [row.label for row in self]):
-            raise KeyError(
-                f"There is no limit {key!r}. {suggestion(key, labels[:1000]) if labels else 'There are none.'}"
-            )
+        labels = [row.label for row in self]
+        if key not in labels:
+            advice = suggestion(key, labels[:MOST_SUGGESTED]) if labels else "There are none."
+            raise KeyError(f"There is no limit {key!r}. {advice}")
         return self.rows[labels.index(key)]
 
     def to_frame(self) -> Any:

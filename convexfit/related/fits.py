@@ -16,7 +16,7 @@ from ..certify.certificate import Certificate, Verdict
 from ..data.unseen import refuse_unseen
 from ..display import Grid, Shown, frame
 from ..errors import DataError, listing, naming, suggestion
-from ..fit import Fit, as_kind, features, intercept_name, predictions, strongest
+from ..fit import Fit, as_kind, evenly_spaced, features, intercept_name, predictions, strongest
 from ..linalg.matrices import Array
 from ..linalg.threads import one_pool
 from ..reporting import fit_of
@@ -89,7 +89,7 @@ class Fits(Shown):
 
     @property
     def _shown(self) -> Array:
-        return np.linspace(0, len(self) - 1, min(len(self), SHOWN_FITS)).round().astype(int)
+        return evenly_spaced(len(self), SHOWN_FITS)
 
     @property
     def target(self) -> str | None:
@@ -168,7 +168,8 @@ class Fits(Shown):
             summary += " This is a part of the table; to_frame() has it all."
         rows = [[str(self.labels[i]), *row] for i, row in zip(shown, table, strict=True)]
         grid = Grid(rows, [*header, *(self.names[j] for j in kept)])
-        return [*specs[: len(specs) == 1], summary, grid, *self._dependent()]
+        formula = specs if len(specs) == 1 else []
+        return [*formula, summary, grid, *self._dependent()]
 
     def _dependent(self) -> list[str]:
         ranks, family = self._points.ranks, self._family
@@ -191,8 +192,9 @@ class Fits(Shown):
         family, columns = self._family.in_own_columns(slice(i, i + 1))
         own = self._points.take(i)._replace(coefs=self.coefs[i, columns])
         details, spec = _Details(family, own, self._settings), family.spec(0)
-        has_limits = bool(spec.constraints) or isinstance(spec.loss, Within)
-        solved_again = ["residuals", "multipliers", *["active", "constraints"] * has_limits]
+        solved_again = ["residuals", "multipliers"]
+        if spec.constraints or isinstance(spec.loss, Within):
+            solved_again += ["active", "constraints"]
         lazy = {name: partial(attrgetter(f"fit.{name}"), details) for name in solved_again}
         return Fit(
             spec=spec,

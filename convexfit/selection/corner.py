@@ -8,6 +8,7 @@ from ..errors import SpecError
 from ..linalg.matrices import Array
 
 ARM = 0.005  # of the curve's length
+SHORTEST_ARM = ARM / 4  # nearer to an end than this, an arm's direction is rounding error
 VANISHED = 1e-30  # a penalty of this share of the largest is rounding error, squared
 
 
@@ -26,8 +27,8 @@ def corner(lams: Array, losses: Array, penalties: Array) -> float:
         )
     curve = np.log(losses[usable[first]]) + 1j * np.log(penalties[usable[first]])
     along = np.append(0, np.cumsum(abs(np.diff(curve))))
-    arm = ARM * along[-1]
-    before, after = (np.interp(along + side * arm, along, curve) for side in (-1, 1))
+    length = along[-1]
+    before, after = (np.interp(along + side * ARM * length, along, curve) for side in (-1, 1))
     turns = np.angle((after - curve) * np.conj(curve - before))
-    turns[(along < arm / 4) | (along > along[-1] - arm / 4)] = 0
+    turns[np.minimum(along, length - along) < SHORTEST_ARM * length] = 0
     return float(lams[turns.argmax() if turns.max() > 0 else 0])

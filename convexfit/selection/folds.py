@@ -18,6 +18,7 @@ from .scores import Score, check_targets
 
 # (train, test) rows. None stands for all the other rows, which saves m² of memory in leave-one-out.
 Split = tuple[Array | None, Array]
+NEEDS_BOTH_CLASSES = "Each training set needs both classes, so give more rows"
 
 
 class Rows:
@@ -57,7 +58,7 @@ class Rows:
         order = np.random.default_rng(whole(seed, "seed", 0)).permutation(self.counted)
         if self.strata is None:
             return [np.sort(part) for part in np.array_split(order, parts)]
-        self.check_classes(order, held_out + 1, "b", "Each training set needs both classes, so give more rows")
+        self.check_classes(order, held_out + 1, "b", NEEDS_BOTH_CLASSES)
         if self.is_for_auc:
             self.check_classes(order, parts, "b", f"An AUC needs both in each part: lower {what}, or use another score")
         order = order[np.argsort(self.strata[order], kind="stable")]
@@ -69,8 +70,9 @@ class Rows:
             return
         counts = np.bincount(self.strata[rows], minlength=2)
         if (fewest := int(counts.min())) < least:
+            noun = "row" if fewest == 1 else "rows"
             raise DataError(
-                f"{place} has {fewest} row{'s' * (fewest != 1)} of the class {self.classes[counts.argmin()]!r}, "
+                f"{place} has {fewest} {noun} of the class {self.classes[counts.argmin()]!r}, "
                 f"and needs at least {least}. {advice}."
             )
 

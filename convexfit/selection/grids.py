@@ -12,7 +12,8 @@ from ..linalg.matrices import Array
 from ..related.sweeper import Sweeper
 from ..spec.arguments import brief, numbers
 from ..spec.terms import Huber, SumSquares
-from .ranges import has_lam_max, lasso_range, model_at_limit, ridge_range, searched_range
+from .ranges import has_lam_max, lasso_range, model_at_limit, ridge_range
+from .searching import searched_range
 
 USUAL_SIZE, SEARCHED_SIZE = 100, 50  # of a default grid; the second where each λ is a fit of its own
 TALL_DEPTH, WIDE_DEPTH = 1e-4, 1e-2  # the least share of its top that a grid goes down to, as in glmnet
@@ -62,14 +63,14 @@ def largest_within(lams: Array, scores: Array, limit: float) -> int:
     return int(np.where(scores <= limit + TIE * abs(limit), lams, -1).argmax())
 
 
-def extended(lams: Array, evaluate: Callable[[Array], Array], tune: Callable[[Array], Array]) -> tuple[Array, Array]:
+def extended(lams: Array, evaluate: Callable[[Array], Array]) -> tuple[Array, Array]:
     """Evaluate a descending grid, and lengthen it while the best λ is at an edge that still slopes.
 
-    `evaluate` gives a table with a column per λ, and `tune` turns that table into the scores.
+    `evaluate` gives a table with a column per λ, whose first row holds the scores.
     """
     table = evaluate(lams)
     for round_ in range(MOST_EXTENSIONS):
-        scores = tune(table)
+        scores = table[0]
         edge = best(lams, scores)
         neighbour = 1 if edge == 0 else -2
         is_level = scores[neighbour] - scores[edge] <= (LEVEL if round_ else TIE) * abs(scores[edge])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -21,10 +21,11 @@ from ..related.sweeper import Sweeper
 from ..spec.model import Spec
 from ..spec.term import Term
 from ..spec.terms import SumSquares
-from .folds import Rows, Split
+from .folds import NEEDS_BOTH_CLASSES, Rows, Split
 from .leverage import by_formula, generalised
+from .own_score import OwnScore
 from .paths import without_lam
-from .scores import OwnScore, Score, measure, with_standard_error
+from .scores import Score, measure, with_standard_error
 from .unseen import Unseen
 
 
@@ -36,7 +37,7 @@ def evaluator(
     if not isinstance(folds, str) or folds not in ("loo", "gcv"):
         splits = Rows(sweeper.problem.data, score).splits(folds, seed)
         method = f"{len(splits)}-fold cross-validation" if len(splits) > 1 else "One hold-out set"
-        return partial(_over_splits, sweeper, splits, score, progress), method
+        return partial(_Refits(sweeper, score, progress).over_splits, splits), method
 
     if score == "auc":
         raise SpecError(f"An AUC ranks the rows of a fold, and folds={folds!r} holds out one. Give a number of folds.")
@@ -44,7 +45,7 @@ def evaluator(
         as_ridge = Sweeper(Regression(replace(spec, penalty=SumSquares()), sweeper.problem.data), sweeper.settings)
         sweeper = as_ridge if as_ridge.spectrum else sweeper
     if folds == "loo":
-        return partial(_leave_one_out, sweeper, score, progress), "Leave-one-out cross-validation"
+        return _Refits(sweeper, score, progress).leave_one_out, "Leave-one-out cross-validation"
 
     if isinstance(score, OwnScore):
         raise SpecError('folds="gcv" holds out no rows for a function to score. Use "loo" or a number of folds.')
@@ -75,20 +76,47 @@ def measured(scores: Sequence[Score], loss: Term, test: Data, points: Points) ->
     return table
 
 
-def _over_splits(sweeper: Sweeper, splits: list[Split], score: Score, progress: Progress, lams: Array) -> Array:
-    means, sizes = _refitted(sweeper, splits, score, progress, lams)
-    weights = None if score == "auc" else sizes
-    with np.errstate(invalid="ignore", over="ignore"):  # a held-out rate may overflow
-        mean = np.average(means, axis=0, weights=weights)
-        variance = np.average((means - mean) ** 2, axis=0, weights=weights)
-        return with_standard_error(mean, variance, len(means))
+@dataclass(frozen=True)
+class _Refits:
+    """Each method gives the scores at `lams` and their standard errors, from a fit to each training set."""
 
+    sweeper: Sweeper
+    score: Score
+    progress: Progress
 
-def _refitted(sweeper: Sweeper, splits: list[Split], score: Score, progress: Progress, lams: Array) -> Array:
-    """The test rows' mean scores and their total weights, each with a row per split and a column per λ."""
-    problem, settings = sweeper.problem, replace(sweeper.settings, fits=len(splits) * len(lams))
-    task = partial(_on_split, problem.spec, settings, Rows(problem.data), Unseen.of(problem), score, lams)
-    return np.stack(each(task, splits, settings, progress), 1)
+    def over_splits(self, splits: list[Split], lams: Array) -> Array:
+        means, sizes = self._by_split(splits, lams)
+        weights = None if self.score == "auc" else sizes
+        with np.errstate(invalid="ignore", over="ignore"):  # a held-out rate may overflow
+            mean = np.average(means, axis=0, weights=weights)
+            variance = np.average((means - mean) ** 2, axis=0, weights=weights)
+            return with_standard_error(mean, variance, len(means))
+
+    def leave_one_out(self, lams: Array) -> Array:
+        """By formula where there is one, but for the rows on which that is unreliable."""
+        sweeper = self.sweeper
+        # Standardising anew without each row changes the penalty, which the formula does not allow for.
+        needs_refits = sweeper.settings.solver != "auto" or sweeper.problem.spec.standardize
+        if needs_refits or isinstance(self.score, OwnScore) or not sweeper.spectrum:
+            return self.over_splits(self._single_rows(slice(None)), lams)
+        sums = by_formula(sweeper, self.score, True, lams)
+        if sums.skipped.any():
+            values, weights = self._by_split(self._single_rows(sums.skipped), lams)
+            first, second = (weights * values).sum(axis=0), (weights * values**2).sum(axis=0)
+            sums = sums._replace(first=sums.first + first, second=sums.second + second)
+        return sums.summary(sweeper.spectrum.rows)
+
+    def _single_rows(self, chosen: Array | slice) -> list[Split]:
+        """A split for each of those chosen among the rows that count."""
+        rows = Rows(self.sweeper.problem.data)
+        rows.check_classes(rows.counted, 2, "b", NEEDS_BOTH_CLASSES)
+        return [(None, row) for row in rows.counted[chosen, None]]
+
+    def _by_split(self, splits: list[Split], lams: Array) -> Array:
+        """The test rows' mean scores and their total weights, each with a row per split and a column per λ."""
+        problem, settings = self.sweeper.problem, replace(self.sweeper.settings, fits=len(splits) * len(lams))
+        task = partial(_on_split, problem.spec, settings, Rows(problem.data), Unseen.of(problem), self.score, lams)
+        return np.stack(each(task, splits, settings, self.progress), 1)
 
 
 def _on_split(
@@ -103,24 +131,3 @@ def _on_split(
             raise
     unseen.fill(points, lams, problem.data)
     return measured([score], spec.loss, rows.take(test), points)
-
-
-def _leave_one_out(sweeper: Sweeper, score: Score, progress: Progress, lams: Array) -> Array:
-    """By formula, but for the rows on which that is unreliable."""
-    # Standardising anew without each row changes the penalty, which the formula does not allow for.
-    needs_refits = sweeper.settings.solver != "auto" or sweeper.problem.spec.standardize
-    if needs_refits or isinstance(score, OwnScore) or not sweeper.spectrum:
-        return _over_splits(sweeper, _single_rows(sweeper), score, progress, lams)
-    sums = by_formula(sweeper, score, True, lams)
-    if sums.skipped.any():
-        values, weights = _refitted(sweeper, _single_rows(sweeper, sums.skipped), score, progress, lams)
-        first, second = ((weights * values**power).sum(axis=0) for power in (1, 2))
-        sums = sums._replace(first=sums.first + first, second=sums.second + second)
-    return sums.summary(sweeper.spectrum.rows)
-
-
-def _single_rows(sweeper: Sweeper, chosen: Array | slice = slice(None)) -> list[Split]:
-    """A split for each of the rows that count, or for those chosen among them."""
-    rows = Rows(sweeper.problem.data)
-    rows.check_classes(rows.counted, 2, "b", "Each training set needs both classes, so give more rows")
-    return [(None, row) for row in rows.counted[chosen, None]]

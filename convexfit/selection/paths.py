@@ -15,7 +15,7 @@ from ..data.inputs import prepare
 from ..data.targets import Classes
 from ..display import Grid, Shown, frame
 from ..errors import DataError, SpecError
-from ..fit import Fit, as_kind, features, predictions
+from ..fit import Fit, as_kind, evenly_spaced, features, predictions
 from ..linalg.matrices import Array
 from ..linalg.threads import one_pool
 from ..regression import Regression
@@ -58,7 +58,7 @@ def path(
     none, it spans the range in which λ matters. The other options are those of `solve`.
     """
     settings = Settings.checked(solver, tol, time_limit)
-    problem = Regression(penalised(spec), prepare(A, b, weights, checked(spec)))
+    problem = Regression(penalised(spec), prepare(A, b, weights, spec))
     with Progress("Path") as progress:
         sweeper = Sweeper(problem, settings, progress)
         grid = default_lams(sweeper) if lams is None else checked_lams(lams, problem.n)
@@ -88,6 +88,10 @@ def has_effect(lams: Array, losses: Array, penalties: Array) -> bool:
     return not (is_level and np.ptp(lams))
 
 
+def sparsity_of(problem: Regression) -> Sparsity:
+    return Sparsity.of(problem.spec, problem.data.columns, is_signal(problem.data))
+
+
 def without_lam(spec: Spec) -> str:
     """The spec's formula with the symbol λ in place of its value."""
     return str(replace(spec, lam=1.234567e-123)).replace("1.234567e-123", "λ")
@@ -96,7 +100,7 @@ def without_lam(spec: Spec) -> str:
 def spaced(lams: Array, also: Any = ()) -> Array:
     """The positions of the few rows that a printed table shows, by descending λ."""
     order = np.argsort(-lams, kind="stable")
-    picked = order[np.linspace(0, len(lams) - 1, min(len(lams), SHOWN_ROWS)).round().astype(int)]
+    picked = order[evenly_spaced(len(lams), SHOWN_ROWS)]
     return order[np.isin(order, [*picked, *also])]
 
 
@@ -145,8 +149,7 @@ class Path(Shown):
 
     @cached_property
     def sparsity(self) -> Sparsity:
-        data = self._problem.data
-        return Sparsity.of(self.spec, data.columns, is_signal(data))
+        return sparsity_of(self._problem)
 
     def nonzeros(self, threshold: float = 0.0) -> Array:
         """How many coefficients exceed the threshold in size, or in distance from the penalty's centre.
@@ -199,15 +202,16 @@ class Path(Shown):
 
     def report(self) -> list[str | Grid]:
         columns, shown = self._columns(), spaced(self.lams)
-        rows = list(zip(*(column[shown].tolist() for column in columns.values()), strict=True))
+        printed = ["lam", "nonzeros", "loss", "penalty", "objective"]
+        rows = list(zip(*(columns[key][shown].tolist() for key in printed), strict=True))
         count = f"{len(self.lams)} values of λ" if len(self.lams) > 1 else "1 value of λ"
         if len(shown) < len(self.lams):
             count += f" ({len(shown)} shown)"
         return [
             without_lam(self.spec),
             f"{count}, certified optimal with a relative gap of at most {self.gaps.max():.1e}.",
-            Grid([row[:-1] for row in rows], ["lam", self.sparsity.noun, *list(columns)[2:-1]]),
-            *[NO_EFFECT] * (not self.lam_matters),
+            Grid(rows, ["lam", self.sparsity.noun, *printed[2:]]),
+            *([] if self.lam_matters else [NO_EFFECT]),
         ]
 
     def _columns(self) -> dict[str, Array]:

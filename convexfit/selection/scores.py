@@ -5,10 +5,7 @@ So "auc" is measured as 1 − AUC, a mean over pairs of rows, and `as_reported` 
 
 from __future__ import annotations
 
-import inspect
-import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -17,70 +14,17 @@ import numpy as np
 from ..data.arrays import check_finite
 from ..data.block import Block
 from ..data.design import Data
-from ..data.targets import Classes
 from ..errors import DataError, SpecError, listing, suggestion
-from ..fit import as_kind, predictions
+from ..fit import predictions
 from ..linalg.matrices import Array, is_dense
 from ..spec.arguments import brief
-from ..spec.losses import Hinge, Poisson, TargetLoss
+from ..spec.losses import Hinge, TargetLoss
 from ..spec.term import Term
 from ..spec.terms import Norm2, NormInf, SumSquares
+from .own_score import SCORES, OwnScore
 
-SCORES = ("mse", "mae", "error_rate", "auc", "loss")
 MOST_RANKED = 1 << 24  # predictions that are in memory at once, to be sorted
 MOST_SUMMED, FEWEST_ROWS = 1 << 20, 256  # predictions that are summed at once, and rows that make a product worth it
-PROBED_ROWS = 1000  # enough to show which way a function points, and quick even if it compares all pairs
-SURE_LINK = 5.0  # a probability of 0.993, whose logarithm is finite for either class
-LEAST_RATE = 1e-3  # of the mean count; a deviance needs rates above 0
-
-
-@dataclass(frozen=True)
-class OwnScore:
-    """The user's function of b and the predictions. It gets b in the user's own `classes`, if there are any."""
-
-    function: Callable[..., Any]
-    classes: Classes | None
-
-    def __str__(self) -> str:
-        name = getattr(self.function.func if isinstance(self.function, partial) else self.function, "__name__", "")
-        if name in SCORES:  # which must not pass for the built-in score
-            return f"{name}()"
-        return name if name.isidentifier() else "score"
-
-    @np.errstate(all="ignore")
-    def is_highest_best(self, loss: Term, b: Array) -> bool:
-        """Whether it scores all but perfect predictions of b higher than the same ones dealt to the wrong rows."""
-        ranks = np.linspace(0, len(b) - 1, min(len(b), PROBED_ROWS)).round().astype(int)
-        b = perfect = np.sort(b)[ranks].astype(float)
-        if loss.takes_labels:
-            perfect = SURE_LINK * b
-        elif isinstance(loss, Poisson):
-            perfect = np.log(b + LEAST_RATE * b.mean())
-        try:
-            right, wrong = self.of_each(loss, b, None, np.column_stack([perfect, np.roll(perfect, len(b) // 2)]))
-        except Exception:  # A function may suit only real folds. If it fails on those too, the error shows there.
-            return False
-        return right > wrong and not math.isclose(right, wrong)
-
-    def accepts(self, *arguments: Any, **keywords: Any) -> bool | None:
-        """None if the function does not say."""
-        try:
-            inspect.signature(self.function).bind(*arguments, **keywords)
-        except (TypeError, ValueError) as error:
-            return False if isinstance(error, TypeError) else None
-        return True
-
-    def of_each(self, loss: Term, b: Array, w: Array | None, links: Array) -> list[float]:
-        """The score of each column of `links`."""
-        b = b if self.classes is None else np.array(self.classes)[(b > 0).astype(int)]
-        predicted = links if isinstance(loss, Hinge) else as_kind(links, "mean", loss, None)
-        weights = {"sample_weight": w} if w is not None and self.accepts(b, b, sample_weight=w) else {}
-        return [self._checked(self.function(b.copy(), each, **weights)) for each in predicted.T.copy()]
-
-    def _checked(self, value: Any) -> float:
-        if np.ndim(value) or np.asarray(value).dtype.kind not in "biuf" or not value > -np.inf:
-            raise SpecError(f"The function given as score must return one number, lowest best; got {brief(value)}.")
-        return float(value)
 
 
 Score: TypeAlias = str | OwnScore
@@ -89,18 +33,7 @@ Score: TypeAlias = str | OwnScore
 def checked_score(score: Any, loss: Term, data: Data) -> Score:
     """By default it is the loss itself, or "mse" if that depends only on the sum of squares."""
     if callable(score):
-        if (own := OwnScore(score, data.classes)).accepts("b", "predicted") is False:
-            raise SpecError(
-                f"A function given as score must take (b, predicted) and return an error; got {brief(score)}. "
-                "Pass a metric such as mean_absolute_error, and not a scorer."
-            )
-        b = np.asarray(data.b)
-        if own.is_highest_best(loss, b if data.w is None else b[np.asarray(data.w) > 0]):
-            raise SpecError(
-                f"A function given as score must be lowest for the best; got {own}, which is highest for a perfect "
-                'prediction. Pass "mse", "auc" or "error_rate", or turn it round, as in lambda b, p: -r2_score(b, p).'
-            )
-        return own
+        return OwnScore(score, data.classes).checked(loss, data)
     if score is None:
         return "mse" if type(loss) in (SumSquares, Norm2) else "loss"
     if not isinstance(score, str) or score not in SCORES:
@@ -115,7 +48,8 @@ def as_reported(score: Score, measured: Array) -> Array:
 
 
 def with_standard_error(mean: Array, variance: Array, count: int) -> Array:
-    return np.array([mean, np.sqrt(np.maximum(variance, 0) / (count - 1 or np.nan))])  # one fold shows no spread
+    freedom = count - 1 if count > 1 else np.nan  # one fold shows no spread
+    return np.array([mean, np.sqrt(np.maximum(variance, 0) / freedom)])
 
 
 def check_targets(score: Score | None, b: Array) -> None:
@@ -176,7 +110,7 @@ def _merge(scores: Sequence[Score], loss: Term, first: Array, second: Array) -> 
     merged = first + second
     if "loss" in scores and isinstance(loss, Norm2 | NormInf):
         i = scores.index("loss")
-        merged[i] = (np.hypot if isinstance(loss, Norm2) else np.maximum)(first[i], second[i])
+        merged[i] = np.hypot(first[i], second[i]) if isinstance(loss, Norm2) else np.maximum(first[i], second[i])
     return merged
 
 
@@ -190,9 +124,10 @@ def measure(scores: Sequence[Score], loss: Term, data: Data, coefs: Array, inter
             table[i] = _on_all_rows(_misranked, data, coefs, intercepts)
         elif score != "loss":
             table[i] /= table[-1]
-        else:  # a worst row is no sum, and a length grows with the root of the weight
-            power = 0.0 if isinstance(loss, NormInf) else 0.5 if isinstance(loss, Norm2) else 1.0
-            table[i] *= loss.scale / table[-1] ** power
+        elif isinstance(loss, NormInf):  # a worst row is no sum
+            table[i] *= loss.scale
+        else:  # a length grows with the root of the weight
+            table[i] *= loss.scale / (np.sqrt(table[-1]) if isinstance(loss, Norm2) else table[-1])
     return table
 
 

@@ -28,8 +28,7 @@ from ..spec.terms import SumSquares
 from .folds import Rows, is_splitter
 from .grids import USUAL_SIZE, best, checked_lams, default_lams, extended
 from .held_out import existing_points, measured
-from .interpolation import is_signal
-from .paths import NO_EFFECT, check_lam_matters, has_effect
+from .paths import NO_EFFECT, check_lam_matters, has_effect, sparsity_of
 from .scores import Score, as_reported, check_targets, checked_score
 from .unseen import Unseen
 
@@ -71,8 +70,9 @@ def train_tune_test(
     intercepts = {spec.intercept for spec in specs.values()}
     data = {each: prepare(A, b, weights, Spec(classifier or SumSquares(), intercept=each)) for each in intercepts}
     grids = lams if isinstance(lams, Mapping) else dict.fromkeys(specs, lams)
-    for name in grids.keys() - specs.keys():
-        raise SpecError(f"lams has a grid for {name!r}, which is not in specs. {suggestion(name, specs)}")
+    for name in grids:
+        if name not in specs:
+            raise SpecError(f"lams has a grid for {name!r}, which is not in specs. {suggestion(name, specs)}")
     entries = {name: _Entry.of(spec, data[spec.intercept], grids.get(name), score) for name, spec in specs.items()}
     rows = {each: Rows(data[each], score) for each in intercepts}
     any_rows = next(iter(rows.values()))
@@ -108,11 +108,12 @@ class _Entry(NamedTuple):
 
     @staticmethod
     def of(spec: Spec, data: Data, lams: Any, score: Any) -> _Entry:
-        unseen = Unseen.of(Regression(spec, data))  # which also reports bad data with the user's row numbers
+        problem = Regression(spec, data)  # which reports bad data with the user's row numbers
         score = checked_score(score, spec.loss, data)
         grid = None if lams is None else checked_lams(lams, data.columns.count)
-        sparsity = Sparsity.of(spec, data.columns, is_signal(data))
-        return _Entry(spec, np.zeros(1) if spec.penalty is None else grid, score, sparsity, unseen)
+        if spec.penalty is None:
+            grid = np.zeros(1)
+        return _Entry(spec, grid, score, sparsity_of(problem), Unseen.of(problem))
 
 
 class _Plan(NamedTuple):
@@ -190,7 +191,7 @@ def _tune_and_test(plan: _Plan, entry: _Entry, train: Data, held: list[Data], si
     figures = []
     for side in range(sides):
         if given is None:
-            lams, table = extended(start, partial(evaluate, side), lambda table: table[0])
+            lams, table = extended(start, partial(evaluate, side))
         else:
             lams, table = start, evaluate(side, start)
         chosen = best(lams, table[0])
@@ -240,7 +241,7 @@ class Study(Shown):
         if "score" in self._figures():
             rows.append(["scored by", *self.score.values()])
         count = len(self.choices)
-        ways = f", in all {count} ways. Mean ± standard deviation over them" * (count > 1)
+        ways = f", in all {count} ways. Mean ± standard deviation over them" if count > 1 else ""
         return [
             f"Trained on {self._trained_on}, tuned on 1 and tested on 1{ways}:",
             Grid(rows, ["", *map(str, self.mse)]),

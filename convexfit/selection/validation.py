@@ -21,9 +21,9 @@ from ..spec.model import Spec, checked
 from ..spec.sparsity import NONZEROS, Sparsity
 from .grids import best, checked_lams, default_lams, extended, largest_within
 from .held_out import evaluator, existing_points
-from .interpolation import is_signal
-from .paths import NO_EFFECT, check_lam_matters, has_effect, penalised, spaced, without_lam
-from .scores import OwnScore, as_reported, check_labels, checked_score
+from .own_score import OwnScore
+from .paths import NO_EFFECT, check_lam_matters, has_effect, penalised, spaced, sparsity_of, without_lam
+from .scores import as_reported, check_labels, checked_score
 
 
 @one_pool
@@ -67,9 +67,10 @@ def cross_validate(
     with Progress("Cross-validation") as progress:
         evaluate, method = evaluator(sweeper, folds, score, seed, progress)
         if lams is None:
-            grid, table = extended(default_lams(sweeper), evaluate, lambda table: table[0])
+            grid, table = extended(default_lams(sweeper), evaluate)
         else:
-            table = evaluate(grid := checked_lams(lams, problem.n))
+            grid = checked_lams(lams, problem.n)
+            table = evaluate(grid)
         scores, errors = table
         if not np.isfinite(scores).any():
             reason = "a held-out rate overflows" if problem.is_likelihood else "the fit passes through every row"
@@ -90,7 +91,7 @@ def cross_validate(
             fit=fit,
             fit_1se=fit if lam_1se == lam else sweeper.fit(lam_1se),
             lam_matters=_lam_matters(sweeper, grid, scores),
-            _sparsity=Sparsity.of(spec, problem.data.columns, is_signal(problem.data)),
+            _sparsity=sparsity_of(problem),
         )
 
 
@@ -149,10 +150,11 @@ class CrossValidation(Shown):
         ]
         count, noun = self._sparsity.count(self.fit.coef), self._sparsity.noun
         used = f"uses {count} of {len(self.fit.coef)} columns" if noun == NONZEROS.noun else f"has {count:,} {noun}"
-        return [
+        parts: list[str | Grid] = [
             without_lam(self.fit.spec),
             f"{self.folds} chose lam = {self.lam:.6g} among {len(self.lams)}. The refit {used}.",
             Grid(rows, ["lam", self.score, "standard error", ""]),
-            *["At lam = 0 a fold has no optimum, so there is no score."] * bool(np.isnan(self.scores).any()),
-            *[NO_EFFECT] * (not self.lam_matters),
         ]
+        if np.isnan(self.scores).any():
+            parts.append("At lam = 0 a fold has no optimum, so there is no score.")
+        return parts if self.lam_matters else [*parts, NO_EFFECT]
