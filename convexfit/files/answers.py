@@ -46,7 +46,7 @@ def read_class(
     with open_sheet(path, reading, decimal=decimal) as sheet:
         (names,) = sheet.find([student or 0])
         intercept = next((name for name in sheet.names if name.lower() in intercepts and name not in features), None)
-        columns = _columns(sheet, features, [name for name in sheet.names if name not in (names, intercept)], names)
+        columns = _columns(sheet, features, names, intercept)
         cells = sheet.frame[[*columns, *filter(None, [intercept])]].astype(object)
         mark = _decimal_mark(sheet, [tidy(each) for each in cells.to_numpy().flat if isinstance(each, str)], decimal)
         check_summary_label(sheet.frame[names], sheet.frame[names])
@@ -58,10 +58,11 @@ def read_class(
         return Class(dict(zip(students, rows, strict=True)), sheet.reading.notes)
 
 
-def _columns(sheet: Sheet, features: Sequence[str], others: list[str], names: str) -> list[str]:
+def _columns(sheet: Sheet, features: Sequence[str], names: str, intercept: str | None) -> list[str]:
     """The features' columns: by name if all are named, and else in order."""
     named = [found[0] for found in sheet.named(features) if found and sheet.has_header]
-    if names in named:
+    others = [name for name in sheet.names if name not in (names, intercept)]
+    if names in named or names == intercept:
         raise DataError(f"Its column {names!r} is a coefficient. Put the students' names first, or pass --student.")
     if len(named) == len(features):
         if unused := [name for name in others if name not in named]:

@@ -61,6 +61,7 @@ def test_the_solution_can_stay_hidden(grade):
         ("name,u\nann,1\n", "a column for each of u, v"),
         ("name,v,w\nann,1,2\n", "a column for each of u, v"),
         ("u,v\n1,2\n", "names first"),
+        ("intercept,u,v,name\n0,1,2,ann\n", "names first"),
         ("name,u,v\nann,1,2\nann,3,4\n", "More than one row is named 'ann'"),
         ("name,u,v\nann,1,2\nbo,3,4\nClass average,2,3\nSD,1,1\n", "Row 4, column 'name' holds 'Class average'"),
         ("name,u,v\nann,2.24,1.46\nbo,2.29,1.46\ncy,2.1,1.5\n,6.63,4.42\n", "sum up the other rows"),
