@@ -6,15 +6,7 @@ from typer import Option
 
 import convexfit as cf
 
-from .options import (
-    Json,
-    ModelOptions,
-    Output,
-    Plot,
-    TableOptions,
-    Tol,
-    split,
-)
+from .options import Json, ModelOptions, Output, Plot, TableOptions, Tol, split
 from .output import Outputs, present
 
 
@@ -37,6 +29,7 @@ def compare(
 
     spec, outputs = model.resolve(), Outputs([data.file, model.spec], plot, output)
     table = data.read(spec)
+    spec = model.with_signs(spec, table)
     solvers = split(solver) or None
     result = cf.compare(
         spec,

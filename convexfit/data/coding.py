@@ -53,8 +53,8 @@ def coded_anew(A: Any, intercept: bool) -> Any:
         return A
     given = column_names(A, "A")
     levels = {given[j]: levels_of(column_at(A, j)) for j in places}
-    for name in (name for name, own in levels.items() if not own):
-        raise DataError(f"Column {name!r} of A holds no label at all. Fill it in, or leave it out.")
+    if empty := [name for name, own in levels.items() if not own]:
+        raise DataError(f"Column {empty[0]!r} of A holds no label at all. Fill it in, or leave it out.")
     names = Names(given, with_baselines(levels, intercept)).checked()
     values = with_indicators(A, names) if places else labelled(A, "A").values
     whole = regrouped(tuple(names), {**noted, **names.categories}) if noted else names
@@ -71,17 +71,19 @@ def coded_like(A: Any, names: Sequence[str]) -> Any:
     if not (categories and is_frame(A)):
         return A
     for name, noted in noted_categories(A).items():  # or an unknown label would pass for the baseline
-        for label in sorted(set(noted.levels) - set(categories.get(name, noted).levels)):
+        if new := set(noted.levels) - set(categories.get(name, noted).levels):
             raise DataError(
-                f"A comes from a table with the label {label!r} in {name!r}, which the fit has not seen. " + _READ_ALIKE
+                f"A comes from a table with the label {min(new)!r} in {name!r}, which the fit has not seen. "
+                + _READ_ALIKE
             )
     given = set(column_names(A, "A"))
     is_coded = {name: name not in given and given.issuperset(c.indicators(name)) for name, c in categories.items()}
-    for name in (name for name in noted_categories(A) if name not in given and not is_coded.get(name, True)):
-        raise DataError(
-            f"A comes from a table, and lacks some of the fit's indicators of {name!r}: "
-            f"{listing(categories[name].indicators(name))}. {_READ_ALIKE}"
-        )
+    for name in noted_categories(A):
+        if name in categories and name not in given and not is_coded[name]:
+            raise DataError(
+                f"A comes from a table, and lacks some of the fit's indicators of {name!r}: "
+                f"{listing(categories[name].indicators(name))}. {_READ_ALIKE}"
+            )
     raw = {name: each for name, each in categories.items() if not is_coded[name]}
     return Named(with_indicators(A, regrouped(tuple(names), raw)), names) if raw else A
 
@@ -104,7 +106,12 @@ def with_indicators(frame: Any, names: Sequence[str], rows: Array | None = None)
         _indicator_by_row(column_at(frame, given.index(name)), name, each, place, rows)
         for name, each in categories.items()
     ]
-    return _assembled(numbers, np.array([place[name] for name in plain], int), ones, len(names))
+    return _assembled(numbers, np.array([place[name] for name in plain], int), ones, names)
+
+
+def stays_sparse(rows: int, names: Sequence[str]) -> bool:
+    """Whether the matrix with these columns is large and nearly all zeros."""
+    return rows * len(names) > MOST_DENSE_ENTRIES and len(features_of(names)) < SPARSE_SHARE * len(names)
 
 
 def _coded_partition(names: Sequence[str], part: Any) -> Any:
@@ -127,16 +134,16 @@ def _indicator_by_row(column: Any, name: str, own: Categories, place: Mapping[st
     return np.array([known.get(label, NO_INDICATOR) for label in labels], int)[codes]
 
 
-def _assembled(numbers: Matrix, places: Array, ones: list[Array], width: int) -> Matrix:
+def _assembled(numbers: Matrix, places: Array, ones: list[Array], names: Sequence[str]) -> Matrix:
     """`numbers` in the columns at these `places`, and in each row a 1 at each of its `ones`."""
-    count, hot = numbers.shape[0], np.array(ones)
+    shape, hot = (numbers.shape[0], len(names)), np.array(ones)
     rows, columns = np.nonzero(hot != NO_INDICATOR)[1], hot[hot != NO_INDICATOR]
-    if count * width > MOST_DENSE_ENTRIES and len(places) + len(ones) < SPARSE_SHARE * width:
+    if stays_sparse(shape[0], names):
         plain = sp.coo_array(numbers)
         entries = np.append(plain.data, np.ones(len(rows)))
-        return sp.csr_array(
-            (entries, (np.append(plain.row, rows), np.append(places[plain.col], columns))), (count, width)
-        )
-    A = np.zeros((count, width))
-    A[:, places], A[rows, columns] = numbers, 1.0
+        rows, columns = np.append(plain.row, rows), np.append(places[plain.col], columns)
+        return sp.csr_array((entries, (rows, columns)), shape)
+    A = np.zeros(shape)
+    A[:, places] = dense(numbers)
+    A[rows, columns] = 1.0
     return A

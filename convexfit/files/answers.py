@@ -1,4 +1,4 @@
-"""A table with a row for each student: a name, and a number for each coefficient."""
+"""Tables of answers: one vector, or a row for each student with a name and a number for each coefficient."""
 
 from __future__ import annotations
 
@@ -7,11 +7,28 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from ..data.coding import tidy
 from ..errors import DataError, listing
 from .cells import decimal_mark, has_two_readings, number
+from .columns import select
 from .formats import open_sheet
 from .sheet import Reading, Sheet
+from .totals import check_summary_label, check_totals
+
+
+def read_vector(path: Path) -> tuple[list[str] | None, list[float]]:
+    """One row or one column of numbers, with the names above or beside them if there are any."""
+    with open_sheet(path, Reading()) as sheet:
+        names = sheet.names.tolist()
+        labels = names[:1] if len(names) == 2 and sheet.frame.dtypes.iloc[:1].ne(np.float64).any() else []
+        frame = select(sheet, names, labels)
+        if labels:
+            return frame.iloc[:, 0].tolist(), frame.iloc[:, 1].tolist()
+        if 1 not in frame.shape:
+            raise DataError("It must hold one row or one column of numbers; it has {} × {}.".format(*frame.shape))
+        return names if sheet.has_header and len(names) > 1 else None, frame.to_numpy().ravel().tolist()
 
 
 class Class(NamedTuple):
@@ -29,9 +46,11 @@ def read_class(
     with open_sheet(path, reading, decimal=decimal) as sheet:
         (names,) = sheet.find([student or 0])
         intercept = next((name for name in sheet.names if name.lower() in intercepts and name not in features), None)
-        columns = _columns(sheet, features, [name for name in sheet.names if name not in (names, intercept)], names)
+        columns = _columns(sheet, features, names, intercept)
         cells = sheet.frame[[*columns, *filter(None, [intercept])]].astype(object)
         mark = _decimal_mark(sheet, [tidy(each) for each in cells.to_numpy().flat if isinstance(each, str)], decimal)
+        check_summary_label(sheet.frame[names], sheet.frame[names])
+        check_totals(sheet.frame[cells.columns])
         students = [tidy(name) or f"(row {row})" for row, name in sheet.frame[names].items()]
         if repeated := [name for name, times in Counter(students).items() if times > 1]:
             raise DataError(f"More than one row is named {listing(map(repr, repeated))}. Keep one answer for each.")
@@ -39,10 +58,11 @@ def read_class(
         return Class(dict(zip(students, rows, strict=True)), sheet.reading.notes)
 
 
-def _columns(sheet: Sheet, features: Sequence[str], others: list[str], names: str) -> list[str]:
+def _columns(sheet: Sheet, features: Sequence[str], names: str, intercept: str | None) -> list[str]:
     """The features' columns: by name if all are named, and else in order."""
     named = [found[0] for found in sheet.named(features) if found and sheet.has_header]
-    if names in named:
+    others = [name for name in sheet.names if name not in (names, intercept)]
+    if names in named or names == intercept:
         raise DataError(f"Its column {names!r} is a coefficient. Put the students' names first, or pass --student.")
     if len(named) == len(features):
         if unused := [name for name in others if name not in named]:

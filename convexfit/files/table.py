@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import math
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,20 +13,21 @@ import numpy as np
 import pandas as pd
 
 from ..data.arrays import SparseFrame, is_pandas
-from ..data.coding import tidy, with_indicators
+from ..data.coding import stays_sparse, with_indicators
 from ..data.frames import notes_on
 from ..display import Grid, Shown
 from ..errors import DataError, listing
-from ..linalg.matrices import dense, is_dense
+from ..fit import classified
 from ..spec.names import with_baselines
 from .cells import MISSING
 from .coding import Coding
 from .columns import select
 from .formats import open_sheet, path_of
-from .sheet import Key, Reading, Sheet, check_size, count, locate, several
+from .sheet import Key, Reading, Sheet, check_size, count, several
+from .totals import check_summary_label
 
 _CHANCE_STEPS = 3  # A column may count up by one this often by chance.
-_SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
+_LARGEST_WHOLE = 2**53  # Up to here, a float holds every whole number.
 
 
 class Features(pd.DataFrame):
@@ -72,13 +72,14 @@ class Table(Shown):
         if self.b is None:
             return self
         if self.coding.classes and self.b.dtype == float:
-            return replace(self, b=np.array(self.coding.classify(self.b), object))
-        is_whole = self.b.dtype == float and (self.b % 1 == 0).all() and abs(self.b).max() < 2**53
+            return replace(self, b=classified(self.b, np.array(self.coding.classes, object)))
+        is_whole = self.b.dtype == float and (self.b % 1 == 0).all() and abs(self.b).max() < _LARGEST_WHOLE
         return replace(self, b=self.b.astype(int)) if is_whole else self
 
     def report(self) -> Sequence[str | Grid]:
         size = f"{count(len(self.rows), 'row')}, {count(len(self.names), 'feature')}"
-        target = f", target{'s' * (len(self.targets) > 1)} {listing(self.targets)}" if self.targets else ""
+        noun = "targets" if len(self.targets) > 1 else "target"
+        target = f", {noun} {listing(self.targets)}" if self.targets else ""
         return [f"{self.path.name if self.path else 'Table'}: {size}{target}.", *self.notes]
 
 
@@ -113,22 +114,24 @@ def read_table(
         y, w, g = _targets(sheet, targets), _single(sheet, weights, "weights"), _single(sheet, groups, "groups")
         xs = _features(sheet, chosen, excluded, y, w, g)
         declared = {*sheet.find(forced), *sheet.levels.keys() - y, *set(g).difference(xs, y)} - set(w)
-        _check_last_row(sheet, exempt=declared - set(g))
+        for name, cells in sheet.frame.select_dtypes(exclude=float).items():
+            if name in g or name not in declared:
+                check_summary_label(cells, cells.iloc[-1:])
         used = y + w + g if sheet.sparse is not None else xs + y + w + g
         frame = select(sheet, used, declared, undecided=set(xs + y) - set(w))
         coding = _find_coding(sheet, frame, xs, y, intercept)
-        notes = sheet.reading.notes
         if not sheet.has_header:
-            notes.insert(0, "There is no header: every row is data, and columns are named by position from 0.")
+            reading.notes.insert(0, "There is no header: every row is data, and columns are named by position from 0.")
         if chosen is None and xs[0] == sheet.names[0] and _counts_rows(sheet.frame[xs[0]]):
-            notes.append(f"{xs[0]!r} counts up by one; if it only numbers the rows, --exclude it.")
+            reading.notes.append(f"{xs[0]!r} counts up by one; if it only numbers the rows, --exclude it.")
         b = frame[y if len(y) > 1 else y[0]].to_numpy(copy=True) if y else None
-        if coding.classes:
-            b = np.where(b == coding.classes[1], 1.0, -1.0)
-        row_weights = _weights(frame[w[0]]) if w else None
-        row_groups = frame[g[0]].to_numpy() if g else None
-        table = _table(coding, sheet, frame, path)
-        return replace(table, b=b, weights=row_weights, targets=tuple(y), groups=row_groups)
+        return replace(
+            _table(coding, sheet, frame, path),
+            b=np.where(b == coding.classes[1], 1.0, -1.0) if coding.classes else b,
+            weights=_weights(frame[w[0]]) if w else None,
+            targets=tuple(y),
+            groups=frame[g[0]].to_numpy() if g else None,
+        )
 
 
 def read_like(coding: Coding, source: Any, **options: Any) -> Table:
@@ -146,19 +149,6 @@ def read_like(coding: Coding, source: Any, **options: Any) -> Table:
             raise DataError(f"The fit needs {listing(map(repr, absent))}, but the columns are {listing(sheet.names)}.")
         frame = select(sheet, coding.features if sheet.sparse is None else [], list(coding.categories))
         return _table(coding, sheet, frame, source)
-
-
-def read_vector(path: Path) -> tuple[list[str] | None, list[float]]:
-    """One row or one column of numbers, with the names above or beside them if there are any."""
-    with open_sheet(path, Reading()) as sheet:
-        names = sheet.names.tolist()
-        labels = names[:1] if len(names) == 2 and sheet.frame.dtypes.iloc[:1].ne(np.float64).any() else []
-        frame = select(sheet, names, labels)
-        if labels:
-            return frame.iloc[:, 0].tolist(), frame.iloc[:, 1].tolist()
-        if 1 not in frame.shape:
-            raise DataError("It must hold one row or one column of numbers; it has {} × {}.".format(*frame.shape))
-        return names if sheet.has_header and len(names) > 1 else None, frame.to_numpy().ravel().tolist()
 
 
 def _find_coding(sheet: Sheet, frame: pd.DataFrame, xs: list[str], y: list[str], intercept: bool) -> Coding:
@@ -191,19 +181,30 @@ def _find_coding(sheet: Sheet, frame: pd.DataFrame, xs: list[str], y: list[str],
 def _table(coding: Coding, sheet: Sheet, frame: pd.DataFrame, source: Any) -> Table:
     """With A alone, from the `frame` of the columns in use, or straight from a sparse sheet."""
     names, rows = coding.names.checked(), np.array(frame.index)
-    if sheet.sparse is not None:
+    if sheet.sparse is None:
+        A = _as_frame(frame, coding, source.index[rows] if is_pandas(source) else None)
+    else:
         values = sheet.sparse[:, sheet.names.get_indexer(names)]
-        values = values.toarray() if 2 * values.nnz > math.prod(values.shape) else values
-    else:
-        check_size(len(frame) * len(names), "cells")
-        is_plain = not coding.categories
-        values = frame[list(names)].to_numpy(float) if is_plain else dense(with_indicators(frame, names, rows))
-    if is_dense(values):
-        A = Features(values, source.index[rows] if is_pandas(source) else None, pd.Index(names, object), copy=False)
-        A.attrs = notes_on(coding.categories, coding.target)
-    else:
-        A = SparseFrame.of(values, names)
+        is_mostly_filled = 2 * values.nnz > math.prod(values.shape)
+        A = _annotated(pd.DataFrame(values.toarray()), coding) if is_mostly_filled else SparseFrame.of(values, names)
     return Table(A, None, None, rows, coding, tuple(sheet.reading.notes), path_of(source))
+
+
+def _as_frame(cells: pd.DataFrame, coding: Coding, index: pd.Index | None) -> Features:
+    names, rows = coding.names, np.array(cells.index)
+    if stays_sparse(len(rows), names):
+        frame = pd.DataFrame.sparse.from_spmatrix(with_indicators(cells, names, rows), index)
+        return _annotated(frame.fillna(0.0), coding)  # In some versions of pandas, what is not stored is NaN.
+    check_size(len(rows) * len(names), "cells")
+    values = with_indicators(cells, names, rows) if coding.categories else cells[list(names)].to_numpy(float)
+    return _annotated(pd.DataFrame(values, index, copy=False), coding)
+
+
+def _annotated(frame: pd.DataFrame, coding: Coding) -> Features:
+    A = Features(frame, copy=False)
+    A.columns = pd.Index(coding.names, object)
+    A.attrs = notes_on(coding.categories, coding.target)
+    return A
 
 
 def _targets(sheet: Sheet, keys: list[Key]) -> list[str]:
@@ -242,13 +243,6 @@ def _features(
     if not xs:
         raise DataError(f"No column is left as a feature. Its columns are: {listing(map(repr, sheet.names))}.")
     return xs
-
-
-def _check_last_row(sheet: Sheet, exempt: set[str]) -> None:
-    for name, cells in sheet.frame.select_dtypes(exclude=float).items():
-        last = cells.iloc[-1]
-        if name not in exempt and _SUMMARY.fullmatch(tidy(str(last))) and cells.eq(last).sum() == 1:
-            raise DataError(f"{locate(cells, last)}, so it seems to sum up the other rows. Delete that row.")
 
 
 def _counts_rows(column: pd.Series) -> bool:

@@ -279,10 +279,13 @@ def test_a_pipe(tmp_path):
 def test_limits(read, monkeypatch):
     with pytest.raises(DataError, match="500,000,000 cells"):
         read(",".join(f"c{j}" for j in range(10_000)) + "\n" * 100_000)
-    with pytest.raises(DataError, match="500,000,000 cells"):
-        read("y,id\n" + "".join(f"1,p{i}\n" for i in range(25_000)), categorical="id")
+    table = read("y,id\n" + "".join(f"1,p{i}\n" for i in range(25_000)), categorical="id")
+    assert table.A.size > 500_000_000 and table.A.memory_usage().sum() < 10**6
     with pytest.raises(DataError, match="1,000,000 columns"):
         read("1," * 1_000_001)
+    with monkeypatch.context() as patch, pytest.raises(DataError, match="1,000 cells"):
+        patch.setitem(sheet.LIMITS, "cells", 1000)
+        read("y,id\n" + "".join(f"1,p{i}\n" for i in range(100)), categorical="id")
     monkeypatch.setitem(sheet.LIMITS, "bytes", 10**6)
     with pytest.raises(DataError, match="1,000,000 bytes"):
         read(gzip.compress(b"1,2\n" * 10**6), name="data.gz")
@@ -332,6 +335,16 @@ def test_the_weights_are_a_feature_only_when_named(read):
 def test_the_encodings_that_spreadsheets_write(encoding, rows, read):
     content = ("y\ttown\n" + "1\tBern\n" * (rows + 2) + "2\tKöln\n").encode(encoding)
     assert read(content).names == read(gzip.compress(content), name="data.gz").names == ("town=Köln",)
+
+
+@pytest.mark.parametrize("delimiter", [",", ";", "\t", "|"])
+@pytest.mark.parametrize("width", [1, 400])
+def test_labels_and_numbers_that_hold_other_delimiters(delimiter, width, read):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(8, width + 1)).round(2)).add_prefix("x")
+    frame = frame.rename(columns={"x0": "y"})
+    frame.insert(0, "tags", ["a|b; c", "Doe, J|d; e"] * 4)
+    table = read(frame.to_csv(sep=delimiter, decimal="." if delimiter == "," else ",", index=False))
+    assert table.names[0] == "tags=a|b; c" and (table.A.values[:, 1:] == frame.values[:, 2:]).all()
 
 
 def test_a_character_that_spans_two_blocks(read, monkeypatch):
