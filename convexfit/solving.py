@@ -23,10 +23,12 @@ from .regression import Regression
 from .solvers.base import Clock, Failure, Log, Proposal, Solver, TimeUp, WarmStart, bare_proposal
 from .solvers.farkas import check_feasible
 from .solvers.proximal_newton import newton_strategies
+from .solvers.scaled_squares import ScaledSquares
 from .solvers.strategies import is_auto, strategies, wants_factor
 from .solvers.within import within_strategies
 from .spec.arguments import checked_time_limit, checked_tol
 from .spec.model import Spec, checked
+from .spec.terms import Norm2
 
 
 @one_pool
@@ -72,6 +74,8 @@ def solution(
         solvers = within_strategies(problem.centred(), solver, solution)
     else:
         solvers = strategies(problem.centred(), solver)
+    if type(problem.spec.loss) is Norm2 and is_auto(solver):  # and, as a last resort, the squares that stand for ‖r‖
+        solvers = chain(solvers, [ScaledSquares(solution)])
     if near and near.best and is_auto(solver):
         solvers = chain([WarmStart.of(near.best.solver, near.best.proposal)], solvers)
     return search(problem, solvers, checked_tol(tol), clock or Clock())

@@ -150,6 +150,17 @@ def test_constraints_far_smaller_than_the_residuals(spec):
     assert cf.solve(held, A * 1e-8, b * 1e8).coef.sum() == pytest.approx(1, abs=1e-12)
 
 
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("unit", [1e6, 1e10])
+def test_a_length_that_the_coefficients_hardly_move(seed, unit):
+    """So the penalty decides, and on the plane Σx = 1 its least value is 1."""
+    rng = np.random.default_rng(seed)
+    A, b = rng.normal(size=(40, 5)) / unit, rng.normal(size=40) * unit
+    fit = cf.solve(cf.Spec(cf.Norm2(), cf.Norm1(), constraints=cf.SumTo(1)), A, b)
+    assert fit.coef.sum() == pytest.approx(1, abs=1e-12)
+    assert fit.objective == pytest.approx(np.linalg.norm(b) + 1, rel=1e-8)
+
+
 @pytest.mark.parametrize("loss", LOSSES, ids=repr)
 def test_kernel_weights_that_underflow(loss):
     t = np.linspace(0, 10, 300)
