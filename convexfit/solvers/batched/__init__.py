@@ -27,8 +27,9 @@ MOST_ENTRIES = 1 << 24  # in one fit's rows if they are copied, or in one factor
 # A batch has about so many entries in its largest array: enough to pay for its fixed cost, yet in the cache.
 BATCH_ENTRIES = 1 << 20
 ROW_VECTORS = 8  # beside A, that a fit and its check hold at once
-# Matrix products with fewer targets than the first are slow. The second limits their entries.
-FEWEST_TARGETS, MOST_TARGET_ENTRIES = 512, 1 << 23
+# Products with A pay for reading it once they have a target for every few rows, within these limits (empirical).
+ROWS_PER_TARGET, ENOUGH_TARGETS = 4, (32, 512)
+MOST_TARGET_ENTRIES = 1 << 23
 
 
 def method_for(model: Regression, fits: int, rows: int, shares_design: bool) -> Method | None:
@@ -65,4 +66,5 @@ def batch_shares(rows: Any, variables: int, has_only_targets: bool) -> Any:
     if not has_only_targets:
         return (rows + variables) * (variables + ROW_VECTORS) / BATCH_ENTRIES
     entries = rows + variables  # with four such arrays in the cache at once
-    return np.minimum(4 * entries / BATCH_ENTRIES, np.maximum(1 / FEWEST_TARGETS, entries / MOST_TARGET_ENTRIES))
+    enough = np.clip(rows / ROWS_PER_TARGET, *ENOUGH_TARGETS)
+    return np.minimum(4 * entries / BATCH_ENTRIES, np.maximum(1 / enough, entries / MOST_TARGET_ENTRIES))
