@@ -11,13 +11,16 @@ from typing import NamedTuple
 import numpy as np
 
 from ..linalg.matrices import Array
-from ..problem import Problem
+from ..problem import Membership, Problem
 from .certificate import Candidate, Verdict
 from .constants import ANSWER_ROUNDING, EXACT_ANSWER_ROUNDING
 from .evidence import Evidence
 from .limit import Misfit, is_limited
 from .optimality import certify
 from .tangents import constraint_rounding, penalty_rounding
+
+# A gap is measured again in extra precision if its rounding error exceeds this share of what `tol` allows.
+NEGLIGIBLE_ERROR = 0.01
 
 
 class Appraisal(NamedTuple):
@@ -27,6 +30,13 @@ class Appraisal(NamedTuple):
     objective: float
     gap: float
     violation: float = 0.0
+
+
+def relative_gap(excess: float, scale: float) -> float:
+    """It lies between 0 and 1."""
+    if excess <= 0:
+        return 0.0
+    return 1.0 if excess >= scale else float(excess / scale)
 
 
 class Reference:
@@ -56,32 +66,63 @@ class Reference:
             cost + sum(constraint_rounding(*pair, step) for own in evidence.slopes.constraints for pair in own)
         )
 
+    def violation(self, answer: Array, sizes: Array) -> float:
+        """The worst constraint's, relative to its terms at entries of at least these sizes. Infinite if not known.
+
+        At its own sizes, an entry of −1e-15 would break x ≥ 0 by all of that row's terms.
+        """
+        if is_limited(self.problem):
+            return np.inf
+        sizes, worst = np.maximum(abs(answer), sizes), 0.0
+        for constraint in self.problem.constraints:
+            if not isinstance(constraint, Membership) or constraint.set.H is not None:
+                return np.inf
+            operator = constraint.operator
+            worst = max(worst, constraint.set.violation(operator.at(answer), operator.absolute.at(sizes), None))
+        return float(worst)
+
     def appraise(self, answer: Array, tol: float) -> Appraisal:
         """Whether the answer's objective is within `tol` of the bound, or is proved to be beaten by ours."""
-        problem, ours = self.problem, self.evidence
+        ours, scale = self.evidence, self.evidence.scale.objective
+        allowed = tol * scale
+        theirs = self._evidence_for(answer, tol, allowed)
+        objective = float(theirs.objective)
+        if not objective < np.inf:
+            return Appraisal(Verdict.SUBOPTIMAL if ours.is_feasible else Verdict.UNDETERMINED, np.inf, 1.0)
+        above_ours = self._above_ours(theirs)
+        excess = max(theirs.gap, above_ours)
+        if excess > allowed:
+            excess -= self.allowance
+        is_accurate = theirs.error <= allowed + self.allowance + ours.scale.exact_fit
+        # Only a certified point of ours shows that whatever it beats is beyond `tol`.
+        margin = 0.0 if ours.is_optimal else allowed + self.allowance
+        verdict = Verdict.UNDETERMINED
+        if excess <= allowed and is_accurate:
+            verdict = Verdict.OPTIMAL
+        elif ours.is_feasible and above_ours - 2 * theirs.error > margin:
+            verdict = Verdict.SUBOPTIMAL
+        gap = relative_gap(excess, max(theirs.scale.objective, scale))
+        return Appraisal(verdict, objective, gap, float(theirs.violation))
+
+    def _evidence_for(self, answer: Array, tol: float, allowed: float) -> Evidence:
+        """The answer's point with our dual."""
+        problem = self.problem
         point = answer if problem.offsets is None else problem.offsets.from_user(answer)
-        theirs = certify(problem, self.candidate._replace(point=point, correction=None), tol)
-        if not theirs.error <= tol * ours.scale.objective / 100 and not self.candidate.is_precise:
-            theirs = certify(problem, self.candidate._replace(point=point, correction=None, is_precise=True), tol)
-        objective = np.nan_to_num(float(theirs.objective), nan=np.inf, posinf=np.inf)
-        if objective == np.inf:
-            return Appraisal(Verdict.SUBOPTIMAL if ours.is_feasible else Verdict.UNDETERMINED, objective, 1.0)
+        candidate = self.candidate._replace(point=point, correction=None)
+        evidence = certify(problem, candidate, tol)
+        if candidate.is_precise or evidence.error <= NEGLIGIBLE_ERROR * allowed:
+            return evidence
+        return certify(problem, candidate._replace(is_precise=True), tol)
+
+    def _above_ours(self, theirs: Evidence) -> float:
+        """By how much their objective exceeds ours, at least."""
+        ours = self.evidence
+        difference, error = theirs.objective - ours.objective, ANSWER_ROUNDING * abs(theirs.objective)
         # The gaps sum the difference without cancellation. Without a dual, only the two totals tell.
-        difference, error = objective - ours.objective, ANSWER_ROUNDING * abs(objective)
-        above_ours = difference - error
-        by_gaps = theirs.gap - ours.gap - ours.storage_cost
+        by_totals, by_gaps = difference - error, theirs.gap - ours.gap - ours.storage_cost
         # Breaking a constraint also makes a gap, even by mere rounding if its multiplier is huge. The totals show that.
-        is_constrained = problem.constraints or is_limited(problem)
+        is_constrained = self.problem.constraints or is_limited(self.problem)
         most = 2 * (abs(difference) + error + theirs.error + ours.error) if is_constrained else np.inf
         if np.isfinite(theirs.gap + ours.gap) and difference >= -error and by_gaps <= most:
-            above_ours = max(above_ours, by_gaps)
-        excess, allowed = max(theirs.gap, above_ours), tol * ours.scale.objective
-        if excess > allowed:
-            excess = max(excess - self.allowance, 0.0)
-        verdict = Verdict.UNDETERMINED
-        if excess <= allowed and theirs.error <= allowed + self.allowance + ours.scale.exact_fit:
-            verdict = Verdict.OPTIMAL
-        elif ours.is_feasible and above_ours - 2 * theirs.error > (0 if ours.is_optimal else allowed + self.allowance):
-            verdict = Verdict.SUBOPTIMAL
-        gap = excess and min(excess / (max(theirs.scale.objective, ours.scale.objective) or excess), 1.0)
-        return Appraisal(verdict, objective, float(gap), float(theirs.violation))
+            return float(max(by_totals, by_gaps))
+        return float(by_totals)

@@ -13,6 +13,8 @@ import scipy.sparse as sp
 
 from ..conic.backends import SolverCrash, solver_call
 from ..errors import InfeasibleError, NoOptimumError
+from ..linalg.matrices import Array
+from ..review.judgement import Judge
 from .rows import Row
 
 
@@ -41,8 +43,11 @@ class Case(Protocol):
     def called(self, function: Callable[..., Any]) -> Row:
         """A run of the user's function, which changes nothing for later runs."""
 
-    def judge(self, tol: float, seconds: float | None) -> Any:
-        """Solve for the reference. The judge has `trouble`, and can be called with a point that `shown` gives."""
+    def judge(self, tol: float, seconds: float | None) -> Judge:
+        """Solve for the reference."""
+
+    def flat(self, point: Any) -> Array:
+        """The point as the judge takes it."""
 
     def shown(self, point: Any) -> Any:
         """The point as the user gets it."""

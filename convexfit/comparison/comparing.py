@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -13,6 +12,9 @@ from ..display import Grid, Shown
 from ..errors import SpecError, suggestion
 from ..fit import Fit
 from ..related.progress import Progress
+from ..review.judgement import Judge
+from ..review.specs.judging import SpecJudge
+from ..review.verifying import is_problem
 from ..spec.arguments import brief
 from ..spec.model import Spec
 from .case import Case
@@ -139,12 +141,11 @@ def compare(
         for trial in trials:
             rows.append(trial.row(trial.run, referee.judged))
             progress.advance()
-    return _comparison(case, referee.judge, tuple(rows), settings.tol)
+    return _comparison(referee.judge, tuple(rows), settings.tol)
 
 
 def case_of(problem: Any, A: Any = None, b: Any = None, weights: Any = None) -> Case:
-    cvxpy = sys.modules.get("cvxpy")  # which a cvxpy problem has loaded, and a spec may never need
-    if cvxpy and isinstance(problem, cvxpy.Problem):
+    if is_problem(problem):
         from .models import ModelCase
 
         if extra := [each for each in (A, b, weights) if each is not None]:
@@ -159,14 +160,12 @@ def case_of(problem: Any, A: Any = None, b: Any = None, weights: Any = None) -> 
     return SpecCase(problem, A, b, weights)
 
 
-def _comparison(case: Case, judge: Any, rows: tuple[Row, ...], tol: float) -> Comparison:
-    spec = case.spec if isinstance(case, SpecCase) else None
+def _comparison(judge: Judge, rows: tuple[Row, ...], tol: float) -> Comparison:
+    spec, fit, source = None, None, "certified optimum"
+    if isinstance(judge, SpecJudge):
+        spec, fit = judge.problem.spec, judge.fit
+        source = "closed form" if judge.problem.has_formula else "certified fit"
     if judge.trouble:
         return Comparison(spec, rows, None, f"There is no certified optimum to compare with. {judge.trouble}", tol)
-    if spec is None:
-        fit, source, objective = None, "certified optimum", judge.objective
-    else:
-        fit, source = judge.fit, "closed form" if judge.problem.has_formula else "certified fit"
-        objective = fit.objective
-    reference = f"Measured against the {source}, {objective:.10g}. Optimal means a gap within {tol:g}."
+    reference = f"Measured against the {source}, {judge.objective:.10g}. Optimal means a gap within {tol:g}."
     return Comparison(spec, rows, fit, reference, tol)

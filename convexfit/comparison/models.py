@@ -12,7 +12,7 @@ import cvxpy as cp
 import numpy as np
 
 from ..errors import DataError, SpecError, listing
-from ..linalg.matrices import dense
+from ..linalg.matrices import Array, dense
 from ..modeling.diagnostics import Code, Diagnostics
 from ..modeling.formulas import Formulas
 from ..modeling.meaning import as_meant
@@ -137,6 +137,9 @@ class ModelCase:
 
     def judge(self, tol: float, seconds: float | None) -> ModelJudge:
         return ModelJudge(self.problem, tol, seconds)
+
+    def flat(self, point: list[Any]) -> Array:
+        return Entries(self.variables).flat(self.shown(point))
 
     def shown(self, point: list[Any]) -> dict[cp.Variable, Any]:
         return dict(zip(self.variables, point, strict=True))

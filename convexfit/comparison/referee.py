@@ -48,7 +48,7 @@ class Referee:
 
     def _measured(self, row: Row) -> Row:
         try:
-            found = self.judge(self.case.shown(row.point))
+            found = self.judge(self.case.flat(row.point))
         except ConvexFitError as error:  # such as a value of the wrong shape
             return replace(row, status="solver_error", error=str(error), point=None)
         breach = next((f"Breaks {each.constraint} by {each.amount:.1e}." for each in found.breaches), None)

@@ -17,8 +17,8 @@ from ..errors import DataError, InfeasibleError, NoOptimumError, SolveError
 from ..linalg.matrices import Array
 from ..quiet import quietly
 from ..regression import Regression
-from ..review.coefficients import coefficients, intercept_of, taken_apart
-from ..review.judging import Judge, point_of
+from ..review.coefficients import coefficients, intercept_of, point_of, taken_apart
+from ..review.specs.judging import SpecJudge
 from ..solving import solve
 from ..spec.model import Spec, checked
 from .case import Size, nonzeros, status_of, timed_call
@@ -85,8 +85,11 @@ class SpecCase:
                 return entries[:-1], entries[-1]
         return coef, intercept
 
-    def judge(self, tol: float, seconds: float | None) -> Judge:
-        return Judge(self.problem, tol, seconds)
+    def judge(self, tol: float, seconds: float | None) -> SpecJudge:
+        return SpecJudge(self.problem, tol, seconds)
+
+    def flat(self, point: Array) -> Array:
+        return point
 
     def shown(self, point: Array) -> Array:
         return point

@@ -9,13 +9,18 @@ import numpy as np
 
 from ..data.arrays import floats
 from ..errors import DataError, listing, suggestion
-from ..fit import Model
+from ..fit import Fit, Model
 from ..linalg.matrices import Array, dense
 from ..spec.arguments import brief
 from ..spec.columns import Columns
 from ..spec.labels import ABSENT, check_numbering, in_memory, is_numbering, labels, numbering, places
 
 INTERCEPT_NAMES = ("intercept", "(intercept)", "const")
+
+
+def point_of(fit: Fit) -> Array:
+    """The coefficients, followed by the intercept if the spec has one."""
+    return np.append(fit.coef, fit.intercept) if fit.spec.intercept else fit.coef.copy()
 
 
 def taken_apart(answer: Any, columns: Columns) -> tuple[Any, Any]:

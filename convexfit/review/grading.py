@@ -19,7 +19,7 @@ from ..spec.arguments import brief
 from ..spec.model import checked
 from .examining import Examiner
 from .reviews import Review
-from .spec_examiner import SpecExaminer
+from .specs.examiner import SpecExaminer
 from .verifying import NOT_GIVEN, checked_rules, is_problem, refuse_unused
 
 if TYPE_CHECKING:

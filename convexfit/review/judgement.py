@@ -1,13 +1,16 @@
-"""What a judge says of one answer, be it to a spec or to a general model."""
+"""What a judge is, and what it says of one answer, be it to a spec or to a general model."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from ..certify.certificate import Verdict
 from ..linalg.matrices import Array
+from .rounding import UNROUNDED, Rounding
+
+DEFAULT_TOLERANCE = 1e-8
 
 
 class Breach(NamedTuple):
@@ -32,3 +35,27 @@ class Judgement(NamedTuple):
     breaches: tuple[Breach, ...] = ()
     cut: str = ""  # "rounded" or "truncated", if the answer is optimal only as an optimum cut short that way
     point: Array | None = None  # of a general model: the best feasible point that the answer may stand for
+
+
+class Judge(Protocol):
+    """Solves a problem once, and then judges any number of answers. Each is a vector, with NaN for what it lacks."""
+
+    objective: float  # the best possible
+    optimum: Array
+
+    @property
+    def sense(self) -> float:
+        """1 to minimise, and −1 to maximise."""
+
+    @property
+    def trouble(self) -> Exception | None:
+        """Why there is no certified optimum."""
+
+    @property
+    def weights(self) -> Array:
+        """What makes an answer's entries comparable."""
+
+    def __call__(self, answer: Array, rounding: Rounding = UNROUNDED) -> Judgement: ...
+
+    def nearest(self, answer: Array) -> Array:
+        """The optimum that is nearest to it."""

@@ -13,7 +13,7 @@ from ..display import Figure, Grid, Shown
 from ..fit import MOST_SHOWN, Fit
 from ..linalg.matrices import Array
 from ..spec.model import Spec
-from .claims import Match
+from .explanations import Match
 from .judgement import Breach
 
 if TYPE_CHECKING:

@@ -15,7 +15,7 @@ from ..spec.model import checked
 from .examining import Rules
 from .reviews import Review
 from .rounding import Rounding
-from .spec_examiner import SpecExaminer
+from .specs.examiner import SpecExaminer
 
 NOT_GIVEN: Any = type("NotGiven", (), {"__repr__": lambda self: "…"})()
 

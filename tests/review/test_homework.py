@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
 
 import convexfit as cf
-from convexfit.review import judging
+from convexfit.review.specs import judging
 from tests.review import classroom
 from tests.samples import TINY, TINY_RIDGE, noisy
 

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import convexfit as cf
-from convexfit.review import judging
+from convexfit.review.specs import judging, optimal_set
 from tests.catalogue import case
 from tests.samples import TINY, TINY_RIDGE, noisy
 
@@ -114,7 +114,7 @@ def test_among_many_columns_only_those_that_can_move_are_searched(penalty, monke
     coef = cf.solve(spec, A, b).coef
     coef[:2] = coef[:2].sum() * np.array([0.3, 0.7])
     assert "an optimum rounded to 3 decimals" in cf.verify(spec, A, b, coef.round(3), decimals=3).summary
-    monkeypatch.delattr(judging, "best_within")
+    monkeypatch.delattr(optimal_set, "best_within")
     for column in 0, 299:
         assert cf.verify(spec, A, b, coef.round(3) + 0.003 * np.eye(300)[column], decimals=3).verdict == "suboptimal"
 

@@ -15,7 +15,7 @@ import numpy as np
 from cvxpy.constraints import Equality, Inequality, NonPos, Zero
 
 from ...certify.certificate import Verdict
-from ...certify.general.answers import error_scales
+from ...certify.general.local_scales import sizes_and_errors
 from ...errors import DataError
 from ...linalg.matrices import Array
 from ...modeling.diagnostics import Code
@@ -24,7 +24,7 @@ from ...spec.arguments import brief
 from ..rounding import Interval, Rounding
 from .entries import Entries, shaped
 from .judging import ModelJudge
-from .solved import Solved, borrowed
+from .solving import ReusedModel, borrowed
 from .written import EQUALITIES
 
 # A solver's duals are less accurate than its objective, by about this factor.
@@ -74,7 +74,7 @@ class Multipliers:
 class Duals:
     def __init__(self, judge: ModelJudge, multipliers: Multipliers) -> None:
         self.judge, self.multipliers = judge, multipliers
-        self._relaxed: dict[tuple[bytes, bool], tuple[Solved, cp.Parameter, cp.Parameter]] = {}
+        self._relaxed: dict[tuple[bytes, bool], tuple[ReusedModel, cp.Parameter, cp.Parameter]] = {}
 
     @cached_property
     def ours(self) -> Array:
@@ -89,12 +89,12 @@ class Duals:
     @cached_property
     def _sizes(self) -> Array:
         """What a solver's error in each multiplier is a share of."""
-        ours, entries, prices = np.nan_to_num(self.ours), self.multipliers.entries, self.judge.usual_prices()
-        largest = np.full(entries.count, entries.largest(ours).max(initial=0))
+        ours, entries, scales = np.nan_to_num(self.ours), self.multipliers.entries, self.judge.dual_scales()
+        units = np.full(entries.count, entries.largest(ours).max(initial=0))
         for constraint, shifts in self.multipliers.shifts.items():
-            own = largest[entries.places[shifts[0].id].start : entries.places[shifts[-1].id].stop]
-            np.fmin(own, np.resize(prices.get(constraint, np.nan), len(own)), out=own)
-        return np.add(*error_scales(ours, largest))
+            own = slice(entries.places[shifts[0].id].start, entries.places[shifts[-1].id].stop)
+            units[own] = np.fmin(units[own], np.resize(scales.get(constraint, np.nan), own.stop - own.start))
+        return sizes_and_errors(ours, units)[1]
 
     def origins(self, y: Array, rounding: Rounding) -> list[Interval]:
         """Where the multipliers may have been. Those left out are NaN."""
@@ -106,8 +106,10 @@ class Duals:
         given, origins = ~np.isnan(y), self.origins(y, rounding)
         if any(Interval(lower[given], upper[given]).holds(self.ours[given]) for lower, upper in origins):
             return True
-        verdicts = {self.judge.standard.appraise_bound(self.dual_function(each)) for each in origins}
-        return True if Verdict.OPTIMAL in verdicts else None if Verdict.UNDETERMINED in verdicts else False
+        verdicts = {self.judge.reference.appraise_bound(self.dual_function(each)) for each in origins}
+        if Verdict.OPTIMAL in verdicts:
+            return True
+        return None if Verdict.UNDETERMINED in verdicts else False
 
     def hint(self, y: Array, rounding: Rounding) -> str:
         if self.are_optimal(-y, rounding):
@@ -129,12 +131,14 @@ class Duals:
             u = Entries([part for parts in shifts.values() for part in parts]).expression
             objective = cp.Minimize(self.judge.sense * problem.objective.expr + centre @ u + half @ cp.abs(u))
             rows = [row for each in problem.constraints for row in _shifted(each, shifts.get(each.id), has_cones)]
-            self._relaxed[key] = Solved(objective, rows), centre, half
-        solved, centre, half = self._relaxed[key]
+            self._relaxed[key] = ReusedModel(problem, objective, rows), centre, half
+        relaxed, centre, half = self._relaxed[key]
         centre.value, half.value = interval.centre[given], interval.half[given]
         with borrowed(problem):
-            found = solved()
-        return -np.inf if found.problem == Code.UNBOUNDED else found.objective if found else np.nan
+            found = relaxed.solve()
+        if found.problem == Code.UNBOUNDED:
+            return -np.inf
+        return found.objective if found else np.nan
 
     def _shifts(self, y: Array) -> dict[int, list[cp.Variable]]:
         return {each.id: self.multipliers.shifts[each.id] for each, _ in self.multipliers.parts(y)}

@@ -9,21 +9,22 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
+from ...certify.answers import relative_gap
 from ...certify.certificate import Verdict
 from ...errors import DataError, listing
 from ...linalg.matrices import Array
 from ...modeling.trees import written
 from ...spec.arguments import brief
-from ..claims import Claim, Explanation
-from ..examining import DEFAULT_TOLERANCE, Examiner, Finding, Rules
-from ..judgement import Judgement
+from ..examining import Examiner, Rules
+from ..explanations import Answer, Explanation
+from ..findings import Finding, best_possible
+from ..judgement import DEFAULT_TOLERANCE, Judgement
 from ..reviews import Condition, Review
-from ..rounding import Rounding
 from .duals import Duals, Multipliers
 from .entries import Entries, shaped
 from .judging import ModelJudge
 from .kkt import conditions
-from .rivals import Variations
+from .mistakes import ModelMatcher
 
 # By default cvxpy solves QPs with OSQP and SDPs with SCS, which leave errors of about this size in each entry.
 USUAL_ERROR = 3e-5
@@ -32,10 +33,10 @@ USUAL_ERROR = 3e-5
 class ModelExaminer(Examiner):
     def __init__(self, problem: cp.Problem, rules: Rules) -> None:
         self.problem, self.rules, self.entries = problem, rules, Entries(problem.variables())
-        count, verb = len(problem.constraints), "minimise" if isinstance(problem.objective, cp.Minimize) else "maximise"
-        self.title = f"{verb} {written(problem.objective.expr)}" + f" under {count:,} constraint{'s' * (count > 1)}" * (
-            count > 0
-        )
+        verb = "minimise" if isinstance(problem.objective, cp.Minimize) else "maximise"
+        self.title = f"{verb} {written(problem.objective.expr)}"
+        if count := len(problem.constraints):
+            self.title += f" under {count:,} {'constraint' if count == 1 else 'constraints'}"
 
     def answer(self, values: Any, duals: Any, objective: Any) -> Array:
         point = self.entries.flat(self._by_variable(values))
@@ -81,49 +82,27 @@ class ModelExaminer(Examiner):
         return Multipliers(self.problem.constraints)
 
     @cached_property
-    def _judge(self) -> ModelJudge:
+    def judge(self) -> ModelJudge:
         if self.rules.tol is not None:
             return ModelJudge(self.problem, self.rules.tol)
         return ModelJudge(self.problem, DEFAULT_TOLERANCE, error=0.0 if self.rules.rounding else USUAL_ERROR)
 
     @cached_property
     def _duals(self) -> Duals:
-        return Duals(self._judge, self._multipliers)
+        return Duals(self.judge, self._multipliers)
 
     @cached_property
-    def _variations(self) -> Variations:
-        return Variations(self._judge)
+    def _matcher(self) -> ModelMatcher:
+        return ModelMatcher(self.judge)
 
-    @property
-    def trouble(self) -> Exception | None:
-        return self._judge.trouble
-
-    @property
-    def optimum(self) -> Array:
-        return self._judge.optimum
-
-    @property
-    def best(self) -> str:
-        return f"the {'least' if self._judge.sense > 0 else 'greatest'} possible is {self._judge.objective + 0.0:.10g}"
-
-    @property
-    def weights(self) -> Array:
-        return 1 / self._judge.yardstick.sizes
-
-    def judged(self, z: Array, rounding: Rounding) -> Judgement:
-        return self._judge.judge(z, rounding)
-
-    def nearest(self, z: Array) -> Array:
-        return self._judge.nearest(z)
-
-    def explained(self, claim: Claim, found: Judgement) -> Explanation:
-        return self._variations.explaining(claim, found)
+    def explained(self, answer: Answer, found: Judgement) -> Explanation:
+        return self._matcher.explaining(answer, found)
 
     def review(self, answer: Array) -> Review:
         z, y, objective = answer[: self.entries.count], answer[self.entries.count : -1], answer[-1]
         finding, given, reveal = self.finding(z), ~np.isnan(z), self.rules.reveal
-        tests = () if self.trouble else self._tests(finding, z, y, objective)
-        facts, point = self.facts(finding), finding.found.point
+        tests = () if self.judge.trouble else self._tests(finding, y, objective)
+        facts, point = finding.facts(self.judge, self.rules.rounding, reveal), finding.found.point
         return Review(
             title=self.title,
             names=tuple(np.array(self.entries.names, object)[given]),
@@ -134,24 +113,25 @@ class ModelExaminer(Examiner):
             **facts | self._on_claims(facts, tests, y),
         )
 
-    def _tests(self, finding: Finding, z: Array, y: Array, objective: float) -> tuple[Condition, ...]:
+    def _tests(self, finding: Finding, y: Array, objective: float) -> tuple[Condition, ...]:
         rounding, has_duals = self.rules.rounding, not np.isnan(y).all()
         are_right = self._duals.are_optimal(y, rounding) if has_duals else True
         tests = conditions(self._duals, finding.found, None if are_right else y, rounding)
-        claims = [Condition("claimed duals", are_right)] * has_duals
+        if has_duals:
+            tests.append(Condition("claimed duals", are_right))
         if not np.isnan(objective):
-            claims.append(self._objective_test(objective, finding.found))
-        return *tests, *claims
+            tests.append(self._objective_test(objective, finding.found))
+        return tuple(tests)
 
     def _objective_test(self, claimed: float, found: Judgement) -> Condition:
         """It may be the optimal value, or the value at an accepted point as that was rounded."""
-        standard, optimal = self._judge.standard, self._judge.objective
+        reference, optimal = self.judge.reference, self.judge.objective
         values = np.array([optimal, found.objective if found.verdict == Verdict.OPTIMAL else optimal])
-        origins = self.rules.rounding.origins(np.array([claimed]), np.array([standard.scale]))
-        holds = any(interval.holds(value) for _, interval in origins for value in values)
-        error = abs(claimed - optimal)
-        holds = holds or bool((abs(claimed - values) <= standard.allowed + self._judge.error * standard.scale).any())
-        return Condition("claimed objective", holds, error and error / max(standard.scale, error))
+        origins = self.rules.rounding.origins(np.array([claimed]), np.array([reference.scale]))
+        is_rounded = any(interval.holds(value) for _, interval in origins for value in values)
+        is_close = bool((abs(claimed - values) <= reference.allowed + self.judge.error * reference.scale).any())
+        error = relative_gap(abs(claimed - optimal), reference.scale)
+        return Condition("claimed objective", is_rounded or is_close, error)
 
     def _on_claims(self, facts: dict[str, Any], tests: tuple[Condition, ...], y: Array) -> dict[str, Any]:
         """What changes in a review of an optimal point, if the claims beside it do not hold."""
@@ -163,6 +143,7 @@ class ModelExaminer(Examiner):
             return {"verdict": Verdict.UNDETERMINED, "summary": "Undetermined: the duals could not be tested."}
         hint = self._duals.hint(y, self.rules.rounding) if "claimed duals" in wrong and self.rules.explain else ""
         grounds = f"Misstated: any values given are optimal, but not the {' or the '.join(wrong)}."
-        optimal = f" Of the objective, {self.best}." * (self.rules.reveal and "claimed objective" in wrong)
+        if self.rules.reveal and "claimed objective" in wrong:
+            grounds += f" Of the objective, {best_possible(self.judge)}."
         hint = hint or f"Check the {' and the '.join(wrong)}."
-        return {"verdict": Verdict.MISSTATED, "summary": f"{grounds}{optimal} {hint}", "hint": hint}
+        return {"verdict": Verdict.MISSTATED, "summary": f"{grounds} {hint}", "hint": hint}

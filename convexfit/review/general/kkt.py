@@ -18,7 +18,7 @@ from ..judgement import Judgement
 from ..reviews import Condition
 from ..rounding import Interval, Rounding
 from .duals import ADDED, Duals
-from .solved import borrowed
+from .solving import borrowed
 from .written import ENTRYWISE, EQUALITIES, outside, value_of
 
 NAMES = "primal feasibility", "dual feasibility", "complementary slackness", "stationarity"
@@ -34,22 +34,22 @@ def conditions(duals: Duals, found: Judgement, wrong: Array | None, rounding: Ro
     if found.point is None or not judge.is_evaluable:
         return [primal, *(Condition(name, None) for name in NAMES[1:])]
     interval = Interval.around(duals.ours) if wrong is None else duals.origins(wrong, rounding)[0]
-    least = judge.standard.objective if wrong is None else duals.dual_function(interval, has_cones=False)
+    least = judge.reference.objective if wrong is None else duals.dual_function(interval, has_cones=False)
     claimed = zip(*(duals.multipliers.parts(each) for each in (interval.centre, interval.half)), strict=True)
     outsides, slackness = [0.0], 0.0
     with borrowed(judge.problem):
         lagrangian = judge.written.objective(found.point)
         for (constraint, y), (_, half) in claimed:
-            products, blurs = _products(constraint, y, half)
-            lagrangian += float(products.sum() - blurs.sum())
+            products, errors = _products(constraint, y, half)
+            lagrangian += float(products.sum() - errors.sum())
             if not isinstance(constraint, EQUALITIES):
-                slackness += float(np.maximum(abs(products) - blurs, 0).sum())
+                slackness += float(np.maximum(abs(products) - errors, 0).sum())
                 outsides.append(0.0 if wrong is None else _outside(constraint, y, half))
     dual = Condition(NAMES[1], max(outsides) <= 0, max(outsides))
     # An optimal point meets both beside any optimal dual, though rounding errors may split its gap in any way.
-    allowed = np.inf if found.verdict == Verdict.OPTIMAL and wrong is None else judge.standard.allowed / 2
+    allowed = np.inf if found.verdict == Verdict.OPTIMAL and wrong is None else judge.reference.allowed / 2
     parts = zip(NAMES[2:], (slackness, lagrangian - least), strict=True)
-    return [primal, dual, *(_part_of_gap(name, part, allowed, judge.standard.scale) for name, part in parts)]
+    return [primal, dual, *(_part_of_gap(name, part, allowed, judge.reference.scale) for name, part in parts)]
 
 
 def _part_of_gap(name: str, part: float, allowed: float, scale: float) -> Condition:
@@ -64,8 +64,8 @@ def _products(constraint: Any, y: list[Array], half: list[Array]) -> tuple[Array
     sides = [value_of(each) for each in ([constraint.expr] if is_entrywise else constraint.args)]
     sign = 1 if isinstance(constraint, ADDED) else -1
     products = np.concatenate([sign * (own.conj() * side).real for own, side in zip(y, sides, strict=True)], axis=None)
-    blurs = np.concatenate([abs(own * side) for own, side in zip(half, sides, strict=True)], axis=None)
-    return (products, blurs) if is_entrywise else (products.sum(keepdims=True), blurs.sum(keepdims=True))
+    errors = np.concatenate([abs(own * side) for own, side in zip(half, sides, strict=True)], axis=None)
+    return (products, errors) if is_entrywise else (products.sum(keepdims=True), errors.sum(keepdims=True))
 
 
 def _outside(constraint: Any, y: list[Array], half: list[Array]) -> float:

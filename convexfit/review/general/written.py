@@ -63,6 +63,12 @@ class WrittenModel:
         self._entries.assign(z)
         return [each.excess() for each in self.rows]
 
+    def by_constraint(self, values: Array, z: Array) -> list[tuple[Rows, Array]]:
+        """Split up a value for each of the sides at z."""
+        self._entries.assign(z)
+        ends = np.cumsum([len(rows.sides()) for rows in self.rows], dtype=int)
+        return list(zip(self.rows, np.split(values, ends), strict=False))
+
 
 def value_of(expression: Any) -> Array:
     try:

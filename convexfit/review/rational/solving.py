@@ -13,7 +13,7 @@ from ...errors import SolveError
 from ...linalg.matrices import Array, peak
 from ...regression import Regression
 from ...solving import solve_problem
-from ..judging import point_of
+from ..coefficients import point_of
 from .active_set import ActiveSet
 from .stating import Statement
 from .uniqueness import is_unique

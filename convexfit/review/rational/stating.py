@@ -21,7 +21,7 @@ from ...spec.losses import Hinge, Within
 from ...spec.term import Term, View
 from ...spec.terms import Huber, Norm1, NormInf, Quantile, SumSquares
 from .algebra import matrix_of
-from .values import all_meant, is_plain, meant, rational, rationals
+from .values import is_plain, rational, rationals, spec_fraction, spec_fractions
 
 MOST_UNKNOWNS = 150  # coefficients and helper variables
 MOST_ENTRIES = 100_000  # of A
@@ -49,7 +49,7 @@ class Statement:
         targets = rationals(block.b, None if spec.loss.takes_labels else given[1])
         self._add_loss(spec.loss, np.column_stack([self._A, *[np.full(len(targets), ONE)] * spec.intercept]), targets)
         for penalty in problem.counted_penalties:
-            self._add_term(penalty.term, self._seen_by(penalty), meant(spec.lam))
+            self._add_term(penalty.term, self._seen_by(penalty), spec_fraction(spec.lam))
         for limit in problem.limits:
             self._add_constraint(limit)
 
@@ -82,7 +82,7 @@ class Statement:
             return
         for row, offset, weight in zip(*vector, strict=True):
             if weight:
-                self._add(row, offset, _piece(term, lam * meant(term.scale) * weight))
+                self._add(row, offset, _piece(term, lam * spec_fraction(term.scale) * weight))
 
     def _epigraph(self, term: Term, vector: Vector) -> Array:
         """A row that is at least the term, and can equal it. The term must be piecewise linear."""
@@ -90,7 +90,7 @@ class Statement:
         for row, offset, weight in zip(*vector, strict=True):
             if not helpers or not is_maximum:
                 helpers.append(self._helper())
-            lower, upper, curvature = _piece(Norm1() if is_maximum else term, meant(term.scale) * weight or ONE)
+            lower, upper, curvature = _piece(Norm1() if is_maximum else term, spec_fraction(term.scale) * weight or ONE)
             if curvature or lower is None or upper is None:
                 _refuse(f"a limit on {term!r}")
             for slope in (lower, upper) if weight else (ZERO,):
@@ -99,7 +99,7 @@ class Statement:
 
     def _add_budget(self, terms: list[tuple[Term, Vector]], limit: float) -> None:
         if limit:
-            self._add(-_sum([self._epigraph(*each) for each in terms]), meant(limit), AT_LEAST_ZERO)
+            self._add(-_sum([self._epigraph(*each) for each in terms]), spec_fraction(limit), AT_LEAST_ZERO)
             return
         for term, vector in terms:
             if not type(term).__module__.startswith("convexfit."):  # the built-in ones are 0 only at 0
@@ -112,9 +112,9 @@ class Statement:
         if limit.range is not None:
             for row, lower, upper in zip(self._matrix(limit.range.view), *limit.range[1:], strict=True):
                 if lower > -NO_LIMIT:
-                    self._add(row, -meant(lower), EQUAL if lower == upper else AT_LEAST_ZERO)
+                    self._add(row, -spec_fraction(lower), EQUAL if lower == upper else AT_LEAST_ZERO)
                 if lower != upper and upper < NO_LIMIT:
-                    self._add(-row, meant(upper), AT_LEAST_ZERO)
+                    self._add(-row, spec_fraction(upper), AT_LEAST_ZERO)
         elif isinstance(limit.source, AtMost):
             self._add_budget([(each.term, self._seen_by(each)) for each in limit.terms], limit.source.limit)
         else:
@@ -125,29 +125,29 @@ class Statement:
         if not all(type(cone) in (Zero, Nonnegative) for cone in part.set.cones):
             _refuse(f"the constraint {written(function)}, which is not linear")
         _check_numbers(part, function, self._problem.n)
-        matrix, H = all_meant(part.operator.written_out(self._problem.n)), part.set.H
+        matrix, H = spec_fractions(part.operator.written_out(self._problem.n)), part.set.H
         helpers = [] if H is None else [self._helper() for _ in range(H.shape[1])]
-        shifts = np.zeros((len(matrix), 0)) if H is None else all_meant(H)
+        shifts = np.zeros((len(matrix), 0)) if H is None else spec_fractions(H)
         pieces = [EQUAL if type(cone) is Zero else AT_LEAST_ZERO for cone in part.set.cones for _ in range(cone.count)]
-        for row, shift, offset, piece in zip(matrix, shifts, all_meant(part.operator.offset), pieces, strict=True):
+        for row, shift, offset, piece in zip(matrix, shifts, spec_fractions(part.operator.offset), pieces, strict=True):
             self._add(_sum([row, *(a * helper for a, helper in zip(shift, helpers, strict=True) if a)]), offset, piece)
 
     def _matrix(self, view: View) -> Array:
         matrix = np.zeros((view.size, self._problem.n))
         own = np.eye(view.size) if view.linear is None else dense(view.operator)
         np.add.at(matrix.T, view.columns, own.T)
-        return all_meant(matrix)
+        return spec_fractions(matrix)
 
     def _seen_by(self, penalty: PlacedTerm) -> Vector:
         term, view = penalty.term, penalty.view
         if getattr(term.operator, "grid", None) is not None and not all(map(is_plain, dense(view.operator).flat)):
             _refuse("differences on a grid whose quotients are no simple fractions", "Give the operator as a matrix.")
-        matrix, weights = self._matrix(view), all_meant(penalty.weights)
+        matrix, weights = self._matrix(view), spec_fractions(penalty.weights)
         if penalty.stretch is not None:
             if type(term) is not SumSquares or view.linear is not None:
                 _refuse(f"standardize=True with {term!r}, since a standard deviation is a square root")
             weights = weights * self._variances(penalty.stretch)[view.columns]
-        offsets = np.full(view.size, ZERO) if penalty.centre is None else -matrix @ all_meant(penalty.centre)
+        offsets = np.full(view.size, ZERO) if penalty.centre is None else -matrix @ spec_fractions(penalty.centre)
         return Vector(matrix, offsets, weights)
 
     def _variances(self, stretch: Array) -> Array:
@@ -177,9 +177,9 @@ def _piece(term: Any, weight: fmpq) -> Piece:
     if kind is SumSquares:
         return Piece(None, None, 1 / (2 * weight))
     if kind is Huber:
-        return Piece(-2 * meant(term.delta) * weight, 2 * meant(term.delta) * weight, 1 / (2 * weight))
+        return Piece(-2 * spec_fraction(term.delta) * weight, 2 * spec_fraction(term.delta) * weight, 1 / (2 * weight))
     if kind is Quantile:
-        return Piece((meant(term.tau) - 1) * weight, meant(term.tau) * weight)
+        return Piece((spec_fraction(term.tau) - 1) * weight, spec_fraction(term.tau) * weight)
     if kind not in (Norm1, Hinge):
         _refuse(repr(term))
     return Piece(-weight if kind is Norm1 else ZERO, weight)

@@ -43,13 +43,13 @@ def is_plain(value: float) -> bool:
     return is_typed(value) or _simple(value) is not None
 
 
-def meant(value: float) -> fmpq:
+def spec_fraction(value: float) -> fmpq:
     """One of a spec's numbers."""
     return rational(value if is_typed(value) else _simple(value) or value)
 
 
-def all_meant(floats: Any) -> Any:
-    return _each(meant, floats)
+def spec_fractions(floats: Any) -> Any:
+    return _each(spec_fraction, floats)
 
 
 def _each(function: Callable[[float], fmpq], floats: Any) -> Any:

@@ -7,19 +7,21 @@ from dataclasses import fields, replace
 from functools import partial
 from typing import NamedTuple
 
-from ..spec.losses import Poisson
-from ..spec.model import Spec
-from ..spec.term import Term
-from ..spec.terms import Norm1, Norm2, NormInf, Quantile, SumSquares
-from .conventions import CONVENTIONS, LIBRARIES, STACKED, Convention, Routine, Sizes, bare, counted, routines
+from ...spec.losses import Poisson
+from ...spec.model import Spec
+from ...spec.term import Term
+from ...spec.terms import Norm1, Norm2, NormInf, Quantile, SumSquares
+from ..conventions import CONVENTIONS, LIBRARIES, STACKED, Convention, Routine, Sizes, bare, counted, routines
 
 _FITS = {SumSquares: "least squares", Norm1: "the L1 loss", NormInf: "the L∞ loss"}
 # With more columns than this, a norm takes far longer to minimise than its square.
 MANY_COLUMNS = 100
+# Beyond this, the square of a λ or of its inverse may overflow.
+LARGEST_LAM = 1e100
 
 
-class Reading(NamedTuple):
-    """An objective. `key` names it whatever the data, and is empty for the spec's own."""
+class Objective(NamedTuple):
+    """`key` names it whatever the data, and is empty for the spec's own."""
 
     key: str
     spec: Spec
@@ -28,8 +30,8 @@ class Reading(NamedTuple):
     is_slight: bool = True  # whether it may move the optimum only slightly, even where λ matters
 
 
-def readings(spec: Spec, sizes: Sizes) -> Iterator[Reading]:
-    yield Reading("", spec, stops_early=any(each.stops_early for each in routines(spec)))
+def objectives(spec: Spec, sizes: Sizes) -> Iterator[Objective]:
+    yield Objective("", spec, stops_early=any(each.stops_early for each in routines(spec)))
     if terms := counted(spec):
         # Where a lone term has a factor, α may have been taken with it or without.
         for alpha in dict.fromkeys([spec.lam, spec.lam * (terms[0].scale if len(terms) == 1 else 1)]):
@@ -37,28 +39,27 @@ def readings(spec: Spec, sizes: Sizes) -> Iterator[Reading]:
     if not terms and spec.loss.is_loss_only:
         yield _default_ridge(spec, sizes)
     if terms and sizes.rows > sizes.data.columns.count:  # or it would explain any fit through all the rows
-        yield Reading("unpenalised", replace(spec, lam=0.0), "no penalty", is_slight=False)
+        yield Objective("unpenalised", replace(spec, lam=0.0), "no penalty", is_slight=False)
     if any(term.center is not None for term in terms):
         uncentred = sum(replace(term, center=None) for term in terms)
-        yield Reading("uncentred", replace(spec, penalty=uncentred), "no center")  # type: ignore[arg-type]
+        yield Objective("uncentred", replace(spec, penalty=uncentred), "no center")  # type: ignore[arg-type]
     yield from _other_powers(spec)
     if isinstance(spec.loss, Quantile) and spec.loss.tau != 0.5:
         mirrored = replace(spec.loss, tau=1 - spec.loss.tau)
-        yield Reading("mirrored", replace(spec, loss=mirrored), f"τ = {mirrored.tau:g}, which is 1 − τ")
+        yield Objective("mirrored", replace(spec, loss=mirrored), f"τ = {mirrored.tau:g}, which is 1 − τ")
     if not terms and type(spec.loss) in _FITS and sizes.data.columns.count <= MANY_COLUMNS:
         others = [kind for kind in _FITS if kind is not type(spec.loss)]
-        yield from (Reading(_FITS[kind], replace(spec, loss=kind()), _FITS[kind], is_slight=False) for kind in others)
+        yield from (Objective(_FITS[kind], replace(spec, loss=kind()), _FITS[kind], is_slight=False) for kind in others)
     if spec.constraints:
-        yield Reading("unconstrained", replace(spec, constraints=()), "no constraints")
+        yield Objective("unconstrained", replace(spec, constraints=()), "no constraints")
 
 
-def _default_ridge(spec: Spec, sizes: Sizes) -> Reading:
+def _default_ridge(spec: Spec, sizes: Sizes) -> Objective:
     """scikit-learn's classifiers and its PoissonRegressor have a ridge unless told otherwise."""
     lam, setting = (sizes.m / 2, "alpha = 1") if isinstance(spec.loss, Poisson) else (0.5, "C = 1")
     found = replace(spec, penalty=SumSquares(), lam=lam * spec.loss.scale)
-    return Reading(
-        "ridge", found, f"the penalty {found.lam:.6g} ‖x‖², which is scikit-learn's default of {setting}", True
-    )
+    words = f"the penalty {found.lam:.6g} ‖x‖², which is scikit-learn's default of {setting}"
+    return Objective("ridge", found, words, stops_early=True)
 
 
 def rescaled(spec: Spec, factor: Callable[[Term], float]) -> Spec:
@@ -74,11 +75,11 @@ def rescaled(spec: Spec, factor: Callable[[Term], float]) -> Spec:
     return replace(spec, lam=spec.lam * mean, penalty=penalty)  # type: ignore[arg-type]
 
 
-def _scalings(spec: Spec, alpha: float, sizes: Sizes) -> Iterator[Reading]:
+def _scalings(spec: Spec, alpha: float, sizes: Sizes) -> Iterator[Objective]:
     """Each convention at this α, written back in the spec's terms."""
     terms = counted(spec)
-    may_be_squared = alpha < 1e100 and all(isinstance(term, SumSquares) for term in terms)
-    may_be_inverse = alpha > 1e-100 and spec.loss.takes_labels
+    may_be_squared = alpha < LARGEST_LAM and all(isinstance(term, SumSquares) for term in terms)
+    may_be_inverse = alpha > 1 / LARGEST_LAM and spec.loss.takes_labels
     by_formula: dict[str, list[Convention]] = {}
     for each in CONVENTIONS:
         has_power = may_be_inverse if each.symbol == "C" else each.power == 1 or may_be_squared
@@ -95,18 +96,20 @@ def _scalings(spec: Spec, alpha: float, sizes: Sizes) -> Iterator[Reading]:
         if found.penalty != spec.penalty:
             words += " on " + " + ".join(f"{term.scale:.4g} {bare(term)}" for term in counted(found))
         words += f", which is {formula} at {first.symbol} = {alpha:.6g}" + _credit(users, first)
-        yield Reading(
-            f"{formula} {alpha}", found, words, any(each.stops_early for each in users), found.penalty != spec.penalty
-        )
+        stops_early = any(each.stops_early for each in users)
+        yield Objective(f"{formula} {alpha}", found, words, stops_early, is_slight=found.penalty != spec.penalty)
 
 
 def _credit(users: list[Routine], convention: Convention) -> str:
     names: dict[str, list[str]] = {}
     for each in users:
         names.setdefault(LIBRARIES[each.library], []).append(each.name)
-    places = [library + f" ({', '.join(own)})" * (own != [library]) for library, own in names.items()]
-    places += ["the stacked form [A; αI]"] * (convention == STACKED)
-    return ", as in " + " and ".join(filter(None, (", ".join(places[:-1]), places[-1]))) if places else ""
+    places = [library if own == [library] else f"{library} ({', '.join(own)})" for library, own in names.items()]
+    if convention == STACKED:
+        places.append("the stacked form [A; αI]")
+    if len(places) > 1:
+        return f", as in {', '.join(places[:-1])} and {places[-1]}"
+    return f", as in {places[0]}" if places else ""
 
 
 def other_power(term: Term) -> Term:
@@ -115,7 +118,7 @@ def other_power(term: Term) -> Term:
     return kind(**{field.name: getattr(term, field.name) for field in fields(Term)}) if kind else term
 
 
-def _other_powers(spec: Spec) -> Iterator[Reading]:
+def _other_powers(spec: Spec) -> Iterator[Objective]:
     if not (terms := counted(spec)):  # then squaring the loss moves no optimum
         return
     others = [other_power(term) for term in terms]
@@ -127,4 +130,4 @@ def _other_powers(spec: Spec) -> Iterator[Reading]:
                 how = "not squared" if isinstance(changed[0][1], Norm2) else "squared"
                 formula = str(replace(found, constraints=(), intercept=False, standardize=False))
                 formula = formula.removeprefix("minimise ").replace("b − Ax", "r")
-                yield Reading(formula, found, f"{'a norm' if len(changed) == 1 else 'norms'} {how}: {formula}")
+                yield Objective(formula, found, f"{'a norm' if len(changed) == 1 else 'norms'} {how}: {formula}")

@@ -1,4 +1,4 @@
-"""Whether a spec has other optima than ours, and which of them is nearest to a point.
+"""The entries in which all of a spec's optima agree.
 
 Every optimum is complementary to our dual. So wherever a term is strictly convex, or has its multiplier well inside the
 conjugate's domain, all optima give its argument the same value.
@@ -6,21 +6,18 @@ conjugate's domain, all optima give its argument the same value.
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ..convex.conjugates import Balls, Box, Diamond
-from ..data.block import Block
-from ..errors import SolveError, SpecError
-from ..fit import Fit
-from ..linalg.matrices import Array, dense, norm, or_one
-from ..placing import PlacedTerm
-from ..regression import Regression, is_parabola
-from ..solving import solve_problem
-from ..spec.terms import SumSquares
+from ...certify.answers import relative_gap
+from ...convex.conjugates import Balls, Box, Diamond
+from ...data.block import Block
+from ...fit import Fit
+from ...linalg.matrices import Array, dense, or_one
+from ...placing import PlacedTerm
+from ...regression import Regression, is_parabola
 
 # A multiplier that is short of its limit by this many times the relative gap holds its entry to seven digits.
 MARGIN_OVER_GAP = 1e7
@@ -28,15 +25,13 @@ LEAST_MARGIN = 1e-7  # for the multiplier's own rounding errors
 # Scaled columns are independent if their Gram matrix has no eigenvalue below this, which is far above its rounding.
 INDEPENDENT = 1e-11
 MOST_FREE = 3000  # columns; the Gram matrix of more is not worth forming
-# The pull towards an answer is worth this share of the objective: above a solver's error, and yet slight.
-PULL = 1e-7
 
 
 def fixed_entries(problem: Regression, fit: Fit, loss_dual: Any) -> Array:
     """Marks entries of the point in which all optima are known to agree."""
     fixed = np.zeros(problem.p, bool)
     excess = fit.objective - fit.certificate.lower_bound
-    inside = 1 - LEAST_MARGIN - MARGIN_OVER_GAP * (excess and excess / (abs(fit.objective) or excess))
+    inside = 1 - LEAST_MARGIN - MARGIN_OVER_GAP * relative_gap(excess, abs(fit.objective))
     for penalty, dual in zip(problem.penalties, fit.multipliers.penalties, strict=True):
         fixed[_fixed_by(penalty, problem.spec.lam, fit.coef, dual, inside)] = True
     free = np.flatnonzero(~fixed)
@@ -89,20 +84,3 @@ def _gram(rows: Array | slice, columns: Array, block: Block) -> Array:
         return gram
     sums = np.ones(part.shape[0]) @ part
     return np.block([[gram, sums[:, None]], [sums, part.shape[0]]])
-
-
-def pulled_towards(problem: Regression, optimum: Array, z: Array, scale: float) -> Array:
-    """The optimum under a slight pull towards z's coefficients, or the one given if that cannot be solved for."""
-    spec, n = problem.spec, problem.n
-    if not (size := max(norm(optimum[:n]), norm(z[:n]))):
-        return optimum
-    if not problem.is_limited:  # an exact fit's objective is 0, but it changes as the predictions do
-        effect = norm(optimum[:n] * problem.centred().survey.lengths[:n]) / np.sqrt(problem.survey.total_weight)
-        scale = max(scale, float(problem.statement.uniform_loss(effect)))
-    try:
-        pull = SumSquares(center=z[:n], scale=PULL * (scale or 1.0) / size**2)
-        penalty = sum((spec.lam * term for term in spec.penalty or ()), pull)
-        fit = solve_problem(Regression(replace(spec, penalty=penalty, lam=1.0), problem.data))
-    except (SolveError, SpecError, OverflowError):
-        return optimum
-    return np.append(fit.coef, [fit.intercept] * spec.intercept)

@@ -10,12 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data.design import Data
-from ..spec.model import Spec
-from ..spec.term import Term
-from ..spec.terms import SumSquares
-from .conventions import Sizes, counted, family, routines
-from .readings import Reading, readings, rescaled
+from ...data.design import Data
+from ...spec.model import Spec
+from ...spec.term import Term
+from ...spec.terms import SumSquares
+from ..conventions import Sizes, counted, family, routines
+from .objectives import Objective, objectives, rescaled
+
+# More changes at once come only from a library's defaults. Specs that no library has are also the slow ones to solve.
+MOST_CHANGES = 2
 
 
 class _Intercept(NamedTuple):
@@ -33,11 +36,19 @@ class _Columns(NamedTuple):
 
 
 class Candidate(NamedTuple):
+    """`changes` name what makes it of the right spec, and `words` describe them."""
+
+    changes: frozenset[str]
     spec: Spec
     intercept: _Intercept
     columns: _Columns
     words: tuple[str, ...]
-    reading: Reading
+    objective: Objective
+
+    @property
+    def is_slight(self) -> bool:
+        """Whether it has a single change, which may move the optimum only slightly."""
+        return len(self.changes) == 1 and self.objective.is_slight
 
 
 def _intercepts(spec: Spec, is_given: bool) -> Iterator[_Intercept]:
@@ -73,19 +84,18 @@ def _columns(spec: Spec, intercept: _Intercept, rows: float) -> Iterator[_Column
             yield _Columns((*scaled, "coefficients left in standardised units", *divisor), True, False, widening)
 
 
-def candidates(spec: Spec, data: Data, has_intercept: bool) -> Iterator[tuple[frozenset[str], Candidate]]:
-    """Each candidate for an answer with or without an intercept, after the set of changes that make it."""
-    # Many changes at once come from a library's defaults. Other specs are also the slow ones to solve.
-    most = np.inf if routines(spec) else 2
+def candidates(spec: Spec, data: Data, has_intercept: bool) -> Iterator[Candidate]:
+    """For an answer with or without an intercept."""
+    most = np.inf if routines(spec) else MOST_CHANGES
     for intercept in _intercepts(spec, has_intercept):
         sizes = Sizes(data, intercept.is_fitted)
-        for reading, columns in product(readings(spec, sizes), _columns(spec, intercept, sizes.m)):
-            solved = replace(reading.spec, intercept=intercept.is_fitted, standardize=columns.standardize)
+        for objective, columns in product(objectives(spec, sizes), _columns(spec, intercept, sizes.m)):
+            solved = replace(objective.spec, intercept=intercept.is_fitted, standardize=columns.standardize)
             solved = rescaled(solved, partial(_widened, columns.widening))
-            words = tuple(filter(None, (reading.words, intercept.words, *columns.words)))
-            changes = frozenset({reading.key, intercept.words, *columns.words} - {""})
-            if len(changes) <= most:
-                yield changes, Candidate(solved, intercept, columns, words, reading)
+            words = tuple(filter(None, (objective.words, intercept.words, *columns.words)))
+            changes = frozenset({objective.key, intercept.words, *columns.words} - {""})
+            if 0 < len(changes) <= most:
+                yield Candidate(changes, solved, intercept, columns, words, objective)
 
 
 def _widened(widening: float, term: Term) -> float:

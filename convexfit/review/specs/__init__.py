@@ -1,0 +1,1 @@
+"""Reviews of answers to a spec."""
