@@ -15,6 +15,7 @@ from ..problem import Membership, Problem
 from .certificate import Candidate, Verdict
 from .constants import ANSWER_ROUNDING, EXACT_ANSWER_ROUNDING
 from .evidence import Evidence
+from .exact_fits import exact_fit_gap
 from .limit import Misfit, is_limited
 from .optimality import certify
 from .tangents import constraint_rounding, penalty_rounding
@@ -48,11 +49,16 @@ class Reference:
     @cached_property
     def allowance(self) -> float:
         """How much the objective of a right answer may lie above the bound because it is stored in float64."""
-        evidence = self.evidence
-        cost = self._cost_of(ANSWER_ROUNDING)
-        if abs(evidence.objective) <= cost:
-            cost = self._cost_of(EXACT_ANSWER_ROUNDING)
-        return float(min(cost, evidence.scale.storage) + evidence.rounding)
+        cost = self._cost_of(EXACT_ANSWER_ROUNDING) if self._is_exact_fit else self._rounding_cost
+        return float(min(cost, self.evidence.scale.storage) + self.evidence.rounding)
+
+    @cached_property
+    def _rounding_cost(self) -> float:
+        return self._cost_of(ANSWER_ROUNDING)
+
+    @property
+    def _is_exact_fit(self) -> bool:
+        return bool(abs(self.evidence.objective) <= self._rounding_cost)
 
     def _cost_of(self, share: float) -> float:
         """What it costs to move each entry of our answer by this share of itself."""
@@ -102,6 +108,10 @@ class Reference:
         elif ours.is_feasible and above_ours - 2 * theirs.error > margin:
             verdict = Verdict.SUBOPTIMAL
         gap = relative_gap(excess, max(theirs.scale.objective, scale))
+        if verdict != Verdict.OPTIMAL and ours.is_optimal and self._is_exact_fit and not is_limited(self.problem):
+            by_rows = exact_fit_gap(self.problem, ours.stored, theirs.stored)
+            gap = min(gap, by_rows)
+            verdict = Verdict.OPTIMAL if by_rows <= tol else verdict
         return Appraisal(verdict, objective, gap, float(theirs.violation))
 
     def _evidence_for(self, answer: Array, tol: float, allowed: float) -> Evidence:

@@ -92,14 +92,19 @@ class Answer:
         """Whether the right model explains every digit."""
         return self.own_distance <= self._noise
 
+    def is_far_from(self, others: Array) -> Any:
+        """Whether another model's optimum, or each of several, is too far away to explain it. False for NaN."""
+        return self.distance(others) > HINT_RATIO * self.own_distance
+
     def closeness(self, other: Array, free: int = 0) -> Closeness:
         """To another model's optimum. `free` counts that model's parameters that were fitted to the answer."""
         differs = abs(other - self.optimum) * self.weights > self._noise / len(other)
         dimensions = int(np.count_nonzero(differs)) - free
-        if self.is_optimum or dimensions < 1:
+        own_error = self._error(self.optimum, differs)
+        if self.is_optimum or dimensions < 1 or not own_error:
             return Closeness()
         ratio = float(self.distance(other)) / self.own_distance
-        chance = min(self._error(other, differs) / self._error(self.optimum, differs), 1) ** dimensions
+        chance = min(self._error(other, differs) / own_error, 1) ** dimensions
         if free:
             is_hint = ratio <= DECISIVE_RATIO_IF_FREE and chance <= CHANCE_PAST_ROUNDING
         else:

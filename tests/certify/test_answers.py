@@ -70,8 +70,33 @@ def test_answer_rounding(unit, share, is_within):
 def test_exact_answer_rounding(objective, unit, share, is_within):
     problem = stated(cf.l1_regression(), ONES, [unit, unit * (1 + objective)])
     ours = reference(problem, claim([unit], [-1, 1]))
-    found = appraised(ours, [unit * (1 + share * 1e-13)])
+    found = appraised(ours, [unit * (1 + share * 1e-13)], tol=1e-13)
     assert found.verdict == verdict_for(is_within) and (found.gap == 0) == is_within
+
+
+@either_side
+@pytest.mark.parametrize("unit", UNITS)
+@pytest.mark.parametrize("spec", [cf.l1_regression(), cf.l2_regression()], ids=str)
+def test_on_an_exact_fit_each_row_is_held_to_a_tenth_of_tol(spec, unit, share, is_within):
+    """The first row's terms add up to 2, and the spread of b is far larger."""
+    b = unit * floats([1, 2.0**6, 2.0**7])
+    ours = reference(stated(spec, np.eye(3), b), claim(b, [0, 0, 0], is_precise=True))
+    found = appraised(ours, b * [1 + 2 * share * 1e-5, 1, 1], tol=1e-4)
+    assert found.verdict == verdict_for(is_within) and found.gap == approx(share * 1e-4, rel=1e-6)
+
+
+@either_side
+def test_on_an_exact_fit_an_offset_buys_nothing(share, is_within):
+    b = 2.0**10 + floats([-1, 0, 1])
+    ours = reference(stated(cf.l2_regression(), np.eye(3), b), claim(b, [0, 0, 0], is_precise=True))
+    assert appraised(ours, b + share * 1e-7, tol=1e-6).verdict == verdict_for(is_within)
+
+
+@either_side
+def test_on_an_exact_fit_the_rows_of_a_penalty_count_too(share, is_within):
+    spec = cf.Spec(cf.SumSquares(), cf.Norm1(operator=cf.Difference(1)))
+    ours = reference(stated(spec, [[1, 0]], [1]), claim([1, 1], [0], [[0]], is_precise=True))
+    assert appraised(ours, [1, 1 + 2 * share * 1e-7], tol=1e-6).verdict == verdict_for(is_within)
 
 
 @pytest.mark.parametrize(("share", "is_exact"), [*HALF_AND_TWICE, (1, True)])

@@ -195,3 +195,12 @@ def test_sgd_runs_on_a_classifier_without_a_penalty():
     assert row.point is not None and row.objective == pytest.approx(
         np.logaddexp(0, (1 - 2 * b) * (A @ row.point)).sum()
     )
+
+
+@pytest.mark.parametrize("spec", [cf.l1_regression(), cf.l2_regression(), cf.Spec(cf.Poisson())], ids=str)
+def test_tol_counts_where_the_optimum_is_zero(spec):
+    A, coef = noisy()[0], np.linspace(0.5, 1, 5)
+    b = np.exp(A @ coef) if spec.loss.is_loss_only else A @ coef
+    solvers = {error: lambda *_, error=error: coef + error for error in (1e-10, 1e-7, 1e-3)}
+    for tol, solved in (1e-8, [True, False, False]), (1e-4, [True, True, False]):
+        assert [row.is_solved for row in cf.compare(spec, A, b, solvers=solvers, tol=tol)] == solved

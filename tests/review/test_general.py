@@ -332,3 +332,9 @@ def test_a_limit_that_is_a_rounding_error_sets_no_unit():
     x = cp.Variable(2)
     problem = cp.Problem(cp.Minimize(cp.sum(x)), [x >= [5, 0.1 + 0.2 - 0.3]])
     assert cf.verify(problem, {x: [5, -1e-12]}, tol=1e-8)
+
+
+def test_a_huge_answer_does_not_drag_the_nearest_optimum_along():
+    x = cp.Variable(2)
+    problem = cp.Problem(cp.Minimize(cp.norm1(x - [1, 2])))
+    assert cf.verify(problem, {x: [1e7, 2e7]}).optimum == pytest.approx([1, 2])

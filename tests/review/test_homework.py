@@ -219,3 +219,10 @@ def test_another_optimum_of_a_classifier_under_a_constraint_function():
 def test_an_answer_at_the_edge_of_float64_is_no_truncated_optimum():
     review = cf.verify(cf.ridge(0.1), *TINY, [1e308, 1e308], decimals=3)
     assert not review and "truncated" not in review.hint
+
+
+def test_an_inexact_answer_whose_intercept_is_exactly_ours():
+    A, b = noisy(100_000, 20)
+    fit = cf.solve(spec := cf.ridge(0.5, intercept=True), A, b)
+    coef = fit.coef * (1 + 1e-7 * np.random.default_rng(0).normal(size=20))
+    assert cf.verify(spec, A, b, coef, intercept=fit.intercept)

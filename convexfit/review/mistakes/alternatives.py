@@ -87,9 +87,15 @@ class Alternative:
 
     def fits(self, answer: Answer, screen: RayScreen, most: float) -> Iterator[tuple[float, Array]]:
         """For each way to read the answer that leaves it a gap of at most `most`: that gap, and what it should be."""
+        accuracy = most if self.candidate.objective.stops_early else min(most, USUAL_GAP)
         try:
             for z, half, is_centred in self._points(answer.interval):
-                if (found := self._appraised(z, half, bool(answer.rounding), screen, most)) is not None:
+                if screen.rejects(self._problem, z, half, accuracy):
+                    continue
+                judge = self._judge_for(z, half)
+                if judge is None or judge.optima is None or self._is_far(answer, judge.optima, is_centred):
+                    continue
+                if (found := self._appraised(judge, z, half, bool(answer.rounding), accuracy)) is not None:
                     gap, optimum = found
                     yield gap, self._as_handed_in(optimum, is_centred)
         except (SpecError, SolveError):  # a candidate that cannot be solved, as some cannot on streamed data
@@ -115,17 +121,20 @@ class Alternative:
             if not candidate.columns.is_converted:
                 yield np.append(x, centre[-1] - means @ x), np.append(halves, half[-1] + drift), True
 
+    def _judge_for(self, z: Array, half: Array) -> SpecJudge | None:
+        problem = with_norms_squared(self._problem, z, half) if has_costly_norm(self._problem) else self._problem
+        return None if problem is None else self._shared.judge(problem)
+
+    def _is_far(self, answer: Answer, optima: OptimalSet, is_centred: bool) -> bool:
+        """A test that takes no pass over the rows, where the gap takes several."""
+        return answer.is_far_from(self._as_handed_in(optima.ours, is_centred)) and optima.is_unique
+
     def _appraised(
-        self, z: Array, half: Array, is_rounded: bool, screen: RayScreen, most: float
+        self, judge: SpecJudge, z: Array, half: Array, is_rounded: bool, accuracy: float
     ) -> tuple[float, Array] | None:
         """The gap, and the optimum nearest to z."""
-        accuracy = most if self.candidate.objective.stops_early else min(most, USUAL_GAP)
-        if screen.rejects(self._problem, z, half, accuracy):
-            return None
-        problem = with_norms_squared(self._problem, z, half) if has_costly_norm(self._problem) else self._problem
-        judge = None if problem is None else self._shared.judge(problem)
-        if judge is None or (optima := judge.optima) is None:
-            return None
+        optima = judge.optima
+        assert optima is not None
         if not self.candidate.intercept.is_reported:  # take the one that gives the optimum's mean prediction
             z = np.append(z[:-1], optima.ours[-1] + self._shared.means @ (optima.ours - z)[:-1])
         interval = Interval.around(z, half)

@@ -21,7 +21,6 @@ from ..conventions import counted
 from ..explanations import (
     DECISIVE_RATIO,
     DECISIVE_RATIO_IF_FREE,
-    HINT_RATIO,
     Answer,
     Explanation,
     Match,
@@ -125,8 +124,7 @@ class Matcher:
         if key not in self._tables:
             self._tables[key] = np.array([each.coefficients() for each in alternatives])
         table = np.column_stack([self._tables[key], np.full(len(alternatives), answer.interval.centre[-1])])
-        is_far = answer.distance(table) > HINT_RATIO * answer.own_distance
-        return [alternatives[i] for i in np.flatnonzero(~is_far)]
+        return [alternatives[i] for i in np.flatnonzero(~answer.is_far_from(table))]
 
     def _search(self, answer: Answer, alternatives: Iterable[Alternative], most: float) -> list[_Found]:
         found: list[_Found] = []
