@@ -37,11 +37,12 @@ def exact_fit_gap(problem: Problem, optimum: Array, point: Array) -> float:
 
 def _prediction_error(optimum: Array, change: Array, least: float, spread: float, block: Block) -> float:
     """A target of 0 gives its row no size, so it counts as the `least` of the others."""
-    sizes = _terms(block, optimum) + np.where(block.b == 0, least, abs(block.b))
-    return _worst_share(block.predict(change), _terms(block, change), np.minimum(sizes, spread))
+    sizes = prediction_terms(block, optimum) + np.where(block.b == 0, least, abs(block.b))
+    return _worst_share(block.predict(change), prediction_terms(block, change), np.minimum(sizes, spread))
 
 
-def _terms(block: Block, point: Array) -> Array:
+def prediction_terms(block: Block, point: Array) -> Array:
+    """|A||x| + |c|, which is also the most that a prediction moves if each entry moves by that of the point."""
     n = block.A.shape[1]
     return magnitude(block.A, point[:n]) + abs(point[n:]).sum()
 

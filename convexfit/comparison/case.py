@@ -27,14 +27,14 @@ class Size(NamedTuple):
 
 
 class Case(Protocol):
-    """A point is an array for a spec, and a list with a value for each variable for a model."""
+    """A point is a vector, as the judge takes it."""
 
     size: Size
 
     def posed(self, form: str | None) -> AbstractContextManager[Any]:
         """The cvxpy problem, with nothing compiled or solved yet."""
 
-    def point(self, posed: Any, values: Mapping[int, Any]) -> Any:
+    def point(self, posed: Any, values: Mapping[int, Any]) -> Array | None:
         """From a back end's values for the posed problem's variables, by their ids."""
 
     def refined(self, name: str, tol: float, seconds: float | None) -> Row:
@@ -46,10 +46,7 @@ class Case(Protocol):
     def judge(self, tol: float, seconds: float | None) -> Judge:
         """Solve for the reference."""
 
-    def flat(self, point: Any) -> Array:
-        """The point as the judge takes it."""
-
-    def shown(self, point: Any) -> Any:
+    def shown(self, point: Array) -> Any:
         """The point as the user gets it."""
 
 

@@ -12,7 +12,7 @@ import cvxpy as cp
 import numpy as np
 
 from ..errors import DataError, SpecError, listing
-from ..linalg.matrices import Array, dense
+from ..linalg.matrices import Array
 from ..modeling.diagnostics import Code, Diagnostics
 from ..modeling.formulas import Formulas
 from ..modeling.meaning import as_meant
@@ -40,6 +40,7 @@ _STATUSES = {
 class ModelCase:
     def __init__(self, problem: cp.Problem) -> None:
         self.problem, self.variables = problem, problem.variables()
+        self._entries = Entries(self.variables)
         if not self.variables:
             raise SpecError(f"The problem has no variables, so no solver has anything to do; got {brief(problem)}.")
         refuse_unset(problem.parameters())
@@ -81,21 +82,21 @@ class ModelCase:
             for each, attributes in saved:
                 each.__dict__ = attributes
 
-    def point(self, posed: cp.Problem, values: Mapping[int, Any]) -> list[Any] | None:
+    def point(self, posed: cp.Problem, values: Mapping[int, Any]) -> Array | None:
         for each in self.variables:  # one that occurs only as x**0 has no value, and any will do
             each.save_value(values.get(each.id, np.zeros(each.shape)))
         return self._point({})
 
-    def _point(self, given: Mapping[int, Any]) -> list[Any] | None:
-        """The values given by id, or else those that the variables hold. None if there are none at all."""
+    def _point(self, given: Mapping[cp.Variable, Any]) -> Array | None:
+        """The values given, or else those that the variables hold. None if there are none at all."""
         with quietly():
-            values = [given.get(each.id, each.value) for each in self.variables]
-        unset = [each.name() for each, value in zip(self.variables, values, strict=True) if value is None]
+            values = {each: given.get(each, each.value) for each in self.variables}
+        unset = [each.name() for each, value in values.items() if value is None]
         if len(unset) == len(values):
             return None
         if unset:
             raise DataError(f"The answer has no value for {listing(unset)}. Give one for each variable.")
-        return [np.array(dense(value)) for value in values]
+        return self._entries.flat(values)
 
     def refined(self, name: str, tol: float, seconds: float | None) -> Row:
         with self._lent() as problem:
@@ -125,24 +126,21 @@ class ModelCase:
         error = answer.info if isinstance(answer, Diagnostics) and not answer else None
         return Row(status=status or cp.OPTIMAL, iterations=_iterations(self.problem), error=error, point=point)
 
-    def _values(self, answer: Any) -> dict[int, Any]:
-        """The values that a function returned, by their variables' ids."""
+    def _values(self, answer: Any) -> dict[cp.Variable, Any]:
+        """The values that a function returned."""
         if isinstance(answer, Mapping):
-            return {each.id: value for each, value in Entries(self.variables).by_variable(answer).items()}
+            return self._entries.by_variable(answer)
         if answer is None or isinstance(answer, Diagnostics) or len(self.variables) > 1:
             return {}
         # `problem.solve()` returns the objective, which is not the value of a scalar variable.
         is_objective = np.isscalar(answer) and answer in (self.problem.value, self.problem.objective.value)
-        return {} if is_objective else {self.variables[0].id: answer}
+        return {} if is_objective else {self.variables[0]: answer}
 
     def judge(self, tol: float, seconds: float | None) -> ModelJudge:
         return ModelJudge(self.problem, tol, seconds)
 
-    def flat(self, point: list[Any]) -> Array:
-        return Entries(self.variables).flat(self.shown(point))
-
-    def shown(self, point: list[Any]) -> dict[cp.Variable, Any]:
-        return dict(zip(self.variables, point, strict=True))
+    def shown(self, point: Array) -> dict[cp.Variable, Array]:
+        return self._entries.values(point)
 
 
 def _by_cvxpys_rules(problem: cp.Problem) -> cp.Problem:

@@ -24,7 +24,7 @@ class Referee:
 
     @one_pool
     def __init__(self, case: Case, tol: float, seconds: float | None = None) -> None:
-        self.case, self.judge = case, case.judge(tol, seconds)
+        self.judge = case.judge(tol, seconds)
 
     def trouble(self) -> str | None:
         """Why the reference is undecided. A proof that there is no optimum decides it."""
@@ -48,8 +48,8 @@ class Referee:
 
     def _measured(self, row: Row) -> Row:
         try:
-            found = self.judge(self.case.flat(row.point))
-        except ConvexFitError as error:  # such as a value of the wrong shape
+            found = self.judge(row.point)
+        except ConvexFitError as error:
             return replace(row, status="solver_error", error=str(error), point=None)
         breach = next((f"Breaks {each.constraint} by {each.amount:.1e}." for each in found.breaches), None)
         row = replace(row, verdict=found.verdict, objective=found.objective, gap=found.gap)

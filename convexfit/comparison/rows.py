@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..certify.certificate import Verdict
-from ..display import Grid
+from ..display import Grid, frame
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -72,10 +72,8 @@ class Row:
 
 
 def frame_of(rows: Iterable[Row]) -> pd.DataFrame:
-    import pandas as pd
-
-    frame = pd.DataFrame([row.to_dict() for row in rows], columns=list(Row(status="").to_dict()))
-    return frame.astype({"iterations": "Int64", "accuracy": float})
+    table = frame([row.to_dict() for row in rows], list(Row(status="").to_dict()))
+    return table.astype({"iterations": "Int64", "accuracy": float})
 
 
 def written(settings: Mapping[str, Any]) -> str:

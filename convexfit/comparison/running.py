@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from ..conic.backends import Backend, counting_iterations
-from ..errors import SpecError
+from ..errors import DataError, SpecError
 from ..linalg.threads import one_pool
 from ..spec.presets import lasso
 from .case import Case
@@ -20,7 +20,7 @@ from .rows import Row
 from .settings import Settings
 from .specs import SpecCase
 
-# A dense solver has about a variable for each row and column, and no clock. Beyond so many it outlasts our patience.
+# A dense solver has about a variable for each row and column, and no clock. Beyond so many it outlasts our time limit.
 MOST_DENSE_VARIABLES = 1500
 
 
@@ -109,12 +109,14 @@ class Trial:
             return self._as_built() if self.settings.is_as_built(self.entry) else self._refined()
         except SpecError as refusal:
             return Row(status="not_applicable", error=str(refusal))
+        except DataError as error:  # a back end's values are not finite
+            return Row(status="solver_error", error=str(error))
 
     @property
     def _told_limit(self) -> float | None:
         """In a worker, a solver with no clock runs freely: holding it to a number of iterations would handicap it."""
-        is_deaf = self.entry.is_back_end and not Backend(self.entry.name).has_clock
-        return None if self.limit == math.inf or (self.settings.is_firm and is_deaf) else self.limit
+        lacks_clock = self.entry.is_back_end and not Backend(self.entry.name).has_clock
+        return None if self.limit == math.inf or (self.settings.is_firm and lacks_clock) else self.limit
 
     def _as_built(self) -> Row:
         solver, settings, size = Backend(self.entry.name), self.settings, self.case.size

@@ -13,7 +13,7 @@ from .case import Size
 from .entries import Entry
 
 # A solver can cycle for ever. Unless told otherwise, it gets these seconds, and more for each non-zero of the data.
-PATIENCE, PER_ENTRY = 10.0, 1e-4
+DEFAULT_SECONDS, SECONDS_PER_NONZERO = 10.0, 1e-4
 # The reference must be more accurate than the runs. It gets this many times their limit, and at least these seconds.
 REFERENCE_FACTOR, LEAST_REFERENCE_SECONDS = 3, 30.0
 
@@ -43,7 +43,7 @@ class Settings:
         return entry.is_back_end and not self.refine
 
     def seconds(self, size: Size) -> float:
-        return self.time_limit or PATIENCE + PER_ENTRY * size.nonzeros
+        return self.time_limit or DEFAULT_SECONDS + SECONDS_PER_NONZERO * size.nonzeros
 
     def reference_seconds(self, size: Size) -> float:
         return max(REFERENCE_FACTOR * self.seconds(size), LEAST_REFERENCE_SECONDS)

@@ -88,9 +88,6 @@ class SpecCase:
     def judge(self, tol: float, seconds: float | None) -> SpecJudge:
         return SpecJudge(self.problem, tol, seconds)
 
-    def flat(self, point: Array) -> Array:
-        return point
-
     def shown(self, point: Array) -> Array:
         return point
 

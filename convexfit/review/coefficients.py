@@ -49,7 +49,7 @@ def coefficients(given: Any, columns: Columns) -> Array:
     given = _in_order(in_memory(given), columns)
     x = np.array(dense(floats(given, "coef")))
     if x.size != columns.count or max(x.shape, default=1) != x.size:
-        hint = " Give the intercept apart, as intercept=." * (x.size == columns.count + 1)
+        hint = " Give the intercept apart, as intercept=." if x.size == columns.count + 1 else ""
         raise DataError(
             f"coef must hold one number for each of A's {columns.count} columns; got shape {x.shape}.{hint}"
         )

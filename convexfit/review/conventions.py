@@ -73,17 +73,14 @@ class Convention(NamedTuple):
 
     def formula(self, spec: Spec) -> str:
         """The objective in this convention, for the terms of this spec."""
-        loss = ("loss" if spec.loss.is_loss_only else spec.loss.formula("r")) + ["", "/2", "/m", "/(2m)"][
-            self.half + 2 * self.mean
-        ]
-        square = "/(2 sd(b))" if self.by_spread else "/2" * self.half_square
-        terms = counted(spec)
-        parts = [
-            f"{term.scale:g} " * (len(terms) > 1 and term.scale != 1)
-            + bare(term)
-            + square * isinstance(term, SumSquares)
-            for term in terms
-        ]
+        loss = "loss" if spec.loss.is_loss_only else spec.loss.formula("r")
+        loss += {(True, True): "/(2m)", (True, False): "/2", (False, True): "/m"}.get((self.half, self.mean), "")
+        terms, parts = counted(spec), []
+        for term in terms:
+            part = f"{term.scale:g} {bare(term)}" if len(terms) > 1 and term.scale != 1 else bare(term)
+            if isinstance(term, SumSquares) and self.half_square:
+                part += "/(2 sd(b))" if self.by_spread else "/2"
+            parts.append(part)
         penalty = parts[0] if len(parts) == 1 else f"({' + '.join(parts)})"
         if self.symbol == "C":
             return f"C·{loss} + {penalty}"
@@ -174,7 +171,9 @@ def family(spec: Spec) -> str | None:
     if any(type(term) not in (Norm1, SumSquares) or term != type(term)(scale=term.scale) for term in terms):
         return None
     kinds = set(map(type, terms))
-    return ("none", "l1", "l2", "elasticnet")[(Norm1 in kinds) + 2 * (SumSquares in kinds)]
+    if Norm1 in kinds:
+        return "elasticnet" if SumSquares in kinds else "l1"
+    return "l2" if kinds else "none"
 
 
 def routines(spec: Spec) -> list[Routine]:

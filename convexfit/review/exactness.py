@@ -34,10 +34,8 @@ class Exact:
         return dict(zip(self.names, self.coef, strict=True))
 
     def _rows(self) -> list[tuple[str, Fraction]]:
-        return [("(intercept)", self.intercept)] * self.spec.intercept + [
-            *self.named.items(),
-            ("(objective)", self.objective),
-        ]
+        rows = [*self.named.items(), ("(objective)", self.objective)]
+        return [("(intercept)", self.intercept), *rows] if self.spec.intercept else rows
 
     @property
     def _remark(self) -> str:
@@ -55,7 +53,7 @@ class Exact:
 def _long(value: Fraction) -> str:
     """What stands for a fraction that is too long to show."""
     digits = int(math.log10(max(abs(value.numerator), value.denominator))) + 1
-    return f"a fraction of {digits:,} digits" * (digits > MOST_SHOWN_DIGITS)
+    return f"a fraction of {digits:,} digits" if digits > MOST_SHOWN_DIGITS else ""
 
 
 def _decimal(value: Fraction) -> str:
@@ -72,11 +70,13 @@ def _latex_value(value: Fraction) -> str:
 
 def _latex_text(text: str) -> str:
     """A user's text, with nothing in it that LaTeX or a notebook would act on."""
-    inert = (each if each.isalnum() or each in " .,:;=+-*/()[]!'" else "?" for each in plain(text))
-    parts = (
-        f"}}{_LATEX[own]}\\text{{" if own in _LATEX else other for own, other in zip(plain(text), inert, strict=True)
-    )
-    return rf"\text{{{''.join(parts)}}}"
+    return rf"\text{{{''.join(map(_latex_character, plain(text)))}}}"
+
+
+def _latex_character(character: str) -> str:
+    if character in _LATEX:
+        return rf"}}{_LATEX[character]}\text{{"
+    return character if character.isalnum() or character in " .,:;=+-*/()[]!'" else "?"
 
 
 def exact(spec: Spec, A: Any, b: Any, *, weights: Any = None) -> Exact:

@@ -40,16 +40,10 @@ class Judgement(NamedTuple):
 class Judge(Protocol):
     """Solves a problem once, and then judges any number of answers. Each is a vector, with NaN for what it lacks."""
 
+    sense: float  # 1 to minimise, and −1 to maximise
     objective: float  # the best possible
     optimum: Array
-
-    @property
-    def sense(self) -> float:
-        """1 to minimise, and −1 to maximise."""
-
-    @property
-    def trouble(self) -> Exception | None:
-        """Why there is no certified optimum."""
+    trouble: Exception | None  # why there is no certified optimum
 
     @property
     def weights(self) -> Array:

@@ -87,9 +87,10 @@ class Review(Shown):
 
     def report(self) -> Sequence[str | Grid]:
         shown = [(name, None if np.isnan(amount) else amount) for name, amount in self.breaches[:MOST_BREACHES]]
-        more = [f"{len(self.breaches) - MOST_BREACHES:,} more are broken."] * (len(self.breaches) > MOST_BREACHES)
-        broken = Grid(shown, ("broken constraint", "by"))
-        return [self.title, self.summary, broken, *more, self._tests(), *self._side_by_side(), *map(str, self.matches)]
+        parts: list[str | Grid] = [self.title, self.summary, Grid(shown, ("broken constraint", "by"))]
+        if len(self.breaches) > MOST_BREACHES:
+            parts.append(f"{len(self.breaches) - MOST_BREACHES:,} more are broken.")
+        return [*parts, self._tests(), *self._side_by_side(), *map(str, self.matches)]
 
     def _tests(self) -> Grid:
         words = {True: "holds", False: "fails", None: "not tested"}
@@ -110,5 +111,5 @@ class Review(Shown):
             pairs.insert(0, ("(intercept)", self.intercept, float(self.optimum[count:].sum())))
         rows = [(name, given, best, float(f"{given - best:.2g}")) for name, given, best in pairs]
         noun, nouns = ("column", "coefficients") if self.spec else ("entry", "entries")
-        note = f"These {len(shown)} of the {count:,} {nouns} differ most."
-        return [Grid(rows, (noun, "answer", "optimum", "difference")), *[note] * (len(shown) < count)]
+        table = Grid(rows, (noun, "answer", "optimum", "difference"))
+        return [table] if len(shown) == count else [table, f"These {len(shown)} of the {count:,} {nouns} differ most."]

@@ -16,6 +16,9 @@ MOST_DIGITS = 12  # a number that needs more was not rounded by a person
 SOLVER_ERROR, NEAR_TIE = 1e-5, 0.05
 # 6 is not 5.99 truncated, so a truncated number's interval ends this share of a last digit short.
 OPEN_END = 1e-4
+FLOAT_ERROR = 8 * EPS  # of a decimal that is stored in float64, and divided or given to a logarithm
+JUST_BELOW = 1 - 1e-13  # takes a power of ten into the decade below, despite that error
+MOST_PLACES = 400  # beyond which a last digit is worth 0 in float64
 
 
 class Interval(NamedTuple):
@@ -92,23 +95,23 @@ class Rounding:
 
     def unit(self, z: Array) -> Array:
         """What the last digit of each entry is worth. Nothing but 0 is 0 to some significant digits."""
-        unit = np.full(z.shape, 0.0 if self.decimals is None else 10.0 ** -min(self.decimals, 400))
+        unit = np.full(z.shape, 0.0 if self.decimals is None else 10.0 ** -min(self.decimals, MOST_PLACES))
         if self.digits is None:
             return unit
         with np.errstate(divide="ignore", over="ignore"):
-            leading = np.floor(np.log10(abs(z)) + 8 * EPS)
-        return np.maximum(unit, 10.0 ** (leading + 1 - min(self.digits, 400)))
+            leading = np.floor(np.log10(abs(z)) + FLOAT_ERROR)
+        return np.maximum(unit, 10.0 ** (leading + 1 - min(self.digits, MOST_PLACES)))
 
     def leaves(self, z: Array) -> bool:
         """Whether z has no digits beyond the last."""
         with np.errstate(all="ignore"):
             count = z / self.unit(z)
-            return not (abs(count - np.round(count)) > 8 * EPS * abs(count)).any()
+            return not (abs(count - np.round(count)) > FLOAT_ERROR * abs(count)).any()
 
     def rounded(self, z: Array) -> Interval:
         """What rounds to z. Below a power of ten, significant digits are ten times as fine."""
         outer = self.unit(z) / 2
-        inner = outer if self.digits is None else self.unit(z * (1 - 1e-13)) / 2
+        inner = outer if self.digits is None else self.unit(z * JUST_BELOW) / 2
         return Interval(z - np.where(z > 0, inner, outer), z + np.where(z < 0, inner, outer))
 
     def hull(self, z: Array) -> Interval:

@@ -21,11 +21,13 @@ from ..spec.arguments import brief
 from ..spec.constraints import written
 from ..spec.losses import Hinge
 from ..spec.model import Spec, checked
-from ..spec.terms import Huber, Norm1, SumSquares
+from ..spec.terms import Huber, Norm1
 from .conventions import LIBRARIES, Routine, Sizes, counted, family, routines
 
 # On dense data, LinearRegression drops the directions whose singular values are under this share of the largest.
 SKLEARN_CUTOFF = 1e-6
+FINE_CUTOFF = 1e-15  # which drops only rounding errors
+GRAM_ROUNDING = 100 * EPS  # of the eigenvalues of a scaled Gram matrix
 MOST_COLUMNS_CHECKED = 2000
 
 
@@ -62,7 +64,8 @@ class Translation(Shown):
         return make_pipeline(StandardScaler(with_mean=False), estimator)
 
     def report(self) -> Sequence[str | Grid]:
-        return [f"{self.spec}, in {LIBRARIES[self.library]}:", self.code, *[self.note] * bool(self.note)]
+        title = f"{self.spec}, in {LIBRARIES[self.library]}:"
+        return [title, self.code, self.note] if self.note else [title, self.code]
 
 
 def translate(spec: Spec, A: Any, b: Any, *, to: str, weights: Any = None) -> Translation:
@@ -85,20 +88,28 @@ def translate_problem(problem: Regression, to: Any) -> Translation:
     routine = next((each for each in routines(spec) if each.library == library and each.name != unsuited), None)
     if routine is None:
         raise _refusal(library, f"the objective of: {spec}")
-    sizes = Sizes(problem.data, spec.intercept)
-    # SGD averages over the rows, whatever their weights.
-    rescale = sizes.m / _all_rows(problem) if library == "sgd" else 1.0
-    l1, l2 = (
-        rescale * spec.lam / spec.loss.scale
-        * sum(term.scale / routine.convention.factor(term, sizes) for term in counted(spec) if type(term) is kind)
-        for kind in (Norm1, SumSquares)
-    )  # fmt: skip
-    alpha, ratio = (float(f"{each:.15g}") for each in (l1 + l2, l1 and l1 / (l1 + l2)))  # 0.1, not 0.09999…
-    found = _WRITERS[library](problem, routine, alpha, ratio)
+    found = _WRITERS[library](problem, routine, *_alpha_and_ratio(problem, routine))
     if _matrix(problem) == "A":
         return found
     note = f"`coded` is this translation's attribute: A with the columns {listing(problem.data.columns.names)}."
     return replace(found, coded=problem.data.A, note=f"{note} {found.note}".strip())
+
+
+def _alpha_and_ratio(problem: Regression, routine: Routine) -> tuple[float, float]:
+    """The weight of the whole penalty in the routine's convention, and the share of ‖x‖₁ in it."""
+    spec, sizes = problem.spec, Sizes(problem.data, problem.spec.intercept)
+    lam = spec.lam / spec.loss.scale
+    if routine.library == "sgd":  # which averages over the rows, whatever their weights
+        lam *= sizes.m / _all_rows(problem)
+    weights = [(type(term), lam * term.scale / routine.convention.factor(term, sizes)) for term in counted(spec)]
+    total = sum(weight for _, weight in weights)
+    l1 = sum(weight for kind, weight in weights if kind is Norm1)
+    return _tidied(total), _tidied(l1 / total) if l1 else 0.0
+
+
+def _tidied(value: float) -> float:
+    """0.1, and not 0.09999999999999999."""
+    return float(f"{value:.15g}")
 
 
 def _matrix(problem: Regression) -> str:
@@ -150,7 +161,7 @@ def _needs_finer_cutoff(problem: Regression) -> bool:
     (gram,) = problem.data.fold(partial(_centred_gram, centres))
     lengths = or_one(np.sqrt(gram.diagonal()))
     kept = np.linalg.matrix_rank(gram, rtol=(2 * SKLEARN_CUTOFF) ** 2, hermitian=True)
-    return bool(kept < np.linalg.matrix_rank(gram / np.outer(lengths, lengths), rtol=100 * EPS, hermitian=True))
+    return bool(kept < np.linalg.matrix_rank(gram / np.outer(lengths, lengths), rtol=GRAM_ROUNDING, hermitian=True))
 
 
 def _check_glmnet_columns(problem: Regression) -> None:
@@ -196,12 +207,12 @@ def _scikit_learn(problem: Regression, routine: Routine, alpha: float, ratio: fl
     lower, _ = _bounds(problem, routine.library, lambda low, high: can_be_positive & (low == 0) & (high == np.inf))
     parameters: dict[str, Any] = {} if name == "LinearRegression" else {"alpha": alpha}
     if routine.convention.symbol == "C":
-        parameters = {"C": float(f"{1 / alpha:.15g}") if alpha else np.inf}
+        parameters = {"C": _tidied(1 / alpha) if alpha else np.inf}
     if name == "LogisticRegression" and ratio:  # liblinear, the other solver for L1, would penalise the intercept
         parameters |= {"l1_ratio": ratio, "solver": "saga"}
     parameters |= {"SVC": {"kernel": "linear"}, "LinearSVC": {"loss": "hinge"}}.get(name, {})
     if name == "LinearRegression" and lower[0] != 0 and _needs_finer_cutoff(problem):
-        parameters["tol"] = 1e-15
+        parameters["tol"] = FINE_CUTOFF
     if kind == "elasticnet":
         parameters["l1_ratio"] = ratio
     if name == "QuantileRegressor":
@@ -221,10 +232,8 @@ def _scikit_learn(problem: Regression, routine: Routine, alpha: float, ratio: fl
     code, steps, note = f"{name}({_arguments(parameters)})", [""], ""
     if _is_scaled(spec):
         _check_scaler(problem, routine.library)
-        code, steps = (
-            f"make_pipeline(StandardScaler(with_mean=False), {code})",
-            ["standardscaler__", f"{name.lower()}__"],
-        )
+        code = f"make_pipeline(StandardScaler(with_mean=False), {code})"
+        steps = ["standardscaler__", f"{name.lower()}__"]
         note = "Divide the last step's coef_ by the scaler's scale_ to get coefficients in your units."
     if parameters.get("solver") == "saga":
         note = f"{note} Before scikit-learn 1.8, add penalty='elasticnet'.".strip()
@@ -235,10 +244,10 @@ def _scikit_learn(problem: Regression, routine: Routine, alpha: float, ratio: fl
 def _statsmodels(problem: Regression, routine: Routine, alpha: float, ratio: float) -> Translation:
     spec, is_weighted = problem.spec, problem.data.w is not None
     _bounds(problem, routine.library, lambda low, high: False)
-    matrix = _matrix(problem) + ".toarray()" * problem.data.sparse  # statsmodels takes no sparse matrix
+    matrix = _matrix(problem) + (".toarray()" if problem.data.sparse else "")  # statsmodels takes no sparse matrix
     exog = f"sm.add_constant({matrix}, has_constant='add')" if spec.intercept else matrix
     model = f"sm.WLS(b, {exog}, weights)" if is_weighted else f"sm.OLS(b, {exog})"
-    note = "The first of its params is the intercept." * spec.intercept
+    note = "The first of its params is the intercept." if spec.intercept else ""
     parameters: dict[str, Any] = {}
     if routine.name == "QuantReg":
         if is_weighted:
@@ -273,7 +282,7 @@ def _glmnet(problem: Regression, routine: Routine, alpha: float, ratio: float) -
         parameters["family"] = "binomial" if spec.loss.takes_labels else "poisson"
     # R sorts text by its locale, and so might take the other class for the second.
     target = f"b == {_in_r(classes[1])}" if (classes := problem.data.classes) else "b"
-    weighing = "weights=weights, " * (problem.data.w is not None)
+    weighing = "" if problem.data.w is None else "weights=weights, "
     code = f"glmnet({_matrix(problem)}, {target}, {weighing}{_arguments(parameters, _in_r)})"
     return Translation(spec, routine.library, routine.name, parameters, code)
 

@@ -143,8 +143,8 @@ assert not any(imported[-len(rows):]), imported
 
 
 def test_an_infinite_time_limit_lifts_the_default_one(monkeypatch):
-    monkeypatch.setattr("convexfit.comparison.settings.PATIENCE", 0)
-    monkeypatch.setattr("convexfit.comparison.settings.PER_ENTRY", 1e-15)
+    monkeypatch.setattr("convexfit.comparison.settings.DEFAULT_SECONDS", 0)
+    monkeypatch.setattr("convexfit.comparison.settings.SECONDS_PER_NONZERO", 1e-15)
     for limit, status in ((None, "user_limit"), (np.inf, "optimal")):
         assert cf.compare(cf.l1_regression(), *noisy(), solvers="CLARABEL", time_limit=limit)[0].status == status
 
@@ -159,7 +159,7 @@ def test_a_solver_with_no_clock_runs_only_without_a_time_limit(refine, monkeypat
 
 
 def test_a_solver_that_cycles_is_stopped(monkeypatch):
-    monkeypatch.setattr("convexfit.comparison.settings.PATIENCE", 0.1)
+    monkeypatch.setattr("convexfit.comparison.settings.DEFAULT_SECONDS", 0.1)
     A, b = load_diabetes(return_X_y=True, scaled=False)
     [row] = cf.compare(cf.lasso(40), A[:, [0, 2, 3]] * 1e-7, b * 1e7, solvers="HIGHS")
     assert row.status in ("user_limit", "optimal", "unbounded")  # older HiGHS claims the last instead

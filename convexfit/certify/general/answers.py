@@ -47,5 +47,5 @@ class Reference:
         return Verdict.OPTIMAL if bound >= self.objective - self.allowed else Verdict.SUBOPTIMAL
 
     def is_undercut(self, objective: float) -> bool:
-        """Whether the objective is lower than any feasible point's. A slight breach that pays is not slight."""
+        """Whether the objective is lower than any feasible point's. A slight violation that pays is not slight."""
         return objective < self.bound - self.allowed

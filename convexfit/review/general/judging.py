@@ -50,7 +50,7 @@ class ModelJudge:
             if found.problem == Code.NOT_CONVEX:
                 raise SpecError(f"{found.info} Only the answers to a convex problem can be judged.")
             self.written = WrittenModel(own.model.posed, self.entries, problem.constraints)
-            self.trouble = None if found else _TROUBLES.get(found.problem, SolveError)(found.info)
+            self.trouble: Exception | None = None if found else _TROUBLES.get(found.problem, SolveError)(found.info)
             self.objective = found.objective
             self.optimum = self.entries.current() if found else np.zeros(self.entries.count)
             self.duals = {leaf.id: leaf.value for leaf in leaves(problem)}

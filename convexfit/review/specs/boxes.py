@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from ...certify.exact_fits import prediction_terms
 from ...convex.conic_forms import ConicFunction
 from ...data.block import Block
 from ...data.design import Data
 from ...data.streamed import transformed
-from ...linalg.matrices import Array, magnitude, with_ones
+from ...linalg.matrices import Array, with_ones
 from ...placing import PlacedTerm
 from ...regression import Regression
 from ...solving import solve_problem
@@ -98,19 +99,13 @@ def least_value(penalty: PlacedTerm, x: Array, step: Array) -> float:
     return float(function.value(_towards_zero(operator.at(x), operator.absolute.matvec(step))))
 
 
-def _largest_change(step: Array, block: Block) -> Array:
-    """How far each residual can move when each entry of the point moves by its step."""
-    n = block.A.shape[1]
-    return magnitude(block.A, step[:n]) + step[n:].sum()
-
-
 def _least_residuals(z: Array, step: Array, block: Block) -> Array:
-    return _towards_zero(block.residual(z), _largest_change(step + RESIDUAL_ERROR * abs(z), block))
+    return _towards_zero(block.residual(z), prediction_terms(block, step + RESIDUAL_ERROR * abs(z)))
 
 
 def _likeliest(has_labels: bool, z: Array, step: Array, block: Block) -> Array:
     """Minus the predictions, each moved as far as it can towards the one at which its row's loss is least."""
-    predicted, change = block.predict(z), _largest_change(step, block)
+    predicted, change = block.predict(z), prediction_terms(block, step)
     with np.errstate(divide="ignore"):
         ideal = block.b * np.inf if has_labels else np.log(block.b)
     return -np.clip(ideal, predicted - change, predicted + change)
@@ -118,5 +113,5 @@ def _likeliest(has_labels: bool, z: Array, step: Array, block: Block) -> Array:
 
 def predict_alike(z: Array, optimum: Array, step: Array, block: Block) -> bool:
     apart = abs(block.residual(z) - block.residual(optimum))
-    terms = _largest_change(abs(optimum), block) + abs(block.b)
-    return bool((apart <= _largest_change(step, block) + SAFE_MARGIN * terms).all())
+    terms = prediction_terms(block, optimum) + abs(block.b)
+    return bool((apart <= prediction_terms(block, step) + SAFE_MARGIN * terms).all())

@@ -35,13 +35,13 @@ NO_EFFECT = 1e-6
 class SpecJudge:
     """A `Judge`. `fit` is uncertified or None if there is `trouble`, and `optima` is None then."""
 
-    sense = 1
+    sense = 1.0
 
     def __init__(self, problem: Regression, tol: float = DEFAULT_TOLERANCE, time_limit: float | None = None) -> None:
         self.problem, self.tol = problem, tol
         self.fit: Fit | None = None
         self.optima: OptimalSet | None = None
-        self.trouble: InfeasibleError | SolveError | None = None
+        self.trouble: Exception | None = None
         self._reference: Reference | None = None
         try:
             found = solution(problem, tol=min(tol, DEFAULT_TOLERANCE), clock=Clock(time_limit))

@@ -15,7 +15,7 @@ from ...certify.answers import relative_gap
 from ...convex.conjugates import Balls, Box, Diamond
 from ...data.block import Block
 from ...fit import Fit
-from ...linalg.matrices import Array, dense, or_one
+from ...linalg.matrices import Array, gram_with_ones, or_one
 from ...placing import PlacedTerm
 from ...regression import Regression, is_parabola
 
@@ -63,11 +63,11 @@ def _is_inside(box: Box, slopes: Array, inside: float) -> Array:
     return (inside * box.lower < slopes) & (slopes < inside * box.upper)
 
 
-def _held_rows(problem: Regression, dual: Array | None, inside: float) -> Array | slice | None:
-    """The rows whose prediction is the same at all optima. None if none is known."""
+def _held_rows(problem: Regression, dual: Array | None, inside: float) -> Array | bool | None:
+    """Marks the rows whose prediction is the same at all optima. None if none is known."""
     shape, is_alone = problem.loss_shape, not problem.counted_penalties
     if problem.is_likelihood or is_parabola(shape) or (isinstance(shape, Balls) and is_alone):
-        return slice(None)
+        return True
     if dual is not None and isinstance(shape, Box):
         return _is_inside(problem.loss_on(problem.data.block), dual, inside)
     if dual is not None and isinstance(shape, Diamond) and is_alone:  # rows with a multiplier are at the least maximum
@@ -75,12 +75,7 @@ def _held_rows(problem: Regression, dual: Array | None, inside: float) -> Array 
     return None
 
 
-def _gram(rows: Array | slice, columns: Array, block: Block) -> Array:
-    """Of these rows and columns of [A 1]."""
-    n = block.A.shape[1]
-    part = block.A[rows][:, columns[columns < n]]
-    gram = dense(part.T @ part)
-    if columns[-1] < n:
-        return gram
-    sums = np.ones(part.shape[0]) @ part
-    return np.block([[gram, sums[:, None]], [sums, part.shape[0]]])
+def _gram(rows: Array | bool, columns: Array, block: Block) -> Array:
+    """Of the marked rows and these columns of [A 1]."""
+    m, n = block.A.shape
+    return gram_with_ones(block.A[:, columns[columns < n]], np.ones(m) * rows, bool(columns[-1] == n))
