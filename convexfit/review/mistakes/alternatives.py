@@ -22,7 +22,7 @@ from ..specs.boxes import with_column_of_ones
 from ..specs.judging import SpecJudge
 from ..specs.optimal_set import OptimalSet
 from .candidates import Candidate
-from .screening import RayScreen, has_costly_norm, with_norms_squared
+from .screening import RayScreen, has_costly_norm, is_beaten_by, with_norms_squared
 
 # The relative gap that a general solver leaves at its defaults.
 USUAL_GAP = 1e-6
@@ -37,9 +37,10 @@ CLEAR_OF_ZERO = 0.1
 
 
 class SharedWork:
-    """What the alternatives on the same data have in common."""
+    """What the alternatives to one spec have in common. Its optimum, if it has one, is `feasible` for them all."""
 
-    def __init__(self, data: Data) -> None:
+    def __init__(self, right: SpecJudge) -> None:
+        data, self.feasible = right.problem.data, None if right.trouble else right.optimum
         self.data, self.means, self.mean_target = data, moments(data)[0], Sizes(data, True).mean
         self._judges: dict[tuple[object, ...], SpecJudge] = {}
 
@@ -90,7 +91,7 @@ class Alternative:
         accuracy = most if self.candidate.objective.stops_early else min(most, USUAL_GAP)
         try:
             for z, half, is_centred in self._points(answer.interval):
-                if screen.rejects(self._problem, z, half, accuracy):
+                if screen.rejects(self._problem, z, half, accuracy) or self._is_beaten(z, half, accuracy):
                     continue
                 judge = self._judge_for(z, half)
                 if judge is None or judge.optima is None or self._is_far(answer, judge.optima, is_centred):
@@ -120,6 +121,14 @@ class Alternative:
             yield np.append(x, centre[-1]), np.append(halves, half[-1]), False
             if not candidate.columns.is_converted:
                 yield np.append(x, centre[-1] - means @ x), np.append(halves, half[-1] + drift), True
+
+    def _is_beaten(self, z: Array, half: Array, accuracy: float) -> bool:
+        """This takes two passes over the rows, which pays only beside a solve under constraints."""
+        problem, feasible = self._problem, self._shared.feasible
+        is_complete = self.candidate.intercept.is_reported or problem.is_squared  # or z's intercept is only a guess
+        if feasible is None or not (problem.limits and is_complete):
+            return False
+        return is_beaten_by(feasible, problem, z, half, accuracy)
 
     def _judge_for(self, z: Array, half: Array) -> SpecJudge | None:
         problem = with_norms_squared(self._problem, z, half) if has_costly_norm(self._problem) else self._problem

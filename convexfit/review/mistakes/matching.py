@@ -26,13 +26,12 @@ from ..explanations import (
     Match,
     largest_hint_ratio,
 )
-from ..specs.boxes import SAFE_MARGIN, least_objective
 from ..specs.judging import SpecJudge
 from ..weight_path import OTHER_WEIGHT, WEIGHT_STEP, WeightPath
 from .alternatives import Alternative, SharedWork
 from .candidates import Candidate, candidates
 from .objectives import LARGEST_LAM, MANY_COLUMNS
-from .screening import RayScreen
+from .screening import RayScreen, is_beaten_by
 
 # A match is dropped when another is this many times nearer to the answer.
 OUTCLASSED = 10
@@ -73,7 +72,7 @@ class Matcher:
     """Searches the alternatives to one spec. What is solved for one answer serves the next."""
 
     def __init__(self, judge: SpecJudge) -> None:
-        self.judge, self.problem, self._shared = judge, judge.problem, SharedWork(judge.problem.data)
+        self.judge, self.problem, self._shared = judge, judge.problem, SharedWork(judge)
         # Both are by whether the answer has an intercept.
         self._alternatives: dict[bool, list[Alternative]] = {}
         self._tables: dict[bool, Array] = {}
@@ -178,9 +177,7 @@ class Matcher:
         lam = float(np.divide(loss(z - step) - loss(z + step), problem.penalty(z + step) - problem.penalty(z - step)))
         if not 0 < lam < LARGEST_LAM:
             return None
-        implied = problem.with_lam(lam)
-        is_beaten = implied.objective(self.judge.point) < (1 - SAFE_MARGIN) * least_objective(implied, z, 2 * half)
-        return None if is_beaten else lam
+        return None if is_beaten_by(self.judge.point, problem.with_lam(lam), z, 2 * half) else lam
 
 
 def _beats_any_lam(found: list[_Found]) -> bool:

@@ -12,7 +12,7 @@ from ...linalg.matrices import Array, norm
 from ...regression import Regression
 from ...spec.term import Term
 from ...spec.terms import Norm2
-from ..specs.boxes import RESIDUAL_ERROR, SAFE_MARGIN, least_penalty
+from ..specs.boxes import RESIDUAL_ERROR, SAFE_MARGIN, least_objective, least_penalty
 from .objectives import MANY_COLUMNS, other_power
 
 # The shares by which a point is shrunk and stretched, first those that most often beat it.
@@ -58,6 +58,12 @@ def _products(z: Array, block: Block) -> tuple[float, float, float]:
     r = block.residual(z)
     p, w = block.b - r, block.weights
     return float((w * r) @ r), float((w * r) @ p), float((w * p) @ p)
+
+
+def is_beaten_by(other: Array, problem: Regression, z: Array, half: Array, accuracy: float = 0.0) -> bool:
+    """Whether a feasible point beats every point within ±half of z, by more than the relative `accuracy`."""
+    least = least_objective(problem, z, half)
+    return least > 0 and problem.objective(other[: problem.p]) < least * (1 - accuracy - SAFE_MARGIN)
 
 
 def has_costly_norm(problem: Regression) -> bool:
