@@ -13,6 +13,8 @@ import scipy.sparse as sp
 
 from ..conic.backends import SolverCrash, solver_call
 from ..errors import InfeasibleError, NoOptimumError
+from ..linalg.matrices import Array
+from ..review.judgement import Judge
 from .rows import Row
 
 
@@ -25,14 +27,14 @@ class Size(NamedTuple):
 
 
 class Case(Protocol):
-    """A point is an array for a spec, and a list with a value for each variable for a model."""
+    """A point is a vector, as the judge takes it."""
 
     size: Size
 
     def posed(self, form: str | None) -> AbstractContextManager[Any]:
         """The cvxpy problem, with nothing compiled or solved yet."""
 
-    def point(self, posed: Any, values: Mapping[int, Any]) -> Any:
+    def point(self, posed: Any, values: Mapping[int, Any]) -> Array | None:
         """From a back end's values for the posed problem's variables, by their ids."""
 
     def refined(self, name: str, tol: float, seconds: float | None) -> Row:
@@ -41,10 +43,10 @@ class Case(Protocol):
     def called(self, function: Callable[..., Any]) -> Row:
         """A run of the user's function, which changes nothing for later runs."""
 
-    def judge(self, tol: float, seconds: float | None) -> Any:
-        """Solve for the reference. The judge has `trouble`, and can be called with a point that `shown` gives."""
+    def judge(self, tol: float, seconds: float | None) -> Judge:
+        """Solve for the reference."""
 
-    def shown(self, point: Any) -> Any:
+    def shown(self, point: Array) -> Any:
         """The point as the user gets it."""
 
 

@@ -143,8 +143,8 @@ assert not any(imported[-len(rows):]), imported
 
 
 def test_an_infinite_time_limit_lifts_the_default_one(monkeypatch):
-    monkeypatch.setattr("convexfit.comparison.settings.PATIENCE", 0)
-    monkeypatch.setattr("convexfit.comparison.settings.PER_ENTRY", 1e-15)
+    monkeypatch.setattr("convexfit.comparison.settings.DEFAULT_SECONDS", 0)
+    monkeypatch.setattr("convexfit.comparison.settings.SECONDS_PER_NONZERO", 1e-15)
     for limit, status in ((None, "user_limit"), (np.inf, "optimal")):
         assert cf.compare(cf.l1_regression(), *noisy(), solvers="CLARABEL", time_limit=limit)[0].status == status
 
@@ -159,7 +159,7 @@ def test_a_solver_with_no_clock_runs_only_without_a_time_limit(refine, monkeypat
 
 
 def test_a_solver_that_cycles_is_stopped(monkeypatch):
-    monkeypatch.setattr("convexfit.comparison.settings.PATIENCE", 0.1)
+    monkeypatch.setattr("convexfit.comparison.settings.DEFAULT_SECONDS", 0.1)
     A, b = load_diabetes(return_X_y=True, scaled=False)
     [row] = cf.compare(cf.lasso(40), A[:, [0, 2, 3]] * 1e-7, b * 1e7, solvers="HIGHS")
     assert row.status in ("user_limit", "optimal", "unbounded")  # older HiGHS claims the last instead
@@ -195,3 +195,12 @@ def test_sgd_runs_on_a_classifier_without_a_penalty():
     assert row.point is not None and row.objective == pytest.approx(
         np.logaddexp(0, (1 - 2 * b) * (A @ row.point)).sum()
     )
+
+
+@pytest.mark.parametrize("spec", [cf.l1_regression(), cf.l2_regression(), cf.Spec(cf.Poisson())], ids=str)
+def test_tol_counts_where_the_optimum_is_zero(spec):
+    A, coef = noisy()[0], np.linspace(0.5, 1, 5)
+    b = np.exp(A @ coef) if spec.loss.is_loss_only else A @ coef
+    solvers = {error: lambda *_, error=error: coef + error for error in (1e-10, 1e-7, 1e-3)}
+    for tol, solved in (1e-8, [True, False, False]), (1e-4, [True, True, False]):
+        assert [row.is_solved for row in cf.compare(spec, A, b, solvers=solvers, tol=tol)] == solved
