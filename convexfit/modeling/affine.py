@@ -16,32 +16,19 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..linalg.matrices import EPS, Array, dense
-from .atoms import (
-    MOVERS,
-    OTHER_LINEAR,
-    AddExpression,
-    DivExpression,
-    MulExpression,
-    NegExpression,
-    Sum,
-    Trace,
-    multiply,
-)
+from . import atoms
 from .trees import Node, equal
 
 ROUNDING = 8 * EPS
 # A linear atom with no rule of its own is probed with unit vectors, if neither side has more entries than this.
 _MOST_PROBED = 2000
-_ARITHMETIC = (AddExpression, NegExpression, MulExpression, multiply, DivExpression, Sum, Trace)
-# Only these very classes count. A base class proves nothing: cvxpy derives cumprod from AffAtom, and log1p from log.
-LINEAR_ATOMS = frozenset(_ARITHMETIC + MOVERS + OTHER_LINEAR)
 
 
 class Unreadable(Exception):
     """The expression is not of the form that is being looked for."""
 
 
-class Block(NamedTuple):
+class ScaledMatrix(NamedTuple):
     """factor · matrix, where None stands for the identity."""
 
     factor: float
@@ -57,7 +44,7 @@ class Block(NamedTuple):
 class Affine:
     """Σ block @ variable + offset, with the blocks by variable id. Matrices are flattened column by column."""
 
-    blocks: Mapping[int, Block]
+    blocks: Mapping[int, ScaledMatrix]
     offset: Array
 
     @property
@@ -65,22 +52,26 @@ class Affine:
         return len(self.offset)
 
     def __mul__(self, factor: float) -> Affine:
-        blocks = {key: Block(block.factor * factor, block.matrix) for key, block in self.blocks.items() if factor}
+        blocks = {
+            key: ScaledMatrix(block.factor * factor, block.matrix) for key, block in self.blocks.items() if factor
+        }
         return Affine(blocks, self.offset * factor)
 
     def __truediv__(self, divisor: float) -> Affine:
-        blocks = {key: Block(block.factor / divisor, block.matrix) for key, block in self.blocks.items()}
+        blocks = {key: ScaledMatrix(block.factor / divisor, block.matrix) for key, block in self.blocks.items()}
         return Affine(blocks, self.offset / divisor)
 
     def __add__(self, other: Affine) -> Affine:
         blocks = {**self.blocks, **other.blocks}
         for key in self.blocks.keys() & other.blocks.keys():
-            blocks[key] = Block(1.0, self.blocks[key].whole(self.size) + other.blocks[key].whole(self.size))
+            blocks[key] = ScaledMatrix(1.0, self.blocks[key].whole(self.size) + other.blocks[key].whole(self.size))
         return Affine(blocks, self.offset + other.offset)
 
     def mapped(self, left: Any) -> Affine:
         """left @ self."""
-        blocks = {key: Block(factor, left if own is None else left @ own) for key, (factor, own) in self.blocks.items()}
+        blocks = {
+            key: ScaledMatrix(factor, left if own is None else left @ own) for key, (factor, own) in self.blocks.items()
+        }
         return Affine(blocks, left @ self.offset if self.offset.any() else np.zeros(left.shape[0]))
 
     def scaled(self, factors: Array) -> Affine:
@@ -133,7 +124,7 @@ def stacked(parts: Sequence[Affine], widths: Mapping[int, int]) -> Affine:
     blocks = {}
     for key, own in found.items():
         if len(own) == len(parts) and all(isinstance(matrix, np.ndarray) for _, matrix in own):
-            blocks[key] = Block(1.0, np.concatenate([matrix for _, matrix in own]))
+            blocks[key] = ScaledMatrix(1.0, np.concatenate([matrix for _, matrix in own]))
             continue
         if len(own) == len(parts) and all(isinstance(matrix, sp.csr_array) for _, matrix in own):
             matrix = sp.vstack([matrix for _, matrix in own], format="csr")
@@ -142,7 +133,7 @@ def stacked(parts: Sequence[Affine], widths: Mapping[int, int]) -> Affine:
             triples = [(each.data, each.row + top, each.col) for top, each in placed]
             data, rows, columns = map(np.concatenate, zip(*triples, strict=True))
             matrix = sp.csc_array((data, (rows, columns)), (height, widths[key]))
-        blocks[key] = Block(1.0, matrix.toarray() if 2 * matrix.nnz >= height * widths[key] else matrix)
+        blocks[key] = ScaledMatrix(1.0, matrix.toarray() if 2 * matrix.nnz >= height * widths[key] else matrix)
     return Affine(blocks, np.concatenate([part.offset for part in parts]))
 
 
@@ -182,19 +173,21 @@ def entries(node: Node, shape: tuple[int, ...] | None = None) -> Array:
 
 def linear_parts(node: Node) -> list[tuple[Any, Node]]:
     """A linear atom as a sum of (operator, argument). An operator is a matrix, or a vector of entrywise factors."""
-    if type(node) not in LINEAR_ATOMS:
+    if type(node) not in atoms.LINEAR_ATOMS:
         raise Unreadable
     args = node.args
-    if isinstance(node, AddExpression | NegExpression) and all(arg.size == node.size for arg in args):
-        return [(np.broadcast_to(-1.0 if isinstance(node, NegExpression) else 1.0, node.size), arg) for arg in args]
-    if isinstance(node, MulExpression | DivExpression):
+    if isinstance(node, atoms.AddExpression | atoms.NegExpression) and all(arg.size == node.size for arg in args):
+        return [
+            (np.broadcast_to(-1.0 if isinstance(node, atoms.NegExpression) else 1.0, node.size), arg) for arg in args
+        ]
+    if isinstance(node, atoms.MulExpression | atoms.DivExpression):
         return [_product(node)]
-    if isinstance(node, MOVERS):
+    if isinstance(node, atoms.MOVERS):
         return _moves(node)
-    if isinstance(node, Sum):
+    if isinstance(node, atoms.Sum):
         size = args[0].size
         return [(sp.csc_array((np.ones(size), destinations(node), np.arange(size + 1)), (node.size, size)), args[0])]
-    if isinstance(node, Trace) and args[0].ndim == 2:
+    if isinstance(node, atoms.Trace) and args[0].ndim == 2:
         return [(sp.eye_array(args[0].shape[0]).reshape((1, -1)).tocsr(), args[0])]
     return [_probed(node)]
 
@@ -214,14 +207,14 @@ def pulled_back(operator: Any, weights: Array) -> Array:
 
 def _product(node: Node) -> tuple[Any, Node]:
     left, right = node.args
-    if not (right.is_constant() or (left.is_constant() and not isinstance(node, DivExpression))):
+    if not (right.is_constant() or (left.is_constant() and not isinstance(node, atoms.DivExpression))):
         raise Unreadable
     known, other = (right, left) if right.is_constant() else (left, right)
-    if isinstance(node, multiply | DivExpression):
+    if isinstance(node, atoms.multiply | atoms.DivExpression):
         factors = entries(known, node.shape)
-        if other.size != node.size or (isinstance(node, DivExpression) and not factors.all()):
+        if other.size != node.size or (isinstance(node, atoms.DivExpression) and not factors.all()):
             raise Unreadable
-        return 1 / factors if isinstance(node, DivExpression) else factors, other
+        return 1 / factors if isinstance(node, atoms.DivExpression) else factors, other
     if not (0 < left.ndim <= 2 and 0 < right.ndim <= 2):
         raise Unreadable
     matrix = constant(known).reshape(known.shape)
@@ -302,7 +295,7 @@ class Reader:
         if isinstance(node, cp.Variable):
             if node.is_complex():
                 raise Unreadable
-            return Affine({node.id: Block(1.0)}, np.zeros(node.size))
+            return Affine({node.id: ScaledMatrix(1.0)}, np.zeros(node.size))
         parts = []
         for operator, arg in linear_parts(node):
             inner = self(arg)

@@ -78,6 +78,10 @@ OTHER_LINEAR = (
     *map(named, ("cumsum", "diag_vec", "diag_mat", "upper_tri", "kron", "conv", "convolve", "real", "imag", "conj")),
 )
 
+# Only these very classes count. A base class proves nothing: cvxpy derives cumprod from AffAtom, and log1p from log.
+_ARITHMETIC = (AddExpression, NegExpression, MulExpression, multiply, DivExpression, Sum, Trace)
+LINEAR_ATOMS = frozenset(_ARITHMETIC + MOVERS + OTHER_LINEAR)
+
 # Curved atoms.
 Abs = named("abs")
 Huber = named("HuberAtom", "huber")
@@ -95,3 +99,7 @@ Power = named("Power", "power")
 PowerApprox = named("PowerApprox")
 QuadForm = named("QuadForm")
 QuadOverLin = named("quad_over_lin")
+POWERS = (Power, PowerApprox)
+PNORMS = (Pnorm, PnormApprox)
+# Those that a regression may be spelt with.
+CURVED_ATOMS = frozenset((Abs, Huber, Max, Maximum, Minimum, Norm1, NormInf, QuadForm, QuadOverLin, *PNORMS, *POWERS))

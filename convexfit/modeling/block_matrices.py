@@ -11,8 +11,8 @@ import scipy.sparse as sp
 
 from ..errors import SpecError
 from ..spec.arguments import brief, numbers
-from .orientation import is_written_as_row
 from .trees import Node, written
+from .variables import is_written_as_row
 
 
 def blocks(rows: Any) -> Any:

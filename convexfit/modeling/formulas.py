@@ -15,8 +15,7 @@ from cvxpy.constraints import Inequality, NonNeg
 
 from ..errors import DataError
 from ..linalg.matrices import Array, dense
-from .affine import LINEAR_ATOMS
-from .atoms import AddExpression, Atom, DivExpression, NegExpression, Promote, QuadOverLin, broadcast_to
+from .atoms import LINEAR_ATOMS, AddExpression, Atom, DivExpression, NegExpression, Promote, QuadOverLin, broadcast_to
 from .trees import Node, all_nodes, is_closed, nodes, rebuilt_inside, rebuilt_problem, written
 
 

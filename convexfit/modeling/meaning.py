@@ -4,21 +4,12 @@ from __future__ import annotations
 
 import cvxpy as cp
 
-from .ambiguities import refuse_ambiguities
 from .formulas import Formulas
 from .pins import pins_among, with_pinned_formulas, with_pinned_values
 from .powers import refuse_hidden_domains, with_even_powers
 from .quadratics import with_squares
-from .screening import refuse_broadcasts
 from .trees import Node, all_nodes, rebuilt_problem
 from .variables import Alias
-
-
-def refuse_misreadings(problem: cp.Problem) -> None:
-    """Raise if cvxpy would read a line in another way than its writer may."""
-    everything = all_nodes(problem)
-    refuse_broadcasts(everything)
-    refuse_ambiguities(everything)
 
 
 def as_meant(problem: cp.Problem, formulas: Formulas) -> cp.Problem:
@@ -26,18 +17,15 @@ def as_meant(problem: cp.Problem, formulas: Formulas) -> cp.Problem:
 
     `formulas` receives the functions of parameters, and must be refreshed before each solve.
     """
-    everything = all_nodes(problem)
-    given, pins = problem, pins_among(problem.constraints)
-    if any(isinstance(node, Alias) for node in everything):
+    pins = pins_among(problem.constraints)
+    if any(isinstance(node, Alias) for node in all_nodes(problem)):
         problem = rebuilt_problem(problem, _without_alias)
     if pins:
         problem = with_pinned_formulas(problem, pins)
-    problem = formulas.folded(problem)
-    if problem is not given:
-        everything = all_nodes(problem)
-    refuse_hidden_domains(problem.constraints, everything)
-    folded = problem
-    problem = with_even_powers(problem, everything)
+    folded = formulas.folded(problem)
+    everything = all_nodes(folded)
+    refuse_hidden_domains(folded.constraints, everything)
+    problem = with_even_powers(folded, everything)
     problem = with_squares(problem, everything)
     if pins and not problem.is_dcp():
         problem = with_pinned_values(problem, pins)

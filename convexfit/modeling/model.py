@@ -16,11 +16,11 @@ from ..conic.backends import Backend, backend
 from ..errors import SpecError
 from ..linalg.matrices import dense
 from ..quiet import aloud, quietly
-from .ambiguities import refuse_columns_as_rows
+from .ambiguities import refuse_columns_as_rows, refuse_misreadings
 from .diagnostics import Code, Diagnostics
 from .formulas import Formulas
 from .general.solving import General
-from .meaning import as_meant, refuse_misreadings
+from .meaning import as_meant
 from .pins import pins_among
 from .quadratics import multiplied_out
 from .regression.solving import RegressionRoute
@@ -50,7 +50,7 @@ class Model:
             refuse_columns_as_rows(everything)  # a parameter in a vector's place shows no orientation
         with quietly():
             self._written = rebuilt_problem(problem, self._replaced) if stand_ins else problem
-            refuse_misreadings(self._written)
+            refuse_misreadings(all_nodes(self._written) if stand_ins else everything)
         # cvxpy does not list those inside a perspective.
         written_out = [node for node in everything if isinstance(node, cp.Parameter)]
         self._parameters = list({each.id: each for each in written_out + self._written.parameters()}.values())

@@ -9,12 +9,11 @@ import cvxpy as cp
 
 from ..errors import SpecError
 from ..spec.arguments import brief
-from .ambiguities import refuse_ambiguities
+from .ambiguities import refuse_misreadings
 from .atoms import AddExpression, NegExpression, Trace
-from .screening import refuse_broadcasts
 from .structure import is_real
 from .trees import Node, nodes, rebuilt, written
-from .variables import Diagonal
+from .variables import DiagonalVariable
 
 
 def checked_objective(objective: Any) -> cp.Minimize | cp.Maximize:
@@ -26,9 +25,7 @@ def checked_objective(objective: Any) -> cp.Minimize | cp.Maximize:
         raise SpecError(f"The objective must be a scalar cvxpy expression; got {brief(objective)}.")
     objective = objective if isinstance(objective, cp.Expression) else cp.Constant(objective)
     if objective.size != 1:
-        everything = list(nodes([objective]))
-        refuse_broadcasts(everything)
-        refuse_ambiguities(everything)
+        refuse_misreadings(list(nodes([objective])))
         raise SpecError(
             f"The objective must be one real number; got {written(objective)}, of shape {objective.shape}. "
             "Reduce it with cp.sum or cp.norm, say."
@@ -55,13 +52,13 @@ def _real_part(expression: Node) -> Node:
 def computable(objective: cp.Minimize | cp.Maximize) -> cp.Minimize | cp.Maximize:
     """The very same objective, unless its value would be complex or would pass through a sparse diagonal matrix."""
     if any(leaf.is_complex() or leaf.attributes["diag"] for leaf in objective.variables() + objective.parameters()):
-        return rebuilt(objective, _computable, {})
+        return rebuilt(objective, _computable)
     return objective
 
 
 def _computable(node: Node) -> Node:
     if type(node) is Trace and node.is_real() and node.args[0].is_complex():
         return cp.real(node)
-    if isinstance(node, cp.Variable) and node.attributes["diag"] and not isinstance(node, Diagonal):
+    if isinstance(node, cp.Variable) and node.attributes["diag"] and not isinstance(node, DiagonalVariable):
         return cp.reshape(node, node.shape, order="F")  # which makes the value dense
     return node

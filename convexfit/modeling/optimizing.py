@@ -15,19 +15,16 @@ from ..errors import DataError, SpecError
 from ..linalg.matrices import dense
 from ..quiet import quietly
 from ..spec.arguments import brief, numbers
-from .ambiguities import refuse_ambiguities
+from .ambiguities import refuse_misreadings
 from .diagnostics import Diagnostics
-from .model import Model, clear
+from .model import Model
 from .objectives import checked_objective, computable
 from .pins import enclosed_variables, is_selection, overlap, pin
 from .request import Request, checked_request
-from .screening import refuse_broadcasts
+from .results import clear, copy_outcome
 from .trees import Node, nodes, reading, written
 from .variables import stand_in
 from .verbs import evaluated, flattened
-
-# Where a cvxpy problem keeps its outcome.
-_OUTCOME = ("_status", "_value", "_solution", "_solver_stats", "_compilation_time")
 
 
 def optimize(
@@ -51,7 +48,7 @@ def optimize(
     request = checked_request(solver, tol, time_limit, options, verbose)
     solved = _to_solve(problem)
     found = Model(solved).solve(request, start)
-    _copy_outcome(solved, problem)
+    copy_outcome(solved, problem)
     return found
 
 
@@ -92,9 +89,7 @@ class Optimizer:
         self._inputs = [_Input(each, enclosed) for each in given]
         self._outputs = _listed(outputs, _is_expression, "outputs must be cvxpy expressions")
         self._gives_list = isinstance(outputs, list | tuple)
-        everything = list(nodes(self._outputs))
-        refuse_broadcasts(everything)
-        refuse_ambiguities(everything)
+        refuse_misreadings(list(nodes(self._outputs)))
         stand_ins = {each.given.id: each.parameter for each in self._inputs if each.is_variable and not each.is_pinned}
         pins = [pin(each.given, each.parameter) for each in self._inputs if each.is_pinned]
         self._problem, self._solved = problem, _to_solve(problem, pins)
@@ -112,7 +107,7 @@ class Optimizer:
         try:
             self.diagnostics = self._model.solve(self._request, start)
         finally:
-            _copy_outcome(self._solved, self._problem)
+            copy_outcome(self._solved, self._problem)
         found = [evaluated(output) for output in self._outputs]
         return found if self._gives_list else found[0]
 
@@ -221,9 +216,3 @@ def _to_solve(problem: cp.Problem, pins: Sequence[cp.Constraint] = ()) -> cp.Pro
         return problem
     with quietly():
         return cp.Problem(objective, [*problem.constraints, *pins])
-
-
-def _copy_outcome(solved: cp.Problem, problem: cp.Problem) -> None:
-    if solved is not problem:
-        for name in _OUTCOME:
-            setattr(problem, name, getattr(solved, name, None))

@@ -14,12 +14,12 @@ import numpy as np
 from ..linalg.matrices import Array
 from .atoms import MOVERS
 from .formulas import is_nonlinear
-from .trees import Node, all_nodes, is_closed, nodes, rebuilt, rebuilt_problem, same
+from .trees import Node, all_nodes, is_closed, nodes, rebuilt, rebuilt_problem, same, value_at
 from .variables import Alias
 
 # An attribute and not a class, because cvxpy compiles a constraint only if it knows its exact class.
 _MARK = "is_pin"
-_FREE = -1
+_FREE = -1  # the place of an entry that is not pinned
 
 
 def is_selection(node: Node) -> bool:
@@ -45,35 +45,20 @@ def pins_among(constraints: Iterable[cp.Constraint]) -> list[cp.Constraint]:
     return [constraint for constraint in constraints if hasattr(constraint, _MARK)]
 
 
-class _Entries:
-    """Numbers the entries of all variables in one sequence."""
-
-    def __init__(self, variables: Iterable[cp.Variable]) -> None:
-        self.count = 0
-        self._starts: dict[int, int] = {}
-        for variable in variables:
-            if variable.id not in self._starts:
-                self._starts[variable.id] = self.count
-                self.count += variable.size
-
-    def knows(self, node: Node) -> bool:
-        return is_selection(node) and all(variable.id in self._starts for variable in node.variables())
-
-    def of(self, selection: Node) -> Array:
-        """The numbers of the entries that a selection picks, column by column."""
-        return self._arranged(selection).ravel(order="F")
-
-    def _arranged(self, node: Node) -> Array:
-        if isinstance(node, cp.Variable):
-            return self._starts[node.id] + np.arange(node.size).reshape(node.shape, order="F")
-        moved = node.numeric([self._arranged(arg) for arg in node.args])
-        return np.reshape(moved, node.shape).astype(int)
+def _numbered(selections: Iterable[Node]) -> dict[int, Array]:
+    """A different number for each entry of their variables, by id. A selection's value there shows what it picks."""
+    numbers, count = {}, 0
+    for variable in (variable for each in selections for variable in each.variables()):
+        if variable.id not in numbers:
+            numbers[variable.id] = count + np.arange(variable.size)
+            count += variable.size
+    return numbers
 
 
 def overlap(selections: list[Node]) -> bool:
     """Whether any entry is picked twice."""
-    entries = _Entries(variable for each in selections for variable in each.variables())
-    picked = [number for each in selections for number in entries.of(each)]
+    numbers = _numbered(selections)
+    picked = [number for each in selections for number in value_at(each, numbers)]
     return len(set(picked)) < len(picked)
 
 
@@ -85,7 +70,7 @@ def with_pinned_formulas(problem: cp.Problem, pins: list[cp.Constraint]) -> cp.P
     def in_parameters(node: Node) -> Node:
         if not is_nonlinear(node) or any(variable.id not in pinned for variable in node.variables()):
             return node
-        formula = rebuilt(node, replaced, {})
+        formula = rebuilt(node, replaced)
         return node if formula.variables() else formula
 
     return rebuilt_problem(problem, in_parameters)
@@ -103,13 +88,17 @@ def with_pinned_values(problem: cp.Problem, pins: list[cp.Constraint]) -> cp.Pro
 def _substitution(pins: list[cp.Constraint]) -> Callable[[Node], Node]:
     """A change that turns a selection of pinned entries into one of their parameters."""
     selections, parameters = zip(*(each.args for each in pins), strict=True)
-    entries = _Entries(variable for each in selections for variable in each.variables())
+    numbers = _numbered(selections)
     values = cp.hstack([cp.vec(parameter, order="F") for parameter in parameters])
-    sources = np.full(entries.count, _FREE)
-    sources[np.concatenate([entries.of(each) for each in selections])] = np.arange(values.size)
+    # For each numbered entry, its place in `values`.
+    places = np.full(sum(map(len, numbers.values())), _FREE)
+    places[np.concatenate([value_at(each, numbers) for each in selections]).astype(int)] = np.arange(values.size)
 
     def replaced(node: Node) -> Node:
-        if not entries.knows(node) or _FREE in (picked := sources[entries.of(node)]):
+        if not is_selection(node) or any(variable.id not in numbers for variable in node.variables()):
+            return node
+        picked = places[value_at(node, numbers).astype(int)]
+        if _FREE in picked:
             return node
         for selection, parameter in zip(selections, parameters, strict=True):
             if same(selection, node):

@@ -12,14 +12,14 @@ from cvxpy.constraints import Equality, Inequality, NonNeg
 from ..errors import SpecError
 from ..linalg.matrices import Array
 from .affine import ROUNDING, Reader, Unreadable
-from .atoms import Power, PowerApprox
+from .atoms import POWERS
 from .trees import Node, all_nodes, rebuilt_problem, same, without_zeros, written
 from .variables import holds_sdpvar
 
 
 def _whole_exponent(node: Node) -> int | None:
     """The exponent of a whole power whose base has variables and may be negative."""
-    if type(node) not in (Power, PowerApprox) or not isinstance(node.p, cp.Constant):
+    if type(node) not in POWERS or not isinstance(node.p, cp.Constant):
         return None
     p, [base] = float(node.p.value), node.args
     return int(p) if p.is_integer() and not base.is_constant() and not base.is_nonneg() else None

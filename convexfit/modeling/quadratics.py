@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from functools import reduce
 from operator import add, mul
 from typing import Any
@@ -12,78 +13,67 @@ import scipy.sparse as sp
 from scipy.sparse.linalg import splu
 
 from ..linalg.matrices import Array, dense, or_one
-from .affine import LINEAR_ATOMS, ROUNDING, Affine, Reader, Unreadable, constant, entries, linear_parts, pulled_back
-from .atoms import (
-    DivExpression,
-    MulExpression,
-    NegExpression,
-    Pnorm,
-    PnormApprox,
-    Power,
-    PowerApprox,
-    Promote,
-    QuadForm,
-    Sum,
-    nsd_wrap,
-    psd_wrap,
-    transpose,
-)
+from . import atoms
+from .affine import ROUNDING, Affine, Reader, Unreadable, constant, entries, linear_parts, pulled_back
 from .trees import Node, nodes, rebuilt_problem, same, sense
 
 # Past this many variables a quadratic is not multiplied out, which takes a dense eigendecomposition.
-MOST_EXPANDED = 3000
+_MOST_EXPANDED = 3000
 _TINY = 1e-4  # a matrix with smaller entries is enlarged, to keep it far above cvxpy's tolerance
 # cvxpy's allowance for a negative eigenvalue. Here it applies once the matrix has a unit diagonal.
 _EIGENVALUE_NOISE = 1e-10
+_LEAST_PIVOT = ROUNDING**0.5  # with a unit diagonal, a smaller Cholesky pivot may be the rounding error of a 0
 
 
 def is_square(node: Node) -> bool:
+    """Whether this is `r**2`."""
     return _is_power(node, 2)
 
 
-def is_length(node: Node) -> bool:
-    return type(node) in (Pnorm, PnormApprox) and node.p == 2
+def is_norm2(node: Node) -> bool:
+    return type(node) in atoms.PNORMS and node.p == 2
 
 
 def _is_power(node: Node, p: float) -> bool:
-    return type(node) in (Power, PowerApprox) and isinstance(node.p, cp.Constant) and node.p.value == p
+    return type(node) in atoms.POWERS and isinstance(node.p, cp.Constant) and node.p.value == p
 
 
 def _is_product(node: Node) -> bool:
-    return type(node) in (MulExpression, cp.multiply) and not any(arg.is_constant() for arg in node.args)
+    return type(node) in (atoms.MulExpression, cp.multiply) and not any(arg.is_constant() for arg in node.args)
 
 
 def with_squares(problem: cp.Problem, everything: list[Node]) -> cp.Problem:
     """The problem with its products of like factors, and its squared norms, as cvxpy's quadratic atoms."""
-    suspect = any(_is_product(node) or isinstance(node, Power | QuadForm) for node in everything)
-    return rebuilt_problem(problem, _squared) if suspect else problem
+    suspect = any(_is_product(node) or isinstance(node, atoms.Power | atoms.QuadForm) for node in everything)
+    return rebuilt_problem(problem, _as_quadratic_atom) if suspect else problem
 
 
-def _squared(node: Node) -> Node:
+def _as_quadratic_atom(node: Node) -> Node:
+    """The node, or an equal one that cvxpy knows as a square, a quadratic form or a norm."""
     found = None
     if is_square(node):
-        factors, core = peeled(node.args[0])
-        if is_length(core) and core.axis is None and node.size == 1:
+        factors, core = split_factors(node.args[0])
+        if is_norm2(core) and core.axis is None and node.size == 1:
             found = reduce(mul, [factor**2 for factor in factors], cp.sum_squares(core.args[0]))
     elif _is_power(node, 0):
         found = cp.Constant(np.ones(node.shape))  # cvxpy gives it the wrong shape while its base has no value
     elif _is_power(node, 0.5) and node.size == 1:
-        found = _length(*peeled(node.args[0]))
-    elif isinstance(node, QuadForm):
-        found = _judged(node)
+        found = _root_as_norm(*split_factors(node.args[0]))
+    elif isinstance(node, atoms.QuadForm):
+        found = _with_unit_free_curvature(node)
     elif _is_product(node) and node.is_real() and all(arg.is_real() for arg in node.args):
         if isinstance(node, cp.multiply):
-            found = _entrywise(node)
+            found = _entrywise_product(node)
         elif node.size == 1 and all(arg.ndim <= 2 for arg in node.args):
-            found = _inner(*node.args)
+            found = _inner_product(*node.args)
     if found is None:
         return node
     return found if found.shape == node.shape else cp.reshape(found, node.shape, order="F")
 
 
-def _length(factors: list[Node], core: Node) -> Node | None:
+def _root_as_norm(factors: list[Node], core: Node) -> Node | None:
     """The root of a multiple of a sum of squares, such as a root mean square, as a norm."""
-    if isinstance(core, Sum) and is_square(core.args[0]):
+    if isinstance(core, atoms.Sum) and is_square(core.args[0]):
         core = core.args[0]
     elif isinstance(core, cp.quad_over_lin) and core.args[1].is_constant():
         factors = [*factors, 1 / core.args[1]]
@@ -104,10 +94,10 @@ class _Indefinite(cp.Constant):
         return False
 
 
-def _judged(node: Node) -> Node:
+def _with_unit_free_curvature(node: Node) -> Node:
     """A quadratic form whose curvature does not depend on the units of its variables."""
     vector, metric = node.args
-    is_declared = any(isinstance(each, psd_wrap | nsd_wrap | cp.Parameter) for each in nodes([metric]))
+    is_declared = any(isinstance(each, atoms.psd_wrap | atoms.nsd_wrap | cp.Parameter) for each in nodes([metric]))
     if is_declared or isinstance(metric, _Indefinite):
         return node
     symmetric = (metric.value + metric.value.conj().T) / 2
@@ -159,44 +149,47 @@ def _enlarged(node: Node) -> Node:
     return factor * cp.quad_form(vector, symmetric / factor)
 
 
-def peeled(node: Node, keep: Any = ()) -> tuple[list[Node], Node]:
+def split_factors(node: Node, keep: Any = ()) -> tuple[list[Node], Node]:
     """An expression as constant scalar factors and a core. Vectors lose their transposes, but for the class `keep`."""
-    if isinstance(node, transpose) and node.is_vector() and not isinstance(node, keep):
-        return peeled(node.args[0], keep)
+    if isinstance(node, atoms.transpose) and node.is_vector() and not isinstance(node, keep):
+        return split_factors(node.args[0], keep)
     factor = None
-    if isinstance(node, NegExpression):
+    if isinstance(node, atoms.NegExpression):
         factor, rest = cp.Constant(-1.0), node.args[0]
-    elif isinstance(node, cp.multiply | DivExpression):
-        for known, other in [node.args[::-1]] if isinstance(node, DivExpression) else [node.args, node.args[::-1]]:
-            known = known.args[0] if isinstance(known, Promote) else known
+    elif isinstance(node, cp.multiply | atoms.DivExpression):
+        for known, other in (
+            [node.args[::-1]] if isinstance(node, atoms.DivExpression) else [node.args, node.args[::-1]]
+        ):
+            known = known.args[0] if isinstance(known, atoms.Promote) else known
             if known.shape == () and known.is_constant() and other.shape == node.shape:
-                factor, rest = 1 / known if isinstance(node, DivExpression) else known, other
+                factor, rest = 1 / known if isinstance(node, atoms.DivExpression) else known, other
     if factor is None:
         return [], node
-    factors, core = peeled(rest, keep)
+    factors, core = split_factors(rest, keep)
     return [factor, *factors], core
 
 
-def _entrywise(node: Node) -> Node | None:
-    (first, one), (second, other) = map(peeled, node.args)
+def _entrywise_product(node: Node) -> Node | None:
+    (first, one), (second, other) = map(split_factors, node.args)
     if one.shape != node.shape or not same(one, other):
         return None
-    return reduce(mul, first + second, _squared(cp.square(one)))
+    return reduce(mul, first + second, _as_quadratic_atom(cp.square(one)))
 
 
-def _inner(left: Node, right: Node) -> Node | None:
+def _inner_product(left: Node, right: Node) -> Node | None:
     """The inner product of r with r, with w ∘ r, or with W r."""
-    (first, one), (second, other) = peeled(left), peeled(right)
-    found = cp.sum_squares(one) if same(one, other) else _weighted(one, other)
-    found = _weighted(other, one) if found is None else found
+    (first, one), (second, other) = split_factors(left), split_factors(right)
+    found = cp.sum_squares(one) if same(one, other) else _weighted_square(one, other)
+    found = _weighted_square(other, one) if found is None else found
     return None if found is None else reduce(mul, first + second, found)
 
 
-def _weighted(product: Node, vector: Node) -> Node | None:
-    if not isinstance(product, MulExpression):
+def _weighted_square(product: Node, vector: Node) -> Node | None:
+    """productᵀ vector, if the product is w ∘ vector or W vector."""
+    if not isinstance(product, atoms.MulExpression):
         return None
     for weights, rest in (product.args, product.args[::-1]):
-        factors, core = peeled(rest)
+        factors, core = split_factors(rest)
         if weights.is_constant() and same(core, vector):
             flat = cp.vec(vector, order="F") if vector.ndim != 1 else vector
             if isinstance(product, cp.multiply) and weights.size == vector.size:
@@ -205,7 +198,7 @@ def _weighted(product: Node, vector: Node) -> Node | None:
                 metric = weights if weights.is_symmetric() else cp.symmetric_wrap((weights + weights.T) / 2)
                 if isinstance(weights, cp.Constant) and metric is not weights:
                     metric = cp.Constant(metric.value)
-                return reduce(mul, factors, _judged(cp.quad_form(flat, metric)))
+                return reduce(mul, factors, _with_unit_free_curvature(cp.quad_form(flat, metric)))
     return None
 
 
@@ -217,63 +210,70 @@ def multiplied_out(problem: cp.Problem) -> cp.Problem:
     objective = problem.objective
     if not objective.is_dcp():
         sign = sense(problem)
-        found = _convex(sign * objective.expr)
+        found = _as_sum_of_squares(sign * objective.expr)
         objective = objective if found is None else type(objective)(sign * found)
     constraints = problem.constraints
     for place, constraint in enumerate(constraints):
         scalar = isinstance(constraint, cp.constraints.Inequality) and constraint.size == 1
-        if scalar and not constraint.is_dcp() and (found := _convex(constraint.expr)) is not None:
+        if scalar and not constraint.is_dcp() and (found := _as_sum_of_squares(constraint.expr)) is not None:
             constraints[place] = constraint.copy([cp.reshape(found, constraint.shape, order="F"), cp.Constant(0)])
     return cp.Problem(objective, constraints)
 
 
-def _convex(expression: Node) -> Node | None:
+def _as_sum_of_squares(expression: Node) -> Node | None:
+    """The expression as ‖Rx‖² plus its terms that are not quadratic. None if that is not convex."""
     variables = {variable.id: variable for variable in expression.variables()}
     read, products, rest = Reader(), [], []
 
     def collect(node: Node, w: Array) -> None:
         """Add wᵀ node to the products, as Σ wᵢ leftᵢ rightᵢ, or to the rest."""
-        if not any(map(_is_quadratic, spine(node))):
+        if not any(map(_is_quadratic, linear_subtree(node))):
             rest.append(w @ cp.vec(node, order="F"))
         elif not _is_quadratic(node):
             for operator, arg in linear_parts(node):
                 collect(arg, pulled_back(operator, w))
         else:
-            products.append(_factors(node, w, read))
+            products.append(_bilinear_form(node, w, read))
 
     try:
         collect(expression, np.ones(1))
         used = {key for left, _, right in products for key in (*left.blocks, *right.blocks)}
         widths = {key: variable.size for key, variable in variables.items() if key in used}
-        if not 0 < sum(widths.values()) <= MOST_EXPANDED:
+        if not 0 < sum(widths.values()) <= _MOST_EXPANDED:
             return None
-        forms = [dense(_bordered(left, widths).T @ (W @ _bordered(right, widths))) for left, W, right in products]
+        forms = [
+            dense(_with_offset_column(left, widths).T @ (W @ _with_offset_column(right, widths)))
+            for left, W, right in products
+        ]
     except Unreadable:
         return None
     form = reduce(add, (each + each.T for each in forms)) / 2
-    if (root := root_of(form[:-1, :-1], reduce(add, (abs(each.diagonal()[:-1]) for each in forms)))) is None:
+    sizes = reduce(add, (abs(each.diagonal()) for each in forms))
+    quadratic, linear, offset = form[:-1, :-1], 2 * form[-1, :-1], form[-1, -1]
+    if (root := root_of(quadratic, sizes[:-1])) is None:
         return None
     x = cp.hstack([cp.vec(variables[key], order="F") for key in widths])
-    found: Node = sum(rest, (cp.sum_squares(root @ x) if len(root) else 0) + 2 * form[-1, :-1] @ x + form[-1, -1])
+    squares = cp.sum_squares(root @ x) if len(root) else 0
+    found: Node = sum(rest, squares + linear @ x + offset)
     return found if found.is_convex() else None
 
 
 def _is_quadratic(node: Node) -> bool:
-    if type(node) in (QuadForm, cp.quad_over_lin):
+    if type(node) in (atoms.QuadForm, cp.quad_over_lin):
         return node.size == 1 and node.args[0].is_affine() and node.args[1].is_constant()
     return (is_square(node) or _is_product(node)) and all(arg.is_affine() for arg in node.args)
 
 
-def spine(node: Node) -> list[Node]:
+def linear_subtree(node: Node) -> list[Node]:
     """The node, and those below it that are reached through linear atoms alone."""
-    linear = type(node) in LINEAR_ATOMS and not _is_product(node)
-    return [node, *(each for arg in node.args for each in spine(arg))] if linear else [node]
+    linear = type(node) in atoms.LINEAR_ATOMS and not _is_product(node)
+    return [node, *(each for arg in node.args for each in linear_subtree(arg))] if linear else [node]
 
 
-def _factors(node: Node, w: Array, read: Reader) -> tuple[Affine, Array, Affine]:
+def _bilinear_form(node: Node, w: Array, read: Reader) -> tuple[Affine, Array, Affine]:
     """wᵀ node as leftᵀ W right."""
     left = read(node.args[0])
-    if isinstance(node, QuadForm):
+    if isinstance(node, atoms.QuadForm):
         return left, w[0] * constant(node.args[1]), left
     if isinstance(node, cp.quad_over_lin):
         if not (divisor := entries(node.args[1])[0]) > 0:
@@ -292,7 +292,7 @@ def _factors(node: Node, w: Array, read: Reader) -> tuple[Affine, Array, Affine]
     return left, sp.csr_array((np.tile(table.data, inner), places), (left.size, right.size)), right
 
 
-def _bordered(affine: Affine, widths: dict[int, int]) -> Array:
+def _with_offset_column(affine: Affine, widths: dict[int, int]) -> Array:
     matrix = affine.matrix(widths)
     if sp.issparse(matrix):
         return sp.hstack([matrix, affine.offset[:, None]], format="csr")
@@ -300,11 +300,19 @@ def _bordered(affine: Affine, widths: dict[int, int]) -> Array:
 
 
 def root_of(form: Array, sizes: Array) -> Array | None:
-    """R with RᵀR = form, or None if the form is indefinite. `sizes` bounds its diagonal before any cancellation."""
+    """R with RᵀR = form, or None if the form is indefinite. `sizes` bounds its diagonal before any cancellation.
+
+    R is triangular, unless the form is singular but for rounding.
+    """
     if not np.isfinite(form).all() or form[sizes == 0].any():
         return None
     scale = np.sqrt(or_one(sizes))
-    values, vectors = np.linalg.eigh(form / scale / scale[:, None])
+    unit = form / scale / scale[:, None]
+    with suppress(np.linalg.LinAlgError):
+        lower = np.linalg.cholesky(unit)
+        if lower.diagonal().min() ** 2 > _LEAST_PIVOT:
+            return lower.T * scale
+    values, vectors = np.linalg.eigh(unit)
     noise = ROUNDING * len(form)
     if values[0] < -noise:
         return None

@@ -58,6 +58,12 @@ def store_statistics(problem: cp.Problem, found: Diagnostics, iterations: int | 
     problem._compilation_time = found.modeling_seconds
 
 
+def copy_outcome(source: cp.Problem, target: cp.Problem) -> None:
+    """For two problems with the same variables and constraints."""
+    for name in ("_status", "_value", "_solution", "_solver_stats", "_compilation_time"):
+        setattr(target, name, getattr(source, name, None))
+
+
 class Scatter:
     """Sets a problem's values straight from a vector, of which each is an entry or minus an entry."""
 

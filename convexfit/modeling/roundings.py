@@ -6,10 +6,10 @@ import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 
-from ..linalg.matrices import Array, or_one
+from ..linalg.matrices import or_one
 from .affine import ROUNDING
 from .atoms import GeoMeanApprox, PnormApprox, PowerApprox, QuadForm
-from .quadratics import root_of, spine
+from .quadratics import linear_subtree, root_of
 from .trees import Node, all_nodes, nodes, rebuilt_problem
 
 
@@ -28,7 +28,7 @@ def unrounded(problem: cp.Problem) -> cp.Problem:
     everything = all_nodes(problem)
     forms = {id(node) for node in everything if type(node) is QuadForm}
     # A form that is only added to the objective goes to the solver as it is.
-    kept = forms & set(map(id, spine(problem.objective.expr))) if forms else set()
+    kept = forms & set(map(id, linear_subtree(problem.objective.expr))) if forms else set()
     if kept:
         kept -= set(map(id, nodes(problem.constraints)))
     if forms == kept and not any(has_rounded_exponent(node) or _has_lost_real_part(node) for node in everything):
@@ -39,7 +39,7 @@ def unrounded(problem: cp.Problem) -> cp.Problem:
             return _with_power_cones(node)
         if _has_lost_real_part(node):
             node = cp.Constant(node.value)
-            node.is_imag = bool  # which gives False, and can be copied
+            node.is_imag = bool  # bool() is False, and unlike a lambda it can be pickled
         return _factorised(node) if type(node) is QuadForm and id(node) not in kept else node
 
     return rebuilt_problem(problem, changed)
@@ -61,21 +61,11 @@ def _factorised(node: Node) -> Node:
         return node
     sign, flat = 1 if node.is_convex() else -1, cp.vec(vector, order="F")
     matrix = sign * (metric.value + metric.value.T) / 2
-    scales = np.sqrt(or_one(matrix.diagonal()))
-    if not sp.issparse(matrix) and (root := _root(matrix, scales)) is not None and len(root):
+    root = None if sp.issparse(matrix) else root_of(matrix, abs(matrix.diagonal()))
+    if root is not None and len(root):
         found = cp.sum_squares(root @ flat)
     else:
+        scales = np.sqrt(or_one(matrix.diagonal()))
         unit = sp.diags_array(1 / scales) @ matrix @ sp.diags_array(1 / scales)
         found = cp.quad_form(cp.multiply(scales, flat), cp.psd_wrap((unit + unit.T) / 2))
     return cp.reshape(sign * found, node.shape, order="F")
-
-
-def _root(matrix: Array, scales: Array) -> Array | None:
-    """R with RᵀR = matrix: triangular, unless the matrix is singular but for rounding."""
-    try:
-        lower = np.linalg.cholesky(matrix / scales / scales[:, None])
-        if lower.diagonal().min() ** 2 > ROUNDING**0.5:
-            return lower.T * scales
-    except np.linalg.LinAlgError:
-        pass
-    return root_of(matrix, abs(matrix.diagonal()))

@@ -9,27 +9,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..errors import DataError, SpecError, listing
-from .atoms import ENTRYWISE, AddExpression
+from .atoms import AddExpression
 from .trees import Node, nodes, written
-
-
-def refuse_broadcasts(everything: list[Node]) -> None:
-    """Raise where shapes (m, 1) and (m,) meet entry by entry, which makes an m × m matrix without a word."""
-    for node in everything:
-        if not isinstance(node, ENTRYWISE) or len(node.args) < 2 or node.ndim != 2 or node.shape[0] < 2:
-            continue
-        m = node.shape[0]
-        operands = {operand.shape: operand for operand in map(unbroadcast, node.args)}
-        if (m, 1) in operands and (m,) in operands:
-            raise SpecError(
-                f"A column of shape {(m, 1)} meets a vector of shape {(m,)}, which cvxpy would broadcast to a "
-                f"{m} × {m} matrix. The column is {written(operands[m, 1])} and the vector is {written(operands[m,])}. "
-                "Flatten the column with [:, 0]. If you do want every pair, write the vector as a row with [None, :]."
-            )
-
-
-def unbroadcast(node: Node) -> Node:
-    return node.args[0] if isinstance(node, cp.broadcast_to) else node
 
 
 def refuse_unset(parameters: Iterable[cp.Parameter]) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeAlias
 
@@ -14,13 +14,13 @@ from cvxpy.constraints import Equality, Inequality
 from cvxpy.transforms import indicator
 from cvxpy.transforms.partial_optimize import PartialProblem
 
-from ..linalg.matrices import dense
+from ..linalg.matrices import Array, dense
 from ..quiet import quietly
 from .atoms import Atom, Leaf, Perspective, transpose
 
 # An expression, a constraint or an objective: anything with `args`.
 Node: TypeAlias = Any
-LONGEST_TEXT = 120
+_LONGEST_TEXT = 120
 # How cvxpy prints some atoms, and how people write them.
 _SPELLINGS = {
     r"Pnorm(Approx)?\(": "norm(",
@@ -59,11 +59,12 @@ def is_closed(node: Node) -> bool:
     return type(node) in (indicator, PartialProblem, Perspective)
 
 
-def rebuilt(node: Node, change: Callable[[Node], Node], done: dict[int, Node]) -> Node:
+def rebuilt(node: Node, change: Callable[[Node], Node], done: dict[int, Node] | None = None) -> Node:
     """The tree with `change` applied from the leaves up. Untouched branches, and constraints' ids, are kept.
 
-    A closed node counts as a leaf.
+    A closed node counts as a leaf. Trees that share branches can share `done`, which holds the results by `id`.
     """
+    done = {} if done is None else done
     if is_closed(node):
         return change(node)
     if not isinstance(node, Atom | Leaf | cp.Constraint | cp.Minimize | cp.Maximize):
@@ -87,10 +88,19 @@ def rebuilt_problem(problem: cp.Problem, change: Callable[[Node], Node]) -> cp.P
 def rebuilt_inside(node: Node, change: Callable[[Node], Node]) -> Node:
     """A closed node with `change` applied to its model, whose variables must stay."""
     if isinstance(node, indicator):
-        return indicator([rebuilt(each, change, {}) for each in node.args], node.err_tol)
+        return indicator([rebuilt(each, change) for each in node.args], node.err_tol)
     if isinstance(node, PartialProblem):
         return PartialProblem(rebuilt_problem(node.args[0], change), *node.get_data(), **node._solve_kwargs)
-    return cp.perspective(rebuilt(node.f, change, {}), node.args[0], node.f_recession)
+    return cp.perspective(rebuilt(node.f, change), node.args[0], node.f_recession)
+
+
+def value_at(node: Node, values: Mapping[int, Array]) -> Array:
+    """An expression's value if its variables have these values, by id. All are flat, column by column."""
+
+    def fixed(leaf: Node) -> Node:
+        return cp.Constant(values[leaf.id].reshape(leaf.shape, order="F")) if isinstance(leaf, cp.Variable) else leaf
+
+    return dense(rebuilt(node, fixed).value).ravel(order="F")
 
 
 def reading(leaves: Iterable[Node]) -> AbstractContextManager[None]:
@@ -160,7 +170,7 @@ def written(node: Node) -> str:
             return leaf
         return cp.Constant(leaf.value, name=f"[{'×'.join(map(str, leaf.shape))}{' numbers' * (leaf.ndim == 1)}]")
 
-    text = " ".join(str(rebuilt(node, abridged, {})).split())
+    text = " ".join(str(rebuilt(node, abridged)).split())
     for internal, usual in _SPELLINGS.items():
         text = re.sub(internal, usual, text)
-    return text if len(text) <= LONGEST_TEXT else text[: LONGEST_TEXT - 1] + "…"
+    return text if len(text) <= _LONGEST_TEXT else text[: _LONGEST_TEXT - 1] + "…"

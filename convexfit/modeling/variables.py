@@ -9,7 +9,7 @@ import cvxpy as cp
 from ..errors import SpecError, suggestion
 from ..linalg.matrices import dense
 from ..spec.arguments import brief, whole
-from .atoms import MulExpression
+from .atoms import ENTRYWISE, MulExpression
 from .trees import Node, nodes, written
 
 _KINDS = ("full", "symmetric", "diagonal", "hermitian")
@@ -32,11 +32,11 @@ def sdpvar(rows: int = 1, columns: int | None = None, kind: str | None = None, *
     if kind != "full" and rows != columns:
         raise SpecError(f"A {kind} matrix must be square; got {rows} × {columns}. Leave out the kind.")
     if columns == 1:
-        variable = Scalar(name=name) if rows == 1 else Vector(rows, name=name)
+        variable = ScalarVariable(name=name) if rows == 1 else VectorVariable(rows, name=name)
     elif rows == 1:
-        variable = Row((rows, columns), name=name)
+        variable = RowVariable((rows, columns), name=name)
     elif kind == "diagonal":
-        variable = Diagonal((rows, columns), name=name, diag=True)
+        variable = DiagonalVariable((rows, columns), name=name, diag=True)
     else:
         variable = cp.Variable((rows, columns), name=name, symmetric=kind == "symmetric", hermitian=kind == "hermitian")
     setattr(variable, _MARK, True)
@@ -60,7 +60,7 @@ def stand_in(variable: cp.Variable) -> cp.Parameter:
     return parameter
 
 
-class Scalar(cp.Variable):
+class ScalarVariable(cp.Variable):
     """A scalar that `@` takes as a vector of one entry, so that `B @ u` holds for a single input too."""
 
     def __matmul__(self, other: Any) -> Any:
@@ -70,7 +70,7 @@ class Scalar(cp.Variable):
         return _times_scalar(other, self)
 
 
-class Vector(cp.Variable):
+class VectorVariable(cp.Variable):
     """A 1-D vector whose transpose can be told from itself, so that `v @ v.T` cannot pass for `v.T @ v`."""
 
     @property
@@ -91,7 +91,7 @@ def _is_lopsided(matrix: Node) -> bool:
     return is_square and matrix.is_constant() and not matrix.is_hermitian()
 
 
-class Row(cp.Variable):
+class RowVariable(cp.Variable):
     """A 1 × n matrix that cannot be looped over, so that Python's `sum(u)` cannot pass for the sum of its entries."""
 
     def __iter__(self) -> Any:
@@ -102,7 +102,7 @@ class Row(cp.Variable):
         )
 
 
-class Diagonal(cp.Variable):
+class DiagonalVariable(cp.Variable):
     """A diagonal matrix with a dense value. cvxpy stores a sparse one, which it then cannot index."""
 
     def save_value(self, val: Any, *args: Any, **keywords: Any) -> None:
@@ -169,3 +169,21 @@ def _factor(other: Any, axis: int) -> Node:
             "To scale a matrix, write * in place of @."
         )
     return cp.Constant(dense(other.value).ravel()) if isinstance(other, cp.Constant) else cp.vec(other, order="F")
+
+
+def is_written_as_row(node: Node) -> bool:
+    """Whether a 1-D expression is like `x.T` or `-2 * x.T`. Only the `.T` of an sdpvar leaves a trace."""
+    if node.ndim != 1:
+        return False
+    return isinstance(node, Transposed) or (isinstance(node, ENTRYWISE) and any(map(is_written_as_row, node.args)))
+
+
+def is_written_as_column(node: Node) -> bool:
+    """Whether a 1-D expression is like `x`, `x - c` or `A @ x`, for an sdpvar x."""
+    if node.ndim != 1:
+        return False
+    if type(node) is MulExpression:
+        return is_written_as_column(node.args[1])
+    return isinstance(node, VectorVariable) or (
+        isinstance(node, ENTRYWISE) and any(map(is_written_as_column, node.args))
+    )

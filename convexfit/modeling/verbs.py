@@ -104,7 +104,7 @@ def evaluated(expression: cp.Expression) -> Any:
         if any(parameter.value is None for parameter in parameters):
             return _numeric(None, expression.shape)
         is_sparse = any(leaf.attributes["diag"] and sp.issparse(leaf.value) for leaf in leaves)
-        found = (rebuilt(expression, _densified, {}) if is_sparse else expression).value
+        found = (rebuilt(expression, _densified) if is_sparse else expression).value
     if np.iscomplexobj(found) and (expression.is_real() or is_real(expression)):
         found = found.real
     return _numeric(found, expression.shape)

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 import convexfit as cf
 from convexfit.modeling import atoms
-from convexfit.modeling.affine import LINEAR_ATOMS, Reader
+from convexfit.modeling.affine import Reader
 from convexfit.modeling.regression.recognising import Recogniser
 from convexfit.modeling.trees import nodes, same
 from tests.modeling.judge import TIGHT
@@ -98,7 +98,7 @@ def test_a_linear_atom_is_read_as_cvxpy_evaluates_it(name):
 
 def test_every_atom_that_counts_as_linear_is_tried():
     tried = {type(node) for node in nodes(write(cp.Variable(4)) for write in LINEAR.values())}
-    assert tried >= {kind for kind in LINEAR_ATOMS if issubclass(kind, cp.Expression)}
+    assert tried >= {kind for kind in atoms.LINEAR_ATOMS if issubclass(kind, cp.Expression)}
 
 
 @pytest.mark.parametrize("name", CURVED)

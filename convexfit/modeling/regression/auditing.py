@@ -11,11 +11,10 @@ import re
 import cvxpy as cp
 import numpy as np
 
-from ...linalg.matrices import dense
 from .. import atoms
 from ..affine import Reader, Unreadable
-from ..trees import Node, all_nodes, rebuilt, sense
-from .pieces import CURVED_ATOMS, Terms
+from ..trees import all_nodes, sense, value_at
+from .pieces import Terms
 
 NEWEST_TESTED = (1, 10)
 # At a random point nothing cancels, so rounding is far below this, and a misreading far above.
@@ -30,22 +29,17 @@ def is_read_rightly(problem: cp.Problem, read: Reader) -> bool:
     """Whether the objective, each side of a constraint and each curved atom have the values that we take them to."""
     rng = np.random.default_rng(0)
     point = {each.id: rng.normal(size=each.size) for each in problem.variables()}
-
-    def at_point(node: Node) -> Node:
-        return cp.Constant(point[node.id].reshape(node.shape, order="F")) if isinstance(node, cp.Variable) else node
-
-    curved = [node for node in all_nodes(problem) if type(node) in CURVED_ATOMS]
+    curved = [node for node in all_nodes(problem) if type(node) in atoms.CURVED_ATOMS]
     signed = [(problem.objective.expr, sense(problem))]
     signed += [(side, 1.0) for constraint in problem.constraints for side in constraint.args]
     signed += [(node, -1.0 if type(node) is atoms.Minimum else 1.0) for node in curved]
-    done: dict[int, Node] = {}
     for node, sign in signed:
         weights = sign * rng.uniform(1, 2, node.size)
         try:
             terms = Terms(node, weights, read)
         except Unreadable:  # it has a reading only as part of something larger
             continue
-        theirs = dense(rebuilt(node, at_point, done).value).ravel(order="F")
+        theirs = value_at(node, point)
         size = abs(weights) @ abs(theirs) + abs(terms.constant)
         if not abs(terms.at(point) - weights @ theirs) <= _AGREEMENT * size:
             return False

@@ -20,7 +20,7 @@ from ...linalg.matrices import Array, dense
 from ...spec.terms import Norm2, NormInf
 from ..affine import Affine, Reader, Unreadable, close, entries
 from ..atoms import AddExpression
-from ..trees import Node, attributes, sense
+from ..trees import Node, attributes, sense, value_at
 from .pieces import Kink, Piece, Terms, norm_piece
 
 # Flat values by variable id, and flat duals by constraint id.
@@ -146,9 +146,7 @@ class Reduced:
             raise Unreadable
 
         def step(values: Values, duals: Values) -> None:
-            for variable in f.variables():
-                variable.save_value(values[variable.id].reshape(variable.shape, order="F"))
-            needed = dense(f.value).ravel(order="F") / a
+            needed = value_at(f, values) / a
             values[key] = needed.max(keepdims=True) if shared else needed
             duals[constraint.id] = (_shares(terms.pieces[0]) if shared else cost) / a
 

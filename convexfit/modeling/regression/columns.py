@@ -12,7 +12,7 @@ from cvxpy.constraints import Equality, NonNeg, Zero
 from ...linalg.matrices import Array, dense
 from .. import atoms
 from ..affine import Unreadable, constant
-from ..quadratics import is_length, is_square
+from ..quadratics import is_norm2, is_square
 from ..trees import Node, attributes
 from .auxiliaries import LINEAR, SIGNS
 
@@ -33,7 +33,7 @@ class Column:
         self._parameters: dict[int, cp.Parameter] = {}
         self._variable(main, axis)
         objective = whole.objective.expr
-        self.is_root = is_length(objective) and objective.size == 1
+        self.is_root = is_norm2(objective) and objective.size == 1
         total = cp.sum_squares(self._entries(objective.args[0])) if self.is_root else self._total(objective)
         self.axes, constraints = [], []
         for each in whole.constraints:
@@ -65,7 +65,7 @@ class Column:
             return _REDUCTIONS[kind](self._entries(args[0]))
         if kind is atoms.QuadOverLin and args[1].is_constant():
             return cp.quad_over_lin(self._entries(args[0]), args[1])
-        if is_square(node) and is_length(args[0]):
+        if is_square(node) and is_norm2(args[0]):
             return cp.sum_squares(self._entries(args[0].args[0]))
         raise Unreadable
 
@@ -104,7 +104,7 @@ class Column:
             return entry * np.ones(node.shape[1 - axis]) if node.ndim == 2 else entry
         if kind is atoms.index and node.ndim == args[0].ndim == 2 and node.key[axis] == slice(0, self.count, 1):
             return self._column(args[0], axis)[np.arange(args[0].shape[1 - axis])[node.key[1 - axis]]]
-        reduce = cp.norm2 if is_length(node) else _REDUCTIONS.get(kind)
+        reduce = cp.norm2 if is_norm2(node) else _REDUCTIONS.get(kind)
         if reduce and args[0].ndim == 2 and node.size == self.count and isinstance(node.axis, int):
             entry = reduce(self._column(args[0], 1 - node.axis % 2))
             return cp.reshape(entry, 1, order="F") if node.ndim == 2 else entry

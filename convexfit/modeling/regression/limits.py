@@ -12,7 +12,7 @@ from cvxpy.constraints import Equality, NonNeg, Zero
 from ...linalg.matrices import Array
 from ...spec.columns import Columns
 from ...spec.constraints import Bounds, Linear, SumTo
-from ..affine import Affine, Block, Reader, Unreadable, entries, stacked
+from ..affine import Affine, Reader, ScaledMatrix, Unreadable, entries, stacked
 from ..trees import Node, attributes
 from .auxiliaries import LINEAR, SIGNS
 from .operators import compact, on, operator, tidy
@@ -34,7 +34,7 @@ def declared(variable: cp.Variable) -> list[tuple[Affine, bool]]:
     if "bounds" in own:
         for sign, bound in zip((-1.0, 1.0), variable.bounds, strict=True):
             limits.append((sign, entries(cp.Expression.cast(bound), variable.shape)))
-    return [(Affine({variable.id: Block(sign)}, -sign * limit), False) for sign, limit in limits]
+    return [(Affine({variable.id: ScaledMatrix(sign)}, -sign * limit), False) for sign, limit in limits]
 
 
 class Limits:

@@ -7,10 +7,8 @@ import scipy.sparse as sp
 from cvxpy.constraints import SOC
 
 from .. import atoms
-from ..affine import LINEAR_ATOMS
 from ..trees import Node, attributes, nodes
 from .auxiliaries import LINEAR, SIGNS
-from .pieces import CURVED_ATOMS
 from .speed import FEW_COEFFICIENTS, LONG_SIGNAL
 
 # Each separately written variable or constraint costs as much to read as a sparse solver spends on so many numbers.
@@ -19,7 +17,7 @@ _MANY_PARTS, _NUMBERS_PER_PART = 32, 200
 _MANY_PLACES, _NUMBERS_PER_PLACE = 4, 2000
 # A design with fewer numbers than this for each coefficient, its target included, is structure and not data.
 _NUMBERS_PER_COEFFICIENT = 2
-_KNOWN = LINEAR_ATOMS | CURVED_ATOMS
+_KNOWN = atoms.LINEAR_ATOMS | atoms.CURVED_ATOMS
 
 
 def may_be_regression(problem: cp.Problem, must_be_faster: bool) -> bool:
@@ -41,7 +39,7 @@ def may_be_regression(problem: cp.Problem, must_be_faster: bool) -> bool:
             longest_probed = max(longest_probed, node.size)
         elif type(node) not in _KNOWN and not node.is_constant():
             return False
-        has_curve = has_curve or type(node) in CURVED_ATOMS
+        has_curve = has_curve or type(node) in atoms.CURVED_ATOMS
     if not has_curve and len(variables) < 2:  # a linear program needs bound variables to spell a loss
         return False
     # Reading a long cumsum or convolution costs more than cvxpy's whole solve, which keeps it sparse.

@@ -15,27 +15,10 @@ from ...linalg.matrices import Array, dense
 from ...spec.term import Term
 from ...spec.terms import Huber, Norm1, Norm2, NormInf, Quantile, SumSquares
 from .. import atoms
-from ..affine import (
-    LINEAR_ATOMS,
-    ROUNDING,
-    Affine,
-    Reader,
-    Unreadable,
-    constant,
-    destinations,
-    entries,
-    linear_parts,
-    pulled_back,
-)
-from ..quadratics import is_length, is_square
+from ..affine import ROUNDING, Affine, Reader, Unreadable, constant, destinations, entries, linear_parts, pulled_back
+from ..quadratics import is_norm2, is_square
 from ..trees import Node
 
-CURVED_ATOMS = frozenset(
-    (
-        atoms.Abs, atoms.Huber, atoms.Max, atoms.Maximum, atoms.Minimum, atoms.Norm1, atoms.NormInf, atoms.Pnorm,
-        atoms.PnormApprox, atoms.Power, atoms.PowerApprox, atoms.QuadForm, atoms.QuadOverLin,
-    )
-)  # fmt: skip
 _KINKS_TRIED = 8  # a new kink is compared only with the latest few, so that a sum written in a loop takes linear time
 _SPARSE_FILL = 0.1  # below this, a metric's dense factor would cost more than a sparse QP solver does
 
@@ -137,7 +120,7 @@ class Terms:
     def _collect(self, node: Node, w: Array) -> None:
         if node.is_constant() or isinstance(node, cp.Variable) or (node.size > 1 and node.is_affine()):
             self._linear.append((self._read(node), w))
-        elif type(node) in LINEAR_ATOMS:
+        elif type(node) in atoms.LINEAR_ATOMS:
             parts = linear_parts(node)
             if isinstance(node, atoms.AddExpression) and node.size > 1:
                 # cvxpy flattens |r| + r to |r| + Ax − b. Put r together again.
@@ -177,7 +160,7 @@ class Terms:
             return Piece(SumSquares(), self._unsigned(arg), w[destinations(node)] / entries(node.args[1])[0])
         if kind is atoms.Huber and 0 < entries(node.M)[0] < np.inf:
             return Piece(Huber(entries(node.M)[0]), self._unsigned(arg), w)
-        if is_length(node):
+        if is_norm2(node):
             if node.size == 1:
                 return norm_piece(Norm2(), self._unsigned(arg), w[0])
             by_run = sp.eye_array(arg.size, format="csr")[np.argsort(destinations(node), kind="stable")]
@@ -206,7 +189,7 @@ class Terms:
         """An affine e with |e| = node, entry by entry."""
         if type(node) in (atoms.Abs, atoms.Norm1, atoms.NormInf) and node.size == node.args[0].size:
             return self._unsigned(node.args[0])
-        if type(node) in LINEAR_ATOMS:
+        if type(node) in atoms.LINEAR_ATOMS:
             [(factors, arg), *others] = linear_parts(node)
             if not others and factors.ndim == 1 and (factors >= 0).all():
                 return self._magnitudes(arg).scaled(factors)
