@@ -99,6 +99,16 @@ def test_units_that_must_travel_far(model, of_A, of_b):
     assert found.objective / of_b**power == pytest.approx(least, rel=1e-5)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_what_an_offset_leaves_of_an_active_row_sets_no_unit(seed):
+    rng = np.random.default_rng(seed)
+    A, b = rng.normal(size=(30, 4)), rng.normal(size=30)
+    constraints, objective, _ = _best_subset(A, b, cp.Variable(4), 1)
+    least = cp.Problem(cp.Minimize(objective), constraints).solve(solver="HIGHS", mip_rel_gap=0)
+    found = cf.optimize(*_best_subset(A * 1e-9, b * 1e9, cp.Variable(4), 1e18)[:2])
+    assert found.objective / 1e9 == pytest.approx(least, rel=1e-5)
+
+
 def test_a_qp_written_in_a_loop_needs_one_run():
     assert len(agrees_with_cvxpy(models.control(np.random.default_rng(0), 25)).steps) == 1
 

@@ -28,7 +28,7 @@ from .search import not_applicable, search
 GAP_SHARE = 1e-2  # of `tol`, for the solver's search; the rest is left for the fixed program
 RELAXATION_RUNS = 4  # it only shows where the variables lie
 OFFSET = 1e3  # a variable this large in the relaxation is counted from there
-LEFTOVER = 1e-9  # a limit that this leaves a smaller share of says nothing of the units
+LEFTOVER = 1e-9  # a limit that this leaves at a smaller share of its row's terms says nothing of the units
 USUAL_DIGITS = 5  # numbers within so many powers of ten of 1 give the solvers no trouble
 # So many times `tol`, the best point with a solver's integers may be worse or better than the one that it gave.
 OVERRATED, UNDERRATED = 10, 1000
@@ -61,7 +61,8 @@ def _frames(program: ConeProgram, near: Point | None) -> list[Frame]:
     """
     origin = None if near is None or peak(near.x) <= OFFSET else np.round(near.x) * (abs(near.x) > OFFSET)
     plain = Frame(program, "" if origin is None else "centred", origin)
-    shifted = replace(plain.program, b=plain.program.b * (abs(plain.program.b) > LEFTOVER * abs(program.b)))
+    terms = abs(program.b) if origin is None else abs(program.b) + abs(program.structure.A) @ abs(origin)
+    shifted = replace(plain.program, b=plain.program.b * (abs(plain.program.b) > LEFTOVER * terms))
     parts = shifted.structure.A.data, shifted.structure.P.data, shifted.b, shifted.c
     rescaled = replace(equilibrated(shifted), given=program, origin=origin)
     if not all(peak(np.log10(abs(own[own != 0]))) <= USUAL_DIGITS for own in parts):
