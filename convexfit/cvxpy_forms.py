@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .convex.cones import Cone, Exponential, Nonnegative, Rotated, SecondOrder, Semidefinite, Zero
+from .convex.cones import Cone, Nonnegative, Zero
 from .convex.conic_forms import ConicFunction, ConicSet
+from .convex.layouts import from_cvxpy
 from .errors import ConvexFitError, SpecError
 from .linalg.matrices import Array
 from .problem import Membership, Operator
@@ -88,18 +89,13 @@ def _unsquared(constraint: Any) -> Any:
     if not isinstance(constraint, cp.constraints.Inequality):
         return constraint
     left, limit = constraint.args
-    if not (
-        left.args and limit.is_constant() and limit.is_nonneg() and limit.value is not None and left.args[0].is_affine()
-    ):
+    has_known_limit = limit.is_constant() and limit.is_nonneg() and limit.value is not None
+    if not (has_known_limit and left.args and left.args[0].is_affine()):
         return constraint
     if type(left).__name__ in ("Power", "PowerApprox") and left.p.value == 2:
         return cp.abs(left.args[0]) <= np.sqrt(limit.value)
-    if (
-        isinstance(left, cp.quad_over_lin)
-        and constraint.size == 1
-        and left.args[1].is_constant()
-        and left.args[1].value
-    ):
+    is_sum_of_squares = isinstance(left, cp.quad_over_lin) and constraint.size == 1 and left.args[1].is_constant()
+    if is_sum_of_squares and left.args[1].value:
         radius = float(np.sqrt(limit.value * left.args[1].value).item())
         return cp.norm2(left.args[0].flatten("C")) <= radius if radius else left.args[0] == 0
     return constraint
@@ -130,7 +126,7 @@ def _conic_form(
     _check_leaves(problem, {each.id for each in ours}, name, borrowed)
     try:
         with compiling():
-            data = problem.get_problem_data(cp.SCS, ignore_dpp=True)[0]
+            data = problem.get_problem_data(cp.CLARABEL, ignore_dpp=True)[0]
     except (cp.SolverError, ValueError) as error:
         raise SpecError(f"cvxpy cannot put {name} in conic form ({error}). Rewrite it.") from error
     # cvxpy's form is: b − Au lies in the cones, where u holds our variables and helper variables of its own.
@@ -140,41 +136,28 @@ def _conic_form(
     if not np.isfinite(M.data).all() or not (h > -np.inf).all():
         raise SpecError(f"{name} holds a NaN, or an infinity that nothing meets. Use finite numbers.")
     M.eliminate_zeros()
-    mixing, cones = _sorted_by_cone(M, h, dims)
-    M, h = sp.csc_array(mixing @ M), mixing @ h
+    cones, layout = _sorted_by_cone(M, h, dims)
+    M, h = sp.csc_array(layout @ M), layout @ h
     M.eliminate_zeros()
     named = np.concatenate([starts[each.id] + np.arange(each.size) for each in ours])
     helpers = np.append(named[v.size :], np.setdiff1d(np.arange(M.shape[1]), named))
-    return (
-        sp.csr_array(M[:, named[: v.size]]),
-        h,
-        ConicSet(cones, sp.csr_array(M[:, helpers]) if len(helpers) else None),
-    )
+    H = sp.csr_array(M[:, helpers]) if len(helpers) else None
+    return sp.csr_array(M[:, named[: v.size]]), h, ConicSet(cones, H)
 
 
-def _sorted_by_cone(M: sp.csr_array, h: Array, dims: Any) -> tuple[sp.csr_array, tuple[Cone, ...]]:
-    """A matrix that takes cvxpy's rows to ours, and our cones.
-
-    cvxpy writes 4ab ≥ ‖u‖² as ‖(a − b, u)‖ ≤ a + b, in which the smaller of a and b is lost. Ours has rows a and b.
-    """
-    soc, psd = np.array(dims.soc, int), np.array([order * (order + 1) // 2 for order in dims.psd], int)
-    ends = np.cumsum([dims.zero, dims.nonneg, soc.sum(), psd.sum()])
-    equalities, inequalities, second_order, semidefinite, exponential = np.split(np.arange(len(h)), ends)
+def _sorted_by_cone(M: sp.csr_array, h: Array, dims: Any) -> tuple[tuple[Cone, ...], sp.csr_array]:
+    """Our cones, and the matrix that takes cvxpy's rows to theirs."""
+    equalities, inequalities = np.arange(dims.zero), dims.zero + np.arange(dims.nonneg)
     inequalities = inequalities[np.isfinite(h[inequalities])]
     is_bound = np.diff(M.indptr)[inequalities] == 1  # kept apart, so that solvers can meet them exactly
-    heads, is_rotated = ends[1] + np.cumsum(soc) - soc, soc > 1
-    is_rotated[soc > 1] = M[heads[soc > 1]].multiply(M[heads[soc > 1] + 1]).count_nonzero(axis=1) > 0
-    runs = [
-        (Zero, equalities, None),
-        (Nonnegative, inequalities[is_bound], None),
-        (Nonnegative, inequalities[~is_bound], None),
-        (SecondOrder, second_order[np.repeat(~is_rotated, soc)], soc[~is_rotated]),
-        (Rotated, second_order[np.repeat(is_rotated, soc)], soc[is_rotated]),
-        (Semidefinite, semidefinite, psd),
-        (Exponential, exponential, np.full(dims.exp, 3)),
-    ]
-    mixing, total = sp.lil_array(sp.eye_array(len(h))), heads[is_rotated]
-    mixing[total, total] = mixing[total, total + 1] = mixing[total + 1, total] = 0.5
-    mixing[total + 1, total + 1] = -0.5
-    cones = tuple(kind(np.ones(len(rows), int) if sizes is None else sizes) for kind, rows, sizes in runs if len(rows))
-    return sp.csr_array(mixing)[np.concatenate([rows for _, rows, _ in runs])], cones
+    runs = [(Zero, equalities), (Nonnegative, inequalities[is_bound]), (Nonnegative, inequalities[~is_bound])]
+    linear = [kind(np.ones(len(rows), int)) for kind, rows in runs if len(rows)]
+    curved, layout = from_cvxpy(dims, np.concatenate([rows for _, rows in runs]), partial(_is_rotated, M))
+    return (*linear, *curved), layout
+
+
+def _is_rotated(M: sp.csr_array, heads: Array, sizes: Array) -> Array:
+    """The cones whose first two rows share a variable, as u + v and u − v do."""
+    found = sizes > 1
+    found[found] = M[heads[found]].multiply(M[heads[found] + 1]).count_nonzero(axis=1) > 0
+    return found

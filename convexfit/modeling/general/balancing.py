@@ -13,9 +13,9 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from ...cone_program import Structure
 from ...convex.cones import Cone, Rotated, SecondOrder, Semidefinite
+from ...convex.layouts import rotation
 from ...linalg.matrices import Array, or_one, scaled
 from ...linalg.sparse import LastFactorisation
-from .layouts import mixing
 
 REGULARISATION = 1e-13  # of a matrix with a unit diagonal
 REFINEMENTS = 3
@@ -66,7 +66,7 @@ def _jordan(layout: Structure, v: Array, dual: bool) -> sp.csr_array:
 def _cone_product(cone: Cone, v: Array, dual: bool) -> sp.sparray:
     if isinstance(cone, Rotated):
         factor = 0.5 if dual else 1.0
-        to_plain, back = mixing(cone.count, cone.starts, factor), mixing(cone.count, cone.starts, 0.5 / factor)
+        to_plain, back = rotation(cone.count, cone.starts, factor), rotation(cone.count, cone.starts, 0.5 / factor)
         return back @ _cone_product(SecondOrder(cone.sizes), to_plain @ v, dual) @ back
     if isinstance(cone, SecondOrder):
         entries, heads = np.arange(cone.count), cone.starts[cone.owners]

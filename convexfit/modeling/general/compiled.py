@@ -6,6 +6,9 @@ chain's `invert` takes an answer back. Nothing else here depends on cvxpy's inte
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -16,19 +19,26 @@ from cvxpy.reductions.solution import Solution
 from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import CLARABEL
 
 from ...cone_program import ConeProgram, Structure, row_peaks
-from ...convex.cones import Cone, Exponential, Power, Rotated, SecondOrder, Semidefinite
+from ...convex.layouts import from_cvxpy
 from ...errors import DataError
 from ...linalg.matrices import EPS, Array, dense, peak
 from ...quiet import compiling
 from ..trees import without_zeros
 from .bounds import Bounds
-from .layouts import by_columns, mixing
 
 _ROUNDING = 16 * EPS  # of a product of a few complex matrices
 
 
 class Surprise(Exception):
     """This version of cvxpy did not give what was expected."""
+
+
+@contextmanager
+def _reading_internals() -> Iterator[None]:
+    try:
+        yield
+    except (AttributeError, KeyError, TypeError, IndexError) as error:
+        raise Surprise(f"{type(error).__name__}: {error}") from error
 
 
 class _Target(CLARABEL):
@@ -51,10 +61,8 @@ class Compiled:
         with compiling():
             data, self._chain, self._inverse = problem.get_problem_data(_TARGET, solver_opts={})
         self._problem = problem
-        try:
+        with _reading_internals():
             self.program: ConeProgram = self._read(data, like)
-        except (AttributeError, KeyError, TypeError, IndexError) as error:
-            raise Surprise(f"{type(error).__name__}: {error}") from error
 
     def _read(self, data: dict[str, Any], like: Compiled | None) -> ConeProgram:
         c, b, dims = np.array(data["c"], float).ravel(), np.array(data["b"], float).ravel(), data["dims"]
@@ -73,9 +81,12 @@ class Compiled:
         stacked = data["param_prob"].x
         booleans, integers = (np.array([i for i, *_ in own], int) for own in (stacked.boolean_idx, stacked.integer_idx))
         equalities = dims.zero - int(is_idle[: dims.zero].sum())
-        cones, self._layout = _layout(dims, A, b, is_idle)
+        cones, layout = from_cvxpy(dims, np.flatnonzero(~is_idle[:linear]), partial(_is_rotated, A, b))
+        if layout.shape[1] != len(b):
+            raise Surprise(f"its cones have {layout.shape[1]} rows, and its program has {len(b)}")
+        self._layout = layout if cones or is_idle.any() else None  # which spares an LP or QP the identity
         if self._layout is not None:
-            A, b = without_zeros(self._layout @ A), self._layout @ b
+            A, b = without_zeros(layout @ A), layout @ b
         # The rows that cvxpy does not know of: 0 ≤ x ≤ 1 for each boolean.
         self._own_rows = equalities + np.arange(2 * len(booleans))
         if len(booleans):
@@ -96,10 +107,8 @@ class Compiled:
         z = np.delete(z, self._own_rows)
         z = z if self._layout is None else z @ self._layout
         raw = SimpleNamespace(status="Solved", x=x, z=z, s=None, obj_val=0.0, solve_time=0.0, iterations=0)
-        try:
+        with _reading_internals():
             return self._chain.invert(raw, self._inverse)
-        except (AttributeError, KeyError, TypeError, IndexError) as error:
-            raise Surprise(f"{type(error).__name__}: {error}") from error
 
     def probe(self) -> tuple[Array, Solution]:
         """A vector (x, z) whose entries all differ, with its solution. x is within its bounds, lest cvxpy clip it."""
@@ -132,40 +141,11 @@ def _is_same(one: Structure, other: Structure) -> bool:
     return all(map(np.array_equal, parts(one), parts(other)))
 
 
-def _layout(dims: Any, A: sp.csr_array, b: Array, is_idle: Array) -> tuple[tuple[Cone, ...], sp.csr_array | None]:
-    """The curved cones, and the matrix that takes cvxpy's rows to the program's; None if that changes nothing."""
-    alphas = [[alpha, 1 - alpha, 0] for alpha in dims.p3d] + [[*alpha, 0] for alpha in getattr(dims, "pnd", ())]
-    sizes = [dims.soc, [k * (k + 1) // 2 for k in dims.psd], [3] * dims.exp, [len(each) for each in alphas]]
-    ends = np.cumsum([dims.zero + dims.nonneg, *map(sum, sizes)])
-    if ends[-1] != len(b):
-        raise Surprise(f"its cones have {ends[-1]} rows, and its program has {len(b)}")
-    if ends[0] == len(b) and not is_idle.any():
-        return (), None
-    linear, soc, psd, exp, power, _ = np.split(np.arange(len(b)), ends)
-    soc_sizes, psd_sizes, exp_sizes, power_sizes = (np.array(each, int) for each in sizes)
-    second, semidefinite = SecondOrder(soc_sizes), Semidefinite(psd_sizes)
-    is_rotated = _is_rotated(second, A, b, soc)
-    plain, rotated = SecondOrder(second.sizes[~is_rotated]), Rotated(second.sizes[is_rotated])
-    weights = np.concatenate([np.zeros(0), *(np.array(each) / sum(each) for each in alphas)])
-    cones = plain, rotated, semidefinite, Exponential(exp_sizes), Power(power_sizes, weights)
-
-    is_turned = is_rotated[second.owners]
-    parts = linear[~is_idle[linear]], soc[~is_turned], soc[is_turned], psd[by_columns(semidefinite)], exp, power
-    order = np.concatenate(parts)
-    heads = len(parts[0]) + plain.count + rotated.starts
-    picks = sp.csr_array((np.ones(len(order)), order, np.arange(len(order) + 1)), (len(order), len(b)))
-    matrix = mixing(len(order), heads, 0.5) @ picks if len(heads) else picks
-    return tuple(cone for cone in cones if cone.count), matrix
-
-
-def _is_rotated(cones: SecondOrder, A: sp.csr_array, b: Array, rows: Array) -> Array:
-    """cvxpy stores ‖x‖² ≤ 4uv as ‖(u − v, x)‖ ≤ u + v, where a small u drowns in a large v.
-
-    Such a cone begins with two rows of equal magnitudes, from which u and v come back exactly.
-    """
-    found = cones.sizes > 2
+def _is_rotated(A: sp.csr_array, b: Array, heads: Array, sizes: Array) -> Array:
+    """The cones that begin with two rows of equal magnitudes. From those, u and v come back exactly."""
+    found = sizes > 2
     if found.any():
-        heads = rows[cones.starts[found]]
+        heads = heads[found]
         differences = abs(abs(A[heads]) - abs(A[heads + 1])) @ np.ones(A.shape[1])
         found[found] = (differences == 0) & (abs(b[heads]) == abs(b[heads + 1]))
     return found

@@ -12,8 +12,8 @@ import scipy.sparse as sp
 
 from ...cone_program import ConeProgram, Structure
 from ...convex.cones import Exponential, Power, Rotated, SecondOrder, Semidefinite
+from ...convex.layouts import for_solver
 from .bounds import Bounds
-from .layouts import for_solver
 from .outcome import Call, Run
 
 # A nearly infeasible problem, or one with huge solutions, is only given up at this share of the accuracy.
@@ -68,7 +68,7 @@ def _clarabel(program: ConeProgram, call: Call) -> Run:
     rays = dict.fromkeys(("tol_infeas_abs", "tol_infeas_rel"), call.accuracy * _RAY_ACCURACY)
     for name, value in (call.settings(structure) | rays | {"verbose": call.verbose}).items():
         setattr(settings, name, value)
-    layout = for_solver(structure, triangles_by_columns=True)
+    layout = for_solver(structure.linear, structure.cones, triangles_by_columns=True)
     A = sp.csc_matrix(-(layout @ structure.A))
     raw = clarabel.DefaultSolver(_upper(structure.P), program.c, A, layout @ program.b, cones, settings).solve()
     statuses = {
@@ -88,7 +88,8 @@ def _clarabel(program: ConeProgram, call: Call) -> Run:
 def _scs(program: ConeProgram, call: Call) -> Run:
     import scs
 
-    structure, layout = program.structure, for_solver(program.structure)
+    structure = program.structure
+    layout = for_solver(structure.linear, structure.cones)
     data = {"A": sp.csc_matrix(-(layout @ structure.A)), "b": layout @ program.b, "c": program.c}
     data |= {"P": _upper(structure.P)} if structure.P.nnz else {}
     cones = {

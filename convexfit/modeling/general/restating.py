@@ -11,9 +11,9 @@ import scipy.sparse as sp
 from ...cone_program import ConeProgram
 from ...conic import cones as conic
 from ...convex.cones import Cone, Exponential, Power, SecondOrder
+from ...convex.layouts import for_solver
 from ...linalg.matrices import Array
 from .bounds import Bounds
-from .layouts import for_solver
 
 # These take a quadratic objective as it is. For any other, cvxpy would factorise all of P as a dense matrix.
 _QUADRATIC = {"CLARABEL", "COPT", "CPLEX", "DAQP", "GUROBI", "HIGHS", "OSQP", "PIQP", "PROXQP", "SCS", "XPRESS"}
@@ -22,7 +22,7 @@ _QUADRATIC = {"CLARABEL", "COPT", "CPLEX", "DAQP", "GUROBI", "HIGHS", "OSQP", "P
 class Restated:
     def __init__(self, program: ConeProgram, solver: str) -> None:
         structure, n = program.structure, len(program.c)
-        self._layout = for_solver(structure)
+        self._layout = for_solver(structure.linear, structure.cones)
         A, b = self._layout @ structure.A, self._layout @ program.b
         self._x = cp.Variable(n, **_whole(program))
         # Each constraint with its rows, and the sign that makes its dual the program's.
