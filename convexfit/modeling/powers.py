@@ -13,7 +13,7 @@ from ..errors import SpecError
 from ..linalg.matrices import Array
 from .affine import ROUNDING, Reader, Unreadable
 from .atoms import POWERS
-from .trees import Node, all_nodes, rebuilt_problem, same, without_zeros, written
+from .trees import Node, is_closed, rebuilt_inside, rebuilt_problem, same, without_zeros, written
 from .variables import holds_sdpvar
 
 
@@ -33,19 +33,12 @@ def _is_halved(node: Node) -> bool:
 
 def with_even_powers(problem: cp.Problem, everything: list[Node]) -> cp.Problem:
     """The problem with |r|⁶ for r⁶, and so on."""
-    if not any(map(_is_halved, everything)):
-        return problem
-    problem = rebuilt_problem(problem, _made_even)
-    for power in filter(_is_halved, all_nodes(problem)):
-        p = _whole_exponent(power)
-        raise SpecError(
-            f"Inside an indicator or a partial optimisation, cvxpy takes r**{p} to require r ≥ 0; here r is "
-            f"{written(power.args[0])}. Write cp.abs(r)**{p}."
-        )
-    return problem
+    return rebuilt_problem(problem, _made_even) if any(map(_is_halved, everything)) else problem
 
 
 def _made_even(node: Node) -> Node:
+    if is_closed(node):
+        return rebuilt_inside(node, _made_even)
     return node.copy([cp.abs(node.args[0])]) if _is_halved(node) else node
 
 

@@ -33,7 +33,9 @@ def culprit(problem: cp.Problem) -> tuple[Node, str]:
     part = next(part for part in (problem.objective, *problem.constraints) if not part.is_dcp())
     place = "the objective" if part is problem.objective else f"the constraint {written(part)}"
     for node in nodes(part.args):
-        if not node.is_dcp() and all(arg.is_dcp() for arg in node.args) and not isinstance(node, AddExpression):
+        if isinstance(node, AddExpression | cp.Problem):  # the fault is in one of its parts
+            continue
+        if not node.is_dcp() and all(arg.is_dcp() for arg in node.args):
             return node, f"{written(node)} in {place} is neither convex nor concave by cvxpy's rules"
     if isinstance(part, cp.Minimize | cp.Maximize):
         wanted = "convex" if isinstance(part, cp.Minimize) else "concave"

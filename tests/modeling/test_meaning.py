@@ -193,12 +193,20 @@ def test_an_even_power_in_a_constraint():
     assert cf.optimize([], (t**2 + 1) ** 6).objective == pytest.approx(1, rel=1e-5)
 
 
-def test_an_even_power_that_cannot_be_rewritten():
+def test_an_even_power_inside_a_model_of_its_own():
+    """Each optimum has t < 0. That of t⁶ + 6t is −5, at −1."""
+    assert cf.optimize([], cp.transforms.indicator([t**6 <= 64]) + t).objective == pytest.approx(-2, rel=1e-5)
     inner = partial_optimize(cp.Problem(cp.Minimize(v[0]), [v >= t**6]), [v])
-    for term in (cp.transforms.indicator([t**6 <= 1]), inner):
-        with pytest.raises(cf.SpecError, match=r"cp\.abs\(r\)\*\*6"):
-            cf.optimize([], term + t)
-    assert cf.optimize([], cp.transforms.indicator([cp.abs(t) ** 6 <= 1]) + cp.abs(t + 0.5)).objective < 1e-6
+    assert cf.optimize([], inner + 6 * t).objective == pytest.approx(-5, rel=1e-5)
+    scale = cp.Variable(nonneg=True)
+    assert cf.optimize([scale == 1], cp.perspective(t**6, scale) + 6 * t).objective == pytest.approx(-5, rel=1e-5)
+
+
+def test_two_wells_inside_a_model_of_its_own_are_not_convex():
+    wells = (t**2 - 1) ** 6
+    inner = partial_optimize(cp.Problem(cp.Minimize(v[0]), [v >= wells]), [v])
+    for term in (cp.transforms.indicator([wells <= 0.5]), inner):
+        assert cf.optimize([], term + t).problem == 14
 
 
 @pytest.mark.parametrize(
