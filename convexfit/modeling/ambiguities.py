@@ -16,7 +16,7 @@ from cvxpy.constraints import PSD, Inequality
 from ..errors import SpecError
 from . import atoms
 from .quadratics import split_factors
-from .structure import has_two_orders, is_symmetric
+from .symmetry import has_two_orders, is_symmetric
 from .trees import Node, written
 from .variables import Transposed, holds_sdpvar, is_sdpvar, is_written_as_column, outer_product_error
 

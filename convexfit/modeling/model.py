@@ -19,7 +19,7 @@ from ..quiet import aloud, quietly
 from .ambiguities import refuse_columns_as_rows, refuse_misreadings
 from .diagnostics import Code, Diagnostics
 from .formulas import Formulas
-from .general.solving import General
+from .general.solving import GeneralRoute
 from .meaning import as_meant
 from .pins import pins_among
 from .quadratics import multiplied_out
@@ -35,7 +35,7 @@ _SECOND_TRY = 100_000  # a regression that fails is solved as written, if its da
 _MOST_SHOWN = 4  # of the constraints that conflict
 
 
-class Model:
+class PreparedModel:
     """`problem` is the user's and receives the results. `stand_ins` gives, by id, parameters to replace variables.
 
     `posed` is the problem as its writer meant it.
@@ -62,7 +62,7 @@ class Model:
             self.posed = as_meant(self._written, formulas)
         self._formulas = formulas
         self._regression = RegressionRoute(self.posed)
-        self._general: General | None = None
+        self._general: GeneralRoute | None = None
         self._scatter: Scatter | None = None
         self._has_tried_scatter = False
 
@@ -166,7 +166,7 @@ class Model:
             if not posed.variables():
                 return _without_variables(posed)
             if posed.is_dcp():
-                self._general = self._general or General(unrounded(posed))
+                self._general = self._general or GeneralRoute(unrounded(posed))
                 return self._general.solve(request, named, deadline)
             # It may still be convex: for these values of its parameters, or once its quadratics are multiplied out.
             posed = rebuilt_problem(posed, _evaluated)
@@ -175,7 +175,7 @@ class Model:
             formulas.refresh(posed)
             posed = multiplied_out(posed)
             if posed.is_dcp():
-                return General(unrounded(posed)).solve(request, named, deadline)
+                return GeneralRoute(unrounded(posed)).solve(request, named, deadline)
             part, sentence = culprit(posed)
         return Diagnostics(Code.NOT_CONVEX, f"The model is not convex as written: {sentence}.", culprit=part), None
 

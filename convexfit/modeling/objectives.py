@@ -11,7 +11,7 @@ from ..errors import SpecError
 from ..spec.arguments import brief
 from .ambiguities import refuse_misreadings
 from .atoms import AddExpression, NegExpression, Trace
-from .structure import is_real
+from .symmetry import is_real
 from .trees import Node, nodes, rebuilt, written
 from .variables import DiagonalVariable
 

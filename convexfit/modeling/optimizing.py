@@ -17,7 +17,7 @@ from ..quiet import quietly
 from ..spec.arguments import brief, numbers
 from .ambiguities import refuse_misreadings
 from .diagnostics import Diagnostics
-from .model import Model
+from .model import PreparedModel
 from .objectives import checked_objective, computable
 from .pins import enclosed_variables, is_selection, overlap, pin
 from .request import Request, checked_request
@@ -47,7 +47,7 @@ def optimize(
     clear(problem)
     request = checked_request(solver, tol, time_limit, options, verbose)
     solved = _to_solve(problem)
-    found = Model(solved).solve(request, start)
+    found = PreparedModel(solved).solve(request, start)
     copy_outcome(solved, problem)
     return found
 
@@ -93,7 +93,7 @@ class Optimizer:
         stand_ins = {each.given.id: each.parameter for each in self._inputs if each.is_variable and not each.is_pinned}
         pins = [pin(each.given, each.parameter) for each in self._inputs if each.is_pinned]
         self._problem, self._solved = problem, _to_solve(problem, pins)
-        self._model, self._request = Model(self._solved, stand_ins), request
+        self._model, self._request = PreparedModel(self._solved, stand_ins), request
         self.diagnostics: Diagnostics | None = None
 
     def __call__(self, *values: Any) -> Any:

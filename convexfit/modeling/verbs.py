@@ -18,7 +18,7 @@ from ..errors import SpecError
 from ..linalg.matrices import dense
 from ..spec.arguments import Array, brief, numbers
 from .ambiguities import refuse_ambiguities
-from .structure import is_real
+from .symmetry import is_real
 from .trees import Node, nodes, reading, rebuilt, written
 
 

@@ -116,7 +116,7 @@ def test_an_earlier_fit_is_untouched_by_a_later_one():
 
 
 def test_a_model_that_is_no_regression_is_read_once(monkeypatch):
-    readings = calls(monkeypatch, recognising, "Reduced")
+    readings = calls(monkeypatch, recognising, "PresolvedModel")
     target, x = cp.Parameter(40), cp.Variable(5)
     route = RegressionRoute(cp.Problem(cp.Minimize(cp.sum_squares(A @ x - target) + cp.norm1(A @ x - b))))
     for target.value in (b, 2 * b, 0 * b, -b):
@@ -125,7 +125,7 @@ def test_a_model_that_is_no_regression_is_read_once(monkeypatch):
 
 
 def test_a_zero_is_suspected_only_once(monkeypatch):
-    readings = calls(monkeypatch, recognising, "Reduced")
+    readings = calls(monkeypatch, recognising, "PresolvedModel")
     lam, x = cp.Parameter(), cp.Variable(5)
     route = RegressionRoute(cp.Problem(cp.Minimize(cp.sum_squares(A @ x - b) + cp.norm1(x - lam) + x[0])))
     for lam.value in (0, 0, 1, 0, 2):

@@ -6,7 +6,7 @@ import pytest
 
 import convexfit as cf
 from convexfit.modeling.general import choosing, compiled, native, runs, search
-from convexfit.modeling.general.outcome import Run
+from convexfit.modeling.general.outcome import Answer
 
 
 def disc():
@@ -50,9 +50,9 @@ def test_a_slow_solver_gives_way_and_comes_back_last(monkeypatch):
             return honest(program, call)
         turns.append(call.backend.name)
         if call.backend.name != "HIGHS":
-            return Run(cp.SOLVER_ERROR)
+            return Answer(cp.SOLVER_ERROR)
         now[0] += min(call.seconds, 60)
-        return honest(program, call) if call.seconds > 60 else Run(cp.USER_LIMIT)
+        return honest(program, call) if call.seconds > 60 else Answer(cp.USER_LIMIT)
 
     monkeypatch.setattr(runs, "run", slow)
     x = cp.Variable(2)

@@ -1,1 +1,1 @@
-"""Solve a model that is no regression with a cvxpy solver, and check the solver's claim from the conic data."""
+"""Solve a model that is no regression as a cone program. All of this is untrusted: `certify/general/` judges."""

@@ -42,7 +42,7 @@ def _other_rows(structure: Structure) -> tuple[Array, sp.csr_array]:
     return rows, structure.A[rows]
 
 
-class Bounds:
+class VariableBounds:
     """`lower` ≤ x ≤ `upper`, beside the other linear rows: `rows`, with the entries `matrix`, equalities first."""
 
     def __init__(self, program: ConeProgram) -> None:
@@ -93,5 +93,5 @@ def within_bounds(program: ConeProgram, x: Array) -> Array:
     values = own.entries * x[own.columns] + program.b[own.rows]
     if values.min(initial=0) >= 0 and not values[: np.searchsorted(own.rows, program.structure.equalities)].any():
         return x
-    bounds = program.derived(Bounds)
+    bounds = program.derived(VariableBounds)
     return np.clip(x, bounds.lower, bounds.upper)

@@ -10,10 +10,10 @@ from ...certify.general.sizes import roundoff
 from ...certify.general.units import units as units_of
 from ...cone_program import ConeProgram, Point
 from ...linalg.matrices import EPS, Array, scaled
-from . import balancing, related
+from . import auxiliary, newton
 from .bounds import within_bounds
-from .interior import clipped, inside, tidied
-from .polish import guessed, on_face, polished, signed, snapped
+from .polish import guessed_active, on_active_rows, polished, signed, snapped
+from .projections import checkable, clipped, into_cones
 
 VERTEX_NOISE = 1e-11  # as a share of the largest entry, what the simplex method may leave of a 0
 REPAIRS = 5  # Newton steps on the dual of a cone program
@@ -24,15 +24,17 @@ def candidates(
 ) -> Iterator[Point]:
     """`units` are those of the rows in which the solver worked."""
     has_objective = program.c.any() or program.structure.P.nnz > 0
+    dual = z if has_objective else np.zeros(len(z))
     if not program.structure.cones:
         if is_vertex:
-            yield from _from_vertex(program, x, z * has_objective)
-        for pair, _ in polished(program, x, z * has_objective, guessed(program, x, z), deadline, not is_vertex):
+            yield from _from_vertex(program, x, dual)
+        for pair, _ in polished(program, x, dual, guessed_active(program, x, z), deadline, is_patient=not is_vertex):
             yield from cleaned(program, pair)
     x = _on_linear_rows(program, x, deadline)
     if not program.b.any():  # the origin may be the optimum, which no relative test of a point near it can show
-        yield tidied(program, 0 * x, z, units)
-    yield (point := tidied(program, x, z * has_objective, units))
+        yield checkable(program, np.zeros(len(x)), z, units)
+    point = checkable(program, x, dual, units)
+    yield point
     if program.structure.cones and has_objective and may_repair:
         yield from _with_repaired_duals(program, point)
 
@@ -42,7 +44,7 @@ def _from_vertex(program: ConeProgram, x: Array, z: Array) -> Iterator[Point]:
     pair = np.concatenate([x, z])
     rounded = snapped(program, pair, VERTEX_NOISE).x
     if np.count_nonzero(rounded) < np.count_nonzero(snapped(program, pair).x):
-        yield from cleaned(program, np.concatenate([on_face(program, rounded, z), z]))
+        yield from cleaned(program, np.concatenate([on_active_rows(program, rounded, z), z]))
     yield from cleaned(program, pair)
 
 
@@ -55,7 +57,7 @@ def _on_linear_rows(program: ConeProgram, x: Array, deadline: float) -> Array:
     violations[: structure.equalities] = abs(violations[: structure.equalities])
     if (violations <= (structure.derived(roundoff) * terms)[rows]).all():
         return x
-    projection = related.projection(program, x)
+    projection = auxiliary.projection(program, x)
     active = (projection.b <= 0) | (np.arange(structure.linear) < structure.equalities)
     for pair, _ in polished(projection, np.zeros(n), np.zeros(structure.linear), active, deadline):
         return x + pair[:n]
@@ -71,8 +73,8 @@ def _with_repaired_duals(program: ConeProgram, point: Point) -> Iterator[Point]:
     M, damping = scaled(transposed, None, 1 / rows), abs(structure.P.diagonal())
     reach, before = np.maximum(abs(point.x), natural.columns * natural.limit), np.inf
     for _ in range(REPAIRS):
-        step = balancing.step(structure, M, z * rows, transposed @ z - gradient, dual=True, damping=damping)
-        z = inside(structure, z - step / rows, 1 / natural.rows, dual=True)
+        step = newton.step(structure, M, z * rows, transposed @ z - gradient, dual=True, damping=damping)
+        z = into_cones(structure, z - step / rows, 1 / natural.rows, dual=True)
         yield point._replace(z=z)
         gap = abs(transposed @ z - gradient) @ reach
         if not EPS * abs(gradient) @ reach < gap < before:

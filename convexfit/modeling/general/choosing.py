@@ -21,30 +21,33 @@ _SOLVERS = {
     "MILP": ("HIGHS",),
 }
 # An interior-point method beats the simplex method on an LP with many rows, or many entries in long rows and columns.
-_MANY, _LONG = 20_000, 40
+_MANY = 20_000
+_LONG = 40
 _INTEGER_SOLVERS = ("GUROBI", "MOSEK", "CPLEX", "SCIP")
 # Clarabel's work grows with the cube of the entries in a matrix's triangle, and SCS's only with the cube of its order.
 _CLARABEL_SECONDS = 3e-10  # for each unit of that cube, as measured
 _QUICK = 0.02  # seconds; if Clarabel would take longer, SCS gets that long first
 _HUGE_CONE = 7500  # entries; past this Clarabel, which would store their square, is not tried
 # While another solver is untried, one gets so many seconds, and so many more for each entry of A and P.
-_PATIENCE, _PATIENCE_PER_ENTRY = 10.0, 2e-5
+_PATIENCE = 10.0
+_PATIENCE_PER_ENTRY = 2e-5
 _MORE_PATIENCE = 10  # times as much on their second turn; the third has no limit
 
-_TOLERANCE = 1e-6
-_POLISHED_TOLERANCE = 1e-8
+_TOLERANCE = 1e-6  # what an interior-point method reliably gives on curved cones
+_POLISHED_TOLERANCE = 1e-8  # polish takes an LP or QP to rounding
 
 
 def classify(structure: Structure) -> str:
     """LP, QP, SOCP, SDP, EXP or POW, with MI in front if some variables are whole numbers."""
-    curved = (kind for kind, own in _CLASSES.items() if any(isinstance(cone, own) for cone in structure.cones))
-    return "MI" * bool(len(structure.integers)) + next(curved, "QP" if structure.P.nnz else "LP")
+    curved = (name for name, kind in _CLASSES.items() if any(isinstance(cone, kind) for cone in structure.cones))
+    name = next(curved, "QP" if structure.P.nnz else "LP")
+    return f"MI{name}" if len(structure.integers) else name
 
 
 def suited(structure: Structure) -> list[Backend]:
     """The installed solvers for this program, in the order to try them."""
     names = _SOLVERS.get(classify(structure), _INTEGER_SOLVERS)
-    if names[0] == "HIGHS" and not len(structure.integers) and _is_hard_to_pivot(structure):
+    if classify(structure) == "LP" and _is_hard_to_pivot(structure):
         names = ("PIQP", "HIGHS", "CLARABEL")
     return [Backend(name) for name in names if name in installed()]
 

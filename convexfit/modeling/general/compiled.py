@@ -24,12 +24,12 @@ from ...errors import DataError
 from ...linalg.matrices import EPS, Array, dense, peak
 from ...quiet import compiling
 from ..trees import without_zeros
-from .bounds import Bounds
+from .bounds import VariableBounds
 
 _ROUNDING = 16 * EPS  # of a product of a few complex matrices
 
 
-class Surprise(Exception):
+class UnknownForm(Exception):
     """This version of cvxpy did not give what was expected."""
 
 
@@ -38,7 +38,7 @@ def _reading_internals() -> Iterator[None]:
     try:
         yield
     except (AttributeError, KeyError, TypeError, IndexError) as error:
-        raise Surprise(f"{type(error).__name__}: {error}") from error
+        raise UnknownForm(f"{type(error).__name__}: {error}") from error
 
 
 class _Target(CLARABEL):
@@ -68,7 +68,7 @@ class Compiled:
         c, b, dims = np.array(data["c"], float).ravel(), np.array(data["b"], float).ravel(), data["dims"]
         n, linear = len(c), dims.zero + dims.nonneg
         A = without_zeros(data["A"] if len(b) else (0, n))
-        A.data = -A.data
+        A.data = -A.data  # in cvxpy's form, b − Ax lies in the cones
         P, d = without_zeros(data.get("P", (n, n))), float(np.sum(self._inverse[-1]["offset"]))
         is_idle = b == np.inf  # an infinite limit is no constraint
         is_idle[: dims.zero] = is_idle[linear:] = False
@@ -83,16 +83,13 @@ class Compiled:
         equalities = dims.zero - int(is_idle[: dims.zero].sum())
         cones, layout = from_cvxpy(dims, np.flatnonzero(~is_idle[:linear]), partial(_is_rotated, A, b))
         if layout.shape[1] != len(b):
-            raise Surprise(f"its cones have {layout.shape[1]} rows, and its program has {len(b)}")
+            raise UnknownForm(f"its cones have {layout.shape[1]} rows, and its program has {len(b)}")
         self._layout = layout if cones or is_idle.any() else None  # which spares an LP or QP the identity
         if self._layout is not None:
             A, b = without_zeros(layout @ A), layout @ b
-        # The rows that cvxpy does not know of: 0 ≤ x ≤ 1 for each boolean.
-        self._own_rows = equalities + np.arange(2 * len(booleans))
+        self._own_rows = equalities + np.arange(2 * len(booleans))  # which cvxpy does not know of
         if len(booleans):
-            picks = sp.eye_array(n, format="csr")[booleans]
-            A = sp.vstack([A[:equalities], picks, -picks, A[equalities:]], format="csr")
-            b = np.insert(b, equalities, np.repeat([0.0, 1.0], len(booleans)))
+            A, b = _with_unit_bounds(A, b, booleans, equalities)
         structure = Structure(P, A, equalities, cones, np.union1d(booleans, integers))
         if like and _is_same(like.program.structure, structure):
             structure = like.program.structure
@@ -112,7 +109,7 @@ class Compiled:
 
     def probe(self) -> tuple[Array, Solution]:
         """A vector (x, z) whose entries all differ, with its solution. x is within its bounds, lest cvxpy clip it."""
-        bounds, rng = self.program.derived(Bounds), np.random.default_rng(0)
+        bounds, rng = self.program.derived(VariableBounds), np.random.default_rng(0)
         lower = np.where(np.isfinite(bounds.lower), bounds.lower, np.minimum(bounds.upper, 0) - 1)
         upper = np.where(np.isfinite(bounds.upper) & (bounds.upper > lower), bounds.upper, lower + abs(lower) + 1)
         x, z = rng.uniform(lower, upper), rng.uniform(1, 2, len(self.program.b))
@@ -124,6 +121,13 @@ class Compiled:
         parts = [dense(solution.primal_vars[each.id]).ravel() for each in self._problem.variables()]
         values = np.concatenate(parts)
         return ~np.isin(abs(probe[: len(self.program.c)]), abs(np.append(values.real, values.imag)))
+
+
+def _with_unit_bounds(A: sp.csr_array, b: Array, columns: Array, place: int) -> tuple[sp.csr_array, Array]:
+    """A and b with the rows 0 ≤ x ≤ 1 for these columns put in at `place`."""
+    picks = sp.eye_array(A.shape[1], format="csr")[columns]
+    A = sp.vstack([A[:place], picks, -picks, A[place:]], format="csr")
+    return A, np.insert(b, place, np.repeat([0.0, 1.0], len(columns)))
 
 
 def _is_rounding(A: sp.csr_array, b: Array) -> Array:

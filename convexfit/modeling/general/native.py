@@ -13,15 +13,15 @@ import scipy.sparse as sp
 from ...cone_program import ConeProgram, Structure
 from ...convex.cones import Exponential, Power, Rotated, SecondOrder, Semidefinite
 from ...convex.layouts import for_solver
-from .bounds import Bounds
-from .outcome import Call, Run
+from .bounds import VariableBounds
+from .outcome import Answer, Call
 
 # A nearly infeasible problem, or one with huge solutions, is only given up at this share of the accuracy.
 _RAY_ACCURACY = 1e-2
 _DENSE_FILL = 0.25  # past this share of entries, PIQP's dense form is the quicker
 
 
-def interface(structure: Structure, call: Call) -> Callable[[ConeProgram, Call], Run] | None:
+def interface(structure: Structure, call: Call) -> Callable[[ConeProgram, Call], Answer] | None:
     """The user's own options go through cvxpy, which knows every solver's spellings."""
     is_continuous, has_rows = not len(structure.integers), structure.A.shape[0] > 0
     has_power = any(isinstance(cone, Power) for cone in structure.cones)
@@ -48,7 +48,7 @@ def _orders(structure: Structure) -> list[int]:
     return [int((2 * size) ** 0.5) for size in _sizes(structure, Semidefinite)]
 
 
-def _clarabel(program: ConeProgram, call: Call) -> Run:
+def _clarabel(program: ConeProgram, call: Call) -> Answer:
     import clarabel
 
     structure = program.structure
@@ -82,10 +82,10 @@ def _clarabel(program: ConeProgram, call: Call) -> Run:
     }
     # When it stalls, its last point is still worth a look.
     status = statuses.get(str(raw.status), cp.OPTIMAL_INACCURATE)
-    return Run(status, np.array(raw.x), np.array(raw.z) @ layout, raw.iterations)
+    return Answer(status, np.array(raw.x), np.array(raw.z) @ layout, raw.iterations)
 
 
-def _scs(program: ConeProgram, call: Call) -> Run:
+def _scs(program: ConeProgram, call: Call) -> Answer:
     import scs
 
     structure = program.structure
@@ -118,13 +118,13 @@ def _scs(program: ConeProgram, call: Call) -> Run:
         scs.UNBOUNDED: cp.UNBOUNDED,
         scs.UNBOUNDED_INACCURATE: cp.UNBOUNDED,
     }
-    return Run(statuses.get(code, cp.SOLVER_ERROR), raw["x"], raw["y"] @ layout, raw["info"]["iter"])
+    return Answer(statuses.get(code, cp.SOLVER_ERROR), raw["x"], raw["y"] @ layout, raw["info"]["iter"])
 
 
-def _piqp(program: ConeProgram, call: Call) -> Run:
+def _piqp(program: ConeProgram, call: Call) -> Answer:
     import piqp
 
-    bounds, start = program.derived(Bounds), time.perf_counter()
+    bounds, start = program.derived(VariableBounds), time.perf_counter()
     k, limits = bounds.equalities, -program.b[bounds.rows]
     P, A = program.structure.P, bounds.matrix
     is_dense = P.nnz + A.nnz > _DENSE_FILL * (P.shape[0] + A.shape[0]) * P.shape[0]
@@ -139,7 +139,7 @@ def _piqp(program: ConeProgram, call: Call) -> Run:
         now = time.perf_counter()
         affordable = call.backend.affordable_iterations(start + call.seconds - now, now - trial)
         if affordable < 1:
-            return Run(cp.USER_LIMIT)
+            return Answer(cp.USER_LIMIT)
         solver.settings.max_iter = affordable
     statuses = {
         piqp.PIQP_SOLVED: cp.OPTIMAL,
@@ -149,7 +149,7 @@ def _piqp(program: ConeProgram, call: Call) -> Run:
     }
     status, raw = statuses.get(solver.solve(), cp.OPTIMAL_INACCURATE), solver.result
     z = bounds.dual(np.concatenate([-raw.y, raw.z_l]), raw.z_bl, raw.z_bu)
-    return Run(status, np.array(raw.x), z, raw.info.iter)
+    return Answer(status, np.array(raw.x), z, raw.info.iter)
 
 
 class _Highs:
@@ -165,7 +165,7 @@ class _Highs:
         """Whether HiGHS took the numbers."""
         import highspy
 
-        structure, bounds, solver = program.structure, program.derived(Bounds), self.solver
+        structure, bounds, solver = program.structure, program.derived(VariableBounds), self.solver
         A, lower = bounds.matrix, -program.b[bounds.rows]
         (m, n), upper = A.shape, np.where(bounds.rows < structure.equalities, lower, np.inf)
         if self._is_loaded:
@@ -184,17 +184,17 @@ class _Highs:
         return self._is_loaded
 
 
-def _highs(program: ConeProgram, call: Call) -> Run:
+def _highs(program: ConeProgram, call: Call) -> Answer:
     import highspy
 
-    structure, bounds = program.structure, program.derived(Bounds)
+    structure, bounds = program.structure, program.derived(VariableBounds)
     instance = _Highs(structure) if len(structure.integers) else structure.derived(_Highs)
     solver, settings = instance.solver, call.settings(structure)
     settings["time_limit"] = settings.get("time_limit", np.inf) + solver.getRunTime()  # its clock never goes back
     for name, value in ({"output_flag": call.verbose} | settings).items():
         solver.setOptionValue(name, value)
     if not instance.load(program):
-        return Run(cp.SOLVER_ERROR, error="HIGHS refused the size of the model's numbers")
+        return Answer(cp.SOLVER_ERROR, error="HIGHS refused the size of the model's numbers")
     solver.run()
     codes = highspy.HighsModelStatus
     statuses = {
@@ -211,7 +211,7 @@ def _highs(program: ConeProgram, call: Call) -> Run:
     if status == cp.INFEASIBLE and not len(structure.integers) and (ray := solver.getDualRay())[1]:
         of_rows, of_columns = ray[2], -ray[2] @ bounds.matrix
     elif status in cp.settings.INF_OR_UNB or not raw.value_valid:
-        return Run(status, iterations=iterations)
+        return Answer(status, iterations=iterations)
     elif not raw.dual_valid:
-        return Run(status, x, iterations=iterations)
-    return Run(status, x, bounds.dual(of_rows, np.maximum(of_columns, 0), np.maximum(-of_columns, 0)), iterations)
+        return Answer(status, x, iterations=iterations)
+    return Answer(status, x, bounds.dual(of_rows, np.maximum(of_columns, 0), np.maximum(-of_columns, 0)), iterations)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...certify.certificate import Certificate
-from ...cone_program import Point, Structure
+from ...cone_program import ConeProgram, Point, Structure
 from ...conic.backends import Backend
 from ...linalg.matrices import Array
 from ..diagnostics import Code
@@ -19,8 +19,8 @@ UNBOUNDED = "Unbounded: the objective improves without limit. Look for a missing
 ADVICE = "Rescale the model, bound its variables, name another solver or raise tol."
 
 
-class Run(NamedTuple):
-    """With the status "infeasible", `z` may be a dual ray; with "unbounded", `x` may be a primal one."""
+class Answer(NamedTuple):
+    """What one run of a solver gave. `z` may be a ray if the status is "infeasible", and `x` if it is "unbounded"."""
 
     status: str
     x: Array | None = None
@@ -45,7 +45,7 @@ class Call(NamedTuple):
 
 
 @dataclass
-class Record:
+class Log:
     """The steps of one call, and the time that the solvers took."""
 
     steps: list[str] = field(default_factory=list)
@@ -57,7 +57,7 @@ class Task(NamedTuple):
 
     tol: float
     deadline: float
-    record: Record
+    log: Log
     named: Backend | None = None
     options: Mapping[str, Any] = {}
     verbose: bool = False
@@ -66,7 +66,8 @@ class Task(NamedTuple):
     most_runs: float = np.inf
 
     def aside(self, purpose: str) -> Task:
-        return self._replace(named=None, options={}, purpose=f", {purpose}")
+        """The task for a side question, which any solver may answer."""
+        return self._replace(named=None, options={}, purpose=purpose)
 
     @property
     def is_late(self) -> bool:
@@ -74,13 +75,13 @@ class Task(NamedTuple):
 
 
 class Source(NamedTuple):
-    """The model behind a program: its objective at a point as the user wrote it, and the columns that cvxpy added."""
+    """The model behind a program with curved cones: its objective as written, and the columns that cvxpy added."""
 
     objective: Callable[[Point], float] | None
     auxiliary_columns: Callable[[], Array]
 
 
-class Outcome(NamedTuple):
+class SearchResult(NamedTuple):
     """`ray` is the dual ray that proves a conflict."""
 
     code: Code
@@ -92,3 +93,7 @@ class Outcome(NamedTuple):
     ray: Array | None = None
     guess: Array | None = None  # after a failure, the best attempt's dual
     iterations: int | None = None
+
+
+# `search.search`, for the modules that it calls and that have programs of their own to solve.
+Search = Callable[[ConeProgram, Task], SearchResult]

@@ -13,7 +13,7 @@ from ...conic import cones as conic
 from ...convex.cones import Cone, Exponential, Power, SecondOrder
 from ...convex.layouts import for_solver
 from ...linalg.matrices import Array
-from .bounds import Bounds
+from .bounds import VariableBounds
 
 # These take a quadratic objective as it is. For any other, cvxpy would factorise all of P as a dense matrix.
 _QUADRATIC = {"CLARABEL", "COPT", "CPLEX", "DAQP", "GUROBI", "HIGHS", "OSQP", "PIQP", "PROXQP", "SCS", "XPRESS"}
@@ -24,7 +24,7 @@ class Restated:
         structure, n = program.structure, len(program.c)
         self._layout = for_solver(structure.linear, structure.cones)
         A, b = self._layout @ structure.A, self._layout @ program.b
-        self._x = cp.Variable(n, **_whole(program))
+        self._x = cp.Variable(n, **_integer_attributes(program))
         # Each constraint with its rows, and the sign that makes its dual the program's.
         self._groups: list[tuple[Any, slice, int]] = []
         if (rows := slice(0, structure.equalities)).stop:
@@ -33,9 +33,9 @@ class Restated:
             self._groups.append((A[rows] @ self._x + b[rows] >= 0, rows, 1))
         domains = [] if len(b) else [cp.Constant(0) <= 1]  # SCS takes no problem without constraints
         for cone, rows in structure.blocks:
-            inside = cp.Variable(cone.count)
-            domains += _constrained(cone, inside)
-            self._groups.append((A[rows] @ self._x + b[rows] - inside == 0, rows, -1))
+            slack = cp.Variable(cone.count)
+            domains += _constrained(cone, slack)
+            self._groups.append((A[rows] @ self._x + b[rows] - slack == 0, rows, -1))
         objective = program.c @ self._x + program.d + _curvature(structure.P, self._x, solver)
         self.problem = cp.Problem(cp.Minimize(objective), [each for each, *_ in self._groups] + domains)
 
@@ -53,12 +53,12 @@ class Restated:
         return x, z @ self._layout
 
 
-def _whole(program: ConeProgram) -> dict[str, Any]:
+def _integer_attributes(program: ConeProgram) -> dict[str, Any]:
     """The attributes that mark the integers, and those of them between 0 and 1 as booleans."""
     integers = program.structure.integers
     if not len(integers):
         return {}
-    bounds = program.derived(Bounds)
+    bounds = program.derived(VariableBounds)
     is_boolean = (bounds.lower[integers] >= 0) & (bounds.upper[integers] <= 1)
     marked = {"boolean": integers[is_boolean], "integer": integers[~is_boolean]}
     return {name: (places,) for name, places in marked.items() if len(places)}

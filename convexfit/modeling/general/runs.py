@@ -12,25 +12,26 @@ from ...cone_program import ConeProgram, row_peaks
 from ...conic.backends import SolverCrash, solver_call
 from ...linalg.matrices import Array, or_one, peak
 from . import native
-from .frames import Frame
-from .outcome import Call, Run, Task
+from .outcome import Answer, Call, Task
 from .restating import Restated
+from .scalings import Scaling
 
 NOT_APPLICABLE = "not_applicable"
-_FAR, _FURTHER = 1e6, 30  # a limit is far off at this distance, and at this many times any that must be reached
+_FAR = 1e6  # a limit is far off at this distance from 0,
+_FURTHER = 30  # and at this many times any that must be reached
 
 
-def logged_run(frame: Frame, call: Call, task: Task) -> Run:
+def logged_run(scaling: Scaling, call: Call, task: Task) -> Answer:
     start = time.perf_counter()
-    found = run(frame.program, call)
+    found = run(scaling.program, call)
     found = found._replace(seconds=time.perf_counter() - start)
-    task.record.seconds += found.seconds
-    how = f", {frame.name}" * bool(frame.name) + task.purpose
-    task.record.steps.append(f"{call.backend.name} at {call.accuracy:.0e}{how}: {found.status}")
+    task.log.seconds += found.seconds
+    parts = [f"{call.backend.name} at {call.accuracy:.0e}", scaling.name, task.purpose]
+    task.log.steps.append(f"{', '.join(filter(None, parts))}: {found.status}")
     return found
 
 
-def run(program: ConeProgram, call: Call) -> Run:
+def run(program: ConeProgram, call: Call) -> Answer:
     """Limits that are very far off spoil a solver's accuracy and draw it to far corners, so it first goes without."""
     is_far = _far_rows(program)
     if is_far.any():
@@ -39,9 +40,11 @@ def run(program: ConeProgram, call: Call) -> Run:
         found = _run(near, call._replace(start=None if call.start is None else call.start[~is_far]))
         is_within = found.x is not None and (structure.A[is_far] @ found.x + program.b[is_far] >= 0).all()
         if found.status == cp.INFEASIBLE or (found.status in cp.settings.SOLUTION_PRESENT and is_within):
+            if found.z is None:
+                return found
             z = np.zeros(len(is_far))
-            z[~is_far] = 0 if found.z is None else found.z
-            return found._replace(z=None if found.z is None else z)
+            z[~is_far] = found.z
+            return found._replace(z=z)
         call = call._replace(seconds=call.seconds - (time.perf_counter() - start))
     return _run(program, call)
 
@@ -56,7 +59,7 @@ def _far_rows(program: ConeProgram) -> Array:
     return is_inequality & (distances > max(_FAR, _FURTHER * needed))
 
 
-def _run(program: ConeProgram, call: Call) -> Run:
+def _run(program: ConeProgram, call: Call) -> Answer:
     interface = native.interface(program.structure, call)
     if interface is None:
         return _through_cvxpy(program, call)
@@ -64,13 +67,13 @@ def _run(program: ConeProgram, call: Call) -> Run:
         with solver_call(call.verbose):
             return interface(program, call)
     except SolverCrash as crash:
-        return Run(cp.SOLVER_ERROR, error=str(crash))
+        return Answer(cp.SOLVER_ERROR, error=str(crash))
 
 
-def _through_cvxpy(program: ConeProgram, call: Call) -> Run:
+def _through_cvxpy(program: ConeProgram, call: Call) -> Answer:
     model = Restated(program, call.backend.name)
     found = call.backend.run(model.problem, call.accuracy, call.seconds, call.options, call.verbose)
     x, z = model.answer(found.solution)
     # That is how a first-order solver says that it met its limit of iterations, however far off it is.
     is_cut_short = call.backend.is_first_order and found.status == cp.OPTIMAL_INACCURATE
-    return Run(cp.USER_LIMIT if is_cut_short else found.status, x, z, found.iterations, found.error)
+    return Answer(cp.USER_LIMIT if is_cut_short else found.status, x, z, found.iterations, found.error)

@@ -1,9 +1,8 @@
-"""Which frames one solver gets a program in, and to what accuracy. Each choice follows from the answers so far."""
+"""Which scalings one solver gets a program in, and to what accuracy. Each choice follows from the answers so far."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +12,8 @@ from ...certify.general.units import units
 from ...cone_program import ConeProgram, Point
 from ...conic.backends import Backend
 from ...linalg.matrices import Array
-from . import frames
-from .frames import Frame
+from . import scalings
+from .scalings import Scaling
 
 # The accuracies are empirical. On an LP or QP a solver need only show polish the active set.
 BEFORE_POLISH = 1e-9
@@ -28,22 +27,22 @@ USUAL_BITS = -20, 10
 SETBACK = 10  # an answer becomes the next centre unless it is this many times worse than the last one
 REBALANCINGS = 3
 ZOOMS = 12
-ZOOM_OUT = 10  # a zoomed frame counts this many times the gap as 1
-FURTHER_OUT = 3  # and this many times more for each answer that has run off
+ZOOM_MARGIN = 10  # a zoomed scaling counts this many times the gap as 1
+MARGIN_GROWTH = 3  # and this many times more for each answer that has run off
 # There a solver aims at only this share of `tol`, since each further digit may take x ten times further out,
 ZOOMED_SHARE = 0.1
 LOOSEST_ZOOMED = 1e-3  # but it is asked for at least this.
 
 
-class Attempt(NamedTuple):
+class JudgedPoint(NamedTuple):
     point: Point
     judgement: Judgement
 
 
 class Plan(NamedTuple):
-    """`start` is a dual point in the frame, for a solver that can go on from one."""
+    """`start` is a dual point in the scaling, for a solver that can go on from one."""
 
-    frame: Frame
+    scaling: Scaling
     accuracy: float
     start: Array | None = None
 
@@ -58,41 +57,47 @@ class Schedule:
 
     def __init__(self, program: ConeProgram, backend: Backend, tol: float) -> None:
         self._program, self._is_first_order, self._tol = program, backend.is_first_order, tol
-        self._centre: Attempt | None = None
-        self._latest: Attempt | None = None
+        self._centre: JudgedPoint | None = None
+        self._latest: JudgedPoint | None = None
         self._runs = 0
 
-    def note(self, attempt: Attempt) -> None:
+    def note(self, attempt: JudgedPoint) -> None:
         self._latest = attempt
         if self._centre is None or attempt.judgement.error <= SETBACK * self._centre.judgement.error:
             self._centre = attempt
 
     def __iter__(self) -> Iterator[Plan]:
         program = self._program
-        first, second = (frames.equilibrated, Frame) if _is_far_from_one(program) else (Frame, frames.equilibrated)
-        yield self._plan(first(program))
-        if frames.can_zoom(program.structure) and not self._is_first_order:
+        is_rescaled_first = _is_far_from_one(program)
+        yield self._plan(scalings.equilibrated(program) if is_rescaled_first else Scaling(program))
+        if scalings.can_zoom(program.structure) and not self._is_first_order:
             yield from self._zooms()
         # The user's own units come before new ones, unless they are far off.
-        around = [self._centred(), self._rebalancings()]
-        yield from chain(*(around if first is Frame else around[::-1]))
+        if is_rescaled_first:
+            yield from self._rebalancings()
+            yield from self._centred()
+        else:
+            yield from self._centred()
+            yield from self._rebalancings()
         self._centre = None
-        yield self._plan(second(program))
+        yield self._plan(Scaling(program) if is_rescaled_first else scalings.equilibrated(program))
         yield from self._rebalancings()
 
-    def _plan(self, frame: Frame) -> Plan:
+    def _plan(self, scaling: Scaling) -> Plan:
+        """A first-order solver gains a digit with each run, from the last answer. Any other gains one, once."""
         self._runs += 1
         is_curved = bool(self._program.structure.cones)
         if not self._is_first_order:
             first = min(CURVED, CURVED_SHARE * self._tol) if is_curved else BEFORE_POLISH
-            return Plan(frame, first if self._runs == 1 else first / 10)
+            return Plan(scaling, first if self._runs == 1 else first / 10)
         accuracy = (self._tol if is_curved else 10 * FIRST_ORDER_BEFORE_POLISH) / 10**self._runs
-        is_warm = self._centre is not None and frame.origin is not None
-        return Plan(frame, accuracy, frame.scaled_dual(self._centre.point.z) if self._centre and is_warm else None)
+        if self._centre is None or scaling.origin is None:
+            return Plan(scaling, accuracy)
+        return Plan(scaling, accuracy, scaling.scaled_dual(self._centre.point.z))
 
     def _centred(self) -> Iterator[Plan]:
         if self._centre:
-            yield self._plan(frames.centred(self._program, self._centre.point))
+            yield self._plan(scalings.centred(self._program, self._centre.point))
 
     def _zooms(self) -> Iterator[Plan]:
         """Each goes on from the last answer, whose primal point is often better even if its dual is worse."""
@@ -100,22 +105,25 @@ class Schedule:
         for _ in range(ZOOMS):
             if self._latest is None:
                 return
-            has_run_off = self._latest.judgement.error > 1 and self._centre is not None
-            point, judgement = self._centre if has_run_off and self._centre else self._latest
+            point, judgement = self._latest
             self._latest = None
-            setbacks += has_run_off
-            if not (0 < (scale := judgement.scale) < np.inf and judgement.excess < np.inf):
+            if judgement.error > 1 and self._centre is not None:  # it has run off
+                point, judgement = self._centre
+                setbacks += 1
+            scale, gap = judgement.scale, judgement.excess
+            if not (0 < scale < np.inf and gap < np.inf):
                 return
-            worth = min(ZOOM_OUT * FURTHER_OUT**setbacks * max(judgement.excess, self._tol * scale), scale)
-            accuracy = min(ZOOMED_SHARE * self._tol * scale / worth, LOOSEST_ZOOMED)
-            yield Plan(frames.zoomed(self._program, point, worth), accuracy)
+            margin = ZOOM_MARGIN * MARGIN_GROWTH**setbacks
+            objective_unit = min(margin * max(gap, self._tol * scale), scale)
+            accuracy = min(ZOOMED_SHARE * self._tol * scale / objective_unit, LOOSEST_ZOOMED)
+            yield Plan(scalings.zoomed(self._program, point, objective_unit), accuracy)
 
     def _rebalancings(self) -> Iterator[Plan]:
         for _ in range(REBALANCINGS):
             if (centre := self._centre) is None:
                 return
-            worth = max(centre.judgement.scale, centre.judgement.excess)
-            worth = worth if 0 < worth < np.inf else self._program.derived(units).objective
-            yield self._plan(frames.rebalanced(self._program, centre.point, worth))
+            objective_unit = max(centre.judgement.scale, centre.judgement.excess)
+            objective_unit = objective_unit if 0 < objective_unit < np.inf else self._program.derived(units).objective
+            yield self._plan(scalings.rebalanced(self._program, centre.point, objective_unit))
             if self._centre is centre:
                 return

@@ -14,45 +14,45 @@ from ...cone_program import Point, Structure
 from ...conic.backends import Backend
 from ...linalg.matrices import Array, dense
 from ...quiet import quietly
-from ..atoms import AddExpression
+from ..atoms import AddExpression, Perspective
 from ..diagnostics import Code, Diagnostics
 from ..request import Request
 from ..results import OWN_OBJECTIVE
 from ..trees import nodes, sense
 from .choosing import classify, default_tolerance
-from .compiled import Compiled, Surprise
+from .compiled import Compiled, UnknownForm
 from .integers import search_integers
-from .outcome import Outcome, Record, Source, Task
-from .repeating import Repeater
+from .outcome import Log, SearchResult, Source, Task
+from .repeating import HotStart
 from .search import search
 
 _GROSS = 1e-2  # a share of a constraint's terms that no tolerance explains
 
 
-class General:
+class GeneralRoute:
     """It keeps its compiled form and its last answer from one solve to the next."""
 
     def __init__(self, problem: cp.Problem) -> None:
-        self._problem, self._sense, self._repeater = problem, sense(problem), Repeater(problem)
+        self._problem, self._sense, self._hot_start = problem, sense(problem), HotStart(problem)
         self._compiled: Compiled | None = None
         self._kind = ""
 
     def probe(self) -> tuple[Array, Solution] | None:
         """A vector (x, z) and the solution that it stands for, once `again` may give such vectors."""
-        return self._compiled.probe() if self._compiled and self._repeater.parametric else None
+        return self._compiled.probe() if self._compiled and self._hot_start.parametric else None
 
     def again(self, request: Request, deadline: float) -> tuple[Diagnostics, Array] | None:
         """The outcome and the vector (x, z), if there is an optimum and it takes no cvxpy."""
-        if self._repeater.parametric is None or (program := self._repeater.parametric.program()) is None:
+        if self._hot_start.parametric is None or (program := self._hot_start.parametric.program()) is None:
             return None
         task = _task(program.structure, request, None, deadline)
-        if (outcome := self._repeater.outcome(program, task)) is None:
+        if (outcome := self._hot_start.outcome(program, task)) is None:
             with quietly():
                 outcome = search(program, task)
-            self._repeater.keep(program, outcome)
+            self._hot_start.keep(program, outcome)
         if outcome.point is None:
             return None
-        return self._reported(outcome, task.record), np.concatenate([outcome.point.x, outcome.point.z])
+        return self._reported(outcome, task.log), np.concatenate([outcome.point.x, outcome.point.z])
 
     def solve(self, request: Request, named: Backend | None, deadline: float) -> tuple[Diagnostics, Solution | None]:
         try:
@@ -60,7 +60,7 @@ class General:
             return self._solve(self._compiled, request, named, deadline)
         except cp.SolverError as error:
             return Diagnostics(Code.NO_SOLVER, f"cvxpy cannot put this model in conic form: {error}"), None
-        except Surprise as error:
+        except UnknownForm as error:
             info = f"convexfit cannot read what cvxpy {cp.__version__} compiled ({error}). Upgrade convexfit."
             return Diagnostics(Code.FAILED, info), None
 
@@ -74,9 +74,9 @@ class General:
         elif named:  # it must run in any case
             outcome = search(program, task, self._source(compiled))
         else:
-            outcome = self._repeater.outcome(program, task) or search(program, task, self._source(compiled))
-            self._repeater.note(compiled, outcome)
-        found = self._reported(outcome, task.record)
+            outcome = self._hot_start.outcome(program, task) or search(program, task, self._source(compiled))
+            self._hot_start.note(compiled, outcome)
+        found = self._reported(outcome, task.log)
         if outcome.point is None:
             return replace(found, conflict=self._conflict(compiled, outcome.ray)), None
         solution = compiled.solution(outcome.point.x, outcome.point.z)
@@ -86,7 +86,7 @@ class General:
             solution.dual_vars = {}
         return found, solution
 
-    def _reported(self, outcome: Outcome, record: Record) -> Diagnostics:
+    def _reported(self, outcome: SearchResult, log: Log) -> Diagnostics:
         certificate = outcome.certificate
         if certificate and self._sense < 0:
             certificate = replace(certificate, lower_bound=-certificate.lower_bound)
@@ -97,8 +97,8 @@ class General:
             outcome.solver,
             certificate,
             objective=self._sense * outcome.objective,
-            solver_seconds=record.seconds,
-            steps=tuple(record.steps),
+            solver_seconds=log.seconds,
+            steps=tuple(log.steps),
         )
 
     @cached_property
@@ -131,12 +131,12 @@ class General:
 
 def _task(structure: Structure, request: Request, named: Backend | None, deadline: float) -> Task:
     tol = request.tol or default_tolerance(structure)
-    return Task(tol, deadline, Record(), named, request.options, request.verbose)
+    return Task(tol, deadline, Log(), named, request.options, request.verbose)
 
 
 def _is_inexact(node: Any) -> bool:
     """Whether an atom stands for an approximation, or has no sound value at the edge of its domain."""
-    return type(node).__name__.lower().startswith("perspective") or bool(getattr(node, "quad_approx", None))
+    return type(node) is Perspective or bool(getattr(node, "quad_approx", None))
 
 
 def _overrun(constraint: Any) -> float:
@@ -146,16 +146,17 @@ def _overrun(constraint: Any) -> float:
         return 0.0
     terms: list[Any] = [dense(arg.value) for arg in side.args]
     fixed = sum(term for term, arg in zip(terms, side.args, strict=True) if arg.is_constant())
-    return float(np.nan_to_num(np.where(fixed != 0, sum(terms) / sum(map(abs, terms)), 0), posinf=0).max())
+    shares = np.where(fixed != 0, sum(terms) / sum(map(abs, terms)), 0)
+    return float(np.nan_to_num(shares, posinf=0).max())
 
 
 def _is_nonzero(dual: Any) -> bool:
     return any(map(_is_nonzero, dual)) if isinstance(dual, list | tuple) else bool(np.any(dual))
 
 
-def _refusal(request: Request, named: Backend | None) -> Outcome | None:
+def _refusal(request: Request, named: Backend | None) -> SearchResult | None:
     """Without integers the check holds any solver to `tol`. With them only the solver's own search can."""
     if named is None or request.tol is None or named.has_gap:
         return None
     info = f"convexfit cannot pass tol to {named.name} for a model with integers; got tol={request.tol:g}."
-    return Outcome(Code.NOT_APPLICABLE, f'{info} Leave out tol, or use solver="auto".')
+    return SearchResult(Code.NOT_APPLICABLE, f'{info} Leave out tol, or use solver="auto".')

@@ -14,7 +14,7 @@ import numpy as np
 from .. import atoms
 from ..affine import Reader, Unreadable
 from ..trees import all_nodes, sense, value_at
-from .pieces import Terms
+from .pieces import PieceSum
 
 NEWEST_TESTED = (1, 10)
 # At a random point nothing cancels, so rounding is far below this, and a misreading far above.
@@ -36,7 +36,7 @@ def is_read_rightly(problem: cp.Problem, read: Reader) -> bool:
     for node, sign in signed:
         weights = sign * rng.uniform(1, 2, node.size)
         try:
-            terms = Terms(node, weights, read)
+            terms = PieceSum(node, weights, read)
         except Unreadable:  # it has a reading only as part of something larger
             continue
         theirs = value_at(node, point)

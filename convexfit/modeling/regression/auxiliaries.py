@@ -21,7 +21,7 @@ from ...spec.terms import Norm2, NormInf
 from ..affine import Affine, Reader, Unreadable, close, entries
 from ..atoms import AddExpression
 from ..trees import Node, attributes, sense, value_at
-from .pieces import Kink, Piece, Terms, norm_piece
+from .pieces import Kink, Piece, PieceSum, norm_piece
 
 # Flat values by variable id, and flat duals by constraint id.
 Values: TypeAlias = dict[int, Array]
@@ -33,7 +33,7 @@ SIGNS = {"nonneg": -1.0, "pos": -1.0, "nonpos": 1.0, "neg": 1.0}
 _MOST_USES = 4
 
 
-class Reduced:
+class PresolvedModel:
     """A problem as a sum of `pieces` of its `variables`, under `constraints`, with the auxiliary variables removed.
 
     The problem must have passed `may_be_regression`. Run `steps` in order on the solution of what is left.
@@ -43,7 +43,7 @@ class Reduced:
         self.variables = {variable.id: variable for variable in problem.variables()}
         self.constraints = {constraint.id: constraint for constraint in problem.constraints}
         self.steps: list[Step] = []
-        terms = Terms(problem.objective.expr, np.array([sense(problem)]), read)
+        terms = PieceSum(problem.objective.expr, np.array([sense(problem)]), read)
         self.pieces, self._costs, self._read = terms.pieces, terms.costs, read
         if any((cost <= 0).any() for cost in self._costs.values()):
             raise Unreadable
@@ -139,9 +139,9 @@ class Reduced:
         if side.offset.any() or not f.size == side.size == constraint.size:
             raise Unreadable
         if shared:
-            terms = Terms(cp.max(cp.multiply(1 / a, cp.vec(f, order="F"))), cost, self._read)
+            terms = PieceSum(cp.max(cp.multiply(1 / a, cp.vec(f, order="F"))), cost, self._read)
         else:
-            terms = Terms(f, cost / a, self._read)
+            terms = PieceSum(f, cost / a, self._read)
         if terms.costs or (nonneg and not f.is_nonneg()):
             raise Unreadable
 

@@ -19,7 +19,7 @@ from .auxiliaries import LINEAR, SIGNS
 _REDUCTIONS = {atoms.Sum: cp.sum, atoms.Norm1: cp.norm1, atoms.NormInf: cp.norm_inf, atoms.Max: cp.max}
 
 
-class Column:
+class ColumnModel:
     """One of `count` independent models, whose objectives add up. Raises Unreadable if the columns are tied together.
 
     The largest variable is cut along `axis`. `problem` has the parameter `target` where the whole has `targets`, with
@@ -140,13 +140,13 @@ class Column:
         return column
 
 
-def splits(problem: cp.Problem) -> Iterator[Column]:
+def splits(problem: cp.Problem) -> Iterator[ColumnModel]:
     """The ways in which the model splits: by columns, or by rows."""
     main = max(problem.variables(), key=lambda each: each.size)
     for axis in (1, 0) if main.ndim == 2 and all(type(each) in LINEAR for each in problem.constraints) else ():
         if main.shape[axis] > 1:
             with suppress(Unreadable):
-                yield Column(problem, main, axis)
+                yield ColumnModel(problem, main, axis)
 
 
 def laid_out(rows: Array, shape: tuple[int, ...], axis: int) -> Array:

@@ -17,10 +17,10 @@ from ...spec.term import Sum, Term
 from ...spec.terms import GroupNorm, Huber, Norm2, NormInf, Quantile, SumSquares
 from ..affine import Reader, Unreadable, stacked
 from ..trees import Node, attributes, equal
-from .auxiliaries import Reduced, Values
-from .limits import Limits, declared, sides
+from .auxiliaries import PresolvedModel, Values
+from .constraints import LinearConstraints, declared, sides
 from .operators import compact, on, operator, tidy
-from .pieces import Piece, Terms, degree
+from .pieces import Piece, PieceSum, degree
 from .speed import FEW_COEFFICIENTS, is_faster, is_projection
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ class Lifted:
     `earlier` is the same model for other values of its parameters.
     """
 
-    def __init__(self, model: Reduced, read: Reader, must_be_faster: bool, earlier: Lifted | None) -> None:
+    def __init__(self, model: PresolvedModel, read: Reader, must_be_faster: bool, earlier: Lifted | None) -> None:
         self._model = model
         self._widths = {key: variable.size for key, variable in model.variables.items()}
         self._pieces = [piece for piece in model.pieces if piece.weights.any() and piece.argument.blocks]
@@ -78,7 +78,7 @@ class Lifted:
         self._groups = _alike(others)
         self._penalties = [_penalty(_merged(group, self._widths), self._widths) for group in self._groups]
         kept = earlier._limits if earlier and earlier._limits.is_for(self._rows, self._widths) else None
-        self._limits: Limits = kept or Limits(self._rows, self._widths)
+        self._limits: LinearConstraints = kept or LinearConstraints(self._rows, self._widths)
         constraints = list(self._limits.constraints)
         if self._budget:
             constraints.append(AtMost(_penalty(self._budget.piece, self._widths).term, self._budget.limit))
@@ -241,7 +241,7 @@ def _budget(curved: list[Node], read: Reader) -> _Budget:
     """Only one homogeneous budget is taken, since its dual can then be recovered from the other multipliers."""
     if len(curved) > 1 or not isinstance(curved[0], cp.constraints.Inequality) or curved[0].size > 1:
         raise Unreadable
-    terms = Terms(curved[0].expr, np.ones(1), read)
+    terms = PieceSum(curved[0].expr, np.ones(1), read)
     if terms.costs or len(_alike(terms.pieces)) != 1 or not -np.inf < terms.constant < 0:
         raise Unreadable
     piece = _merged(terms.pieces, {variable.id: variable.size for variable in curved[0].variables()})

@@ -90,7 +90,7 @@ class Kink:
         return Piece(Quantile(tau), self.argument, total)
 
 
-class Terms:
+class PieceSum:
     """weightsᵀ expression, as `pieces` + Σ `costs[id]`ᵀ variable + `constant`. Raises Unreadable if it is not that."""
 
     def __init__(self, expression: Node, weights: Array, read: Reader) -> None:

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from ..affine import Reader
 from ..trees import equal
 from .auditing import is_read_rightly, is_tested_release
-from .auxiliaries import Reduced
+from .auxiliaries import PresolvedModel
 from .lifting import Lifted
 from .outline import may_be_regression
 
@@ -48,7 +48,7 @@ class Recogniser:
         changed = [each for each in problem.parameters() if not equal(each.value, self._values.get(each.id))]
         self._read.forget({each.id for each in changed})
         self._values |= {each.id: each.value.copy() if each.ndim else np.array(each.value) for each in changed}
-        lifted = Lifted(Reduced(problem, self._read), self._read, self.must_be_faster and is_first, self._latest)
+        lifted = Lifted(PresolvedModel(problem, self._read), self._read, self.must_be_faster and is_first, self._latest)
         if is_first and not (is_tested_release() or is_read_rightly(problem, self._read)):
             self._suspects = []
             return None

@@ -21,7 +21,7 @@ from ..diagnostics import OUT_OF_TIME, Code, Diagnostics
 from .lifting import Lifted
 from .recognising import Recogniser
 from .refitting import Refitter
-from .splitting import Split
+from .splitting import ManyTargets
 
 _DEFAULT_TOL = 1e-8  # that of `solve`
 _LEAST_SECONDS = 1e-9  # a time limit must be above 0
@@ -69,7 +69,7 @@ class RegressionRoute:
         start, self._may_split = time.perf_counter(), False
         with suppress(Exception):  # one of our errors, or any surprise from cvxpy
             settings = Settings(solver, tol, _seconds_left(deadline))
-            if (split := Split.of(self._problem)) and (found := split.solve(settings)):
+            if (split := ManyTargets.of(self._problem)) and (found := split.solve(settings)):
                 fits, certificate, solution = found
                 spec, self._may_split = split.lifted.spec, True
                 info = f"Solved. The model is {len(fits):,} regressions on one design, and each is certified optimal."

@@ -20,7 +20,7 @@ from ...related.points import Points
 from ...related.reading import family_of
 from ...solvers.batched import method_for
 from ..affine import close
-from .columns import Column, laid_out, splits
+from .columns import ColumnModel, laid_out, splits
 from .lifting import Lifted
 from .recognising import Recogniser
 
@@ -31,21 +31,21 @@ _AUTO_GAIN = 10
 
 
 @dataclass(frozen=True)
-class Split:
+class ManyTargets:
     """`lifted` is one column's model as a regression, whose b is `factor` times that column of the targets."""
 
     whole: cp.Problem
-    column: Column
+    column: ColumnModel
     lifted: Lifted
     factor: float
 
     @staticmethod
-    def of(whole: cp.Problem) -> Split | None:
+    def of(whole: cp.Problem) -> ManyTargets | None:
         with quietly():
             for column in splits(whole):
                 is_large = column.target.size * max(each.size for each in whole.variables()) > _FEW_ENTRIES
                 if is_large and (found := _probed(column)):
-                    return Split(whole, column, *found)
+                    return ManyTargets(whole, column, *found)
         return None
 
     @one_pool
@@ -95,7 +95,7 @@ def _prices(limits: list[PlacedConstraint], multipliers: Array) -> list[Array]:
     return prices
 
 
-def _probed(column: Column) -> tuple[Lifted, float] | None:
+def _probed(column: ColumnModel) -> tuple[Lifted, float] | None:
     """All that is read is affine in the target. So what holds for two random targets holds for any."""
     recognise, liftings = Recogniser(column.problem), []
     probes = np.random.default_rng(0).uniform(1, 2, (2, column.target.size))

@@ -11,7 +11,7 @@ import cvxpy as cp
 import numpy as np
 
 from ...modeling.diagnostics import Code, Diagnostics
-from ...modeling.model import Model
+from ...modeling.model import PreparedModel
 from ...modeling.objectives import computable
 from ...modeling.request import Request
 from ...modeling.results import leaves
@@ -39,7 +39,7 @@ class Solved:
     """A model that is compiled once, and solved for its parameters' current values."""
 
     def __init__(self, objective: Any, constraints: Iterable[cp.Constraint]) -> None:
-        self.model = Model(cp.Problem(computable(objective), list(constraints)))
+        self.model = PreparedModel(cp.Problem(computable(objective), list(constraints)))
 
     def __call__(self, time_limit: float | None = None) -> Diagnostics:
         for tol in TOLERANCES:

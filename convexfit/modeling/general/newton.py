@@ -29,10 +29,10 @@ REDUCTION = 1e-6
 
 
 def step(
-    layout: Structure, M: sp.csr_array, v: Array, residual: Array, *, dual: bool, damping: Array | float = 0
+    structure: Structure, M: sp.csr_array, v: Array, residual: Array, *, dual: bool, damping: Array | float = 0
 ) -> Array:
-    """What to subtract from v, whose entries are `layout`'s rows. `damping` is added to the diagonal of M W Mᵀ."""
-    W, count = _jordan(layout, v, dual), len(residual)
+    """What to subtract from v, whose entries are `structure`'s rows. `damping` is added to the diagonal of M W Mᵀ."""
+    W, count = _jordan(structure, v, dual), len(residual)
     diagonal = (M * M) @ abs(W.diagonal()) + damping
     scales = 1 / np.sqrt(or_one(diagonal))
     M, shift = scaled(M, scales), damping * scales**2 + REGULARISATION
@@ -41,10 +41,7 @@ def step(
     def normal(y: Array) -> Array:
         return M @ (W @ (transposed @ y)) + damping * scales**2 * y
 
-    reached = np.diff(transposed.indptr) * (W.diagonal() != 0.0)
-    coupling = [cone for cone in layout.cones if isinstance(cone, Semidefinite | SecondOrder)]
-    is_sparse = all(cone.sizes.max() <= FEW_UNKNOWNS for cone in coupling)
-    if count > FEW_UNKNOWNS and not (is_sparse and reached @ reached.astype(float) <= FEW_ENTRIES):
+    if count > FEW_UNKNOWNS and _fills_in(structure, transposed, W):
         system = LinearOperator((count, count), lambda y: normal(y) + REGULARISATION * y, dtype=float)
         return W @ (transposed @ cg(system, scales * residual, rtol=REDUCTION, maxiter=MOST_STEPS)[0])
     upper = sp.triu(M @ (W @ transposed) + sp.diags_array(shift), format="csc")
@@ -57,9 +54,16 @@ def step(
     return W @ (transposed @ y)
 
 
-def _jordan(layout: Structure, v: Array, dual: bool) -> sp.csr_array:
-    parts = [sp.diags_array(abs(v[: layout.linear]))]
-    parts += [_cone_product(cone, v[rows], dual) for cone, rows in layout.blocks]
+def _fills_in(structure: Structure, transposed: sp.csr_array, W: sp.csr_array) -> bool:
+    """Whether M W Mᵀ may have too many entries to factorise."""
+    coupling = [cone for cone in structure.cones if isinstance(cone, Semidefinite | SecondOrder)]
+    lengths = np.diff(transposed.indptr) * (W.diagonal() != 0.0)
+    return any(cone.sizes.max() > FEW_UNKNOWNS for cone in coupling) or lengths @ lengths.astype(float) > FEW_ENTRIES
+
+
+def _jordan(structure: Structure, v: Array, dual: bool) -> sp.csr_array:
+    parts = [sp.diags_array(abs(v[: structure.linear]))]
+    parts += [_cone_product(cone, v[rows], dual) for cone, rows in structure.blocks]
     return sp.block_diag(parts, format="csr")
 
 

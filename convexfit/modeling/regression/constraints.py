@@ -37,7 +37,7 @@ def declared(variable: cp.Variable) -> list[tuple[Affine, bool]]:
     return [(Affine({variable.id: ScaledMatrix(sign)}, -sign * limit), False) for sign, limit in limits]
 
 
-class Limits:
+class LinearConstraints:
     """Rows M x + o ≤ 0 or = 0, gathered into at most one Bounds, a few SumTo and one Linear: `constraints`."""
 
     def __init__(self, rows: list[tuple[Affine, bool]], widths: Mapping[int, int]) -> None:

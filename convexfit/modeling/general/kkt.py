@@ -18,7 +18,7 @@ from ...linalg.matrices import Array, median, or_one, peak
 from ...linalg.sparse import LastFactorisation
 from .bounds import singletons
 
-RUIZ_SWEEPS = 3
+RUIZ_SWEEPS = 3  # the scales need only be roughly right
 WIDE_RANGE = 1e-9  # if the entries range further than this, a few sweeps cannot undo the user's units
 # Without pivoting, the factors lose about ε over the regularisation. With it, only dependent rows need any.
 REGULARISATION = 1e-8
@@ -32,7 +32,7 @@ EXHAUSTED = 1e-19  # a step below this share of the largest entry changes not ev
 
 
 class _Workspace:
-    """What all polishes of one structure share: the Ruiz scaling of its KKT matrix, and the latest faces."""
+    """What all polishes of one structure share: the Ruiz scaling of its KKT matrix, and the latest factors."""
 
     def __init__(self, structure: Structure) -> None:
         K = structure.absolute_kkt
@@ -47,8 +47,8 @@ class _Workspace:
         self.diagonal = structure.kkt.diagonal() * self.scales**2
         curvatures = self.diagonal[self.diagonal > 0]
         self.curvature = float(median(curvatures)) if len(curvatures) else None
-        self.faces: dict[bytes, Face] = {}
-        self.most_faces = min(max(KEPT_ENTRIES // (K.nnz + 1), 1), MOST_KEPT)
+        self.systems: dict[bytes, ActiveSystem] = {}
+        self.most_systems = min(max(KEPT_ENTRIES // (K.nnz + 1), 1), MOST_KEPT)
 
 
 def _unit_free_scales(K: sp.csr_array) -> Array:
@@ -56,8 +56,11 @@ def _unit_free_scales(K: sp.csr_array) -> Array:
     return np.exp2(np.mean(curtis_reid.exponents(K, np.zeros(count, bool), sp.eye_array(count, format="csr")), axis=0))
 
 
-class Face:
-    """The equations of one active set. An active bound pins its variable, which is then no unknown."""
+class ActiveSystem:
+    """The KKT system of one active set, in the unknowns `free` among the pair (x, z).
+
+    An active bound pins its variable, which is then no unknown. Any other bound on that variable counts as inactive.
+    """
 
     def __init__(self, program: ConeProgram, active: Array, pair: Array, pivoted: bool) -> None:
         structure, n = program.structure, len(program.c)
@@ -68,8 +71,8 @@ class Face:
         self.pins = held.one_per_column(ranks)
         is_free = np.concatenate([np.ones(n, bool), active])
         is_free[self.pins.columns] = is_free[n + held.rows] = False
-        self.is_kept = is_free.copy()
-        self.is_kept[:n] = True
+        self._is_kept = is_free.copy()  # of a starting pair; its other multipliers become 0
+        self._is_kept[:n] = True
         self.is_inactive = ~active
         self.is_inactive[held.rows] = True
         self.is_inactive[self.pins.rows] = False
@@ -82,7 +85,7 @@ class Face:
         scaled = pair / space.scales
         ratio = space.curvature or (peak(scaled[n:]) or 1) / (peak(scaled[:n]) or 1)
         shifts = np.where(self.free < n, ratio, -1 / ratio) * (PIVOTED_REGULARISATION if pivoted else REGULARISATION)
-        self.solve = _factorised(space, is_free, space.diagonal[self.free] + shifts, pivoted)
+        self.solve = _solver(space, is_free, space.diagonal[self.free] + shifts, pivoted)
 
     def refined(self, program: ConeProgram, start: Array) -> Iterator[tuple[Array, Array, float]]:
         """The solution of the equations that is nearest to `start`: after one step, and then in full.
@@ -90,7 +93,7 @@ class Face:
         Each comes with its slacks, and with an estimate of its relative error.
         """
         K, pins, n = program.structure.kkt, self.pins, len(program.c)
-        pair = start * self.is_kept
+        pair = start * self._is_kept
         pair[pins.columns] = pins.roots(program.b)
         residuals, size, largest = K @ pair + program.constants, np.inf, 0.0
         for count in range(MOST_STEPS):
@@ -114,7 +117,7 @@ class Face:
         return found
 
 
-def _factorised(space: _Workspace, is_free: Array, diagonal: Array, pivoted: bool) -> Callable[[Array], Array]:
+def _solver(space: _Workspace, is_free: Array, diagonal: Array, pivoted: bool) -> Callable[[Array], Array]:
     count = len(diagonal)
     if not count:
         return np.copy
@@ -133,12 +136,13 @@ def _factorised(space: _Workspace, is_free: Array, diagonal: Array, pivoted: boo
         raise LinAlgError("the active rows are singular to working precision") from error
 
 
-def face(program: ConeProgram, active: Array, pair: Array, pivoted: bool) -> Face:
+def factorised(program: ConeProgram, active: Array, pair: Array, pivoted: bool) -> ActiveSystem:
+    """The system of this active set, from a cache of those used last."""
     space, key = program.structure.derived(_Workspace), active.tobytes() + bytes([pivoted])
-    found = space.faces.pop(key, None) or Face(program, active, pair, pivoted)
-    space.faces[key] = found
-    if len(space.faces) > space.most_faces:
-        del space.faces[next(iter(space.faces))]
+    found = space.systems.pop(key, None) or ActiveSystem(program, active, pair, pivoted)
+    space.systems[key] = found
+    if len(space.systems) > space.most_systems:
+        del space.systems[next(iter(space.systems))]
     return found
 
 

@@ -1,4 +1,4 @@
-"""The coordinates that a solver is given a program in. Each leaves the cones as they are."""
+"""The changes of origin and units that a solver is given a program in. Each leaves the cones as they are."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ LEAST_SINGULAR_VALUE = 1e-14
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
+class Scaling:
     """x = `origin` + `columns` @ x̂, ŝ = `rows` @ s, and the objective is divided by `objective`.
 
     `units` holds the size of each row that counts as 1.
@@ -86,21 +86,22 @@ def _row_map(structure: Structure, sizes: Array) -> sp.csr_array:
     return found
 
 
-def equilibrated(program: ConeProgram) -> Frame:
+def equilibrated(program: ConeProgram) -> Scaling:
     natural = program.derived(units)
     rows, columns = _row_map(program.structure, natural.rows), _diagonal(natural.columns)
-    return Frame(program, "rescaled", None, rows, columns, natural.objective, natural.rows)
+    return Scaling(program, "rescaled", None, rows, columns, natural.objective, natural.rows)
 
 
-def centred(program: ConeProgram, point: Point) -> Frame:
+def centred(program: ConeProgram, point: Point) -> Scaling:
     """In the user's own units, and free of any offset."""
-    return Frame(program, "centred", point.x)
+    return Scaling(program, "centred", point.x)
 
 
-def rebalanced(program: ConeProgram, point: Point, worth: float) -> Frame:
-    """Centred, and in units where no slack or multiplier is much above 1 if `worth` of the objective counts as 1."""
+def rebalanced(program: ConeProgram, point: Point, objective_unit: float) -> Scaling:
+    """Centred, and in units where no slack or multiplier is much above 1."""
     structure, natural = program.structure, program.derived(units)
-    least, most = abs(structure.A @ point.x + program.b) / LEEWAY, LEEWAY * worth / abs(point.z)
+    least, most = abs(structure.A @ point.x + program.b) / LEEWAY, LEEWAY * objective_unit / abs(point.z)
+    # A unit of at least `least` keeps the slack small, and one of at most `most` the multiplier.
     wanted = np.where(least > most, np.sqrt(least * most), np.clip(natural.rows, least, most))
     sizes = np.exp2(ties(structure) @ np.log2(wanted))
     for cone, own in structure.blocks:
@@ -108,9 +109,9 @@ def rebalanced(program: ConeProgram, point: Point, worth: float) -> Frame:
             r = own.start + cone.starts
             sizes[r], sizes[r + 1], sizes[r + 2] = wanted[r + 1], wanted[r + 1], wanted[r + 2]
     peaks = row_peaks(sp.csr_array(scaled(structure.A, 1 / sizes).T))
-    peaks = np.maximum(peaks, np.sqrt(abs(structure.P.diagonal()) / worth))
+    peaks = np.maximum(peaks, np.sqrt(abs(structure.P.diagonal()) / objective_unit))
     columns = _diagonal(np.where(peaks > 0, 1 / peaks, natural.columns))
-    return Frame(program, "rebalanced", point.x, _row_map(structure, sizes), columns, worth, sizes)
+    return Scaling(program, "rebalanced", point.x, _row_map(structure, sizes), columns, objective_unit, sizes)
 
 
 def can_zoom(structure: Structure) -> bool:
@@ -119,31 +120,31 @@ def can_zoom(structure: Structure) -> bool:
     return bool(matrices) and max((m + n) * n, (matrices[0].sizes.astype(float) ** 2).sum()) <= MOST_ZOOMED
 
 
-def zoomed(program: ConeProgram, point: Point, worth: float) -> Frame:
+def zoomed(program: ConeProgram, point: Point, objective_unit: float) -> Scaling:
     """Like `rebalanced`, but each matrix is scaled along its eigenvectors, and A gets orthonormal columns.
 
     An interior-point method stalls when its matrices have eigenvalues too far apart, as they must if the optimum is at
-    infinity. In this frame it can go on.
+    infinity. In this scaling it can go on.
     """
-    structure, natural, plain = program.structure, program.derived(units), rebalanced(program, point, worth)
-    slack, dual = np.append(np.zeros(structure.linear), point.s) / natural.rows, point.z * natural.rows / worth
+    structure, natural, plain = program.structure, program.derived(units), rebalanced(program, point, objective_unit)
+    slack, dual = np.append(np.zeros(structure.linear), point.s) / natural.rows, point.z * natural.rows / objective_unit
     [(cone, own)] = [(cone, own) for cone, own in structure.blocks if isinstance(cone, Semidefinite)]
     blocks, others = {}, sp.csr_array(plain.rows)
     for batch in cone.triangles:
         for number, entries in zip(batch.cones, own.start + batch.entries, strict=True):
             S, Z = batch.matrices(np.array([slack[entries], dual[entries]]))
-            blocks[number] = _congruence(batch, _balancing(S, Z)) / natural.rows[entries]
+            blocks[number] = _congruence(batch, _balancer(S, Z)) / natural.rows[entries]
     before, after = others[: own.start, : own.start], others[own.stop :, own.stop :]
     rows = sp.csr_array(sp.block_diag([before, *(blocks[number] for number in sorted(blocks)), after], format="csr"))
-    curvatures = np.diag(np.sqrt(abs(structure.P.diagonal()) / worth))
+    curvatures = np.diag(np.sqrt(abs(structure.P.diagonal()) / objective_unit))
     tall = np.vstack([rows @ structure.A.toarray(), curvatures])
     lengths = or_one(np.linalg.norm(tall, axis=0))
     R = np.linalg.qr(np.vstack([tall / lengths, LEAST_SINGULAR_VALUE * np.eye(len(lengths))]), mode="r")
     columns = scipy.linalg.solve_triangular(R, np.eye(len(R)), check_finite=False) / lengths[:, None]
-    return Frame(program, "zoomed", point.x, rows, sp.csr_array(columns), worth, plain.units)
+    return Scaling(program, "zoomed", point.x, rows, sp.csr_array(columns), objective_unit, plain.units)
 
 
-def _balancing(S: Array, Z: Array) -> Array:
+def _balancer(S: Array, Z: Array) -> Array:
     """T such that neither TᵀST nor T⁻¹ZT⁻ᵀ is much above the identity."""
     slacks, U = np.linalg.eigh(S)
     duals = np.einsum("ij,ik,kj->j", U, Z, U)

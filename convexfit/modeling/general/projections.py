@@ -11,11 +11,12 @@ from ...linalg.matrices import Array
 from .bounds import within_bounds
 
 # The distance to a cone is sought between these powers of two times the largest entry, by so many bisections.
-NEAREST, FARTHEST = -60, 8
+NEAREST = -60
+FARTHEST = 8
 BISECTIONS = 10
 
 
-def inside(structure: Structure, values: Array, units: Array, *, dual: bool = False) -> Array:
+def into_cones(structure: Structure, values: Array, units: Array, *, dual: bool = False) -> Array:
     """Values of all rows, moved into K or its dual. A curved cone's go along its centre, in these units."""
     found = values.copy()
     inequalities = found[structure.equalities : structure.linear]
@@ -66,9 +67,9 @@ def clipped(program: ConeProgram, x: Array) -> Array:
     return within_bounds(program, x)
 
 
-def tidied(program: ConeProgram, x: Array, z: Array, units: Array | None = None) -> Point:
-    """`units` are those of the rows in which the solver worked."""
+def checkable(program: ConeProgram, x: Array, z: Array, units: Array | None = None) -> Point:
+    """The pair within its bounds and cones. `units` are those of the rows in which the solver worked."""
     structure, x = program.structure, clipped(program, x)
     units = np.ones(len(z)) if units is None else units
-    s = inside(structure, structure.A @ x + program.b, units)[structure.linear :] if structure.cones else np.zeros(0)
-    return Point(x, inside(structure, z, 1 / units, dual=True), s)
+    slacks = into_cones(structure, structure.A @ x + program.b, units) if structure.cones else np.zeros(0)
+    return Point(x, into_cones(structure, z, 1 / units, dual=True), slacks[structure.linear :])

@@ -19,8 +19,8 @@ from ...certify.general.units import units
 from ...cone_program import ConeProgram, Structure
 from ...convex.cones import Semidefinite, Triangles
 from ...linalg.matrices import EPS, Array, or_one, peak, scaled
-from . import balancing
-from .interior import inside
+from . import newton
+from .projections import into_cones
 
 # Shares of the largest entry below which the others may be noise. The coarsest comes first, to name the fewest rows.
 CUTS = (1e-3, 1e-6, 1e-9, 1e-12, 0.0)
@@ -58,20 +58,20 @@ def has_descent(program: ConeProgram, ray: Array) -> bool:
     return False
 
 
-def _repairs(layout: Structure, M: sp.csr_array, ray: Array, free: int, dual: bool) -> Iterator[Array]:
+def _repairs(structure: Structure, M: sp.csr_array, ray: Array, free: int, dual: bool) -> Iterator[Array]:
     """Vectors near `ray` that lie in the cone, or in its dual, and ever better meet Mv = 0."""
     if not 0 < (size := peak(ray)) < np.inf:
         return
     magnitudes, ones, tried = abs(M), np.ones(len(ray)), set()
-    hopeless = HOPELESS_IF_CURVED if layout.cones else HOPELESS
+    hopeless = HOPELESS_IF_CURVED if structure.cones else HOPELESS
 
     def projected(v: Array, ranks: list[Array]) -> Array:
-        v = _truncated(layout, v, ranks)
-        return np.append(v[:free], inside(layout, v, ones, dual=dual)[free:])
+        v = _truncated(structure, v, ranks)
+        return np.append(v[:free], into_cones(structure, v, ones, dual=dual)[free:])
 
     for cut in CUTS:
-        ranks = _ranks(layout, ray / size, cut)
-        v = projected(_without_noise(layout, ray / size, cut), ranks)
+        ranks = _ranks(structure, ray / size, cut)
+        v = projected(_without_noise(structure, ray / size, cut), ranks)
         face = np.count_nonzero(v), sum(map(np.sum, ranks))
         if face in tried or abs(M @ v).sum() > hopeless * (magnitudes @ abs(v)).sum():
             continue
@@ -82,32 +82,32 @@ def _repairs(layout: Structure, M: sp.csr_array, ray: Array, free: int, dual: bo
                 yield v
             if error <= RAY_ERROR / 3:
                 break
-            step = balancing.step(layout, M, v, M @ v, dual=dual)
+            step = newton.step(structure, M, v, M @ v, dual=dual)
             v = projected(np.where(abs(v - step) <= CANCELLED * abs(v), 0.0, v - step), ranks)
 
 
-def _matrices(layout: Structure) -> list[tuple[Triangles, Array]]:
+def _matrices(structure: Structure) -> list[tuple[Triangles, Array]]:
     """Each batch of matrices, with its entries' rows."""
-    blocks = [(cone, rows) for cone, rows in layout.blocks if isinstance(cone, Semidefinite)]
+    blocks = [(cone, rows) for cone, rows in structure.blocks if isinstance(cone, Semidefinite)]
     return [(batch, rows.start + batch.entries) for cone, rows in blocks for batch in cone.triangles]
 
 
-def _without_noise(layout: Structure, v: Array, cut: float) -> Array:
+def _without_noise(structure: Structure, v: Array, cut: float) -> Array:
     """In a matrix the eigenvalues tell what is noise, so there only the faintest entries go."""
     cuts = np.full(len(v), cut)
-    for _, rows in _matrices(layout):
+    for _, rows in _matrices(structure):
         cuts[rows] = cut**2
     return np.where(abs(v) > cuts, v, 0.0)
 
 
-def _ranks(layout: Structure, v: Array, cut: float) -> list[Array]:
-    return [(np.linalg.eigvalsh(batch.matrices(v[rows])) > cut).sum(axis=1) for batch, rows in _matrices(layout)]
+def _ranks(structure: Structure, v: Array, cut: float) -> list[Array]:
+    return [(np.linalg.eigvalsh(batch.matrices(v[rows])) > cut).sum(axis=1) for batch, rows in _matrices(structure)]
 
 
-def _truncated(layout: Structure, v: Array, ranks: list[Array]) -> Array:
+def _truncated(structure: Structure, v: Array, ranks: list[Array]) -> Array:
     """v with each matrix cut to its rank. That is done with a unit diagonal, so that small entries stay accurate."""
     v = np.nan_to_num(v)
-    for (batch, rows), rank in zip(_matrices(layout), ranks, strict=True):
+    for (batch, rows), rank in zip(_matrices(structure), ranks, strict=True):
         matrices = batch.matrices(v[rows])
         roots = np.sqrt(np.maximum(np.einsum("kii->ki", matrices), 0))[:, :, None]
         inverses = (roots > 0) / or_one(roots)

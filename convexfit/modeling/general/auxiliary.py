@@ -1,20 +1,15 @@
-"""Programs that answer a question about another: is it feasible, is it unbounded, is its optimum attained?"""
+"""Auxiliary programs, each of which answers a question about another, such as whether it is feasible or unbounded."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 import scipy.sparse as sp
 
 from ...certify.general.units import units
-from ...cone_program import ConeProgram, Point, Structure
-from ...convex.cones import Exponential, Power, Rotated
-from ...linalg.matrices import EPS, Array, or_one, scaled
-
-# An entry has faded if lowering it to 0 would gain no more than this many times the gap.
-FADED = 10
+from ...cone_program import ConeProgram, Structure
+from ...linalg.matrices import EPS, Array
 
 
 def itself(program: ConeProgram) -> ConeProgram:
@@ -77,47 +72,3 @@ def recession(program: ConeProgram) -> ConeProgram:
     b[flat.shape[0] + first] = program.derived(units).objective
     cone = Structure(sp.csr_array(structure.P.shape), A, flat.shape[0] + first, structure.cones)
     return ConeProgram(cone, program.c, 0.0, b)
-
-
-def escape(
-    program: ConeProgram, point: Point, gap: float, auxiliary_columns: Callable[[], Array]
-) -> ConeProgram | None:
-    """An LP whose optimum is −1 if the infimum is only approached as x goes to infinity, and otherwise 0.
-
-    In eʳ ≤ t or 1 ≤ r·t, the entry t can fade to 0 but never get there. That matters if t has a price and has faded,
-    which is when this gives a program. The LP looks for a ray that lets t fade for ever at no cost.
-    """
-    structure, natural = program.structure, program.derived(units)
-    linear, m = structure.linear, len(program.b)
-    is_constant = np.diff(structure.A.indptr) == 0
-    duals, values = abs(point.z), np.append(np.zeros(linear), point.s)
-    is_priced = duals * natural.rows / natural.objective > values / natural.rows
-    has_faded = is_priced & (duals * values <= FADED * gap) & ~is_constant
-    # Along the ray a row may only keep its value, or move in the direction of its sign.
-    signs, is_wanted = np.zeros(m), np.zeros(m, bool)
-    signs[structure.equalities : linear] = 1
-    for cone, rows in structure.blocks:
-        starts, signs[rows] = rows.start + cone.starts, cone.centre
-        if isinstance(cone, Exponential):
-            signs[starts + 1] = 0
-            is_wanted[starts] = has_faded[starts + 2] & is_constant[starts + 1] & (program.b[starts + 1] > 0)
-        elif isinstance(cone, Rotated | Power):
-            is_base = cone.centre > 0
-            is_pulled = np.logical_or.reduceat(~is_base & is_constant[rows] & (program.b[rows] != 0), cone.starts)
-            is_fading = is_pulled & np.logical_or.reduceat(is_base & has_faded[rows], cone.starts)
-            is_wanted[rows] = is_base & ~has_faded[rows] & is_fading[cone.owners]
-    if not (is_wanted := is_wanted & ~is_constant).any():
-        return None
-    # A term with a weight of 0, as in 0 · log p, has an epigraph variable that is free to go. That moves nothing else.
-    is_in_one_row = np.bincount(structure.A.indices, minlength=len(program.c)) == 1
-    is_loose = auxiliary_columns() & (program.c == 0) & is_in_one_row
-    if not (is_wanted := is_wanted & (abs(structure.A) @ is_loose == 0)).any():
-        return None
-    A = scaled(structure.A, np.where(signs, signs, 1) / natural.rows, natural.columns)
-    P = scaled(structure.P[np.diff(structure.P.indptr) > 0], None, natural.columns)
-    P = scaled(P, 1 / or_one(abs(P) @ np.ones(len(program.c))))
-    gain, cost = is_wanted @ A, program.c * natural.columns / natural.objective
-    kept, moved = A[(signs == 0) & ~is_constant], A[(signs != 0) & ~is_constant]
-    A = sp.vstack([P, kept, moved, sp.csr_array(-np.array([cost, gain]))], format="csr")
-    b = np.append(np.zeros(A.shape[0] - 1), 1)
-    return ConeProgram(Structure(sp.csr_array(structure.P.shape), A, P.shape[0] + kept.shape[0]), -gain, 0.0, b)
