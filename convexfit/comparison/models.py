@@ -14,10 +14,10 @@ import numpy as np
 from ..errors import DataError, SpecError, listing
 from ..linalg.matrices import dense
 from ..modeling.diagnostics import Code, Diagnostics
+from ..modeling.expansion import multiplied_out
 from ..modeling.formulas import Formulas
 from ..modeling.meaning import as_meant
 from ..modeling.optimizing import optimize
-from ..modeling.quadratics import multiplied_out
 from ..modeling.results import leaves
 from ..modeling.screening import refuse_unset
 from ..modeling.trees import rebuilt_problem

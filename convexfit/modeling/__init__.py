@@ -1,7 +1,7 @@
 """YALMIP's verbs on plain cvxpy objects.
 
-`optimize` screens a model, rewrites its quadratics, and then takes one of two routes: `regression` lifts it to a
-spec for `solve`, and `general` hands any other model to a cvxpy solver and checks what comes back.
+`optimize` screens a model, rewrites it as its writer meant it, and then takes one of two routes: `regression` lifts
+it to a spec for `solve`, and `general` solves any other model as a cone program. `model.py` holds those steps.
 """
 
 from .block_matrices import blocks

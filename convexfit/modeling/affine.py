@@ -19,7 +19,7 @@ from ..linalg.matrices import EPS, Array, dense
 from . import atoms
 from .trees import Node, equal
 
-ROUNDING = 8 * EPS
+ROUNDING = 8 * EPS  # the relative error of a few products and sums
 # A linear atom with no rule of its own is probed with unit vectors, if neither side has more entries than this.
 _MOST_PROBED = 2000
 
@@ -39,6 +39,9 @@ class ScaledMatrix(NamedTuple):
             return sp.eye_array(size, format="csr") * self.factor
         return self.matrix if self.factor == 1 else self.matrix * self.factor
 
+    def mapped(self, left: Any) -> ScaledMatrix:
+        return ScaledMatrix(self.factor, left if self.matrix is None else left @ self.matrix)
+
 
 @dataclass(frozen=True, eq=False)
 class Affine:
@@ -52,13 +55,11 @@ class Affine:
         return len(self.offset)
 
     def __mul__(self, factor: float) -> Affine:
-        blocks = {
-            key: ScaledMatrix(block.factor * factor, block.matrix) for key, block in self.blocks.items() if factor
-        }
-        return Affine(blocks, self.offset * factor)
+        blocks = {key: ScaledMatrix(own * factor, matrix) for key, (own, matrix) in self.blocks.items()}
+        return Affine(blocks if factor else {}, self.offset * factor)
 
     def __truediv__(self, divisor: float) -> Affine:
-        blocks = {key: ScaledMatrix(block.factor / divisor, block.matrix) for key, block in self.blocks.items()}
+        blocks = {key: ScaledMatrix(own / divisor, matrix) for key, (own, matrix) in self.blocks.items()}
         return Affine(blocks, self.offset / divisor)
 
     def __add__(self, other: Affine) -> Affine:
@@ -69,9 +70,7 @@ class Affine:
 
     def mapped(self, left: Any) -> Affine:
         """left @ self."""
-        blocks = {
-            key: ScaledMatrix(factor, left if own is None else left @ own) for key, (factor, own) in self.blocks.items()
-        }
+        blocks = {key: block.mapped(left) for key, block in self.blocks.items()}
         return Affine(blocks, left @ self.offset if self.offset.any() else np.zeros(left.shape[0]))
 
     def scaled(self, factors: Array) -> Affine:
@@ -104,12 +103,16 @@ class Affine:
         return k if alike and close(self.offset, k * other.offset) else None
 
     def matrix(self, widths: Mapping[int, int]) -> Any:
-        """The blocks of these variables side by side."""
+        """The blocks of these variables side by side: dense if at least half of the result is, else sparse."""
         parts = [
             self.blocks[key].whole(self.size) if key in self.blocks else sp.csr_array((self.size, width))
             for key, width in widths.items()
         ]
-        return joined(parts, axis=1)
+        if len(parts) == 1:
+            return parts[0]
+        if 2 * sum(part.size for part in parts) >= self.size * sum(widths.values()):  # a sparse size is its entries
+            return np.hstack([dense(part) for part in parts])
+        return sp.hstack([sp.csr_array(part) for part in parts], format="csr")
 
 
 def stacked(parts: Sequence[Affine], widths: Mapping[int, int]) -> Affine:
@@ -142,16 +145,6 @@ def close(one: Any, other: Any) -> bool:
     return bool(np.all(abs(one - other) <= ROUNDING * abs(one)))
 
 
-def joined(parts: Sequence[Any], axis: int) -> Any:
-    """Matrices stacked along an axis: dense if at least half of the result is, else sparse."""
-    if len(parts) == 1:
-        return parts[0]
-    # A sparse array's size counts its stored entries.
-    if 2 * sum(part.size for part in parts) >= sum(part.shape[0] * part.shape[1] for part in parts):
-        return np.concatenate([dense(part) for part in parts], axis=axis)
-    return (sp.hstack if axis else sp.vstack)([sp.csr_array(part) for part in parts], format="csr")
-
-
 def constant(node: Node) -> Any:
     """The value of a constant expression: a float array, or a sparse matrix. A parameter's array is copied."""
     if node.variables():  # cvxpy calls x**0 a constant, but cannot evaluate it without x
@@ -177,9 +170,8 @@ def linear_parts(node: Node) -> list[tuple[Any, Node]]:
         raise Unreadable
     args = node.args
     if isinstance(node, atoms.AddExpression | atoms.NegExpression) and all(arg.size == node.size for arg in args):
-        return [
-            (np.broadcast_to(-1.0 if isinstance(node, atoms.NegExpression) else 1.0, node.size), arg) for arg in args
-        ]
+        sign = -1.0 if isinstance(node, atoms.NegExpression) else 1.0
+        return [(np.broadcast_to(sign, node.size), arg) for arg in args]
     if isinstance(node, atoms.MulExpression | atoms.DivExpression):
         return [_product(node)]
     if isinstance(node, atoms.MOVERS):
@@ -207,14 +199,15 @@ def pulled_back(operator: Any, weights: Array) -> Array:
 
 def _product(node: Node) -> tuple[Any, Node]:
     left, right = node.args
-    if not (right.is_constant() or (left.is_constant() and not isinstance(node, atoms.DivExpression))):
+    is_quotient = isinstance(node, atoms.DivExpression)
+    known, other = (right, left) if right.is_constant() or is_quotient else (left, right)
+    if not known.is_constant():
         raise Unreadable
-    known, other = (right, left) if right.is_constant() else (left, right)
-    if isinstance(node, atoms.multiply | atoms.DivExpression):
+    if is_quotient or isinstance(node, atoms.multiply):
         factors = entries(known, node.shape)
-        if other.size != node.size or (isinstance(node, atoms.DivExpression) and not factors.all()):
+        if other.size != node.size or (is_quotient and not factors.all()):
             raise Unreadable
-        return 1 / factors if isinstance(node, atoms.DivExpression) else factors, other
+        return 1 / factors if is_quotient else factors, other
     if not (0 < left.ndim <= 2 and 0 < right.ndim <= 2):
         raise Unreadable
     matrix = constant(known).reshape(known.shape)

@@ -7,7 +7,7 @@ other, and would still evaluate it in its own way.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import cvxpy as cp
 import numpy as np
@@ -17,7 +17,7 @@ from ..errors import SpecError
 from . import atoms
 from .quadratics import split_factors
 from .symmetry import has_two_orders, is_symmetric
-from .trees import Node, written
+from .trees import Node, summands, written
 from .variables import Transposed, holds_sdpvar, is_sdpvar, is_written_as_column, outer_product_error
 
 
@@ -83,13 +83,9 @@ def _matrix_inequality(constraint: Node) -> None:
         )
 
 
-def _spread_scalars(node: Node) -> Iterator[Node]:
+def _spread_scalars(node: Node) -> list[Node]:
     """The terms of a sum that are one number, repeated in every entry."""
-    if isinstance(node, atoms.Promote):
-        yield node.args[0]
-    elif isinstance(node, atoms.AddExpression | atoms.NegExpression):
-        for term in node.args:
-            yield from _spread_scalars(term)
+    return [term.args[0] for _, term in summands(node) if isinstance(term, atoms.Promote)]
 
 
 def _scalar_in_semidefinite(constraint: Node) -> None:

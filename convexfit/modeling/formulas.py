@@ -6,7 +6,6 @@ constant, or a plain parameter that is refreshed before each solve.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Any
 
 import cvxpy as cp
@@ -15,8 +14,8 @@ from cvxpy.constraints import Inequality, NonNeg
 
 from ..errors import DataError
 from ..linalg.matrices import Array, dense
-from .atoms import LINEAR_ATOMS, AddExpression, Atom, DivExpression, NegExpression, Promote, QuadOverLin, broadcast_to
-from .trees import Node, all_nodes, is_closed, nodes, rebuilt_inside, rebuilt_problem, written
+from .atoms import LINEAR_ATOMS, Atom, DivExpression, Promote, QuadOverLin, broadcast_to
+from .trees import Node, all_nodes, is_closed, nodes, rebuilt_inside, rebuilt_problem, summands, unpromoted, written
 
 
 def is_nonlinear(node: Node) -> bool:
@@ -37,15 +36,11 @@ def _is_known(node: Node) -> bool:
 
 
 def _has_plain_divisor(quotient: Node) -> bool:
-    divisor = _unspread(quotient.args[1])
+    divisor = unpromoted(quotient.args[1])
     if divisor.parameters():
         return False
     value = dense(divisor.value)
     return bool(np.all(value if type(quotient) is DivExpression else value.real > 0))
-
-
-def _unspread(node: Node) -> Node:
-    return node.args[0] if isinstance(node, Promote) else node
 
 
 class Formulas:
@@ -72,7 +67,7 @@ class Formulas:
         numerator, divisor = node.args
         if type(node) is QuadOverLin:
             return cp.multiply(self._leaf(cp.inv_pos(divisor)), node.copy([numerator, cp.Constant(1.0)]))
-        return cp.multiply(self._leaf(1 / _unspread(divisor)), numerator)
+        return cp.multiply(self._leaf(1 / unpromoted(divisor)), numerator)
 
     def _leaf(self, formula: Node) -> Node:
         if not formula.parameters() and np.isfinite(value := _value(formula)).all():
@@ -138,7 +133,7 @@ def _refuse_unless_limit(parameter: cp.Parameter, problem: cp.Problem) -> None:
     def is_idle(part: Node) -> bool:
         if not isinstance(part, Inequality | NonNeg):
             return False
-        terms = _terms(part.expr, 1 if isinstance(part, Inequality) else -1)
+        terms = summands(part.expr, (Promote, broadcast_to), 1 if isinstance(part, Inequality) else -1)
         return all(_is_known(term) and (sign * _value(term) < np.inf).all() for sign, term in terms if holds_it(term))
 
     if not all(map(is_idle, filter(holds_it, [problem.objective, *problem.constraints]))):
@@ -146,11 +141,3 @@ def _refuse_unless_limit(parameter: cp.Parameter, problem: cp.Problem) -> None:
         raise DataError(
             f"{parameter.name()} must be finite; got {found}. Keep its parameters and data within its domain."
         )
-
-
-def _terms(node: Node, sign: int) -> Iterator[tuple[int, Node]]:
-    if isinstance(node, AddExpression | NegExpression | Promote | broadcast_to):
-        for arg in node.args:
-            yield from _terms(arg, -sign if isinstance(node, NegExpression) else sign)
-    else:
-        yield sign, node

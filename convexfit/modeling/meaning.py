@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import cvxpy as cp
 
+from .expansion import multiplied_out
 from .formulas import Formulas
 from .pins import pins_among, with_pinned_formulas, with_pinned_values
 from .powers import refuse_hidden_domains, with_even_powers
@@ -31,6 +32,18 @@ def as_meant(problem: cp.Problem, formulas: Formulas) -> cp.Problem:
         problem = with_pinned_values(problem, pins)
     # Those steps may have made new formulas, such as the t² in ‖t·r‖².
     return problem if problem is folded else formulas.folded(problem)
+
+
+def at_current_values(problem: cp.Problem) -> cp.Problem:
+    """A problem that is convex only for these values of its parameters, or once multiplied out, in cvxpy's terms."""
+    formulas = Formulas()
+    problem = as_meant(rebuilt_problem(problem, _as_constant), formulas)
+    formulas.refresh(problem)
+    return multiplied_out(problem)
+
+
+def _as_constant(node: Node) -> Node:
+    return cp.Constant(node.value) if isinstance(node, cp.Parameter) else node
 
 
 def _without_alias(node: Node) -> Node:

@@ -20,12 +20,11 @@ from .ambiguities import refuse_columns_as_rows, refuse_misreadings
 from .diagnostics import Code, Diagnostics
 from .formulas import Formulas
 from .general.solving import GeneralRoute
-from .meaning import as_meant
+from .meaning import as_meant, at_current_values
 from .pins import pins_among
-from .quadratics import multiplied_out
 from .regression.solving import RegressionRoute
 from .request import Request
-from .results import OWN_OBJECTIVE, Scatter, clear, store, store_failure, store_statistics
+from .results import OWN_OBJECTIVE, Reply, Scatter, clear, store, store_failure, store_statistics
 from .roundings import has_rounded_exponent, unrounded
 from .screening import culprit, refuse_nan, refuse_unset
 from .trees import Node, all_nodes, nodes, reading, rebuilt_problem, sense, written
@@ -130,7 +129,7 @@ class PreparedModel:
             solution.attr[OWN_OBJECTIVE] = True
         return store(self.problem, solution)
 
-    def _outcome(self, request: Request, start: float) -> tuple[Diagnostics, Solution | None]:
+    def _outcome(self, request: Request, start: float) -> Reply:
         try:
             named = None if request.solver.lower() == "auto" else backend(request.solver)
         except SpecError as error:
@@ -141,24 +140,24 @@ class PreparedModel:
         except SpecError as error:
             return Diagnostics(Code.NOT_APPLICABLE, str(error)), None
         deadline = start + (request.time_limit or np.inf)
-        # A solver's own options are meant for the model as it is written.
         with aloud() if request.verbose else nullcontext():
-            name = named.name if named else "auto"
-            if not request.options and (outcome := self._regression.solve(name, request.tol, deadline)):
-                if request.verbose and not named:
-                    print(*outcome[0].steps or [outcome[0].info], sep="\n")
-                if named or not self._deserves_second_try(outcome[0]):
-                    return outcome
-                second = self._as_written(request, None, deadline)
-                return second if second[0].problem in (Code.SOLVED, Code.INFEASIBLE) else outcome
-        return self._as_written(request, named, deadline)
+            # A solver's own options are meant for the model as it is written.
+            outcome = None if request.options else self._as_regression(request, named, deadline)
+        return outcome or self._as_written(request, named, deadline)
 
-    def _deserves_second_try(self, found: Diagnostics) -> bool:
-        return found.problem == Code.NUMERICAL and sum(each.size for each in self._constants) <= _SECOND_TRY
+    def _as_regression(self, request: Request, named: Backend | None, deadline: float) -> Reply | None:
+        outcome = self._regression.solve(named.name if named else "auto", request.tol, deadline)
+        if outcome is None or named:
+            return outcome
+        found, _ = outcome
+        if request.verbose:
+            print(*found.steps or [found.info], sep="\n")
+        if found.problem != Code.NUMERICAL or sum(each.size for each in self._constants) > _SECOND_TRY:
+            return outcome
+        second, solution = self._as_written(request, None, deadline)
+        return (second, solution) if second.problem in (Code.SOLVED, Code.INFEASIBLE) else outcome
 
-    def _as_written(
-        self, request: Request, named: Backend | None, deadline: float
-    ) -> tuple[Diagnostics, Solution | None]:
+    def _as_written(self, request: Request, named: Backend | None, deadline: float) -> Reply:
         posed = self.posed
         with quietly():
             refuse_nan(self._constants + posed.parameters())
@@ -168,12 +167,7 @@ class PreparedModel:
             if posed.is_dcp():
                 self._general = self._general or GeneralRoute(unrounded(posed))
                 return self._general.solve(request, named, deadline)
-            # It may still be convex: for these values of its parameters, or once its quadratics are multiplied out.
-            posed = rebuilt_problem(posed, _evaluated)
-            formulas = Formulas()
-            posed = as_meant(posed, formulas)
-            formulas.refresh(posed)
-            posed = multiplied_out(posed)
+            posed = at_current_values(posed)
             if posed.is_dcp():
                 return GeneralRoute(unrounded(posed)).solve(request, named, deadline)
             part, sentence = culprit(posed)
@@ -200,8 +194,9 @@ class PreparedModel:
         if pins:
             info += f" The value given for {', '.join(written(each.args[0]) for each in pins)} takes part."
         if conflict:
-            shown = "; ".join(map(written, conflict[:_MOST_SHOWN])) + "; …" * (len(conflict) > _MOST_SHOWN)
-            info += f" See result.conflict: {shown}"
+            info += f" See result.conflict: {'; '.join(map(written, conflict[:_MOST_SHOWN]))}"
+        if len(conflict) > _MOST_SHOWN:
+            info += "; …"
         return replace(found, conflict=conflict, info=info)
 
 
@@ -212,11 +207,7 @@ def _densify(parameters: list[cp.Parameter]) -> None:
             parameter.save_value(dense(parameter.value))
 
 
-def _evaluated(node: Node) -> Node:
-    return cp.Constant(node.value) if isinstance(node, cp.Parameter) else node
-
-
-def _without_variables(problem: cp.Problem) -> tuple[Diagnostics, Solution | None]:
+def _without_variables(problem: cp.Problem) -> Reply:
     if false := tuple(row.constraint.id for row in check(problem) if row.slack < 0):
         info = "Infeasible: the model has no variables, and a constraint is false."
         return Diagnostics(Code.INFEASIBLE, info, conflict=false), None

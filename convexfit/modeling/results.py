@@ -14,6 +14,8 @@ from ..quiet import quietly
 from .diagnostics import Code, Diagnostics
 from .trees import sense
 
+# What a route gives for a model. There is a solution only on code 0.
+Reply = tuple[Diagnostics, Solution | None]
 # Marks a solution whose objective is sounder than the one that cvxpy evaluates.
 OWN_OBJECTIVE = "own_objective"
 _STATUSES = {Code.INFEASIBLE: cp.INFEASIBLE, Code.UNBOUNDED: cp.UNBOUNDED, Code.LIMIT: cp.USER_LIMIT}

@@ -9,7 +9,8 @@ import scipy.sparse as sp
 from ..linalg.matrices import or_one
 from .affine import ROUNDING
 from .atoms import GeoMeanApprox, PnormApprox, PowerApprox, QuadForm
-from .quadratics import linear_subtree, root_of
+from .definiteness import root_of
+from .expansion import linear_subtree
 from .trees import Node, all_nodes, nodes, rebuilt_problem
 
 
@@ -59,7 +60,8 @@ def _factorised(node: Node) -> Node:
     vector, metric = node.args
     if metric.parameters() or vector.is_complex() or metric.is_complex() or not (node.is_convex() or node.is_concave()):
         return node
-    sign, flat = 1 if node.is_convex() else -1, cp.vec(vector, order="F")
+    sign = 1 if node.is_convex() else -1
+    flat = cp.vec(vector, order="F")
     matrix = sign * (metric.value + metric.value.T) / 2
     root = None if sp.issparse(matrix) else root_of(matrix, abs(matrix.diagonal()))
     if root is not None and len(root):

@@ -16,7 +16,7 @@ from cvxpy.transforms.partial_optimize import PartialProblem
 
 from ..linalg.matrices import Array, dense
 from ..quiet import quietly
-from .atoms import Atom, Leaf, Perspective, transpose
+from .atoms import AddExpression, Atom, Leaf, NegExpression, Perspective, Promote, transpose
 
 # An expression, a constraint or an objective: anything with `args`.
 Node: TypeAlias = Any
@@ -52,6 +52,20 @@ def nodes(roots: Iterable[Node]) -> Iterator[Node]:
 
 def all_nodes(problem: cp.Problem) -> list[Node]:
     return list(nodes([problem.objective, *problem.constraints]))
+
+
+def summands(node: Node, through: tuple[type, ...] = (), sign: int = 1) -> Iterator[tuple[int, Node]]:
+    """The terms of a sum, each with its sign. `through` names further atoms to look inside."""
+    if type(node) in (AddExpression, NegExpression, *through):
+        for arg in node.args:
+            yield from summands(arg, through, -sign if isinstance(node, NegExpression) else sign)
+    else:
+        yield sign, node
+
+
+def unpromoted(node: Node) -> Node:
+    """The scalar that cvxpy has repeated to fill a shape, or else the node itself."""
+    return node.args[0] if isinstance(node, Promote) else node
 
 
 def is_closed(node: Node) -> bool:

@@ -184,6 +184,6 @@ def is_written_as_column(node: Node) -> bool:
         return False
     if type(node) is MulExpression:
         return is_written_as_column(node.args[1])
-    return isinstance(node, VectorVariable) or (
-        isinstance(node, ENTRYWISE) and any(map(is_written_as_column, node.args))
-    )
+    if isinstance(node, ENTRYWISE):
+        return any(map(is_written_as_column, node.args))
+    return isinstance(node, VectorVariable)

@@ -65,11 +65,10 @@ def flattened(given: Any) -> list[cp.Constraint]:
         return [constraint for each in given for constraint in flattened(each)]
     if given is None:
         return []
-    objective = isinstance(given, cp.Expression | cp.Minimize | cp.Maximize)
-    raise SpecError(
-        f"Expected constraints, such as [x >= 0]; got {written(given) if objective else brief(given)}."
-        + " The constraints come first, as in optimize([], objective)." * objective
-    )
+    expected = "Expected constraints, such as [x >= 0]"
+    if isinstance(given, cp.Expression | cp.Minimize | cp.Maximize):
+        raise SpecError(f"{expected}; got {written(given)}. The constraints come first, as in optimize([], objective).")
+    raise SpecError(f"{expected}; got {brief(given)}.")
 
 
 def _numeric(found: Any, shape: tuple[int, ...]) -> Any:
@@ -173,9 +172,8 @@ def check(constraints: Any) -> Slacks:
 def _slack(constraint: cp.Constraint) -> Slack:
     multiplier = dual(constraint)
     if isinstance(constraint, Equality | Zero):
-        return Slack(
-            constraint, "equality", _least(-np.abs(evaluated(constraint.expr))), _least(np.abs(multiplier) * 0)
-        )
+        dual_slack = _least(np.abs(multiplier) * 0)  # any multiplier will do, but NaN stays
+        return Slack(constraint, "equality", _least(-np.abs(evaluated(constraint.expr))), dual_slack)
     if isinstance(constraint, Inequality | NonPos | NonNeg):
         room = evaluated(constraint.expr) * (1 if isinstance(constraint, NonNeg) else -1)
         return Slack(constraint, "inequality", _least(room), _least(multiplier))

@@ -17,7 +17,7 @@ from ...quiet import quietly
 from ..atoms import AddExpression, Perspective
 from ..diagnostics import Code, Diagnostics
 from ..request import Request
-from ..results import OWN_OBJECTIVE
+from ..results import OWN_OBJECTIVE, Reply
 from ..trees import nodes, sense
 from .choosing import classify, default_tolerance
 from .compiled import Compiled, UnknownForm
@@ -54,7 +54,7 @@ class GeneralRoute:
             return None
         return self._reported(outcome, task.log), np.concatenate([outcome.point.x, outcome.point.z])
 
-    def solve(self, request: Request, named: Backend | None, deadline: float) -> tuple[Diagnostics, Solution | None]:
+    def solve(self, request: Request, named: Backend | None, deadline: float) -> Reply:
         try:
             self._compiled = Compiled(self._problem, self._compiled)
             return self._solve(self._compiled, request, named, deadline)
@@ -64,9 +64,7 @@ class GeneralRoute:
             info = f"convexfit cannot read what cvxpy {cp.__version__} compiled ({error}). Upgrade convexfit."
             return Diagnostics(Code.FAILED, info), None
 
-    def _solve(
-        self, compiled: Compiled, request: Request, named: Backend | None, deadline: float
-    ) -> tuple[Diagnostics, Solution | None]:
+    def _solve(self, compiled: Compiled, request: Request, named: Backend | None, deadline: float) -> Reply:
         program, structure = compiled.program, compiled.program.structure
         task, self._kind = _task(structure, request, named, deadline), classify(structure)
         if len(structure.integers):

@@ -18,7 +18,7 @@ from ...spec.terms import GroupNorm, Huber, Norm2, NormInf, Quantile, SumSquares
 from ..affine import Reader, Unreadable, stacked
 from ..trees import Node, attributes, equal
 from .auxiliaries import PresolvedModel, Values
-from .constraints import LinearConstraints, declared, sides
+from .constraints import LinearConstraints, declared, side_of
 from .operators import compact, on, operator, tidy
 from .pieces import Piece, PieceSum, degree
 from .speed import FEW_COEFFICIENTS, is_faster, is_projection
@@ -39,26 +39,20 @@ class Lifted:
         self._widths = {key: variable.size for key, variable in model.variables.items()}
         self._pieces = [piece for piece in model.pieces if piece.weights.any() and piece.argument.blocks]
         self._data = _data_pieces(self._pieces)
-        in_data = {key for piece in self._data for key in piece.argument.blocks}
-        if in_data != self._widths.keys():
-            raise Unreadable
-        loss = _merged(self._data, self._widths)
-        if loss.runs is not None and len(loss.runs) > 1:
-            raise Unreadable
-        self._linear = [each for each in model.constraints.values() if all(arg.is_affine() for arg in each.args)]
-        curved = [each for each in model.constraints.values() if not all(arg.is_affine() for arg in each.args)]
-        self._rows = sides(self._linear, read)
-        self._rows += [row for variable in model.variables.values() for row in declared(variable)]
-        self._budget = _budget(curved, read) if curved else None
+        loss = _loss(self._data, self._widths)
         in_loss = set(self._data)
         others = [piece for piece in self._pieces if piece not in in_loss]
-        arguments = [piece.argument for piece in others + ([self._budget.piece] if self._budget else [])]
-        elsewhere = {key for each in arguments + [side for side, _ in self._rows] for key in each.blocks}
-        if elsewhere - self._widths.keys():
-            raise Unreadable
 
-        limits = [side for side, _ in self._rows]
-        if not others and is_projection(loss, limits):
+        self._linear = [each for each in model.constraints.values() if _is_linear(each)]
+        curved = [each for each in model.constraints.values() if not _is_linear(each)]
+        self._rows = [side_of(each, read) for each in self._linear]
+        self._rows += [row for variable in model.variables.values() for row in declared(variable)]
+        self._budget = _budget(curved, read) if curved else None
+
+        limits = [row.affine for row in self._rows]
+        arguments = [piece.argument for piece in others] + ([self._budget.piece.argument] if self._budget else [])
+        elsewhere = {key for each in arguments + limits for key in each.blocks}
+        if elsewhere - self._widths.keys() or (not others and is_projection(loss, limits)):
             raise Unreadable
         if must_be_faster and not is_faster(loss, others, limits, bool(self._budget), self._widths):
             raise Unreadable
@@ -72,20 +66,22 @@ class Lifted:
         self._k = -loss.argument.blocks[max(self._widths, key=self._widths.__getitem__)].factor
         loss = loss.over(self._k)
         self._residual, self.b = loss.argument, loss.argument.offset
-        uniform = (loss.weights == loss.weights[0]).all()
-        self.weights = None if uniform else loss.weights
+        self.weights = None if (loss.weights == loss.weights[0]).all() else loss.weights
 
         self._groups = _alike(others)
         self._penalties = [_penalty(_merged(group, self._widths), self._widths) for group in self._groups]
         kept = earlier._limits if earlier and earlier._limits.is_for(self._rows, self._widths) else None
         self._limits: LinearConstraints = kept or LinearConstraints(self._rows, self._widths)
+        self.spec = self._spec(loss.term * loss.weights[0] if self.weights is None else loss.term)
+
+    def _spec(self, loss: Term) -> Spec:
         constraints = list(self._limits.constraints)
         if self._budget:
             constraints.append(AtMost(_penalty(self._budget.piece, self._widths).term, self._budget.limit))
         terms = tuple(penalty.term for penalty in self._penalties)
-        penalty, lam = (replace(terms[0], scale=1), terms[0].scale) if len(terms) == 1 else (Sum(terms), 1.0)
-        term = loss.term * loss.weights[0] if uniform else loss.term
-        self.spec = Spec(term, penalty if terms else None, lam, constraints, intercept=bool(self._intercept))
+        if len(terms) == 1:  # its factor is λ
+            return Spec(loss, replace(terms[0], scale=1), terms[0].scale, constraints, intercept=bool(self._intercept))
+        return Spec(loss, Sum(terms) if terms else None, 1.0, constraints, intercept=bool(self._intercept))
 
     @cached_property
     def A(self) -> Any:
@@ -154,6 +150,20 @@ def _data_pieces(pieces: list[Piece]) -> list[Piece]:
     return found
 
 
+def _loss(pieces: list[Piece], widths: Mapping[int, int]) -> Piece:
+    """Those pieces as one. It must hold every variable, and be no sum of several norms."""
+    if {key for piece in pieces for key in piece.argument.blocks} != widths.keys():
+        raise Unreadable
+    loss = _merged(pieces, widths)
+    if loss.runs is not None and len(loss.runs) > 1:
+        raise Unreadable
+    return loss
+
+
+def _is_linear(constraint: Node) -> bool:
+    return all(arg.is_affine() for arg in constraint.args)
+
+
 def _is_small_control_problem(linear: list[Node], widths: Mapping[int, int]) -> bool:
     """A parameter in an equation is a state. With so few variables, the general route's repeated solve is quicker."""
     equations = (each for each in linear if isinstance(each, cp.constraints.Equality))
@@ -203,6 +213,7 @@ class _Penalty(NamedTuple):
 def _penalty(piece: Piece, widths: Mapping[int, int]) -> _Penalty:
     matrix, term, w = tidy(piece.argument.matrix(widths)), piece.term, piece.weights
     counts = np.diff(matrix.indptr)
+    # Whether each row scales one coefficient, and no two rows the same one.
     picks = counts.max() == 1 and len(np.unique(matrix.indices)) == matrix.nnz
     if piece.runs is not None and len(piece.runs) > 1:
         plain = (counts == 1).all() and (matrix.data == 1).all()

@@ -12,9 +12,11 @@ from .auxiliaries import LINEAR, SIGNS
 from .speed import FEW_COEFFICIENTS, LONG_SIGNAL
 
 # Each separately written variable or constraint costs as much to read as a sparse solver spends on so many numbers.
-_MANY_PARTS, _NUMBERS_PER_PART = 32, 200
+_MANY_PARTS = 32
+_NUMBERS_PER_PART = 200
 # Each place that holds a parameter is read again on every call, while the general route only multiplies by a matrix.
-_MANY_PLACES, _NUMBERS_PER_PLACE = 4, 2000
+_MANY_PLACES = 4
+_NUMBERS_PER_PLACE = 2000
 # A design with fewer numbers than this for each coefficient, its target included, is structure and not data.
 _NUMBERS_PER_COEFFICIENT = 2
 _KNOWN = atoms.LINEAR_ATOMS | atoms.CURVED_ATOMS

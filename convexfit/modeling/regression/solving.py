@@ -18,6 +18,7 @@ from ...spec.constraints import AtMost
 from ...spec.model import Spec
 from ...spec.terms import GroupNorm, Huber, Norm2, SumSquares
 from ..diagnostics import OUT_OF_TIME, Code, Diagnostics
+from ..results import Reply
 from .lifting import Lifted
 from .recognising import Recogniser
 from .refitting import Refitter
@@ -46,7 +47,7 @@ class RegressionRoute:
         self._recognise: Recogniser | None = None
         self._may_split = any(each.ndim == 2 for each in problem.variables())
 
-    def solve(self, solver: str, tol: float | None, deadline: float) -> tuple[Diagnostics, Solution | None] | None:
+    def solve(self, solver: str, tol: float | None, deadline: float) -> Reply | None:
         """The outcome, or None if the model is no regression."""
         tol = _DEFAULT_TOL if tol is None else tol
         if self._may_split and (outcome := self._by_columns(solver, tol, deadline)):

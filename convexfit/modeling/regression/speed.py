@@ -17,14 +17,16 @@ from ..affine import Affine
 from .pieces import Piece
 
 # Up to these sizes either route takes a few milliseconds, and a regression has the stronger certificate.
-FEW_COEFFICIENTS, _FEW_CONSTRAINT_ENTRIES = 64, 10_000
+FEW_COEFFICIENTS = 64
+_FEW_CONSTRAINT_ENTRIES = 10_000
 # From this length on, banded factorisations make up for the overhead.
 LONG_SIGNAL = 5000
 _NARROW_BAND = 16
 _DENSE_FILL = 1 / 4  # of a matrix that dense linear algebra suits
 _SCATTERED_SPAN = 1 / 4  # rows that reach across this share of the columns fill in a sparse factorisation
 # Rows per coefficient from which sparse data is worth compressing: by its Gram matrix, or by sampling its rows.
-_TALL_FOR_SQUARES, _TALL = 20, 40
+_TALL_FOR_SQUARES = 20
+_TALL = 40
 _OVERDETERMINED = 2  # rows per coefficient, from which plain least squares is far from singular
 # Wide data repays an interior-point method on its columns from so many entries on.
 _LARGE_WIDE = 50_000
@@ -32,9 +34,10 @@ _LARGE_WIDE = 50_000
 _ROWS_FOR_EXACT_FIT = 100
 _FEW_SUMS = 3  # constraints on many coefficients that a wide solver can treat apart
 # Constraints are held as sparse rows. A product of two of their entries costs as much as so many in the data.
-_SPARSE_PRODUCT_COST, _FEW_PRODUCTS = 3, 3e6
-_MANY_FACES = 20
-_SAMPLED_ROWS = 128
+_SPARSE_PRODUCT_COST = 3
+_FEW_PRODUCTS = 3e6
+_MANY_FACES = 20  # dense constraints, from which a projection has its data in those
+_SAMPLED_ROWS = 128  # enough to tell dense from sparse, and banded from scattered
 
 
 class _Pattern(NamedTuple):
