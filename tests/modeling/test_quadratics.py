@@ -48,8 +48,7 @@ def test_other_spellings():
         assert cf.optimize([], cp.sqrt(total)).objective == pytest.approx(np.sqrt(LEAST))
     assert cf.optimize([], cp.sqrt(r @ r + 1 - cp.abs(x[0]))).problem == 14
     assert cf.optimize([], cp.sum(cp.diag(R.T @ R))).objective == pytest.approx(2 * LEAST)
-    if cp.__version__ not in ("1.8.0", "1.8.1"):  # they build trace(A @ B) as the trace of AᵀB
-        assert cf.optimize([], cp.trace(R.T @ R)).objective == pytest.approx(2 * LEAST)
+    assert cf.optimize([], cp.trace(R.T @ R)).objective == pytest.approx(2 * LEAST)
     assert cf.optimize([], x @ A.T @ A @ x - 2 * b @ A @ x + b @ b).objective == pytest.approx(LEAST)
     assert cf.optimize([], cp.Maximize(x[0] * (1 - x[0]))).objective == pytest.approx(0.25)
 
