@@ -26,7 +26,7 @@ from .regression.solving import RegressionRoute
 from .request import Request
 from .results import OWN_OBJECTIVE, Reply, Scatter, clear, store, store_failure, store_statistics
 from .roundings import has_rounded_exponent, unrounded
-from .screening import culprit, refuse_nan, refuse_unset
+from .screening import culprit, is_dcp, refuse_nan, refuse_unset
 from .trees import Node, all_nodes, nodes, reading, rebuilt_problem, sense, written
 from .verbs import check
 
@@ -164,11 +164,12 @@ class PreparedModel:
             _densify(posed.parameters())
             if not posed.variables():
                 return _without_variables(posed)
-            if posed.is_dcp():
-                self._general = self._general or GeneralRoute(unrounded(posed))
+            if self._general is None and is_dcp(posed):
+                self._general = GeneralRoute(unrounded(posed))
+            if self._general:
                 return self._general.solve(request, named, deadline)
             posed = at_current_values(posed)
-            if posed.is_dcp():
+            if is_dcp(posed):
                 return GeneralRoute(unrounded(posed)).solve(request, named, deadline)
             part, sentence = culprit(posed)
         return Diagnostics(Code.NOT_CONVEX, f"The model is not convex as written: {sentence}.", culprit=part), None

@@ -7,10 +7,11 @@ from collections.abc import Iterable
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
+from cvxpy.transforms import indicator
 
 from ..errors import DataError, SpecError, listing
 from .atoms import AddExpression
-from .trees import Node, nodes, written
+from .trees import Node, all_nodes, nodes, written
 
 
 def refuse_unset(parameters: Iterable[cp.Parameter]) -> None:
@@ -28,9 +29,19 @@ def refuse_nan(data: Iterable[cp.Constant | cp.Parameter]) -> None:
             )
 
 
+def is_dcp(problem: cp.Problem) -> bool:
+    return all(part.is_dcp() for part in _parts(problem))
+
+
+def _parts(problem: cp.Problem) -> list[Node]:
+    """The objective and the constraints, with those in indicators, which cvxpy 1.8 takes to be convex unseen."""
+    enclosed = [each for node in all_nodes(problem) if isinstance(node, indicator) for each in node.args]
+    return [problem.objective, *problem.constraints, *enclosed]
+
+
 def culprit(problem: cp.Problem) -> tuple[Node, str]:
     """The smallest part of a problem that breaks the rules of convexity, and a sentence about it."""
-    part = next(part for part in (problem.objective, *problem.constraints) if not part.is_dcp())
+    part = next(part for part in _parts(problem) if not part.is_dcp())
     place = "the objective" if part is problem.objective else f"the constraint {written(part)}"
     for node in nodes(part.args):
         if isinstance(node, AddExpression | cp.Problem):  # the fault is in one of its parts

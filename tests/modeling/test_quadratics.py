@@ -120,7 +120,7 @@ def test_convexity_follows_a_parameters_value():
 
 
 def doubled(matrix):
-    """As an expression. cvxpy 1.8.0 does not know that a multiple of a symmetric matrix is one."""
+    """As an expression. cvxpy 1.8 does not know that a multiple of a symmetric matrix is one."""
     product = 2 * cp.Constant(matrix)
     return product if product.is_symmetric() else cp.Constant(matrix) + cp.Constant(matrix)
 
