@@ -14,13 +14,10 @@ import numpy as np
 from ..errors import DataError, SpecError, listing
 from ..linalg.matrices import Array
 from ..modeling.diagnostics import Code, Diagnostics
-from ..modeling.formulas import Formulas
-from ..modeling.meaning import as_meant
+from ..modeling.meaning import at_current_values
 from ..modeling.optimizing import optimize
-from ..modeling.quadratics import multiplied_out
 from ..modeling.results import leaves
 from ..modeling.screening import refuse_unset
-from ..modeling.trees import rebuilt_problem
 from ..quiet import quietly
 from ..review.general.entries import Entries
 from ..review.general.judging import ModelJudge
@@ -59,7 +56,7 @@ class ModelCase:
             raise SpecError(f"form={form!r} rewrites a spec, but this is a cvxpy problem. Leave `form` out.")
         with self._lent() as problem:
             with quietly():
-                posed = problem if problem.is_dcp() else _by_cvxpys_rules(problem)
+                posed = problem if problem.is_dcp() else at_current_values(problem)
             yield posed
 
     @contextmanager
@@ -141,12 +138,6 @@ class ModelCase:
 
     def shown(self, point: Array) -> dict[cp.Variable, Array]:
         return self._entries.values(point)
-
-
-def _by_cvxpys_rules(problem: cp.Problem) -> cp.Problem:
-    """Rewrite what is convex by `optimize`'s rules alone, such as x @ x, so that no back end is blamed for it."""
-    numeric = rebuilt_problem(problem, lambda node: cp.Constant(node.value) if isinstance(node, cp.Parameter) else node)
-    return multiplied_out(as_meant(numeric, Formulas()))
 
 
 def _iterations(problem: cp.Problem) -> int | None:

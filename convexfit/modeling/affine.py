@@ -16,32 +16,19 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..linalg.matrices import EPS, Array, dense
-from .atoms import (
-    MOVERS,
-    OTHER_LINEAR,
-    AddExpression,
-    DivExpression,
-    MulExpression,
-    NegExpression,
-    Sum,
-    Trace,
-    multiply,
-)
+from . import atoms
 from .trees import Node, equal
 
-ROUNDING = 8 * EPS
+ROUNDING = 8 * EPS  # the relative error of a few products and sums
 # A linear atom with no rule of its own is probed with unit vectors, if neither side has more entries than this.
 _MOST_PROBED = 2000
-_ARITHMETIC = (AddExpression, NegExpression, MulExpression, multiply, DivExpression, Sum, Trace)
-# Only these very classes count. A base class proves nothing: cvxpy derives cumprod from AffAtom, and log1p from log.
-LINEAR_ATOMS = frozenset(_ARITHMETIC + MOVERS + OTHER_LINEAR)
 
 
 class Unreadable(Exception):
     """The expression is not of the form that is being looked for."""
 
 
-class Block(NamedTuple):
+class ScaledMatrix(NamedTuple):
     """factor · matrix, where None stands for the identity."""
 
     factor: float
@@ -52,12 +39,15 @@ class Block(NamedTuple):
             return sp.eye_array(size, format="csr") * self.factor
         return self.matrix if self.factor == 1 else self.matrix * self.factor
 
+    def mapped(self, left: Any) -> ScaledMatrix:
+        return ScaledMatrix(self.factor, left if self.matrix is None else left @ self.matrix)
+
 
 @dataclass(frozen=True, eq=False)
 class Affine:
     """Σ block @ variable + offset, with the blocks by variable id. Matrices are flattened column by column."""
 
-    blocks: Mapping[int, Block]
+    blocks: Mapping[int, ScaledMatrix]
     offset: Array
 
     @property
@@ -65,22 +55,22 @@ class Affine:
         return len(self.offset)
 
     def __mul__(self, factor: float) -> Affine:
-        blocks = {key: Block(block.factor * factor, block.matrix) for key, block in self.blocks.items() if factor}
-        return Affine(blocks, self.offset * factor)
+        blocks = {key: ScaledMatrix(own * factor, matrix) for key, (own, matrix) in self.blocks.items()}
+        return Affine(blocks if factor else {}, self.offset * factor)
 
     def __truediv__(self, divisor: float) -> Affine:
-        blocks = {key: Block(block.factor / divisor, block.matrix) for key, block in self.blocks.items()}
+        blocks = {key: ScaledMatrix(own / divisor, matrix) for key, (own, matrix) in self.blocks.items()}
         return Affine(blocks, self.offset / divisor)
 
     def __add__(self, other: Affine) -> Affine:
         blocks = {**self.blocks, **other.blocks}
         for key in self.blocks.keys() & other.blocks.keys():
-            blocks[key] = Block(1.0, self.blocks[key].whole(self.size) + other.blocks[key].whole(self.size))
+            blocks[key] = ScaledMatrix(1.0, self.blocks[key].whole(self.size) + other.blocks[key].whole(self.size))
         return Affine(blocks, self.offset + other.offset)
 
     def mapped(self, left: Any) -> Affine:
         """left @ self."""
-        blocks = {key: Block(factor, left if own is None else left @ own) for key, (factor, own) in self.blocks.items()}
+        blocks = {key: block.mapped(left) for key, block in self.blocks.items()}
         return Affine(blocks, left @ self.offset if self.offset.any() else np.zeros(left.shape[0]))
 
     def scaled(self, factors: Array) -> Affine:
@@ -113,12 +103,16 @@ class Affine:
         return k if alike and close(self.offset, k * other.offset) else None
 
     def matrix(self, widths: Mapping[int, int]) -> Any:
-        """The blocks of these variables side by side."""
+        """The blocks of these variables side by side: dense if at least half of the result is, else sparse."""
         parts = [
             self.blocks[key].whole(self.size) if key in self.blocks else sp.csr_array((self.size, width))
             for key, width in widths.items()
         ]
-        return joined(parts, axis=1)
+        if len(parts) == 1:
+            return parts[0]
+        if 2 * sum(part.size for part in parts) >= self.size * sum(widths.values()):  # a sparse size is its entries
+            return np.hstack([dense(part) for part in parts])
+        return sp.hstack([sp.csr_array(part) for part in parts], format="csr")
 
 
 def stacked(parts: Sequence[Affine], widths: Mapping[int, int]) -> Affine:
@@ -133,7 +127,7 @@ def stacked(parts: Sequence[Affine], widths: Mapping[int, int]) -> Affine:
     blocks = {}
     for key, own in found.items():
         if len(own) == len(parts) and all(isinstance(matrix, np.ndarray) for _, matrix in own):
-            blocks[key] = Block(1.0, np.concatenate([matrix for _, matrix in own]))
+            blocks[key] = ScaledMatrix(1.0, np.concatenate([matrix for _, matrix in own]))
             continue
         if len(own) == len(parts) and all(isinstance(matrix, sp.csr_array) for _, matrix in own):
             matrix = sp.vstack([matrix for _, matrix in own], format="csr")
@@ -142,23 +136,13 @@ def stacked(parts: Sequence[Affine], widths: Mapping[int, int]) -> Affine:
             triples = [(each.data, each.row + top, each.col) for top, each in placed]
             data, rows, columns = map(np.concatenate, zip(*triples, strict=True))
             matrix = sp.csc_array((data, (rows, columns)), (height, widths[key]))
-        blocks[key] = Block(1.0, matrix.toarray() if 2 * matrix.nnz >= height * widths[key] else matrix)
+        blocks[key] = ScaledMatrix(1.0, matrix.toarray() if 2 * matrix.nnz >= height * widths[key] else matrix)
     return Affine(blocks, np.concatenate([part.offset for part in parts]))
 
 
 def close(one: Any, other: Any) -> bool:
     """Equal but for rounding."""
     return bool(np.all(abs(one - other) <= ROUNDING * abs(one)))
-
-
-def joined(parts: Sequence[Any], axis: int) -> Any:
-    """Matrices stacked along an axis: dense if at least half of the result is, else sparse."""
-    if len(parts) == 1:
-        return parts[0]
-    # A sparse array's size counts its stored entries.
-    if 2 * sum(part.size for part in parts) >= sum(part.shape[0] * part.shape[1] for part in parts):
-        return np.concatenate([dense(part) for part in parts], axis=axis)
-    return (sp.hstack if axis else sp.vstack)([sp.csr_array(part) for part in parts], format="csr")
 
 
 def constant(node: Node) -> Any:
@@ -182,19 +166,20 @@ def entries(node: Node, shape: tuple[int, ...] | None = None) -> Array:
 
 def linear_parts(node: Node) -> list[tuple[Any, Node]]:
     """A linear atom as a sum of (operator, argument). An operator is a matrix, or a vector of entrywise factors."""
-    if type(node) not in LINEAR_ATOMS:
+    if type(node) not in atoms.LINEAR_ATOMS:
         raise Unreadable
     args = node.args
-    if isinstance(node, AddExpression | NegExpression) and all(arg.size == node.size for arg in args):
-        return [(np.broadcast_to(-1.0 if isinstance(node, NegExpression) else 1.0, node.size), arg) for arg in args]
-    if isinstance(node, MulExpression | DivExpression):
+    if isinstance(node, atoms.AddExpression | atoms.NegExpression) and all(arg.size == node.size for arg in args):
+        sign = -1.0 if isinstance(node, atoms.NegExpression) else 1.0
+        return [(np.broadcast_to(sign, node.size), arg) for arg in args]
+    if isinstance(node, atoms.MulExpression | atoms.DivExpression):
         return [_product(node)]
-    if isinstance(node, MOVERS):
+    if isinstance(node, atoms.MOVERS):
         return _moves(node)
-    if isinstance(node, Sum):
+    if isinstance(node, atoms.Sum):
         size = args[0].size
         return [(sp.csc_array((np.ones(size), destinations(node), np.arange(size + 1)), (node.size, size)), args[0])]
-    if isinstance(node, Trace) and args[0].ndim == 2:
+    if isinstance(node, atoms.Trace) and args[0].ndim == 2:
         return [(sp.eye_array(args[0].shape[0]).reshape((1, -1)).tocsr(), args[0])]
     return [_probed(node)]
 
@@ -214,14 +199,15 @@ def pulled_back(operator: Any, weights: Array) -> Array:
 
 def _product(node: Node) -> tuple[Any, Node]:
     left, right = node.args
-    if not (right.is_constant() or (left.is_constant() and not isinstance(node, DivExpression))):
+    is_quotient = isinstance(node, atoms.DivExpression)
+    known, other = (right, left) if right.is_constant() or is_quotient else (left, right)
+    if not known.is_constant():
         raise Unreadable
-    known, other = (right, left) if right.is_constant() else (left, right)
-    if isinstance(node, multiply | DivExpression):
+    if is_quotient or isinstance(node, atoms.multiply):
         factors = entries(known, node.shape)
-        if other.size != node.size or (isinstance(node, DivExpression) and not factors.all()):
+        if other.size != node.size or (is_quotient and not factors.all()):
             raise Unreadable
-        return 1 / factors if isinstance(node, DivExpression) else factors, other
+        return 1 / factors if is_quotient else factors, other
     if not (0 < left.ndim <= 2 and 0 < right.ndim <= 2):
         raise Unreadable
     matrix = constant(known).reshape(known.shape)
@@ -302,7 +288,7 @@ class Reader:
         if isinstance(node, cp.Variable):
             if node.is_complex():
                 raise Unreadable
-            return Affine({node.id: Block(1.0)}, np.zeros(node.size))
+            return Affine({node.id: ScaledMatrix(1.0)}, np.zeros(node.size))
         parts = []
         for operator, arg in linear_parts(node):
             inner = self(arg)

@@ -14,6 +14,8 @@ from ..quiet import quietly
 from .diagnostics import Code, Diagnostics
 from .trees import sense
 
+# What a route gives for a model. There is a solution only on code 0.
+Reply = tuple[Diagnostics, Solution | None]
 # Marks a solution whose objective is sounder than the one that cvxpy evaluates.
 OWN_OBJECTIVE = "own_objective"
 _STATUSES = {Code.INFEASIBLE: cp.INFEASIBLE, Code.UNBOUNDED: cp.UNBOUNDED, Code.LIMIT: cp.USER_LIMIT}
@@ -56,6 +58,12 @@ def store_failure(problem: cp.Problem, code: Code) -> None:
 def store_statistics(problem: cp.Problem, found: Diagnostics, iterations: int | None = None) -> None:
     problem._solver_stats = SolverStats(found.solver, found.solver_seconds, num_iters=iterations)
     problem._compilation_time = found.modeling_seconds
+
+
+def copy_outcome(source: cp.Problem, target: cp.Problem) -> None:
+    """For two problems with the same variables and constraints."""
+    for name in ("_status", "_value", "_solution", "_solver_stats", "_compilation_time"):
+        setattr(target, name, getattr(source, name, None))
 
 
 class Scatter:

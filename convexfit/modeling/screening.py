@@ -7,29 +7,11 @@ from collections.abc import Iterable
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
+from cvxpy.transforms import indicator
 
 from ..errors import DataError, SpecError, listing
-from .atoms import ENTRYWISE, AddExpression
-from .trees import Node, nodes, written
-
-
-def refuse_broadcasts(everything: list[Node]) -> None:
-    """Raise where shapes (m, 1) and (m,) meet entry by entry, which makes an m × m matrix without a word."""
-    for node in everything:
-        if not isinstance(node, ENTRYWISE) or len(node.args) < 2 or node.ndim != 2 or node.shape[0] < 2:
-            continue
-        m = node.shape[0]
-        operands = {operand.shape: operand for operand in map(unbroadcast, node.args)}
-        if (m, 1) in operands and (m,) in operands:
-            raise SpecError(
-                f"A column of shape {(m, 1)} meets a vector of shape {(m,)}, which cvxpy would broadcast to a "
-                f"{m} × {m} matrix. The column is {written(operands[m, 1])} and the vector is {written(operands[m,])}. "
-                "Flatten the column with [:, 0]. If you do want every pair, write the vector as a row with [None, :]."
-            )
-
-
-def unbroadcast(node: Node) -> Node:
-    return node.args[0] if isinstance(node, cp.broadcast_to) else node
+from .atoms import AddExpression
+from .trees import Node, all_nodes, nodes, written
 
 
 def refuse_unset(parameters: Iterable[cp.Parameter]) -> None:
@@ -47,12 +29,24 @@ def refuse_nan(data: Iterable[cp.Constant | cp.Parameter]) -> None:
             )
 
 
+def is_dcp(problem: cp.Problem) -> bool:
+    return all(part.is_dcp() for part in _parts(problem))
+
+
+def _parts(problem: cp.Problem) -> list[Node]:
+    """The objective and the constraints, with those in indicators, which cvxpy 1.8 takes to be convex unseen."""
+    enclosed = [each for node in all_nodes(problem) if isinstance(node, indicator) for each in node.args]
+    return [problem.objective, *problem.constraints, *enclosed]
+
+
 def culprit(problem: cp.Problem) -> tuple[Node, str]:
     """The smallest part of a problem that breaks the rules of convexity, and a sentence about it."""
-    part = next(part for part in (problem.objective, *problem.constraints) if not part.is_dcp())
+    part = next(part for part in _parts(problem) if not part.is_dcp())
     place = "the objective" if part is problem.objective else f"the constraint {written(part)}"
     for node in nodes(part.args):
-        if not node.is_dcp() and all(arg.is_dcp() for arg in node.args) and not isinstance(node, AddExpression):
+        if isinstance(node, AddExpression | cp.Problem):  # the fault is in one of its parts
+            continue
+        if not node.is_dcp() and all(arg.is_dcp() for arg in node.args):
             return node, f"{written(node)} in {place} is neither convex nor concave by cvxpy's rules"
     if isinstance(part, cp.Minimize | cp.Maximize):
         wanted = "convex" if isinstance(part, cp.Minimize) else "concave"

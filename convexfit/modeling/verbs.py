@@ -18,7 +18,7 @@ from ..errors import SpecError
 from ..linalg.matrices import dense
 from ..spec.arguments import Array, brief, numbers
 from .ambiguities import refuse_ambiguities
-from .structure import is_real
+from .symmetry import is_real
 from .trees import Node, nodes, reading, rebuilt, written
 
 
@@ -65,11 +65,10 @@ def flattened(given: Any) -> list[cp.Constraint]:
         return [constraint for each in given for constraint in flattened(each)]
     if given is None:
         return []
-    objective = isinstance(given, cp.Expression | cp.Minimize | cp.Maximize)
-    raise SpecError(
-        f"Expected constraints, such as [x >= 0]; got {written(given) if objective else brief(given)}."
-        + " The constraints come first, as in optimize([], objective)." * objective
-    )
+    expected = "Expected constraints, such as [x >= 0]"
+    if isinstance(given, cp.Expression | cp.Minimize | cp.Maximize):
+        raise SpecError(f"{expected}; got {written(given)}. The constraints come first, as in optimize([], objective).")
+    raise SpecError(f"{expected}; got {brief(given)}.")
 
 
 def _numeric(found: Any, shape: tuple[int, ...]) -> Any:
@@ -104,7 +103,7 @@ def evaluated(expression: cp.Expression) -> Any:
         if any(parameter.value is None for parameter in parameters):
             return _numeric(None, expression.shape)
         is_sparse = any(leaf.attributes["diag"] and sp.issparse(leaf.value) for leaf in leaves)
-        found = (rebuilt(expression, _densified, {}) if is_sparse else expression).value
+        found = (rebuilt(expression, _densified) if is_sparse else expression).value
     if np.iscomplexobj(found) and (expression.is_real() or is_real(expression)):
         found = found.real
     return _numeric(found, expression.shape)
@@ -173,9 +172,8 @@ def check(constraints: Any) -> Slacks:
 def _slack(constraint: cp.Constraint) -> Slack:
     multiplier = dual(constraint)
     if isinstance(constraint, Equality | Zero):
-        return Slack(
-            constraint, "equality", _least(-np.abs(evaluated(constraint.expr))), _least(np.abs(multiplier) * 0)
-        )
+        dual_slack = _least(np.abs(multiplier) * 0)  # any multiplier will do, but NaN stays
+        return Slack(constraint, "equality", _least(-np.abs(evaluated(constraint.expr))), dual_slack)
     if isinstance(constraint, Inequality | NonPos | NonNeg):
         room = evaluated(constraint.expr) * (1 if isinstance(constraint, NonNeg) else -1)
         return Slack(constraint, "inequality", _least(room), _least(multiplier))

@@ -18,10 +18,11 @@ from ...spec.constraints import AtMost
 from ...spec.model import Spec
 from ...spec.terms import GroupNorm, Huber, Norm2, SumSquares
 from ..diagnostics import OUT_OF_TIME, Code, Diagnostics
+from ..results import Reply
 from .lifting import Lifted
 from .recognising import Recogniser
 from .refitting import Refitter
-from .splitting import Split
+from .splitting import ManyTargets
 
 _DEFAULT_TOL = 1e-8  # that of `solve`
 _LEAST_SECONDS = 1e-9  # a time limit must be above 0
@@ -46,7 +47,7 @@ class RegressionRoute:
         self._recognise: Recogniser | None = None
         self._may_split = any(each.ndim == 2 for each in problem.variables())
 
-    def solve(self, solver: str, tol: float | None, deadline: float) -> tuple[Diagnostics, Solution | None] | None:
+    def solve(self, solver: str, tol: float | None, deadline: float) -> Reply | None:
         """The outcome, or None if the model is no regression."""
         tol = _DEFAULT_TOL if tol is None else tol
         if self._may_split and (outcome := self._by_columns(solver, tol, deadline)):
@@ -69,7 +70,7 @@ class RegressionRoute:
         start, self._may_split = time.perf_counter(), False
         with suppress(Exception):  # one of our errors, or any surprise from cvxpy
             settings = Settings(solver, tol, _seconds_left(deadline))
-            if (split := Split.of(self._problem)) and (found := split.solve(settings)):
+            if (split := ManyTargets.of(self._problem)) and (found := split.solve(settings)):
                 fits, certificate, solution = found
                 spec, self._may_split = split.lifted.spec, True
                 info = f"Solved. The model is {len(fits):,} regressions on one design, and each is certified optimal."

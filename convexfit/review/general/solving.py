@@ -12,7 +12,7 @@ import numpy as np
 
 from ...linalg.matrices import Array
 from ...modeling.diagnostics import Code, Diagnostics
-from ...modeling.model import Model
+from ...modeling.model import PreparedModel
 from ...modeling.objectives import computable
 from ...modeling.request import Request
 from ...modeling.results import leaves
@@ -42,7 +42,7 @@ class ReusedModel:
     def __init__(self, problem: cp.Problem, objective: Any, constraints: Iterable[cp.Constraint] | None = None) -> None:
         self._problem = problem
         constraints = problem.constraints if constraints is None else constraints
-        self.model = Model(cp.Problem(computable(objective), list(constraints)))
+        self.model = PreparedModel(cp.Problem(computable(objective), list(constraints)))
 
     def solve(self, time_limit: float | None = None) -> Diagnostics:
         """This leaves the solution in the variables, so the problem must be borrowed."""
