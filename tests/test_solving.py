@@ -222,7 +222,7 @@ def test_a_fourth_power_with_a_limit_of_1e30_is_refused_rather_than_broken():
         cf.solve(cf.l2_regression(constraints=lambda x: [CURVED_LIMITS["fourth power"](x, 1e8)]), A, b * 1e8)
 
 
-@pytest.mark.parametrize("unit", [1e-6, 1e-3, 1e2, 1e6])
+@pytest.mark.parametrize("unit", [1e-12, 1e-6, 1e-3, 1e2, 1e6, 1e12])
 def test_a_curved_loss_of_ones_own_in_any_units(unit):
     (A, b), spec = noisy(40, 4), cf.Spec(Expectile(0.8), intercept=True)
     assert_allclose(cf.solve(spec, A, b * unit).coef / unit, cf.solve(spec, A, b).coef, atol=1e-7)

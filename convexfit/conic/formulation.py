@@ -177,6 +177,7 @@ class Formulation:
         vector = Expression(blocks, -loss.residual, len(blocks))
         term = problem.loss_on(Block(loss.A, loss.residual if loss.target is None else loss.target, loss.weights))
         if isinstance(term, ConicFunction):
+            rows.unit = self.typical_length / np.sqrt(problem.survey.total_weight)
             reader = rows.term(vector.times(-1), term, 1.0)
         else:
             reader = rows.term(vector, term.mirrored() if isinstance(term, Box) else term, 1.0)

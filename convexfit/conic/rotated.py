@@ -2,7 +2,7 @@
 
 Solvers take 4ab ≥ ‖u‖² as ‖(a − b, u)‖ ≤ a + b; a square x² ≤ t has a = 1 and b = t. Where a and b differ much in
 size, the smaller is lost in the sum. But (ka, b/k) describes the same set for any boost k > 0, so each attempt takes
-its k from the point before.
+its k from the point before. For a loss, the first attempt takes it from the size of the targets.
 """
 
 from __future__ import annotations
@@ -39,6 +39,15 @@ class Rotated(SecondOrder):
         larger, smaller = or_one(abs(total) + abs(difference)), total - abs(difference)
         smaller = np.maximum(smaller * (smaller > LOST_SIDE * larger), lengths**2 / larger)
         return self.boosts * np.minimum(smaller / larger, 1) ** (np.sign(difference) / 2)
+
+
+def first_boosts(sizes: Array, matrix: sp.csr_array, offset: Array, unit: float | None) -> Array:
+    """Before any point is known: where a or b is a constant, the boost that takes it to the size expected of u."""
+    first, boosts = np.cumsum(sizes) - sizes, np.ones(len(sizes))
+    for side, power in ((first, 1), (first + 1, -1)) if unit else ():
+        is_constant = (np.diff(matrix.indptr)[side] == 0) & (offset[side] > 0)
+        boosts[is_constant] = (unit / offset[side][is_constant]) ** power
+    return boosts
 
 
 def boost(sizes: Array, boosts: Array) -> sp.csr_array:

@@ -20,7 +20,7 @@ from ..linalg.matrices import Array, Matrix, is_dense, scaled
 from ..problem import Budget, Constraint, Function, Operator
 from .cones import Cones, Exponential, SecondOrder, Semidefinite
 from .program import Program, Submatrix
-from .rotated import Rotated, boost
+from .rotated import Rotated, boost, first_boosts
 
 AT_MOST_ZERO, AT_LEAST_ZERO, ZERO = Box(0.0, np.inf), Box(-np.inf, 0.0), Box(-np.inf, np.inf)
 _PROJECTIONS = {kinds.SecondOrder: SecondOrder, kinds.Semidefinite: Semidefinite, kinds.Exponential: Exponential}
@@ -110,6 +110,7 @@ class Rows:
     cones: list[Cones] = field(default_factory=list)
     costs: list[Array] = field(default_factory=list)  # helper variables that count once in the objective
     boosts: dict[int, Array] = field(default_factory=dict)  # for rotated cones, by their first row
+    unit: float | None = None  # the size that is expected of the entries under a square
 
     def copy(self) -> Rows:
         return Rows(**{name: copy.copy(value) for name, value in vars(self).items()})
@@ -209,7 +210,7 @@ class Rows:
         for cone, entries in conic_set.runs():
             part, offset, mixing = M[entries], vector.offset[entries], None
             if isinstance(cone, kinds.Rotated):
-                boosts = self.boosts.get(self.count, np.ones(len(cone.sizes)))
+                boosts = self.boosts.get(self.count, first_boosts(cone.sizes, part, offset, self.unit))
                 mixing = boost(cone.sizes, boosts)
                 part, offset = sp.csr_array(mixing @ part), mixing @ offset
             rows = self.add(Expression([(np.arange(self.width), part)], offset), boxes.get(type(cone), ZERO))

@@ -24,7 +24,7 @@ from .polyhedral import is_linear
 # The Hessian is dense, so more columns than this would take too much memory.
 MOST_COLUMNS = 5000
 MOST_EXCHANGES = 30  # a handful is usual, so this many is taken for a cycle
-SPECK = 4 * EPS  # a distance from a bound that moves the predictions by under this share of their terms
+SPECK = 32 * EPS  # a distance from a bound that moves the predictions by under this share of their terms
 REFINEMENTS = 2  # on the rows themselves; each regains as many digits as the Hessian's factor has left
 
 
