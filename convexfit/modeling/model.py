@@ -18,16 +18,17 @@ from ..linalg.matrices import dense
 from ..quiet import aloud, quietly
 from .ambiguities import refuse_columns_as_rows, refuse_misreadings
 from .diagnostics import Code, Diagnostics
+from .edges import has_unsound_value
 from .formulas import Formulas
 from .general.solving import GeneralRoute
 from .meaning import as_meant, at_current_values
 from .pins import pins_among
 from .regression.solving import RegressionRoute
 from .request import Request
-from .results import OWN_OBJECTIVE, Reply, Scatter, clear, store, store_failure, store_statistics
+from .results import Reply, Scatter, clear, store, store_failure, store_statistics
 from .roundings import has_rounded_exponent, unrounded
 from .screening import culprit, is_dcp, refuse_nan, refuse_unset
-from .trees import Node, all_nodes, nodes, reading, rebuilt_problem, sense, written
+from .trees import Node, all_nodes, nodes, opened, reading, rebuilt_problem, sense, written
 from .verbs import check
 
 _SECOND_TRY = 100_000  # a regression that fails is solved as written, if its data has no more entries than this
@@ -125,9 +126,9 @@ class PreparedModel:
 
     def _store(self, solution: Solution) -> float:
         solution.primal_vars |= {key: parameter.value for key, parameter in self._stand_ins.items()}
-        if solution.opt_val is not None and any(map(has_rounded_exponent, nodes([self.problem.objective]))):
-            solution.attr[OWN_OBJECTIVE] = True
-        return store(self.problem, solution)
+        atoms = nodes([self.problem.objective])
+        is_evaluable = not any(has_rounded_exponent(each) or has_unsound_value(each) for each in atoms)
+        return store(self.problem, solution, is_evaluable or solution.opt_val is None)
 
     def _outcome(self, request: Request, start: float) -> Reply:
         try:
@@ -165,12 +166,12 @@ class PreparedModel:
             if not posed.variables():
                 return _without_variables(posed)
             if self._general is None and is_dcp(posed):
-                self._general = GeneralRoute(unrounded(posed))
+                self._general = _general_route(posed)
             if self._general:
                 return self._general.solve(request, named, deadline)
             posed = at_current_values(posed)
             if is_dcp(posed):
-                return GeneralRoute(unrounded(posed)).solve(request, named, deadline)
+                return _general_route(posed).solve(request, named, deadline)
             part, sentence = culprit(posed)
         return Diagnostics(Code.NOT_CONVEX, f"The model is not convex as written: {sentence}.", culprit=part), None
 
@@ -199,6 +200,10 @@ class PreparedModel:
         if len(conflict) > _MOST_SHOWN:
             info += "; …"
         return replace(found, conflict=conflict, info=info)
+
+
+def _general_route(problem: cp.Problem) -> GeneralRoute:
+    return GeneralRoute(unrounded(rebuilt_problem(problem, opened)))
 
 
 def _densify(parameters: list[cp.Parameter]) -> None:

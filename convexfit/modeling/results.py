@@ -16,8 +16,6 @@ from .trees import sense
 
 # What a route gives for a model. There is a solution only on code 0.
 Reply = tuple[Diagnostics, Solution | None]
-# Marks a solution whose objective is sounder than the one that cvxpy evaluates.
-OWN_OBJECTIVE = "own_objective"
 _STATUSES = {Code.INFEASIBLE: cp.INFEASIBLE, Code.UNBOUNDED: cp.UNBOUNDED, Code.LIMIT: cp.USER_LIMIT}
 
 
@@ -32,16 +30,20 @@ def clear(problem: cp.Problem) -> None:
     problem._value = problem._status = problem._solution = problem._solver_stats = None
 
 
-def store(problem: cp.Problem, solution: Solution) -> float:
-    """Set the values, and give the objective. Just outside an atom's domain, that is the solution's own."""
+def store(problem: cp.Problem, solution: Solution, is_evaluable: bool) -> float:
+    """Set the values, and give the objective: cvxpy's if it is evaluable and finite, and else the solution's own."""
     for variable in problem.variables():
         if variable.id not in solution.primal_vars:  # it occurs only in x**0, so any value will do
             solution.primal_vars[variable.id] = variable.project(np.zeros(variable.shape))
+        variable.save_value(solution.primal_vars[variable.id])
     with quietly():
-        problem.unpack(solution)
-    if solution.attr.pop(OWN_OBJECTIVE, False) or (solution.opt_val is not None and not np.isfinite(problem.value)):
-        problem._value = solution.opt_val
-    solution.opt_val = problem.value
+        for constraint in problem.constraints:
+            if constraint.id in solution.dual_vars:
+                constraint.save_dual_value(solution.dual_vars[constraint.id])
+        value = problem.objective.value if is_evaluable else np.nan
+    if np.isfinite(value) or solution.opt_val is None:
+        solution.opt_val = value
+    problem._value, problem._status, problem._solution = solution.opt_val, solution.status, solution
     return float(problem.value)
 
 

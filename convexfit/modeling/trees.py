@@ -108,6 +108,17 @@ def rebuilt_inside(node: Node, change: Callable[[Node], Node]) -> Node:
     return cp.perspective(rebuilt(node.f, change), node.args[0], node.f_recession)
 
 
+def opened(node: Node) -> Node:
+    """A partial optimisation as its objective plus the indicator of its constraints; any other node as it is.
+
+    In a convex model the outer optimisation then does the inner one's work. cvxpy fails to compile some closed ones.
+    """
+    if not isinstance(node, PartialProblem):
+        return node
+    inner = rebuilt_problem(node.args[0], opened)
+    return inner.objective.expr + (sense(inner) * indicator(inner.constraints) if inner.constraints else 0)
+
+
 def value_at(node: Node, values: Mapping[int, Array]) -> Array:
     """An expression's value if its variables have these values, by id. All are flat, column by column."""
 

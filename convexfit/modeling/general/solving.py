@@ -14,10 +14,11 @@ from ...cone_program import Point, Structure
 from ...conic.backends import Backend
 from ...linalg.matrices import Array, dense
 from ...quiet import quietly
-from ..atoms import AddExpression, Perspective
+from ..atoms import AddExpression
 from ..diagnostics import Code, Diagnostics
+from ..edges import has_unsound_value
 from ..request import Request
-from ..results import OWN_OBJECTIVE, Reply
+from ..results import Reply
 from ..trees import nodes, sense
 from .choosing import classify, default_tolerance
 from .compiled import Compiled, UnknownForm
@@ -79,7 +80,6 @@ class GeneralRoute:
             return replace(found, conflict=self._conflict(compiled, outcome.ray)), None
         solution = compiled.solution(outcome.point.x, outcome.point.z)
         solution.opt_val, solution.attr = found.objective, {"num_iters": outcome.iterations}
-        solution.attr[OWN_OBJECTIVE] = bool(structure.cones) and not self._is_evaluable
         if len(structure.integers):
             solution.dual_vars = {}
         return found, solution
@@ -101,7 +101,7 @@ class GeneralRoute:
 
     @cached_property
     def _is_evaluable(self) -> bool:
-        return not any(map(_is_inexact, nodes([self._problem.objective])))
+        return not any(map(has_unsound_value, nodes([self._problem.objective])))
 
     def _source(self, compiled: Compiled) -> Source | None:
         if not compiled.program.structure.cones:
@@ -132,15 +132,10 @@ def _task(structure: Structure, request: Request, named: Backend | None, deadlin
     return Task(tol, deadline, Log(), named, request.options, request.verbose)
 
 
-def _is_inexact(node: Any) -> bool:
-    """Whether an atom stands for an approximation, or has no sound value at the edge of its domain."""
-    return type(node) is Perspective or bool(getattr(node, "quad_approx", None))
-
-
 def _overrun(constraint: Any) -> float:
     """By what share of its terms a curved inequality is broken, in the entries that have a constant term."""
     side: Any = constraint.expr if isinstance(constraint, cp.constraints.Inequality) else None
-    if type(side) is not AddExpression or side.is_affine() or any(map(_is_inexact, nodes([side]))):
+    if type(side) is not AddExpression or side.is_affine() or any(map(has_unsound_value, nodes([side]))):
         return 0.0
     terms: list[Any] = [dense(arg.value) for arg in side.args]
     fixed = sum(term for term, arg in zip(terms, side.args, strict=True) if arg.is_constant())

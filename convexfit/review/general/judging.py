@@ -15,10 +15,11 @@ from ...certify.certificate import Certificate, Verdict
 from ...certify.general.answers import Reference, relative_violations
 from ...certify.general.local_scales import LocalScales
 from ...errors import InfeasibleError, NoOptimumError, SolveError, SpecError
-from ...linalg.matrices import Array, relative_distance
+from ...linalg.matrices import Array, peak, relative_distance
 from ...modeling.diagnostics import Code, Diagnostics
+from ...modeling.edges import is_at_edge
 from ...modeling.results import leaves
-from ...modeling.trees import is_closed, nodes, sense, written
+from ...modeling.trees import all_nodes, is_closed, sense, written
 from ..judgement import DEFAULT_TOLERANCE, Breach, Judgement
 from ..rounding import UNROUNDED, Interval, Rounding
 from .entries import Entries
@@ -168,7 +169,12 @@ class ModelJudge:
     @cached_property
     def is_evaluable(self) -> bool:
         """Whether cvxpy's value of the model can be trusted. It solves for some, or has none at a domain's edge."""
-        return not any(map(is_closed, nodes([self.problem.objective, *self.problem.constraints])))
+        atoms, scale = all_nodes(self.written.posed), peak(self.optimum)
+        if any(map(is_closed, atoms)):
+            return False
+        with borrowed(self.problem):
+            self.entries.assign(self.optimum)
+            return bool(self.trouble) or not any(is_at_edge(each, scale) for each in atoms)
 
     @cached_property
     def _sizes(self) -> list[Array]:
