@@ -24,7 +24,7 @@ from .coding import Coding
 from .columns import select
 from .formats import open_sheet, path_of
 from .sheet import Key, Reading, Sheet, check_size, count, several
-from .totals import check_summary_label
+from .totals import check_footer, check_subtotals
 
 _CHANCE_STEPS = 3  # A column may count up by one this often by chance.
 _LARGEST_WHOLE = 2**53  # Up to here, a float holds every whole number.
@@ -114,11 +114,14 @@ def read_table(
         y, w, g = _targets(sheet, targets), _single(sheet, weights, "weights"), _single(sheet, groups, "groups")
         xs = _features(sheet, chosen, excluded, y, w, g)
         declared = {*sheet.find(forced), *sheet.levels.keys() - y, *set(g).difference(xs, y)} - set(w)
-        for name, cells in sheet.frame.select_dtypes(exclude=float).items():
-            if name in g or name not in declared:
-                check_summary_label(cells, cells.iloc[-1:])
+        texts = sheet.frame.select_dtypes(exclude=float)
+        labels = [cells for name, cells in texts.items() if name in g or name not in declared]
+        for cells in labels:
+            check_footer(cells)
         used = y + w + g if sheet.sparse is not None else xs + y + w + g
         frame = select(sheet, used, declared, undecided=set(xs + y) - set(w))
+        for cells in labels:
+            check_subtotals(cells, frame)
         coding = _find_coding(sheet, frame, xs, y, intercept)
         if not sheet.has_header:
             reading.notes.insert(0, "There is no header: every row is data, and columns are named by position from 0.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import re
 from collections.abc import Iterable
@@ -14,12 +15,16 @@ from ..data.coding import tidy
 from ..errors import DataError
 from .sheet import locate
 
-_SUMMARY = re.compile(r"(grand |class )?(totals?|sum|mean|average):?", re.IGNORECASE)
+_SUMMARY = re.compile(r"(grand |class |sub-?)?(totals?|sum|mean|median|average|avg):?", re.IGNORECASE)
+# These follow a summary in a footer. Alone they may be data: Max is a name, and SD a state.
+_STATISTIC = re.compile(r"(n|count|min|max)(imum)?:?|(s\.?[de]|st(an)?d|stdev|var|range|iqr|\d+%).*", re.IGNORECASE)
+_FOOTER_ROWS = 12
 _SAMPLE = 30  # This many columns show a row of totals, and this many cells show how a column is rounded.
 _FEWEST_TERMS = 3  # Any evenly spaced 1, 2, 3 ends in the sum of two.
 _PRECISION = 1e-6  # A total is often written to six digits.
 # The chance below which sums are no coincidence: if the row's numbers all are sums, and if only some are.
 _RARE, _VERY_RARE = 1e-4, 1e-7
+_RARE_WITH_LABEL = 1e-2
 
 
 def check_summary_label(cells: pd.Series, suspects: Iterable[object]) -> None:
@@ -27,6 +32,26 @@ def check_summary_label(cells: pd.Series, suspects: Iterable[object]) -> None:
     for cell in map(str, suspects):
         if _SUMMARY.fullmatch(tidy(cell)) and cells.eq(cell).sum() == 1:
             raise DataError(f"{locate(cells, cell)}, so it seems to sum up the other rows. Delete that row.")
+
+
+def check_footer(cells: pd.Series) -> None:
+    """Refuse a summary among the last labels, such as the Mean above an SD."""
+    labels = reversed([tidy(str(cell)) for cell in cells.iloc[-_FOOTER_ROWS:]])
+    statistics = sum(1 for _ in itertools.takewhile(_STATISTIC.fullmatch, labels))
+    check_summary_label(cells, cells.iloc[-statistics - 1 :])
+
+
+def check_subtotals(cells: pd.Series, frame: pd.DataFrame) -> None:
+    """Refuse the rows with labels such as Subtotal or East Total, if together they sum up the others."""
+    cells = cells.astype(str)
+    labels = [label for label in cells.dropna().unique() if "total" in label.lower()]
+    if not labels:
+        return
+    is_total = cells.isin(labels)[frame.index]
+    numbers = frame.select_dtypes(float).iloc[:, :_SAMPLE]
+    chances = [_chance(column[is_total].sum(), column[~is_total].to_numpy()) for _, column in numbers.items()]
+    if is_total.any() and math.prod(chances) < _RARE_WITH_LABEL:
+        raise DataError(f"{locate(cells, labels[0])}, and such rows sum up the other rows. Delete them.")
 
 
 def check_totals(frame: pd.DataFrame) -> None:

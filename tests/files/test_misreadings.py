@@ -160,6 +160,36 @@ def test_totals_of_few_rows_or_some_columns(text, read):
         read(text, drop_missing=True)
 
 
+def sales(rows=30):
+    numbers = np.random.default_rng(0).normal(50, 9, (rows, 2)).round(1)
+    return pd.DataFrame(numbers, columns=["y", "u"]).assign(town=np.resize(["Bern", "Oslo", "Rome"], rows))
+
+
+@pytest.mark.parametrize("options", [{}, {"exclude": "town"}])
+@pytest.mark.parametrize(
+    "footer", [["Mean", "SD"], ["Median"], ["Average", "Std. Dev.", "Min", "Max", "N"], ["mean", "std", "25%", "max"]]
+)
+def test_a_footer_of_statistics(footer, options, read):
+    text = sales().to_csv(index=False) + "".join(f"{50 - i},{49 - i},{label}\n" for i, label in enumerate(footer))
+    with pytest.raises(cf.DataError, match=f"Row 32, column 'town' holds '{footer[0]}'.*sum up"):
+        read(text, **options)
+
+
+@pytest.mark.parametrize("options", [{}, {"exclude": "town"}])
+@pytest.mark.parametrize("label", ["Subtotal", "Total", "{} Total", "Total {}"])
+def test_subtotals_between_the_rows(label, options, read):
+    parts = []
+    for town, rows in sales().groupby("town"):
+        parts += [rows, rows[["y", "u"]].sum().to_frame().T.assign(town=label.format(town))]
+    with pytest.raises(cf.DataError, match=r"Row 12, column 'town' holds .*sum up"):
+        read(pd.concat(parts).to_csv(index=False, float_format="%.1f"), **options)
+
+
+@pytest.mark.parametrize("labels", [["Partial", "Total"], ["ND", "SD"], ["Ann", "Max"], ["Good", "Average"]])
+def test_labels_that_only_look_like_summaries(labels, read):
+    assert len(read(sales().assign(town=labels * 15).to_csv(index=False)).b) == 30
+
+
 def test_sums_by_chance_are_data(read):
     rng = np.random.default_rng(0)
     doubling = 2 ** np.arange(30)
