@@ -54,8 +54,6 @@ class Translation(Shown):
             raise SpecError(f"Only scikit-learn has estimators, and this is for {self.library}. Run its `code`.")
         module = "sklearn.svm" if self.name.endswith("SVC") else "sklearn.linear_model"
         estimator = getattr(require(module, "sklearn", "An estimator"), self.name)(**self.parameters | options)
-        if self.parameters.get("solver") == "saga" and getattr(estimator, "penalty", None) == "l2":  # before 1.8
-            estimator.set_params(penalty="elasticnet")
         if not _is_scaled(self.spec):
             return estimator
         from sklearn.pipeline import make_pipeline

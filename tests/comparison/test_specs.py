@@ -163,7 +163,7 @@ def test_a_solver_that_cycles_is_stopped(monkeypatch):
     A, b = load_diabetes(return_X_y=True, scaled=False)
     [row] = cf.compare(cf.lasso(40), A[:, [0, 2, 3]] * 1e-7, b * 1e7, solvers="HIGHS")
     assert row.status in ("user_limit", "optimal", "unbounded")  # older HiGHS claims the last instead
-    assert row.point is not None
+    assert (row.point is None) == (row.status == "unbounded")
 
 
 def test_a_dense_solver_gets_a_large_problem_only_on_request(monkeypatch):
