@@ -11,6 +11,7 @@ import scipy.sparse as sp
 
 from ..conic.backends import Backend
 from ..conic.conditioning import ScaledProgram, ScaledRows
+from ..conic.cones import Exponential
 from ..conic.program import Point
 from ..conic.scaling import Conditioning
 from ..errors import SpecError
@@ -46,7 +47,7 @@ class BackEnd:
         with quietly():
             model = _CvxpyModel(scaled, form)
         clock.check()
-        run = self.backend.run(model.problem, self._accuracy(scaled.conditioning), clock.left)
+        run = self.backend.run(model.problem, self._accuracy(scaled), clock.left)
         if run.status == "not_applicable":
             lacking = "cones" if scaled.program.cones else "quadratic objective"
             raise SpecError(
@@ -59,10 +60,11 @@ class BackEnd:
             raise Failure(run.error or f"it reported {run.status}")
         return scaled.point(at, form, np.ravel(step), model.dual(run.solution))
 
-    def _accuracy(self, conditioning: Conditioning) -> float:
-        if conditioning != Conditioning.COLUMN:
+    def _accuracy(self, scaled: ScaledProgram) -> float:
+        if scaled.conditioning != Conditioning.COLUMN:
             return RETRY_ACCURACY
-        return FIRST_ORDER_ACCURACY if self.backend.is_first_order else ACCURACY
+        needs_close_start = any(isinstance(each, Exponential) for each in scaled.program.cones)  # for polish
+        return FIRST_ORDER_ACCURACY if self.backend.is_first_order and not needs_close_start else ACCURACY
 
 
 class _RowGroup(NamedTuple):
