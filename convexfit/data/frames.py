@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -59,12 +60,13 @@ def distinct_cells(column: Any) -> tuple[list[Any], Array]:
 
 
 def notes_on(categories: Mapping[str, Categories], target: str | None) -> dict[str, Any]:
-    """The `attrs` of a table's A. They are plain data, since pandas writes them to Parquet as JSON."""
-    return {NOTES: {"target": target, "categories": {name: [c.levels, c.baseline] for name, c in categories.items()}}}
+    """The `attrs` of a table's A, as one string: pandas copies them deeply each time that it takes a column."""
+    plain = {name: [each.levels, each.baseline] for name, each in categories.items()}
+    return {NOTES: json.dumps({"target": target, "categories": plain})}
 
 
 def _noted(frame: Any, key: str) -> Any:
-    return frame.attrs.get(NOTES, {}).get(key) if hasattr(frame.__class__, "attrs") else None
+    return json.loads(frame.attrs.get(NOTES, "{}")).get(key) if hasattr(frame.__class__, "attrs") else None
 
 
 def noted_categories(frame: Any) -> dict[str, Categories]:
