@@ -20,9 +20,6 @@ from .rows import Row
 from .settings import Settings
 from .specs import SpecCase
 
-# A dense solver has about a variable for each row and column, and no clock. Beyond so many it outlasts our time limit.
-MOST_DENSE_VARIABLES = 1500
-
 
 def check_suited(case: Case, entries: Sequence[Entry], settings: Settings) -> None:
     """Raise now for whatever would stop the runs later."""
@@ -120,8 +117,8 @@ class Trial:
 
     def _as_built(self) -> Row:
         solver, settings, size = Backend(self.entry.name), self.settings, self.case.size
-        if solver.is_dense and settings.time_limit is None and size.variables + size.rows > MOST_DENSE_VARIABLES:
-            raise SpecError(f"{solver.name} is for small problems. Set time_limit to run it anyway.")
+        if settings.time_limit is None:
+            solver.check_size(size.variables + size.rows)
         options = dict(self.entry.options)
         verbose = bool(options.pop("verbose", False))
         with self.case.posed(settings.form) as posed:

@@ -23,6 +23,7 @@ _FINE_ITERATIONS = 20_000
 _ROUGH_ACCURACY = 1e-6  # anything looser is rough
 _LEAST_SECONDS = 1e-6  # to some solvers, 0 means no limit
 _MOST_SECONDS = 1e20  # SCIP refuses a longer time limit
+_MOST_DENSE_SIZE = 1500  # rows and variables; a dense solver takes about 10 s on so many, and their cube beyond
 _TRIAL_COST = 2  # in iterations: a run of one iteration also factorises for its starting point
 
 
@@ -134,6 +135,14 @@ class Backend:
                 f"{self.name} refuses the options {dict(options)!r}: {str(crash).rstrip('.')}. "
                 "Use the names and values of its own manual."
             ) from None
+
+    def check_size(self, rows_and_variables: int) -> None:
+        """Refuse a problem on which a dense solver would take minutes."""
+        if self.is_dense and rows_and_variables > _MOST_DENSE_SIZE:
+            raise SpecError(
+                f"{self.name} is for problems of up to {_MOST_DENSE_SIZE:,} rows and variables; got "
+                f"{rows_and_variables:,}. Set time_limit to run it anyway, or name another solver."
+            )
 
     def check_time_limit(self, seconds: float | None) -> None:
         """Refuse a time limit that the solver would not hear of."""

@@ -43,6 +43,8 @@ class BackEnd:
         return True
 
     def solve(self, scaled: ScaledProgram, clock: Clock) -> Point:
+        if clock.left is None:
+            self.backend.check_size(len(scaled.program.d) + len(scaled.program.z))
         at, form = scaled.for_cold_start()
         with quietly():
             model = _CvxpyModel(scaled, form)

@@ -100,7 +100,7 @@ def routes_banded(rng):
 @workload
 def routes_named(rng):
     tall, wide = correlated(20_000, 20, rng), correlated(100, 5000, rng)
-    for solver in (each for each in installed() if each not in ("SCIP", "DAQP")):  # plain cvxpy stalls on these
+    for solver in (each for each in installed() if each not in ("SCIP", "DAQP")):  # which take minutes here
         print(f"solver={solver!r}, beside the same solver through plain cvxpy")
         row("L1, 20,000 × 20", cf.l1_regression(), *tall, solver=solver)
         row("L∞, 20,000 × 20", cf.linf_regression(), *tall, solver=solver)

@@ -91,6 +91,11 @@ def test_named_back_ends_get_the_reductions(spec, shape, solver):
     np.testing.assert_allclose(fit.coef, cf.solve(spec, *noisy(*shape)).coef, atol=1e-9)
 
 
+def test_a_dense_back_end_refuses_what_stays_large_after_the_reductions():
+    with pytest.raises(cf.SpecError, match=r"DAQP is for problems of up to 1,500.*Set time_limit"):
+        cf.solve(cf.l1_regression(), *noisy(20_000, 20), solver="DAQP")
+
+
 @pytest.mark.parametrize("loss", [cf.SumSquares(), cf.Norm1(), cf.Norm2(), cf.NormInf()], ids=repr)
 def test_a_wide_ridge_is_solved_in_the_span_of_its_rows(loss):
     (A, b), w = noisy(20, 400), np.arange(1, 21) / 9
