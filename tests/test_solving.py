@@ -161,6 +161,28 @@ def test_a_length_that_the_coefficients_hardly_move(seed, unit):
     assert fit.objective == pytest.approx(np.linalg.norm(b) + 1, rel=1e-8)
 
 
+LOOSE_LIMITS = [[], [cf.AtMost(cf.Norm1(), 1.5)], [cf.Linear(np.ones(3), upper=1)]]
+
+
+@pytest.mark.parametrize("constraints", LOOSE_LIMITS, ids=len)
+@pytest.mark.parametrize("penalty", [cf.Norm2(), cf.NormInf()], ids=repr)
+@pytest.mark.parametrize("rows", [3, 30])
+def test_a_target_that_hardly_varies_leaves_only_the_intercept(rows, penalty, constraints):
+    rng = np.random.default_rng(0)
+    A, varied, ones = rng.normal(size=(rows, 3)), 1e-20 * rng.uniform(1, 2, rows), np.ones(rows)
+    cases = [
+        (cf.SumSquares(), 0.1 * ones, 0.1),
+        (cf.SumSquares(), 1e-10 * ones, 1e-10),
+        (cf.SumSquares(), varied, varied.mean()),
+        (cf.Huber(1), varied, varied.mean()),
+        (cf.Poisson(), ones, 0),
+    ]
+    for loss, b, intercept in cases:
+        fit = cf.solve(cf.Spec(loss, penalty, 0.01, constraints, intercept=True), A, b)
+        assert abs(A @ fit.coef).max() <= 1e-12 * b.max()
+        assert fit.intercept == pytest.approx(intercept, abs=1e-12 * b.max())
+
+
 @pytest.mark.parametrize("loss", LOSSES, ids=repr)
 def test_kernel_weights_that_underflow(loss):
     t = np.linspace(0, 10, 300)
