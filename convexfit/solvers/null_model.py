@@ -9,7 +9,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..certify.certificate import Candidate
 from ..convex.conjugates import Balls, Diamond
 from ..linalg.matrices import Array
 from ..placing import PlacedTerm
@@ -25,27 +24,32 @@ class NullModel(Solver):
     name = "null model"
 
     def supports(self, problem: Regression) -> bool:
-        has_squares = type(problem.spec.loss) in (SumSquares, Huber)
-        return has_squares and bool(problem.counted_penalties) and not problem.data.streamed
+        if type(problem.spec.loss) not in (SumSquares, Huber) or problem.data.streamed:
+            return False
+        return bool(problem.counted_penalties and any(_proposals(problem)))
 
     def solve(self, problem: Regression, start: Proposal | None, log: Log) -> Iterator[Proposal]:
-        block, intercept, z = problem.data.block, problem.spec.intercept, np.zeros(problem.p)
-        residual = block.b
-        if intercept:
-            residual = block.b - block.b[0]  # so that a constant target leaves exactly 0
-            mean = np.average(residual, weights=block.weights)
-            z[-1], residual = block.b[0] + mean, residual - mean
-        exact = bare_proposal(problem, z)
-        if not residual.any():
-            yield exact
-            return
-        y = 2 * problem.spec.loss.scale * block.weights * residual
-        gradient = block.rmatvec(y, intercept)
-        for i, penalty in enumerate(problem.penalties):
-            if _holds_at_zero(penalty, gradient / problem.spec.lam):
-                duals = [None if k == i else each for k, each in enumerate(exact.candidate.dual.penalties)]
-                dual = exact.candidate.dual._replace(loss=Explicit(y), penalties=duals)
-                yield Proposal(Candidate(z, dual, exact.candidate.helpers))
+        return _proposals(problem)
+
+
+def _proposals(problem: Regression) -> Iterator[Proposal]:
+    """One for an exact fit, or one for each penalty that alone holds the coefficients at 0."""
+    block, intercept, z = problem.data.block, problem.spec.intercept, np.zeros(problem.p)
+    residual = block.b
+    if intercept:
+        residual = block.b - block.b[0]  # so that a constant target leaves exactly 0
+        mean = np.average(residual, weights=block.weights)
+        z[-1], residual = block.b[0] + mean, residual - mean
+    bare = bare_proposal(problem, z).candidate
+    if not residual.any():
+        yield Proposal(bare)
+        return
+    y = 2 * problem.spec.loss.scale * block.weights * residual
+    gradient = block.rmatvec(y, intercept)
+    for i, penalty in enumerate(problem.penalties):
+        if _holds_at_zero(penalty, gradient / problem.spec.lam):
+            duals = [None if k == i else each for k, each in enumerate(bare.dual.penalties)]
+            yield Proposal(bare._replace(dual=bare.dual._replace(loss=Explicit(y), penalties=duals)))
 
 
 def _holds_at_zero(penalty: PlacedTerm, gradient: Array) -> bool:
