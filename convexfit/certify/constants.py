@@ -27,6 +27,10 @@ OUTLIER_CAP = 1e3
 # An optimum of 0 has no relative gap. Residuals count as 0 up to this share of b's spread: a few roundings of a sum.
 EXACT_FIT = 32 * EPS
 
+# A stiff penalty with a kink at 0 is known only to about 30 digits of its terms, which can be worth more than that. So
+# many such roundings count as 0 too, but never more than residuals of this share of b's spread would cost.
+KINK_ROUNDINGS, STIFF_EXACT_FIT = 32, 1e-10
+
 # Beside its level, b's spread counts as at least this share, so that a constant b still has a scale.
 LEAST_SPREAD = EPS**0.5
 

@@ -112,7 +112,8 @@ def _measure(
         violations.append(misfit.violation())
         scale, meets_limit = misfit.scale(objective_size), misfit.is_met(tol)
     else:
-        scale, meets_limit = scale_of(problem, point, prediction_size, objective_size, forced), True
+        kink_error = tangents.kink_error if candidate.is_precise else 0.0
+        scale, meets_limit = scale_of(problem, point, prediction_size, objective_size, forced, kink_error), True
     return Evidence(
         answer=answer,
         stored=stored,

@@ -10,7 +10,7 @@ import numpy as np
 from ..convex.likelihoods import Likelihood
 from ..linalg.matrices import Array, median, or_one
 from ..problem import Problem
-from .constants import EXACT_FIT, LEAST_SPREAD, OUTLIER_CAP, STORAGE_CAP
+from .constants import EXACT_FIT, KINK_ROUNDINGS, LEAST_SPREAD, OUTLIER_CAP, STIFF_EXACT_FIT, STORAGE_CAP
 
 
 class Scale(NamedTuple):
@@ -22,16 +22,22 @@ class Scale(NamedTuple):
 
 
 def scale_of(
-    problem: Problem, point: Array, prediction_size: Any, objective_size: Any, forced_length: Callable[[], Any]
+    problem: Problem,
+    point: Array,
+    prediction_size: Any,
+    objective_size: Any,
+    forced_length: Callable[[], Any],
+    kink_error: Any,
 ) -> Scale:
     """`objective_size` is the sum of the absolute values of the objective's terms. Each fit of a batch has its own.
 
     A point's own size counts only as far as the constraints force it. Else huge coefficients that cancel would pay.
+    `kink_error` is the penalties' rounding error in extra precision, or 0 if that was not used.
     """
     data, root_weight = problem.data, np.sqrt(problem.total_weight)
     root_mean_square = problem.lengths[..., -1] / root_weight
     if (likelihood := likelihood_of(problem)) is not None:
-        return _likelihood_scale(problem, likelihood, point, objective_size, root_mean_square)
+        return _likelihood_scale(problem, likelihood, point, objective_size, root_mean_square, kink_error)
     centre, spread = centre_and_spread(data.sampled_targets.b, root_mean_square)
     # Rounding errors are a share of b's spread, but no smaller than those of its level or of forced predictions.
     least_spread = np.maximum(spread, LEAST_SPREAD * abs(centre))
@@ -41,6 +47,7 @@ def scale_of(
         spread = np.broadcast_to(spread, least_spread.shape)
     levels = [spread, EXACT_FIT * least_spread, np.maximum(least_spread, LEAST_SPREAD * root_mean_square)]
     at_spread, exact_fit, at_least_spread = problem.uniform_loss(np.array(levels))
+    exact_fit = np.maximum(exact_fit, _kink_allowance(problem, kink_error, least_spread))
     storage = STORAGE_CAP * np.maximum(at_least_spread, objective_size)
     if (is_capped := (at_spread != 0) & (OUTLIER_CAP * at_spread < objective_size)).any():
         at_residuals = problem.uniform_loss(median(abs(data.sample.residual(point))))
@@ -50,6 +57,12 @@ def scale_of(
     return Scale(objective_size, np.maximum(exact_fit, EXACT_FIT**2 * at_spread), storage)
 
 
+def _kink_allowance(problem: Problem, kink_error: Any, spread: Any) -> Any:
+    if not np.count_nonzero(kink_error):
+        return 0.0
+    return np.minimum(KINK_ROUNDINGS * kink_error, problem.uniform_loss(STIFF_EXACT_FIT * spread))
+
+
 def likelihood_of(problem: Problem) -> Likelihood | None:
     """On the sampled rows, without their weights. None for a loss of the residuals."""
     function = problem.loss(problem.data.sampled_targets.b, None)
@@ -57,7 +70,7 @@ def likelihood_of(problem: Problem) -> Likelihood | None:
 
 
 def _likelihood_scale(
-    problem: Problem, likelihood: Likelihood, point: Array, objective_size: Any, root_mean_square: Any
+    problem: Problem, likelihood: Likelihood, point: Array, objective_size: Any, root_mean_square: Any, kink_error: Any
 ) -> Scale:
     """A prediction is a logarithm, so its spread is 1 in any units. What that costs grows with the size of b."""
     sizes = np.sort(abs(likelihood.b))
@@ -69,6 +82,7 @@ def _likelihood_scale(
     # Large counts round their own rows' losses, but one beyond 1 / LEAST_SPREAD typical ones adds no allowance.
     rounded = problem.uniform_loss(EXACT_FIT * (1 + abs(np.log(level))))
     exact_fit = rounded * np.minimum(share / LEAST_SPREAD, 1)
+    exact_fit = np.maximum(exact_fit, share * _kink_allowance(problem, kink_error, 1.0))
     if np.any(OUTLIER_CAP * at_spread < objective_size):
         at_median_row = problem.total_weight * median(likelihood.losses(problem.data.sample.predict(point)))
         objective_size = np.minimum(objective_size, OUTLIER_CAP * np.maximum(at_spread, at_median_row))

@@ -37,6 +37,7 @@ class Tangents:
     gap: Any = 0.0  # the sum of the gaps' absolute values, so that none cancels another
     signed_gap: Any = 0.0
     error: Any = 0.0  # what rounding may have done to the gaps
+    kink_error: Any = 0.0  # the part of that which comes from the penalties' operators
     are_helpers_balanced: bool = True
 
     @property
@@ -71,7 +72,9 @@ class Tangents:
         operator = penalty.operator
         if dual is None:
             dual = -self.residual[..., operator.index] / operator.matrix
-        self.error += weight * penalty_rounding(penalty, self.rounding_errors())
+        error = weight * penalty_rounding(penalty, self.rounding_errors())
+        self.error += error
+        self.kink_error += error
         return self.add(penalty.function, operator, dual, weight)
 
     def add_constraint(self, constraint: Constraint, dual: Any) -> list[tuple[Operator, Array]]:

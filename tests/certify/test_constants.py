@@ -29,6 +29,8 @@ def test_the_numbers_are_these():
         "LONGEST_CHAIN": 32,
         "OUTLIER_CAP": 1e3,
         "EXACT_FIT": 2.0**-47,
+        "KINK_ROUNDINGS": 32,
+        "STIFF_EXACT_FIT": 1e-10,
         "LEAST_SPREAD": 2.0**-26,
         "STORAGE_CAP": 1e-2,
         "ANSWER_ROUNDING": 2.0**-50,
@@ -48,6 +50,15 @@ def test_backward_error_holds_for_each_column_alone(unit, share, is_within):
     problem = stated(cf.l2_regression(), [[unit, 0], [unit, 0], [0, 1e9], [0, 1e9]], [-1, 1, -1e3, 1e3])
     off = share * 64 * EPS
     assert check(problem, [0, 0], [-2 * (1 - off), 2 * (1 + off), -2e3, 2e3]).is_optimal == is_within
+
+
+@either_side
+@pytest.mark.parametrize(("lam", "allowance"), [(1e6, 32 * 1e6 * 2 * EPS**2), (4e10, 2 * 1e-10**2)])
+def test_a_stiff_penalty_adds_its_rounding_to_an_exact_fit_up_to_a_cap(lam, allowance, share, is_within):
+    problem = stated(cf.Spec(cf.SumSquares(), cf.Norm1(operator=cf.Difference(1)), lam), np.eye(2), [1, 1])
+    point = np.full(2, 1 + np.sqrt(share * allowance / 2))
+    assert check(problem, point, [0, 0], [[0]], is_precise=True).is_optimal == is_within
+    assert not check(problem, point, [0, 0], [[0]]).is_optimal
 
 
 @either_side

@@ -175,6 +175,20 @@ def test_a_huge_penalty_on_differences_leaves_the_polynomial_fit():
     assert_allclose(fit.coef, np.polyval(np.polyfit(t, y, 1), t), atol=1e-10)
 
 
+@pytest.mark.parametrize("lam", [1, 1e3, 1e5])
+@pytest.mark.parametrize("order", [1, 2, 3])
+def test_a_polynomial_without_noise_is_its_own_trend(order, lam):
+    b = 0.7 * np.linspace(0.002, 0.1, 50) ** (order - 1)
+    fit = cf.solve(cf.Spec(cf.SumSquares(), cf.Norm1(operator=cf.Difference(order)), lam), None, b)
+    assert_allclose(fit.coef, b, rtol=0, atol=1e-13 * b.max())
+
+
+@pytest.mark.parametrize("order", [1, 2])
+def test_constant_counts_have_a_flat_trend(order):
+    fit = cf.solve(cf.Spec(cf.Poisson(), cf.Norm1(operator=cf.Difference(order)), 1e6), None, np.full(60, 3))
+    assert_allclose(fit.coef, np.log(3), rtol=1e-13)
+
+
 def test_a_path_is_its_single_fits():
     y, lams = blocks(6000), [100.0, 10.0, 1.0]
     specs = [cf.Spec(SQUARES, cf.Norm1(operator=STEPS), lam) for lam in lams]
