@@ -48,6 +48,10 @@ class Operator:
             return self
         return Operator(self.columns, self.linear, -self.at(centre, is_precise=True), own)
 
+    def centre_size(self, lengths: Array) -> Any:
+        """How long |A||centre| is at most, given the lengths of A's columns."""
+        return 0.0 if self.centre is None else lengths[..., self.index] @ abs(self.centre)
+
     @cached_property
     def _linear_part(self) -> Operator:
         """As a function of x[columns]."""

@@ -134,9 +134,9 @@ def _loss_kinks(centred: Regression, evidence: Evidence, is_idle: bool) -> LossK
     if shape is None or data.streamed:  # streamed rows would take another pass
         return None
     function, residuals = _unlimited(centred.loss_on(data.block)), data.block.residual(evidence.stored)
-    kinks = loss_kinks(
-        function, data.block, residuals, evidence.slopes.loss, seen.target_length / seen.total_weight**0.5
-    )
+    shift = sum(each.operator.centre_size(seen.lengths) for each in centred.counted_terms)
+    size, root = centred.size(evidence.stored), seen.total_weight**0.5
+    kinks = loss_kinks(function, data.block, residuals, evidence.slopes.loss, size / root, shift / root)
     return kinks._replace(box=None) if kinks and centred.is_limited else kinks  # whose room grows with its price
 
 

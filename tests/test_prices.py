@@ -167,6 +167,30 @@ def test_whole_numbers_tie_residuals_and_so_make_kinks(loss, seed):
             assert limit.unique == (tightening - loosening < 1e-4)
 
 
+@pytest.mark.parametrize("solver", ["auto", "CLARABEL", "HIGHS"])
+@pytest.mark.parametrize("case", ["simplex", "centre", "some zeros"])
+@pytest.mark.parametrize("seed", range(6))
+def test_targets_of_zero_are_kinks_too(seed, case, solver):
+    rng = np.random.default_rng(seed)
+    A, w = rng.integers(0, 3, (15, 3)), rng.uniform(0.3, 2, 15)
+    b, lam = rng.poisson(0.7, 15) * (case == "some zeros"), 0.5 * (case == "centre")
+    limits = [cf.Bounds(lower=0), *[cf.SumTo(1)] * (case == "simplex")]
+    spec = cf.Spec(cf.Quantile(0.3), cf.Norm1(center=0.3), lam, limits, intercept=True)
+    fit = cf.solve(spec, A, b, weights=w, solver=solver)
+
+    x, room = cp.Variable(3), cp.Parameter(3)
+    r = b - A @ x - cp.Variable()
+    objective = w @ cp.maximum(0.3 * r, -0.7 * r) + lam * cp.norm1(x - 0.3)
+    plain = cp.Problem(cp.Minimize(objective), [x >= -room, *[cp.sum(x) == 1] * (case == "simplex")])
+
+    def optimum(change):
+        room.value = change
+        return plain.solve(**TIGHT)
+
+    for limit, side in zip(fit.constraints[:3], np.eye(3), strict=True):
+        assert limit.price == pytest.approx((optimum(0 * side) - optimum(1e-4 * side)) / 1e-4, abs=1e-4)
+
+
 def test_beside_a_wild_outlier_small_residuals_are_no_kinks():
     A, b, _ = simulated()
     spec = cf.l1_regression(constraints=cf.Bounds(lower=0))

@@ -161,6 +161,13 @@ def test_a_length_that_the_coefficients_hardly_move(seed, unit):
     assert fit.objective == pytest.approx(np.linalg.norm(b) + 1, rel=1e-8)
 
 
+@pytest.mark.parametrize("A", [None, np.ones((30, 1))], ids=["signal", "constant column"])
+@pytest.mark.parametrize("loss", [cf.SumSquares(), cf.Norm1(), cf.NormInf()], ids=repr)
+def test_an_intercept_cancels_a_centre_for_a_target_of_zero(loss, A):
+    fit = cf.solve(cf.Spec(loss, cf.Norm1(center=0.3), 0.5, cf.Bounds(lower=0), intercept=True), A, np.zeros(30))
+    assert_allclose([*fit.coef, -fit.intercept], 0.3, rtol=1e-14)
+
+
 LOOSE_LIMITS = [[], [cf.AtMost(cf.Norm1(), 1.5)], [cf.Linear(np.ones(3), upper=1)]]
 
 

@@ -7,7 +7,7 @@ the candidate, in which no feasible point has an objective below the candidate's
 
 from __future__ import annotations
 
-from functools import partial, reduce
+from functools import reduce
 from itertools import chain
 from typing import Any
 
@@ -104,7 +104,11 @@ def _measure(
         dual_length = np.sqrt(loss.squared_length)
         is_bound &= are_moderate(list(chain(*multipliers)), objective_magnitude, lengths, dual_length)
     objective_size = objective(abs(loss.value), [abs(each) for each in values])
-    forced = partial(forced_length, problem.constraints, candidate.helpers, lengths)
+
+    def forced() -> Any:
+        by_centres = sum(each.operator.centre_size(lengths) for each in problem.penalties if is_penalised)
+        return by_centres + forced_length(problem.constraints, candidate.helpers, lengths)
+
     if is_limited(problem):  # then the loss is one more constraint, and its dual a multiplier
         misfit = Misfit(problem, stored, candidate.is_precise)
         is_bound &= abs(loss.slope) @ misfit.centred_terms <= LARGEST_MULTIPLIER * objective_size

@@ -31,7 +31,7 @@ def scale_of(
 ) -> Scale:
     """`objective_size` is the sum of the absolute values of the objective's terms. Each fit of a batch has its own.
 
-    A point's own size counts only as far as the constraints force it. Else huge coefficients that cancel would pay.
+    A point's own size counts only as far as constraints or centres force it. Else huge terms that cancel would pay.
     `kink_error` is the penalties' rounding error in extra precision, or 0 if that was not used.
     """
     data, root_weight = problem.data, np.sqrt(problem.total_weight)

@@ -16,7 +16,7 @@ from ..problem import Operator, Penalty
 from .ranges import MOST_DENSE_ENTRIES
 
 ROUNDING = 8 * EPS  # an entry of Lx within this share of its terms is 0
-TIED = 1e-9  # a residual within this share of b's size may be 0, and an entry this close to the largest is a maximum
+TIED = 1e-9  # a residual within this share of its terms may be 0, and an entry this close to the largest is a maximum
 SURELY_TIED = 1e-13  # a residual within this share of its own and the usual terms is 0 but for the rounding of polish
 
 
@@ -82,7 +82,7 @@ def _is_largest(v: Array) -> Array:
 class LossKinks(NamedTuple):
     """A copy of the rows of A that may be on the loss's kink, with their part of its conjugate if that is a `box`.
 
-    With `signs`, they are the rows that tie for the largest residual.
+    With `signs`, they are the rows that tie for the largest residual. No row's terms count as less than `floor`.
     """
 
     A: Matrix
@@ -90,6 +90,7 @@ class LossKinks(NamedTuple):
     slopes: Array
     box: Box | None = None
     signs: Array | None = None
+    floor: float = 0.0
 
     def rows(self, z: Array) -> tuple[Rows, Rows]:
         """Those whose room is known, and the directions in which the other slopes may move."""
@@ -100,7 +101,7 @@ class LossKinks(NamedTuple):
             return Rows.free(K[:0]), Rows.free(tied[1:] - tied[:-1])
         if self.box is None or not len(self.b):
             return Rows.free(K[:0]), Rows.free(K)
-        terms = abs(self.b) + abs(K) @ abs(z)
+        terms = np.maximum(abs(self.b) + abs(K) @ abs(z), self.floor)
         is_sure = abs(self.b + K @ z) <= SURELY_TIED * (terms + np.median(terms))
         below, above = np.minimum(self.box.lower - self.slopes, 0), np.maximum(self.box.upper - self.slopes, 0)
         return Rows(K, below, above).take(is_sure), Rows.free(K[~is_sure])
@@ -111,9 +112,14 @@ def has_kinks(shape: Any) -> bool:
     return not (isinstance(shape, Likelihood) or (isinstance(shape, Box) and not shape.is_linear))
 
 
-def loss_kinks(function: Any, block: Block, residuals: Array, slopes: Array, size: float) -> LossKinks | None:
-    """None if they are too many to keep. `size` is that of b."""
-    on = abs(residuals) <= TIED * size
+def loss_kinks(
+    function: Any, block: Block, residuals: Array, slopes: Array, size: float, shift: float
+) -> LossKinks | None:
+    """None if they are too many to keep. `size` is that of a residual's terms, and `shift` what centres add to them.
+
+    A solver's errors do not vanish with a row's terms, so a target of 0 counts as the least other one.
+    """
+    on = abs(residuals) <= TIED * (size + shift)
     is_maximum = isinstance(function, Diamond) and not on.all()
     if is_maximum:
         on = _is_largest(block.weights * residuals)
@@ -123,4 +129,5 @@ def loss_kinks(function: Any, block: Block, residuals: Array, slopes: Array, siz
         return None
     box = function.take(on) if isinstance(function, Box) else None
     signs = np.sign(residuals[on]) * block.weights[on] if is_maximum else None
-    return LossKinks(block.A[on], block.b[on], slopes[on], box, signs)
+    least_target = float(abs(block.b).min(where=block.b != 0, initial=np.inf)) if block.b.any() else 0.0
+    return LossKinks(block.A[on], block.b[on], slopes[on], box, signs, least_target + shift)
