@@ -68,7 +68,7 @@ class Examiner(ABC):
             return Finding(found, judge.optimum)
         nearest = judge.nearest(z)
         found = found._replace(distance=relative_distance(z[given], nearest[given]))
-        answer = Answer(z, rules.rounding, nearest, judge.weights)
+        answer = Answer(z, rules.rounding, nearest, judge.weights, judge.noise)
         if needs_hint:
             return Finding(found, nearest, self._hints(answer, found))
         if found.verdict == Verdict.OPTIMAL and not answer.is_optimum:

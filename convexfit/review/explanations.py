@@ -7,7 +7,6 @@ no preferred direction, so it lands on another model's optimum only by a chance 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,24 +67,21 @@ class Closeness(NamedTuple):
 class Answer:
     """An answer z, as all the points that it may stand for, beside the nearest optimum of the right model.
 
-    Entries of z that are NaN are left out. `weights` make the others comparable.
+    Entries of z that are NaN are left out. `weights` make the others comparable. A distance below `noise` is none.
     """
 
-    def __init__(self, z: Array, rounding: Rounding, optimum: Array, weights: Array) -> None:
+    def __init__(self, z: Array, rounding: Rounding, optimum: Array, weights: Array, noise: float = 0.0) -> None:
         self.z, self.optimum, self.given = z, optimum, ~np.isnan(z)
         self.rounding = rounding.as_written(z[self.given])
         self.interval = self.rounding.hull(np.where(self.given, z, 0.0))
         self.weights = np.where(self.given, weights, 0.0)
         self._decisive_chance = CHANCE_PAST_ROUNDING if rounding and self.rounding == rounding else CHANCE
         self.own_distance = float(self.distance(optimum))
+        self._noise = max(RESOLUTION * norm(optimum * self.weights), noise)
 
     def distance(self, points: Array) -> Any:
         """How far a point, or each of several, is from anything that the answer may stand for."""
         return np.linalg.norm((points - self.interval.nearest(points)) * self.weights, axis=-1)
-
-    @cached_property
-    def _noise(self) -> float:
-        return RESOLUTION * norm(self.optimum * self.weights)
 
     @property
     def is_optimum(self) -> bool:

@@ -44,6 +44,7 @@ class Judge(Protocol):
     objective: float  # the best possible
     optimum: Array
     trouble: Exception | None  # why there is no certified optimum
+    noise: float  # the weighted length of what may be left of an optimum of 0
 
     @property
     def weights(self) -> Array:

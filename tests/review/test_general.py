@@ -338,3 +338,12 @@ def test_a_huge_answer_does_not_drag_the_nearest_optimum_along():
     x = cp.Variable(2)
     problem = cp.Problem(cp.Minimize(cp.norm1(x - [1, 2])))
     assert cf.verify(problem, {x: [1e7, 2e7]}).optimum == pytest.approx([1, 2])
+
+
+def test_what_rounding_leaves_of_a_zero_is_no_other_models_optimum():
+    """The loss's slope at 0 is 0.12, far inside the penalty's."""
+    x, A = cp.Variable(2), np.full((1, 2), 0.24864468151826372)
+    objective = np.ones(1) @ cp.logistic(-cp.multiply([-1.0], A @ x)) + 3 * np.ones(2) @ cp.abs(cp.multiply([1, 1], x))
+    problem = cp.Problem(cp.Minimize(objective), [x >= -0.2, x <= 0.4])
+    assert cf.optimize(problem)
+    assert cf.verify(problem, {x: x.value.copy()}).verdict == "optimal"

@@ -13,7 +13,7 @@ import numpy as np
 
 from ...certify.certificate import Certificate, Verdict
 from ...certify.general.answers import Reference, relative_violations
-from ...certify.general.local_scales import LocalScales
+from ...certify.general.local_scales import ROUNDING_NOISE, LocalScales
 from ...errors import InfeasibleError, NoOptimumError, SolveError, SpecError
 from ...linalg.matrices import Array, peak, relative_distance
 from ...modeling.diagnostics import Code, Diagnostics
@@ -35,6 +35,8 @@ VIOLATION_PER_ERROR, GAP_PER_ERROR = 1e3, 30
 
 class ModelJudge:
     """A `Judge` whose answers are vectors of `entries`. The user's variables keep their values."""
+
+    noise = ROUNDING_NOISE
 
     def __init__(
         self, problem: cp.Problem, tol: float = DEFAULT_TOLERANCE, time_limit: float | None = None, error: float = 0.0

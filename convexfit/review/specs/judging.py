@@ -35,7 +35,7 @@ NO_EFFECT = 1e-6
 class SpecJudge:
     """A `Judge`. `fit` is uncertified or None if there is `trouble`, and `optima` is None then."""
 
-    sense = 1.0
+    sense, noise = 1.0, 0.0
 
     def __init__(self, problem: Regression, tol: float = DEFAULT_TOLERANCE, time_limit: float | None = None) -> None:
         self.problem, self.tol = problem, tol
