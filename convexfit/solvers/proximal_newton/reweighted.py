@@ -36,6 +36,7 @@ from .steps import (
 )
 
 MOST_STEPS = 200
+MOST_UNCERTIFIED = 15  # models; each has been through every solver, and a fit that succeeds hardly has any
 # Steps are measured by the largest move of a prediction, relative to it where it exceeds 1.
 CONVERGED_MOVE = 1e-8  # leaves an error of about its square
 STAGNATED_MOVE = 1e-3  # enough once moves have stopped halving, which shows that the models' own errors rule them
@@ -141,12 +142,15 @@ class ProximalNewton(Solver):
     ) -> Iterator[Proposal]:
         """`found` is the solution of the last model, if so many have been solved for neighbouring fits."""
         separation, last_step, last_move, proposals = Separation(problem, log.clock.check), None, np.inf, 0
+        uncertified = 0
         try:
             for count in range(1, MOST_STEPS + 1):
                 rows = replace(WorkingRows.at(problem, z), last_step=last_step)
                 near = found if (solves + count) % LONGEST_CHAIN else None
                 found = self._minimum(problem, rows, log, FINEST_TOL if proposals else MODEL_TOL, near)
                 target = log.latest = found.best.evidence.answer
+                if (uncertified := uncertified + (not found.best.is_certified)) > MOST_UNCERTIFIED:
+                    raise Failure(f"{uncertified} of its steps could not be solved accurately")
                 moves = Moves(*problem.data.fold(partial(_moves, rows.loss, z, target), np.maximum))
                 if moves.may_run_away:
                     separation.follow(target - z, target)
