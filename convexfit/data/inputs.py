@@ -43,6 +43,20 @@ def design_matrix(
     return values, names
 
 
+def with_known_length(value: Any) -> Any:
+    """A Dask array whose chunks are of unknown length takes a pass to measure them. The caller's stays as it is."""
+    return value.copy().compute_chunk_sizes() if is_dask(value) and np.isnan(value.shape[0]) else value
+
+
+def with_known_rows(data: Data) -> Data:
+    """The same data, such that rows can be picked by their position."""
+    if not np.isnan(data.A.shape[0]):
+        return data
+    from .chunked import chunked
+
+    return Data(*chunked(with_known_length(data.A), data.b, data.w, data.columns), data.index, data.classes)
+
+
 def identity(n: int) -> sp.csr_array:
     return sp.eye_array(n, format="csr")
 

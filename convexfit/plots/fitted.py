@@ -11,7 +11,7 @@ import numpy as np
 from ..data.alignment import aligned, in_row_order, row_index
 from ..data.arrays import Named, floats
 from ..data.frames import target_name
-from ..data.inputs import prepare
+from ..data.inputs import prepare, with_known_length
 from ..errors import DataError, SpecError
 from ..fit import Model, features
 from ..linalg.matrices import Array, dense
@@ -124,9 +124,7 @@ def _some_rows(A: Any, b: Any, first: Model, classifier: Model | None) -> tuple[
         b, _ = aligned(A, b, None)
         A = Named(features(A, len(first.coef), first.names), first.names)
     data = prepare(A, b, None, classifier.spec, classifier.classes) if classifier else prepare(A, b)
-    matrix, target = (
-        each.copy().compute_chunk_sizes() if np.isnan(each.shape[0]) else each for each in (data.A, data.b)
-    )
+    matrix, target = with_known_length(data.A), with_known_length(data.b)
     kept = slice(None, None, math.ceil(matrix.shape[0] / MOST_POINTS))
     matrix, target = (each[kept].compute() if is_dask(each) else each[kept] for each in (matrix, target))
     return Named(floats(matrix, "A"), data.columns.given), floats(target, "b"), kept, data.b.shape[0]

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..data.alignment import in_row_order
 from ..data.block import is_counted
-from ..data.inputs import prepare
+from ..data.inputs import prepare, with_known_rows
 from ..display import Figure, Grid, Shown, frame
 from ..errors import DataError, NoOptimumError, SolveError, listing
 from ..fit import MOST_SHOWN, Fit, intercept_name
@@ -65,7 +65,7 @@ def bootstrap(
             "A is None, so each row has a coefficient of its own, which a resample would lose. Give a matrix."
         )
     count, level = whole(resamples, "resamples", 2), number(level, "level", 0, 1, strict=True)
-    data = prepare(A, b, weights, checked(spec))
+    data = with_known_rows(prepare(A, b, weights, checked(spec)))
     units = _units(data, groups)
     problem = Regression(spec, data, wants_factor(spec, data, solver))
     fit = solve_problem(problem, solver=solver, tol=tol, clock=Clock(settings.seconds_left()))
@@ -132,8 +132,7 @@ def _is_one_class(signs: Array, resamples: Resamples) -> Array:
 
 def _units(data: Any, groups: Any) -> Picks:
     """What is drawn: the rows that count, alone or in their groups."""
-    if np.isnan(count := data.A.shape[0]):
-        raise DataError("Resampling needs the number of rows, but A's is unknown. Call A.compute_chunk_sizes().")
+    count = data.A.shape[0]
     rows = np.arange(count) if data.w is None else np.flatnonzero(is_counted(np.asarray(data.w, float)))
     if groups is None:
         units = Picks(rows, np.arange(len(rows)), np.ones(len(rows), int))

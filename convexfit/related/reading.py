@@ -16,7 +16,7 @@ from ..data.alignment import aligned, row_index
 from ..data.arrays import Named, check_finite, floats, labelled
 from ..data.design import Design
 from ..data.frames import target_name
-from ..data.inputs import design_matrix, identity_for
+from ..data.inputs import design_matrix, identity_for, with_known_length
 from ..data.streamed import checked_weights
 from ..data.targets import SIGNS, Classes, coded, coded_with_gaps
 from ..errors import DataError, SpecError, listing, naming
@@ -55,6 +55,7 @@ def _family(
     row_labels, name = row_index(A, b, weights), target_name(A, b)
     b, weights = aligned(A, b, weights)
     matrix, names = design_matrix(identity_for(b, may_be_many=True) if A is None else A, intercept=intercept)
+    matrix = matrix if parts is None else with_known_length(matrix)
     count, is_streamed = matrix.shape[0], is_dask(matrix) or isinstance(matrix, np.memmap)
     b, classes = _coded(b, specs, may_have_gaps=parts is not None)
     b, target_labels = _columns(b, "b", count, is_dask(matrix))
@@ -65,8 +66,8 @@ def _family(
         if not isinstance(each, Spec):
             with naming(named(labels[i])):
                 checked(each)
-    if parts is not None and np.isnan(count):
-        raise DataError("`rows` needs the number of rows, but A's is unknown. Call A.compute_chunk_sizes().")
+    if parts is not None:
+        b, w = with_known_length(b), with_known_length(w)
     picks = None if parts is None else picks_of(parts, count, row_labels, lambda i: named(labels[i]))
     shares_design = not is_streamed and picks is None and (w is None or w.ndim == 1)
     matrix = matrix if shares_design or is_streamed or is_dense(matrix) else matrix.tocsr()

@@ -10,6 +10,7 @@ import numpy as np
 from ..data.arrays import floats
 from ..data.block import is_counted
 from ..data.design import Data
+from ..data.inputs import with_known_rows
 from ..errors import DataError, SpecError, suggestion
 from ..linalg.matrices import Array
 from ..related.picks import picked, positions
@@ -28,9 +29,8 @@ class Rows:
     """
 
     def __init__(self, data: Data, score: Score | None = None) -> None:
+        data = with_known_rows(data)
         self.count = data.A.shape[0]
-        if np.isnan(self.count):
-            raise DataError("Splitting needs the number of rows, but A's is unknown. Call A.compute_chunk_sizes().")
         self.A, self.b = data.A.tocsr() if data.sparse else data.A, data.b
         self.w = None if data.w is None else floats(data.w, "weights")
         if self.w is not None:  # judged among all rows, so that a row counts in every split or in none

@@ -5,17 +5,19 @@ If the target hardly varies, the squares are so small beside λ that a cone prog
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from ..convex.conjugates import Balls, Diamond
+from ..data.block import Block
 from ..linalg.matrices import Array
 from ..placing import PlacedTerm
 from ..regression import Regression
 from ..spec.terms import Huber, SumSquares
 from .base import Log, Proposal, Solver, bare_proposal
-from .loss_duals import Explicit
 
 
 class NullModel(Solver):
@@ -24,9 +26,8 @@ class NullModel(Solver):
     name = "null model"
 
     def supports(self, problem: Regression) -> bool:
-        if type(problem.spec.loss) not in (SumSquares, Huber) or problem.data.streamed:
-            return False
-        return bool(problem.counted_penalties and any(_proposals(problem)))
+        has_squares = type(problem.spec.loss) in (SumSquares, Huber)
+        return bool(has_squares and problem.counted_penalties and any(_proposals(problem)))
 
     def solve(self, problem: Regression, start: Proposal | None, log: Log) -> Iterator[Proposal]:
         return _proposals(problem)
@@ -34,22 +35,34 @@ class NullModel(Solver):
 
 def _proposals(problem: Regression) -> Iterator[Proposal]:
     """One for an exact fit, or one for each penalty that alone holds the coefficients at 0."""
-    block, intercept, z = problem.data.block, problem.spec.intercept, np.zeros(problem.p)
-    residual = block.b
-    if intercept:
-        residual = block.b - block.b[0]  # so that a constant target leaves exactly 0
-        mean = np.average(residual, weights=block.weights)
-        z[-1], residual = block.b[0] + mean, residual - mean
-    bare = bare_proposal(problem, z).candidate
-    if not residual.any():
+    data, z, level, mean = problem.data, np.zeros(problem.p), 0.0, 0.0
+    if problem.spec.intercept:
+        level = data.sample.b[0]  # measured from this, a constant target leaves exactly 0
+        mean = data.fold(partial(_total_above, level), np.add) / problem.survey.total_weight
+        z[-1] = level + mean
+    bare, slopes = bare_proposal(problem, z).candidate, partial(_slopes, problem.spec.loss.scale, level, mean)
+    gradient, size = data.fold(partial(_gradient, slopes))
+    if not size:
         yield Proposal(bare)
         return
-    y = 2 * problem.spec.loss.scale * block.weights * residual
-    gradient = block.rmatvec(y, intercept)
     for i, penalty in enumerate(problem.penalties):
         if _holds_at_zero(penalty, gradient / problem.spec.lam):
             duals = [None if k == i else each for k, each in enumerate(bare.dual.penalties)]
-            yield Proposal(bare._replace(dual=bare.dual._replace(loss=Explicit(y), penalties=duals)))
+            yield Proposal(bare._replace(dual=bare.dual._replace(loss=slopes, penalties=duals)))
+
+
+def _total_above(level: float, block: Block) -> Any:
+    return block.weights @ (block.b - level)
+
+
+def _slopes(scale: float, level: float, mean: float, block: Block, residual: Array | None = None) -> Array:
+    return 2 * scale * block.weights * (block.b - level - mean)
+
+
+def _gradient(slopes: Callable[[Block], Array], block: Block) -> tuple[Array, Any]:
+    """With the size of the slopes."""
+    y = slopes(block)
+    return block.rmatvec(y, False), abs(y).sum()
 
 
 def _holds_at_zero(penalty: PlacedTerm, gradient: Array) -> bool:

@@ -69,6 +69,29 @@ def test_uneven_and_empty_chunks_with_weights(spec):
     assert_allclose(fit.residuals.compute(), b - fit.predict(A), atol=1e-12)
 
 
+@pytest.mark.parametrize("level", [3, 0.1])
+def test_a_constant_target_leaves_only_the_intercept(level):
+    spec = cf.Spec(cf.Huber(1), cf.GroupNorm([[0, 1], [2, 3]]), 3, intercept=True)
+    fit = cf.solve(spec, da.from_array(A[:100], chunks=(50, 4)), np.full(100, level))
+    assert_allclose([*fit.coef, fit.intercept], [0, 0, 0, 0, level], atol=1e-14)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda spec, A, b, w: cf.cross_validate(spec, A, b, weights=w, lams=[10, 1], folds=3).fit.coef,
+        lambda spec, A, b, w: cf.bootstrap(spec, A, b, weights=w, resamples=4).standard_errors,
+        lambda spec, A, b, w: cf.solve_many(spec, A, b, weights=w, rows=[slice(30), slice(20, 60)]).coefs,
+    ],
+    ids=["cross_validate", "bootstrap", "solve_many"],
+)
+def test_rows_are_picked_from_a_frame_of_unknown_length(call):
+    frame = pd.DataFrame(A[:60, :2], columns=["u", "v"]).assign(y=b[:60], w=1 + np.arange(60) % 3)
+    spec, frames = cf.ridge(1, intercept=True), (frame, dd.from_pandas(frame, npartitions=3))
+    expected, found = (call(spec, each[["u", "v"]], each["y"], each["w"]) for each in frames)
+    assert_allclose(found, expected, rtol=1e-9)
+
+
 @each_spec
 @pytest.mark.parametrize("target", ["unknown", "known"])
 def test_unknown_chunk_sizes(spec, target):
