@@ -41,6 +41,11 @@ class Attempt(NamedTuple):
         return bool(self.evidence.is_optimal and (self.proposal.is_converged or not self.evidence.rounding))
 
     @property
+    def is_costly_to_store(self) -> bool:
+        """Whether it is an optimum that loses more than `tol` in float64."""
+        return bool(self.evidence.is_unrounded_optimal and self.evidence.storage_cost > self.evidence.allowed)
+
+    @property
     def rank(self) -> tuple[bool, float, float, float]:
         """Lower is better."""
         evidence = self.evidence

@@ -110,6 +110,12 @@ class Regression:
         spec, on_rows = replace(self.spec, loss=loss), partial(_loss_on_rows, loss, shape)
         return self._copy(spec=spec, offsets=None, may_centre=False, loss_shape=shape, _loss=on_rows)
 
+    def with_penalty(self, term: Term, lam: float) -> Regression:
+        """The same with this penalty in place of its own, on the rows as they are."""
+        spec = replace(self.spec, penalty=term, lam=lam, standardize=False)
+        penalties = (PlacedTerm.of(term, self.data.columns, None),)
+        return self._copy(spec=spec, offsets=None, may_centre=False, penalties=penalties)
+
     def with_first(self, limit: PlacedConstraint) -> Regression:
         """The same with one more constraint, ahead of the others."""
         return self._copy(limits=[limit, *self.limits], constraints=(*limit.parts, *self.constraints))

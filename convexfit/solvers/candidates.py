@@ -18,7 +18,7 @@ from ..conic.rows import least_weight
 from ..convex.conic_forms import ConicFunction
 from ..convex.conjugates import Box
 from ..data.block import Block
-from ..linalg.matrices import EPS, Array, magnitude, norm, with_ones
+from ..linalg.matrices import EPS, Array, magnitude, norm, peak, with_ones
 from ..regression import Regression
 from .base import zero_dual
 from .dual_repair import absorbed, magnitudes, overloaded
@@ -29,6 +29,8 @@ from .rebalancing import Multiplier, constraint_duals, constraint_multipliers, r
 NEARLY_EXACT = 1e3
 # Steps of iterative refinement for the correction to a residual. Each gains what the factor's condition allows.
 CORRECTION_STEPS = 3
+# Refinement shrinks a dual that should be 0 without end, but such specks never balance. Below this share they are 0.
+SPECK = EPS**2
 
 
 def candidates(
@@ -68,6 +70,8 @@ def _duals(iterate: Iterate, y: Array, step: Array | None, may_rebalance: bool) 
         yield dual
     if may_rebalance and (rebalanced := _rebalanced(iterate, dual)) is not None:
         yield rebalanced
+    if step is not None and (is_speck := (y != 0) & (abs(y) < SPECK * peak(y))).any():
+        yield from through(iterate, program, program.project_dual(np.where(is_speck, 0, y)))
 
 
 def _read(iterate: Iterate, y: Array, loss: Any) -> Dual:
@@ -174,11 +178,11 @@ def _movable_loss(iterate: Iterate, dual: Any) -> tuple[Multiplier | None, Array
     if not problem.data.streamed:
         block = problem.data.block
         return on(block, dual(block, block.b)), 0 * lengths, 0 * lengths
-    gradient, sizes = problem.data.fold(partial(_gradient_and_sizes, dual, intercept))
+    gradient, sizes = problem.data.fold(partial(gradient_and_sizes, dual, intercept))
     return None, -gradient, sizes
 
 
-def _gradient_and_sizes(dual: Any, intercept: bool, block: Block) -> tuple[Array, Array]:
+def gradient_and_sizes(dual: Any, intercept: bool, block: Block) -> tuple[Array, Array]:
     u = dual(block, block.b)
     sizes = magnitude(block.A.T, u)
     return block.rmatvec(u, intercept), np.append(sizes, abs(u).sum()) if intercept else sizes
