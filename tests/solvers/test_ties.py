@@ -22,7 +22,7 @@ def nearly_copied(seed):
     if rng.integers(2):
         A = (2 * A).round()
     A[:, -1] = A[:, 0] * 10.0 ** rng.integers(10)
-    A[:odd, -1] += abs(A[:, -1]).max() * rng.normal(size=odd) * 10.0 ** -rng.uniform(8, 11)
+    A[:odd, -1] += abs(A[:, -1]).max() * rng.normal(size=odd) * 10.0 ** -rng.uniform(8, 13)
     return A, b
 
 
@@ -36,11 +36,11 @@ def test_an_offset_column_that_differs_in_one_row():
     assert exact.fault(8004872) is None
 
 
-@pytest.mark.parametrize("seed", range(10))
-def test_the_row_that_decides_has_no_entries(seed):
-    A = np.array([[0, 0], [1, 1 + 1e-12], [2, 2], [-1, -1]])
-    b = np.append(3, np.random.default_rng(seed).uniform(-3, 3, 3))
-    assert cf.solve(cf.linf_regression(), A, b).objective == pytest.approx(3, rel=1e-12)
+def test_the_row_that_decides_has_no_entries():
+    A, b = nearly_copied(1435)
+    assert not A[abs(b).argmax()].any()
+    fit = cf.solve(cf.linf_regression(), A, b)
+    assert fit.objective == pytest.approx(abs(b).max(), rel=1e-12)
 
 
 @pytest.mark.parametrize("seed", [27, 345, 3617])
