@@ -56,11 +56,19 @@ class Formulation:
             z[columns] *= self.problem.spec.lam / lam
         return z
 
+    @property
+    def _has_faint_ridge(self) -> bool:
+        """Whether a ridge is too slight to hold dependent columns apart. The factor reveals their rank."""
+        problem, seen = self.problem, self.problem.survey
+        if not problem.has_formula or seen.rows < problem.p:
+            return False
+        return problem.spec.lam < EPS * problem.spec.loss.scale * seen.squares.max()
+
     @cached_property
     def is_factored(self) -> bool:
         """Whether programs hold the triangular factor in place of the rows."""
         problem = self.problem
-        is_worthwhile = problem.is_tall or (problem.is_plain and problem.is_factorable)
+        is_worthwhile = problem.is_tall or ((problem.is_plain or self._has_faint_ridge) and problem.is_factorable)
         return problem.may_factor and problem.is_squared and is_worthwhile
 
     @property

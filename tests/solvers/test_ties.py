@@ -37,7 +37,7 @@ def test_an_offset_column_that_differs_in_one_row():
 
 
 def test_the_row_that_decides_has_no_entries():
-    A, b = nearly_copied(1435)
+    A, b = nearly_copied(18457)
     assert not A[abs(b).argmax()].any()
     fit = cf.solve(cf.linf_regression(), A, b)
     assert fit.objective == pytest.approx(abs(b).max(), rel=1e-12)
@@ -80,3 +80,11 @@ def test_each_of_many_targets_gets_a_small_optimum():
     fits = cf.solve_many(cf.linf_regression(), A, B)
     reached = abs(B - A @ fits.coefs.T).max(axis=0)
     assert reached == pytest.approx([least_maximum(plain, b) for b in B.T], rel=1e-9)
+
+
+@pytest.mark.parametrize("lam", [1e-26, 1e-27, 1e-28])
+def test_a_faint_ridge_does_not_drive_copies_of_a_column_apart(lam):
+    for rng in map(np.random.default_rng, range(20)):
+        A, b = rng.normal(size=(5, 3)), rng.normal(size=5)
+        A[:, 2] = A[:, 0] * 2.0 ** rng.integers(-6, 7)
+        assert exact.fault_of(cf.solve(cf.ridge(lam), A, b), "ridge", lam, A, b) is None
