@@ -72,12 +72,17 @@ class Answer:
 
     def __init__(self, z: Array, rounding: Rounding, optimum: Array, weights: Array, noise: float = 0.0) -> None:
         self.z, self.optimum, self.given = z, optimum, ~np.isnan(z)
+        self._asked = rounding
         self.rounding = rounding.as_written(z[self.given])
         self.interval = self.rounding.hull(np.where(self.given, z, 0.0))
         self.weights = np.where(self.given, weights, 0.0)
         self._decisive_chance = CHANCE_PAST_ROUNDING if rounding and self.rounding == rounding else CHANCE
         self.own_distance = float(self.distance(optimum))
         self._noise = max(RESOLUTION * norm(optimum * self.weights), noise)
+
+    def without_last(self) -> Answer:
+        """The same with its last entry left out."""
+        return Answer(np.append(self.z[:-1], np.nan), self._asked, self.optimum, self.weights, self._noise)
 
     def distance(self, points: Array) -> Any:
         """How far a point, or each of several, is from anything that the answer may stand for."""

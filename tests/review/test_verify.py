@@ -263,3 +263,23 @@ def test_every_kind_of_spec_accepts_its_optimum_whole_or_rounded(seed):
     places = 3 - int(np.log10(abs(fit.coef).max() or 1))
     coef, intercept = fit.coef.round(places), np.round(fit.intercept, places)
     assert cf.verify(*data, coef, intercept=intercept, weights=problem.weights, decimals=places)
+
+
+@pytest.mark.parametrize("others", [0, 2])
+def test_an_error_along_a_column_with_an_offset_is_not_taken_for_another_lam(others):
+    rng = np.random.default_rng(0)
+    A = np.column_stack([1e5 + rng.normal(size=40), rng.normal(size=(40, others))])
+    b = (A - A.mean(axis=0)).sum(axis=1) + rng.normal(size=40)
+    spec = cf.ridge(1, intercept=True)
+    x = cf.solve(spec, A, b).coef + 4e-4 * np.array([-1, 1, -0.5])[: others + 1]
+    assert cf.verify(spec, A, b, x, intercept=(b - A @ x).mean(), tol=1e-6).verdict == "optimal"
+
+
+def test_another_lam_is_told_beside_a_column_with_an_offset():
+    rng = np.random.default_rng(0)
+    A = np.column_stack([1e5 + rng.normal(size=40), rng.normal(size=(40, 2))])
+    b = (A - A.mean(axis=0)).sum(axis=1) + rng.normal(size=40)
+    other = cf.solve(cf.ridge(1.015, intercept=True), A, b)
+    review = cf.verify(cf.ridge(1, intercept=True), A, b, other.coef, intercept=other.intercept, tol=1e-6)
+    assert review.gap < 1e-6
+    assert review.verdict == "suboptimal"

@@ -98,7 +98,8 @@ class Matcher:
         alternatives = [each for each in self._plausible(answer) if is_flat or each.candidate.is_slight]
         found = [each for each in self._search(answer, alternatives, own_gap * DECISIVE_RATIO**2) if each.is_decisive]
         if is_flat and not _beats_any_lam(found):
-            lam, closeness = self._path.fitted(answer)
+            # An intercept follows the coefficients at any λ, so it is no further evidence.
+            lam, closeness = self._path.fitted(answer.without_last())
             if closeness.is_decisive:
                 return self._explanation(found, lam)._replace(is_decisive=True)
         return self._explanation(found)._replace(is_decisive=bool(found))

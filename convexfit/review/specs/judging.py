@@ -14,9 +14,10 @@ from ...certify.answers import Appraisal, Reference
 from ...certify.certificate import Verdict
 from ...certify.constants import ANSWER_ROUNDING
 from ...data.block import Block
+from ...data.survey import moments
 from ...errors import InfeasibleError, NoOptimumError, SolveError
 from ...fit import Fit
-from ...linalg.matrices import Array, or_one, relative_distance
+from ...linalg.matrices import Array, norm, or_one, reciprocals, relative_distance
 from ...regression import Regression
 from ...solvers.base import Clock
 from ...solving import solution
@@ -63,9 +64,13 @@ class SpecJudge:
 
     @cached_property
     def weights(self) -> Array:
-        survey = self.problem.survey
-        lengths = survey.lengths[: self.problem.n]
-        return np.append(np.where(lengths > 0, lengths, or_one(lengths.max())), np.sqrt(survey.total_weight))
+        """The columns' lengths. An intercept cancels their means, so those must not magnify an error twice over."""
+        problem = self.problem
+        lengths, ones = problem.survey.lengths[: problem.n], np.sqrt(problem.survey.total_weight)
+        if problem.spec.intercept:
+            means, deviations = moments(problem.data)
+            lengths, ones = ones * deviations, ones / max(norm(means * reciprocals(deviations)), 1)
+        return np.append(np.where(lengths > 0, lengths, or_one(lengths.max())), ones)
 
     def nearest(self, answer: Array) -> Array:
         assert self.optima is not None
