@@ -9,6 +9,9 @@ from typing import Any, TypeAlias
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
+from scipy.linalg import blas
+
+from .threads import is_one_avx512_core
 
 Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Any  # an Array, or a SciPy CSR or CSC array
@@ -114,7 +117,7 @@ def gram(A: Matrix, w: Array | None = None) -> Array:
     if not is_dense(A):
         return (A.T @ scaled(A, w)).toarray()
     if w is None:
-        return A.T @ A
+        return _self_product(A)
     if A.shape[1] <= 32 and A.size <= 1 << 17:
         return (A.T * w) @ A
     total = np.zeros((A.shape[1],) * 2)
@@ -122,9 +125,18 @@ def gram(A: Matrix, w: Array | None = None) -> Array:
         part, root = A[rows], np.sqrt(w[rows])
         if 2 * np.count_nonzero(root) < len(root):
             part, root = part[root > 0], root[root > 0]
-        weighted = part * root[:, None]
-        total += weighted.T @ weighted
+        total += _self_product(part * root[:, None])
     return total
+
+
+def _self_product(A: Array) -> Array:
+    """Under AVX-512, OpenBLAS fills a tall matrix's upper triangle up to a quarter faster than NumPy's lower one."""
+    if not (32 < A.shape[1] < len(A) / 8 and A.flags.c_contiguous and is_one_avx512_core()):
+        return A.T @ A
+    upper = blas.dsyrk(1.0, A.T)
+    whole = np.add(upper, upper.T, order="C")
+    np.fill_diagonal(whole, upper.diagonal())
+    return whole
 
 
 def gram_with_ones(A: Matrix, w: Array, intercept: bool) -> Array:

@@ -1,4 +1,4 @@
-"""Keep SciPy's BLAS threads from competing with NumPy's.
+"""Keep SciPy's BLAS threads from competing with NumPy's, and tell when the two are interchangeable.
 
 Their wheels each bring an OpenBLAS whose threads spin for a while after every call. Code that alternates between the
 two then waits milliseconds per call for a core. NumPy does the large products, so it is the one that keeps its threads.
@@ -10,9 +10,12 @@ import threading
 from contextlib import ContextDecorator
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import scipy.linalg
 from threadpoolctl import ThreadpoolController
+
+AVX512_KERNELS = ("SkylakeX", "Cooperlake", "SapphireRapids")
 
 
 @cache
@@ -21,6 +24,18 @@ def _scipy_own() -> ThreadpoolController:
     every, home = ThreadpoolController(), Path(scipy.__file__).resolve().parent
     folders = (home.with_name("scipy.libs"), home / ".dylibs")
     return every.select(filepath=[lib["filepath"] for lib in every.info() if Path(lib["filepath"]).parent in folders])
+
+
+@cache
+def _avx512_blas() -> list[Any]:
+    """The BLAS libraries, if all are OpenBLAS with its AVX-512 kernels."""
+    found = ThreadpoolController().select(user_api="blas").lib_controllers
+    return found if all(getattr(each, "architecture", "") in AVX512_KERNELS for each in found) else []
+
+
+def is_one_avx512_core() -> bool:
+    """Whether SciPy's BLAS, held to one thread, runs the same kernels on as many cores as NumPy's."""
+    return bool(found := _avx512_blas()) and all(each.num_threads == 1 for each in found)
 
 
 class _OnePool(ContextDecorator):

@@ -80,8 +80,8 @@ class ActiveSet(Solver):
     name = "active set"
 
     def supports(self, problem: Regression) -> bool:
-        form = Penalised.of(problem)
-        if form is None or form.operator is not None or problem.has_formula or not problem.counted_penalties:
+        form = None if problem.has_formula else Penalised.of(problem)
+        if form is None or form.operator is not None or not problem.counted_penalties:
             return False
         penalty = form.penalty
         if not penalty.is_kinked.any() and BlockPivoting().supports(problem):
