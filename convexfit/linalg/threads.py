@@ -10,8 +10,9 @@ import threading
 from contextlib import ContextDecorator
 from functools import cache
 from pathlib import Path
-from typing import Any
+from types import ModuleType
 
+import numpy as np
 import scipy.linalg
 from threadpoolctl import ThreadpoolController
 
@@ -19,23 +20,17 @@ AVX512_KERNELS = ("SkylakeX", "Cooperlake", "SapphireRapids")
 
 
 @cache
-def _scipy_own() -> ThreadpoolController:
-    """The BLAS inside SciPy's wheel; nothing where SciPy shares one with NumPy."""
-    every, home = ThreadpoolController(), Path(scipy.__file__).resolve().parent
-    folders = (home.with_name("scipy.libs"), home / ".dylibs")
+def _own_blas(package: ModuleType) -> ThreadpoolController:
+    """The BLAS inside a package's wheel; nothing where it uses the system's."""
+    every, home = ThreadpoolController(), Path(str(package.__file__)).resolve().parent
+    folders = (home.with_name(f"{package.__name__}.libs"), home / ".dylibs")
     return every.select(filepath=[lib["filepath"] for lib in every.info() if Path(lib["filepath"]).parent in folders])
 
 
-@cache
-def _avx512_blas() -> list[Any]:
-    """The BLAS libraries, if all are OpenBLAS with its AVX-512 kernels."""
-    found = ThreadpoolController().select(user_api="blas").lib_controllers
-    return found if all(getattr(each, "architecture", "") in AVX512_KERNELS for each in found) else []
-
-
 def is_one_avx512_core() -> bool:
-    """Whether SciPy's BLAS, held to one thread, runs the same kernels on as many cores as NumPy's."""
-    return bool(found := _avx512_blas()) and all(each.num_threads == 1 for each in found)
+    """Whether NumPy's BLAS runs AVX-512 kernels on one thread, so that SciPy's can stand in for it."""
+    libraries = _own_blas(np).lib_controllers
+    return any(getattr(lib, "architecture", "") in AVX512_KERNELS and lib.num_threads == 1 for lib in libraries)
 
 
 class _OnePool(ContextDecorator):
@@ -48,7 +43,8 @@ class _OnePool(ContextDecorator):
         with self._lock:
             if not self._callers:
                 # The controller's own `limit` would take a tenth of a small fit's time.
-                self._before = [(lib, count) for lib in _scipy_own().lib_controllers if (count := lib.num_threads) != 1]
+                libraries = _own_blas(scipy).lib_controllers
+                self._before = [(lib, count) for lib in libraries if (count := lib.num_threads) != 1]
                 for lib, _ in self._before:
                     lib.set_num_threads(1)
             self._callers += 1
