@@ -25,7 +25,7 @@ from .solvers.farkas import check_feasible
 from .solvers.proximal_newton import newton_strategies
 from .solvers.scaled_squares import ScaledSquares
 from .solvers.strategies import is_auto, strategies, wants_factor
-from .solvers.ties import charged_for_size, from_origin, without_charge
+from .solvers.ties import tie_breakers
 from .solvers.within import within_strategies
 from .spec.arguments import checked_time_limit, checked_tol
 from .spec.model import Spec, checked
@@ -83,20 +83,14 @@ def solution(
     return _with_less_rounding(found, found.best, solver) if found.best and found.best.is_costly_to_store else found
 
 
-@np.errstate(all="ignore")
 def _with_less_rounding(found: Solution, first: Attempt, solver: str) -> Solution:
     """Where many points are optimal, a smaller one may lose less to float64."""
-    centred, tol = found.problem.centred(), first.evidence.tol
-    charged = charged_for_size(centred, first.proposal.candidate)
-    smaller = charged and search(charged, from_origin(charged, solver), tol, found.log.clock).best
-    if not smaller:
+    solvers = tie_breakers(found.problem.centred(), first.proposal.candidate, solver)
+    smaller = search(found.problem, solvers, first.evidence.tol, found.log.clock).best
+    if smaller is None:
         return found
     found.log.steps.append("looked for an optimum with smaller coefficients")
-    attempts = [first]
-    for candidate in without_charge(centred, smaller.proposal.candidate, first.proposal.candidate):
-        proposal = first.proposal._replace(candidate=candidate)
-        attempts.append(Attempt(first.solver, proposal, certify(centred.statement, candidate, tol)))
-    return found._replace(best=min(attempts, key=lambda each: each.rank))
+    return found._replace(best=min(first, smaller, key=lambda each: each.rank))
 
 
 @np.errstate(all="ignore")

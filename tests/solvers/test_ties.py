@@ -2,6 +2,7 @@
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 from hypothesis import given
@@ -36,8 +37,10 @@ def test_an_offset_column_that_differs_in_one_row():
     assert exact.fault(8004872) is None
 
 
-def test_the_row_that_decides_has_no_entries():
-    A, b = nearly_copied(18457)
+@pytest.mark.parametrize("seed", [18457, 4260])
+def test_the_row_that_decides_has_no_entries(seed):
+    A, b = nearly_copied(seed)
+    A[abs(b).argmax()] = 0
     assert not A[abs(b).argmax()].any()
     fit = cf.solve(cf.linf_regression(), A, b)
     assert fit.objective == pytest.approx(abs(b).max(), rel=1e-12)
@@ -69,6 +72,16 @@ def test_a_speck_in_a_row_that_fits_well_changes_nothing(rows, solver, stored):
     assert fit.objective == pytest.approx(least_maximum(plain, b), rel=1e-9)
     assert fit.certificate.rounding == 0
     assert abs(fit.coef).max() < 10
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_speck_changes_nothing_beside_categories(seed):
+    rng = np.random.default_rng(seed)
+    x, kind = rng.normal(size=300), rng.integers(5, size=300)
+    b = x + np.append(0.1, rng.normal(size=299))
+    frame = pd.DataFrame({"x": x, "kind": pd.Categorical(kind), "copy": x + 1e-11 * (np.arange(300) == 0)})
+    fit = cf.solve(cf.linf_regression(intercept=True), frame, b)
+    assert fit.objective == pytest.approx(least_maximum(np.column_stack([x, np.eye(5)[kind]]), b), rel=1e-9)
 
 
 def test_each_of_many_targets_gets_a_small_optimum():
