@@ -20,6 +20,8 @@ EPS = float(np.finfo(float).eps)
 CACHED_ENTRIES = 1 << 16  # so many floats stay in the processor's cache
 LONG_COLUMN = 32  # with fewer entries, a BLAS call for each does not pay, and rounding errors cannot pile up
 CHUNK_ROWS_PER_COLUMN = 8  # so that adding up the chunks' Gram matrices costs little beside forming them
+# With at most so many columns, or rows per column, both triangles of a Gram matrix take about as long (empirical).
+FEW_COLUMNS, FEW_ROWS_PER_COLUMN = 32, 8
 
 
 def is_dense(A: Matrix) -> bool:
@@ -131,7 +133,7 @@ def gram(A: Matrix, w: Array | None = None) -> Array:
 
 def _self_product(A: Array) -> Array:
     """Under AVX-512, OpenBLAS fills a tall matrix's upper triangle up to a quarter faster than NumPy's lower one."""
-    if not (32 < A.shape[1] < len(A) / 8 and A.flags.c_contiguous and is_one_avx512_core()):
+    if not (FEW_COLUMNS < A.shape[1] < len(A) / FEW_ROWS_PER_COLUMN and A.flags.c_contiguous and is_one_avx512_core()):
         return A.T @ A
     upper = blas.dsyrk(1.0, A.T)
     whole = np.add(upper, upper.T, order="C")

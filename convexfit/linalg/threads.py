@@ -16,13 +16,15 @@ import numpy as np
 import scipy.linalg
 from threadpoolctl import ThreadpoolController
 
-AVX512_KERNELS = ("SkylakeX", "Cooperlake", "SapphireRapids")
+AVX512_KERNELS = ("SkylakeX", "Cooperlake", "SapphireRapids")  # OpenBLAS's names
+
+_loaded = cache(ThreadpoolController)  # finding the libraries takes milliseconds
 
 
 @cache
 def _own_blas(package: ModuleType) -> ThreadpoolController:
     """The BLAS inside a package's wheel; nothing where it uses the system's."""
-    every, home = ThreadpoolController(), Path(str(package.__file__)).resolve().parent
+    every, home = _loaded(), Path(str(package.__file__)).resolve().parent
     folders = (home.with_name(f"{package.__name__}.libs"), home / ".dylibs")
     return every.select(filepath=[lib["filepath"] for lib in every.info() if Path(lib["filepath"]).parent in folders])
 
@@ -42,8 +44,8 @@ class _OnePool(ContextDecorator):
     def __enter__(self) -> None:
         with self._lock:
             if not self._callers:
-                # The controller's own `limit` would take a tenth of a small fit's time.
                 libraries = _own_blas(scipy).lib_controllers
+                # The controller's own `limit` would take a tenth of a small fit's time.
                 self._before = [(lib, count) for lib in libraries if (count := lib.num_threads) != 1]
                 for lib, _ in self._before:
                     lib.set_num_threads(1)

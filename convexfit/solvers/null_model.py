@@ -6,6 +6,7 @@ If the target hardly varies, the squares are so small beside λ that a cone prog
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -20,17 +21,23 @@ from ..spec.terms import Huber, SumSquares
 from .base import Log, Proposal, Solver, bare_proposal
 
 
+@dataclass(frozen=True)
 class NullModel(Solver):
-    """Huber's loss counts as squares, since so small a residual lies on its parabola."""
+    """Holds its proposals for the one problem that it has been prepared for."""
+
+    proposals: list[Proposal]
 
     name = "null model"
 
-    def supports(self, problem: Regression) -> bool:
-        has_squares = type(problem.spec.loss) in (SumSquares, Huber)
-        return bool(has_squares and problem.counted_penalties and any(_proposals(problem)))
-
     def solve(self, problem: Regression, start: Proposal | None, log: Log) -> Iterator[Proposal]:
-        return _proposals(problem)
+        return iter(self.proposals)
+
+
+def null_model_last(problem: Regression) -> Iterator[Solver]:
+    """Huber's loss counts as squares, since so small a residual lies on its parabola."""
+    has_squares = type(problem.spec.loss) in (SumSquares, Huber)
+    if has_squares and problem.counted_penalties and (proposals := list(_proposals(problem))):
+        yield NullModel(proposals)
 
 
 def _proposals(problem: Regression) -> Iterator[Proposal]:

@@ -26,7 +26,7 @@ from .exact_penalty import LargerLambda
 from .finite_newton import FiniteNewton
 from .interior_point import InteriorPoint
 from .newton_cg import NewtonCG
-from .null_model import NullModel
+from .null_model import null_model_last
 from .portnoy_koenker import PortnoyKoenker
 from .shift import Shift, Shifted
 from .signals import signals_first
@@ -63,8 +63,7 @@ def _in_order(problem: Regression, solver: Any) -> Iterator[Solver]:
         return _reduced(problem, ((named, conditioning) for conditioning in Conditioning))
     specialists = (each for each in (ActiveSet(), DualAscent(), NewtonCG(), FiniteNewton()) if each.supports(problem))
     general = _reduced(problem, _automatic(problem))
-    last_resort = (each for each in [NullModel()] if each.supports(problem))
-    return signals_first(problem, chain(small_first(problem), specialists, general, last_resort))
+    return signals_first(problem, chain(small_first(problem), specialists, general, null_model_last(problem)))
 
 
 def closed_forms(problem: Regression) -> list[tuple[Method, Conditioning]]:

@@ -149,7 +149,8 @@ class ProximalNewton(Solver):
                 near = found if (solves + count) % LONGEST_CHAIN else None
                 found = self._minimum(problem, rows, log, FINEST_TOL if proposals else MODEL_TOL, near)
                 target = log.latest = found.best.evidence.answer
-                if (uncertified := uncertified + (not found.best.is_certified)) > MOST_UNCERTIFIED:
+                uncertified += not found.best.is_certified
+                if uncertified > MOST_UNCERTIFIED:
                     raise Failure(f"{uncertified} of its steps could not be solved accurately")
                 moves = Moves(*problem.data.fold(partial(_moves, rows.loss, z, target), np.maximum))
                 if moves.may_run_away:
